@@ -1,0 +1,58 @@
+import type { ClusterSettings } from './config/schema.ts';
+import type { Kube } from './kube/client.ts';
+import type { KubeObject } from './kube/objects.ts';
+import { type Resource, resource } from './kube/resources.ts';
+
+export interface AdmissionRequest {
+  uid: string;
+  operation: string;
+  kind: { group: string; version: string; kind: string };
+  resource: { group: string; version: string; resource: string };
+  subResource?: string;
+  namespace?: string;
+  name?: string;
+  dryRun?: boolean;
+  object?: KubeObject;
+  oldObject?: KubeObject | null;
+}
+
+export interface AdmissionResponse {
+  uid: string;
+  allowed: boolean;
+  status?: { code: number; reason?: string; message: string };
+  patchType?: 'JSONPatch';
+  patch?: string;
+}
+
+export const ADMISSION_FORMAT = 1;
+
+/** What the bridge invokes an admission function with. */
+export interface AdmissionEvent {
+  v: typeof ADMISSION_FORMAT;
+  cluster: string;
+  requests: AdmissionRequest[];
+}
+
+export interface AdmissionResult {
+  responses: AdmissionResponse[];
+}
+
+const REGISTRATION = 'admissionregistration.k8s.io/v1';
+export const mutatingWebhooks = resource(REGISTRATION, 'MutatingWebhookConfiguration', 'mutatingwebhookconfigurations');
+export const validatingWebhooks = resource(
+  REGISTRATION,
+  'ValidatingWebhookConfiguration',
+  'validatingwebhookconfigurations',
+);
+
+/** A webhook that the bridge relays to a function. */
+export interface Webhook {
+  /** Its configuration is named `stowage-<name>`, its path is `/<name>`, and its function is `<name>-admission`. */
+  name: string;
+  resource: Resource;
+  enabled(settings: ClusterSettings): boolean;
+  /** The configuration's `webhooks`. */
+  hooks(clientConfig: object, settings: ClusterSettings): object[];
+  /** Makes a dry-run request that the webhook must see, which shows whether it is in effect. */
+  probe(kube: Kube): Promise<unknown>;
+}

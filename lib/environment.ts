@@ -1,0 +1,64 @@
+import { randomUUID } from 'node:crypto';
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import { SECOND, systemClock } from './clock.ts';
+import { loadConfig } from './config/load.ts';
+import { InputError } from './errors.ts';
+import { clusterCredentials } from './kube/access.ts';
+import { Connection } from './kube/transport.ts';
+import { dynamoTable } from './ledger/dynamo.ts';
+import { createLogger } from './log.ts';
+import { sqsQueues } from './loop/queues.ts';
+import { createMetrics } from './metrics.ts';
+import { createRuntime, type Runtime } from './runtime.ts';
+import { openBackend } from './volumes/open.ts';
+
+export function requiredEnv(name: string): string {
+  const value = process.env[name];
+  if (!value) throw new InputError(`the environment variable ${name} is not set`);
+  return value;
+}
+
+interface AwsClientOptions {
+  userAgentAppId: string;
+  maxAttempts: number;
+  requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: boolean };
+}
+
+/** The SDKs wait for ever by default. The application id names the caller in CloudTrail. */
+export function awsClientOptions(component: string, requestTimeout = 10 * SECOND): AwsClientOptions {
+  return {
+    userAgentAppId: `stowage-${component}`,
+    maxAttempts: 3,
+    requestHandler: { connectionTimeout: requestTimeout, requestTimeout, throwOnRequestTimeout: true },
+  };
+}
+
+export function sqsClient(component: string, requestTimeout?: number): SQSClient {
+  return new SQSClient({ ...awsClientOptions(component, requestTimeout), useQueueUrlAsEndpoint: false });
+}
+
+/** The real world, as `serverless.yml` describes it to a function. */
+export function runtimeFromEnvironment(component: string): Runtime {
+  return createRuntime({
+    config: loadConfig(requiredEnv('STOWAGE_CONFIG')),
+    clock: systemClock,
+    random: Math.random,
+    newId: randomUUID,
+    log: createLogger(component),
+    metrics: createMetrics(component),
+    table: dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE')),
+    queues: sqsQueues(sqsClient(component), requiredEnv('STOWAGE_QUEUE_PREFIX')),
+    connect: async (_, settings) => new Connection(await clusterCredentials(settings, component)).transport,
+    openBackend: (cluster, driver, settings) => openBackend({ component, cluster, driver, settings }),
+  });
+}
+
+/** Built by the first invocation and kept, with its connections, for the later ones. */
+export function lazyRuntime(component: string): () => Runtime {
+  let runtime: Runtime | undefined;
+  return () => {
+    runtime ??= runtimeFromEnvironment(component);
+    return runtime;
+  };
+}

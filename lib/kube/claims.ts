@@ -1,0 +1,24 @@
+import type { Claim, Pod } from './objects.ts';
+
+export function storageClassOf(claim: Claim): string {
+  return claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? claim.spec.storageClassName ?? '';
+}
+
+/** The VolumeAttributesClasses that a claim wants, has, or is on its way to. */
+export function attributesClassesOf({ spec, status }: Claim): string[] {
+  const names = [
+    spec.volumeAttributesClassName,
+    status?.currentVolumeAttributesClassName,
+    status?.modifyVolumeStatus?.targetVolumeAttributesClassName,
+  ];
+  return [...new Set(names.filter((name): name is string => Boolean(name)))];
+}
+
+/** The claims that a pod's volumes name. An ephemeral volume's claim is the pod's only if the pod controls it. */
+export function claimsNamedBy(pod: Pod): { name: string; ephemeral: boolean }[] {
+  return (pod.spec.volumes ?? []).flatMap((volume) => {
+    const ephemeral = Boolean(volume.ephemeral);
+    const name = ephemeral ? `${pod.metadata.name}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
+    return name ? [{ name, ephemeral }] : [];
+  });
+}

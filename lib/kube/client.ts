@@ -1,0 +1,157 @@
+import { SharedReads } from '../shared-reads.ts';
+import { ignoreNotFound, isConflict, isNotFound, KubeError } from './errors.ts';
+import type { Draft, KubeObject } from './objects.ts';
+import { type Resource, resourcePath } from './resources.ts';
+import type { KubeRequest, Transport } from './transport.ts';
+
+export interface ObjectName {
+  name: string;
+  namespace?: string;
+  /** When given, another object of the same name does not count. */
+  uid?: string;
+}
+
+export interface ListOptions {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** The items hold nothing but `metadata`. */
+  metadataOnly?: boolean;
+}
+
+export interface Page<T> {
+  items: T[];
+  /** Empty for an optional resource that the cluster does not serve. */
+  resourceVersion: string;
+}
+
+export interface WriteOptions {
+  subresource?: 'status';
+  dryRun?: boolean;
+  deadline?: number;
+}
+
+/** A JSON merge patch: `null` removes a field, and a list replaces the whole list. */
+export type MergePatch = { metadata?: object; [field: string]: unknown };
+
+const PAGE_SIZE = '500';
+const CONFLICT_RETRIES = 5;
+const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+
+export function withQuery(path: string, parameters: Record<string, string | undefined>): string {
+  const given = Object.entries(parameters).filter((entry): entry is [string, string] => Boolean(entry[1]));
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/** Reads are live, never cached. Changes to an existing object are guarded by its UID and resourceVersion. */
+export class Kube {
+  readonly #transport: Transport;
+  readonly #lists = new SharedReads();
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  async request<T>(request: KubeRequest): Promise<T> {
+    const { status, body } = await this.#transport(request);
+    if (status >= 300) throw KubeError.fromResponse(status, body);
+    return JSON.parse(body);
+  }
+
+  async get<T extends KubeObject>(resource: Resource<T>, name: ObjectName): Promise<T | undefined> {
+    if (!name.name) return undefined;
+    const object = await this.request<T>({ method: 'GET', path: resourcePath(resource, name) }).catch(ignoreNotFound);
+    return !name.uid || object?.metadata.uid === name.uid ? object : undefined;
+  }
+
+  /** The list begins after this call. Concurrent callers share it, so its items must not be changed. */
+  list<T extends KubeObject>(resource: Resource<T>, options: ListOptions = {}): Promise<readonly T[]> {
+    return this.#lists.read(JSON.stringify([resourcePath(resource), options]), async () =>
+      (await Array.fromAsync(this.pages(resource, options))).flatMap((page) => page.items),
+    );
+  }
+
+  /** One consistent list, a page at a time. */
+  async *pages<T extends KubeObject>(resource: Resource<T>, options: ListOptions = {}): AsyncGenerator<Page<T>> {
+    const { namespace, labelSelector, fieldSelector } = options;
+    const path = resourcePath(resource, { namespace });
+    let next: string | undefined;
+    do {
+      const page = await this.request<{ items: T[] | null; metadata: { resourceVersion: string; continue?: string } }>({
+        method: 'GET',
+        path: withQuery(path, { limit: PAGE_SIZE, continue: next, labelSelector, fieldSelector }),
+        accept: options.metadataOnly ? METADATA_LIST : undefined,
+      }).catch((error: unknown) => {
+        if (resource.optional && isNotFound(error)) return undefined;
+        throw error;
+      });
+      yield { items: page?.items ?? [], resourceVersion: page?.metadata.resourceVersion ?? '' };
+      next = page?.metadata.continue;
+    } while (next);
+  }
+
+  create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>, options: WriteOptions = {}): Promise<T> {
+    const path = resourcePath(resource, { namespace: draft.metadata.namespace });
+    return this.#write('POST', path, { apiVersion: resource.apiVersion, kind: resource.kind, ...draft }, options);
+  }
+
+  /** Conflicts unless the stored object is still exactly `object`. */
+  patch<T extends KubeObject>(resource: Resource<T>, object: T, patch: MergePatch, options?: WriteOptions): Promise<T> {
+    const { uid, resourceVersion } = object.metadata;
+    const body = { ...patch, metadata: { ...patch.metadata, uid, resourceVersion } };
+    return this.#write('PATCH', resourcePath(resource, object.metadata), body, options, 'application/merge-patch+json');
+  }
+
+  /**
+   * Patches with what `change` makes of the object, asking again about the live object after a conflict.
+   * No patch means no write. Gives the object as it then is, or nothing if it is gone.
+   */
+  async update<T extends KubeObject>(
+    resource: Resource<T>,
+    object: T,
+    change: (current: T) => MergePatch | undefined,
+    options?: WriteOptions,
+  ): Promise<T | undefined> {
+    let current: T | undefined = object;
+    for (let conflicts = 0; current; conflicts++) {
+      const patch = change(current);
+      if (!patch) break;
+      try {
+        return await this.patch(resource, current, patch, options).catch(ignoreNotFound);
+      } catch (error) {
+        if (!isConflict(error) || conflicts === CONFLICT_RETRIES) throw error;
+        current = await this.get(resource, object.metadata);
+      }
+    }
+    return current;
+  }
+
+  /** Server-side apply, for objects that are Stowage's alone. */
+  apply<T extends KubeObject>(resource: Resource<T>, draft: Draft<T> & Record<string, unknown>): Promise<T> {
+    return this.request({
+      method: 'PATCH',
+      path: withQuery(resourcePath(resource, draft.metadata), { fieldManager: 'stowage', force: 'true' }),
+      contentType: 'application/apply-patch+yaml',
+      body: { apiVersion: resource.apiVersion, kind: resource.kind, ...draft },
+    });
+  }
+
+  /** Deletes this very object, never a successor of the same name. One that is already gone counts as deleted. */
+  async delete(resource: Resource, { metadata }: KubeObject): Promise<void> {
+    const body = { preconditions: { uid: metadata.uid } };
+    await this.#write('DELETE', resourcePath(resource, metadata), body).catch((error: unknown) => {
+      if (!isNotFound(error) && !isConflict(error)) throw error;
+    });
+  }
+
+  #write<T>(
+    method: KubeRequest['method'],
+    path: string,
+    body: unknown,
+    { subresource, dryRun, deadline }: WriteOptions = {},
+    contentType?: string,
+  ): Promise<T> {
+    const target = withQuery(subresource ? `${path}/${subresource}` : path, { dryRun: dryRun ? 'All' : undefined });
+    return this.request({ method, path: target, body, contentType, deadline });
+  }
+}

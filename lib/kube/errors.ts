@@ -1,0 +1,46 @@
+export interface Status {
+  code?: number;
+  reason?: string;
+  message?: string;
+  details?: { causes?: { reason?: string; field?: string; message?: string }[] };
+}
+
+/** The API server answered, with a failure. */
+export class KubeError extends Error {
+  override name = 'KubeError';
+  readonly code: number;
+  readonly status: Status;
+
+  constructor(code: number, status: Status) {
+    super(status.message || `the API server answered ${code}`);
+    this.code = code;
+    this.status = status;
+  }
+
+  /** Proxies and load balancers answer in plain text. */
+  static fromResponse(code: number, body: string): KubeError {
+    try {
+      return new KubeError(code, JSON.parse(body) ?? {});
+    } catch {
+      return new KubeError(code, { message: `the API server answered ${code}: ${body.slice(0, 200).trim()}` });
+    }
+  }
+}
+
+const hasCode = (error: unknown, code: number): error is KubeError => error instanceof KubeError && error.code === code;
+
+export const isNotFound = (error: unknown): boolean => hasCode(error, 404);
+export const isGone = (error: unknown): boolean => hasCode(error, 410);
+export const isAlreadyExists = (error: unknown): boolean =>
+  hasCode(error, 409) && error.status.reason === 'AlreadyExists';
+export const isConflict = (error: unknown): boolean => hasCode(error, 409) && !isAlreadyExists(error);
+
+/** A write that failed this way did not land, and never will. After any other failure it may. */
+export const isRefusal = (error: unknown): boolean =>
+  error instanceof KubeError && error.code >= 400 && error.code < 500 && error.code !== 408;
+
+/** For `.catch`: a missing object becomes `undefined`. */
+export function ignoreNotFound(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+  return undefined;
+}

@@ -1,0 +1,60 @@
+import type * as objects from './objects.ts';
+
+/** Where a kind of object lives in the API. */
+export interface Resource<T extends objects.KubeObject = objects.KubeObject> {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+  /** Not every cluster serves it. Where it is missing it lists as empty. */
+  optional?: boolean;
+  /** Never set: carries the objects' type. */
+  object?: T;
+}
+
+export function resource<T extends objects.KubeObject = objects.KubeObject>(
+  apiVersion: string,
+  kind: string,
+  plural: string,
+  options: { optional?: boolean } = {},
+): Resource<T> {
+  return { apiVersion, kind, plural, ...options };
+}
+
+const STORAGE = 'storage.k8s.io/v1';
+const SNAPSHOT = 'snapshot.storage.k8s.io/v1';
+const optional = { optional: true };
+
+export const claims = resource<objects.Claim>('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims');
+export const persistentVolumes = resource<objects.PersistentVolume>('v1', 'PersistentVolume', 'persistentvolumes');
+export const pods = resource<objects.Pod>('v1', 'Pod', 'pods');
+export const secrets = resource<objects.Secret>('v1', 'Secret', 'secrets');
+export const configMaps = resource<objects.ConfigMap>('v1', 'ConfigMap', 'configmaps');
+export const events = resource<objects.KubeEvent>('v1', 'Event', 'events');
+export const namespaces = resource('v1', 'Namespace', 'namespaces');
+export const nodes = resource('v1', 'Node', 'nodes');
+export const storageClasses = resource<objects.StorageClass>(STORAGE, 'StorageClass', 'storageclasses');
+export const volumeAttachments = resource<objects.VolumeAttachment>(STORAGE, 'VolumeAttachment', 'volumeattachments');
+export const csiNodes = resource<objects.CsiNode>(STORAGE, 'CSINode', 'csinodes');
+export const attributesClasses = resource<objects.AttributesClass>(
+  STORAGE,
+  'VolumeAttributesClass',
+  'volumeattributesclasses',
+  optional,
+);
+export const snapshots = resource<objects.Snapshot>(SNAPSHOT, 'VolumeSnapshot', 'volumesnapshots', optional);
+export const snapshotContents = resource<objects.SnapshotContent>(
+  SNAPSHOT,
+  'VolumeSnapshotContent',
+  'volumesnapshotcontents',
+  optional,
+);
+
+/** Names are escaped, so that one which came from a user stays one path segment. */
+export function resourcePath(
+  { apiVersion, plural }: Resource,
+  { namespace, name }: { namespace?: string; name?: string } = {},
+): string {
+  const root = apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+  const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
+  return `${root}${scope}/${plural}${name === undefined ? '' : `/${encodeURIComponent(name)}`}`;
+}

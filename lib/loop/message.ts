@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { validate } from '../config/load.ts';
+import { clusterName } from '../config/schema.ts';
+import { InputError } from '../errors.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Resource } from '../kube/resources.ts';
+
+export const MESSAGE_FORMAT = 1;
+const MAX_MESSAGE_LENGTH = 4096;
+
+export interface ObjectKey {
+  kind: string;
+  /** Empty for a cluster-scoped object. */
+  namespace: string;
+  name: string;
+  uid: string;
+}
+
+/** Says only which object to look at, so losing, repeating or reordering one costs nothing but time. */
+export interface Hint extends ObjectKey {
+  deleted?: boolean;
+}
+
+export interface Message extends Hint {
+  cluster: string;
+}
+
+const messageSchema = z.object({
+  v: z.literal(MESSAGE_FORMAT, `this release reads only format ${MESSAGE_FORMAT}`),
+  cluster: clusterName,
+  kind: z.string().min(1).max(320),
+  namespace: z.string().max(63).default(''),
+  name: z.string().min(1).max(253),
+  uid: z.string().min(1).max(128),
+  deleted: z.boolean().default(false),
+});
+
+export function keyOf({ kind }: Resource, { metadata }: KubeObject): ObjectKey {
+  return { kind, namespace: metadata.namespace ?? '', name: metadata.name, uid: metadata.uid };
+}
+
+export function describeKey({ kind, namespace, name }: Omit<ObjectKey, 'uid'>): string {
+  return [kind, namespace, name].filter(Boolean).join('/');
+}
+
+export function encodeMessage({ cluster, kind, namespace, name, uid, deleted = false }: Message): string {
+  return JSON.stringify({ v: MESSAGE_FORMAT, cluster, kind, namespace, name, uid, deleted });
+}
+
+export function decodeMessage(body: string): Message {
+  if (body.length > MAX_MESSAGE_LENGTH) throw new InputError(`message: longer than ${MAX_MESSAGE_LENGTH} characters`);
+  let json: unknown;
+  try {
+    json = JSON.parse(body);
+  } catch {
+    throw new InputError('message: not JSON');
+  }
+  return validate(messageSchema, json, 'message');
+}

@@ -1,0 +1,43 @@
+import type { ClusterSettings } from '../config/schema.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Resource } from '../kube/resources.ts';
+import type { Hint, ObjectKey } from './message.ts';
+
+/** How one object's view differs from the last one. A list, as at start-up or in the sweep, has no `before`. */
+export interface ViewChange<View> {
+  key: ObjectKey;
+  before: View | undefined;
+  after: View | undefined;
+  deleted: boolean;
+}
+
+export interface Seen<View> {
+  key: ObjectKey;
+  view: View;
+}
+
+/** What the bridge remembers for the concern's other triggers. In the sweep it is empty. */
+export interface Memory {
+  find<View>(trigger: Trigger<View>, namespace: string, name: string): Seen<View> | undefined;
+  all<View>(trigger: Trigger<View>): Iterable<Seen<View>>;
+}
+
+/** Which watch events wake which keys. */
+export interface Trigger<View = unknown, T extends KubeObject = KubeObject> {
+  resource: Resource<T>;
+  /** The few fields that matter, as JSON, or nothing if the object is of no interest. The bridge keeps only this. */
+  view(object: T, settings: ClusterSettings): View | undefined;
+  /** Called when the view changes. By default, an object that has a view wakes itself. */
+  wake?(change: ViewChange<View>, memory: Memory): Hint[];
+  /** When the sweep lists the resource: at its slow pace unless this says otherwise. */
+  sweep?: 'never' | 'every-run';
+}
+
+export function trigger<T extends KubeObject, View>(definition: Trigger<View, T>): Trigger<View, T> {
+  return definition;
+}
+
+export function hintsFor<View>(source: Trigger<View>, change: ViewChange<View>, memory: Memory): Hint[] {
+  if (source.wake) return source.wake(change, memory);
+  return change.after === undefined ? [] : [change.key];
+}

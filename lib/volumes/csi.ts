@@ -1,0 +1,149 @@
+import { type ChannelCredentials, type ChannelOptions, Client, connectivityState } from '@grpc/grpc-js';
+import { MINUTE, SECOND } from '../clock.ts';
+import { redact } from '../kube/secrets.ts';
+import {
+  BackendError,
+  type Call,
+  type Capabilities,
+  CODES,
+  type CreateRequest,
+  type Expansion,
+  type Parameters,
+  type Segment,
+  type Usage,
+  type Volume,
+  type VolumeBackend,
+} from './backend.ts';
+import * as wire from './csi-wire.ts';
+
+const METHODS = { ...wire.identityService, ...wire.controllerService };
+const CAPABILITIES_LIFETIME = MINUTE;
+
+/** A CSI driver's Identity and Controller services, over one kept-alive channel. */
+export class CsiBackend implements VolumeBackend {
+  readonly #driver: string;
+  readonly #endpoint: string;
+  readonly #client: Client;
+  #known: { capabilities: Capabilities; until: number } | undefined;
+  #asking: Promise<Capabilities> | undefined;
+
+  constructor(driver: string, endpoint: string, credentials: ChannelCredentials, options: ChannelOptions = {}) {
+    this.#driver = driver;
+    this.#endpoint = endpoint;
+    this.#client = new Client(endpoint.replace(/^unix:\/\//, 'unix:'), credentials, {
+      'grpc.initial_reconnect_backoff_ms': SECOND / 4,
+      'grpc.max_reconnect_backoff_ms': SECOND,
+      // A repeat that the ledger does not know of could turn an uncertain call into a final error.
+      'grpc.enable_retries': 0,
+      ...options,
+    });
+  }
+
+  async capabilities(deadline: number): Promise<Capabilities> {
+    const connected = this.#client.getChannel().getConnectivityState(true) === connectivityState.READY;
+    if (connected && this.#known && Date.now() < this.#known.until) return this.#known.capabilities;
+    this.#asking ??= this.#discover(deadline).finally(() => {
+      this.#asking = undefined;
+    });
+    return this.#asking;
+  }
+
+  async create(request: CreateRequest, call: Call): Promise<Volume> {
+    const places = (list: Segment[]): object[] => list.map((segments) => ({ segments }));
+    const { volume } = await this.#call<{ volume: wire.WireVolume | null }>('CreateVolume', call, {
+      name: request.name,
+      capacityRange: { requiredBytes: request.bytes },
+      volumeCapabilities: request.usages.map(wire.encodeUsage),
+      parameters: request.parameters,
+      mutableParameters: request.mutableParameters,
+      volumeContentSource: request.source && wire.encodeSource(request.source),
+      accessibilityRequirements: request.topology && {
+        requisite: places(request.topology.requisite),
+        preferred: places(request.topology.preferred),
+      },
+    });
+    if (!volume?.volumeId) throw new BackendError('Aborted', 'the driver answered OK without a volume id');
+    return {
+      handle: volume.volumeId,
+      bytes: BigInt(volume.capacityBytes),
+      context: volume.volumeContext,
+      source: wire.decodeSource(volume.contentSource),
+      topology: volume.accessibleTopology.map(({ segments }) => segments),
+    };
+  }
+
+  async delete(volumeId: string, call: Call): Promise<void> {
+    await this.#call('DeleteVolume', call, { volumeId });
+  }
+
+  async modify(volumeId: string, mutableParameters: Parameters, call: Call): Promise<void> {
+    await this.#call('ControllerModifyVolume', call, { volumeId, mutableParameters });
+  }
+
+  async expand(volumeId: string, bytes: bigint, usage: Usage, call: Call): Promise<Expansion> {
+    const reply = await this.#call<{ capacityBytes: string; nodeExpansionRequired: boolean }>(
+      'ControllerExpandVolume',
+      call,
+      { volumeId, capacityRange: { requiredBytes: String(bytes) }, volumeCapability: wire.encodeUsage(usage) },
+    );
+    return { bytes: BigInt(reply.capacityBytes), nodeExpansionRequired: reply.nodeExpansionRequired };
+  }
+
+  async #discover(deadline: number): Promise<Capabilities> {
+    const call = { deadline, secrets: {} };
+    const [info, probe, plugin, controller] = await Promise.all([
+      this.#call<{ name: string }>('GetPluginInfo', call),
+      this.#call<{ ready: { value: boolean } | null }>('Probe', call),
+      this.#call<wire.WireCapabilities>('GetPluginCapabilities', call),
+      this.#call<wire.WireCapabilities>('ControllerGetCapabilities', call),
+    ]);
+    // Another driver would report success for deleting a volume that it never had.
+    if (info.name !== this.#driver) {
+      throw new BackendError('Unavailable', `${this.#endpoint} serves ${info.name}, not ${this.#driver}`);
+    }
+    if (probe.ready?.value === false) throw new BackendError('Unavailable', `${this.#driver} is not ready`);
+
+    const offers = (type: number): boolean => controller.capabilities.some(({ rpc }) => rpc?.type === type);
+    const expansions = plugin.capabilities.flatMap(({ volumeExpansion }) => volumeExpansion?.type || []);
+    const expansion = expansions.includes(wire.EXPANSION.ONLINE) ? 'online' : 'offline';
+    const capabilities: Capabilities = {
+      create: offers(wire.RPC.CREATE_DELETE_VOLUME),
+      attach: offers(wire.RPC.PUBLISH_UNPUBLISH_VOLUME),
+      clone: offers(wire.RPC.CLONE_VOLUME),
+      restore: offers(wire.RPC.CREATE_DELETE_SNAPSHOT),
+      modify: offers(wire.RPC.MODIFY_VOLUME),
+      expand: offers(wire.RPC.EXPAND_VOLUME),
+      expansion: expansions.length > 0 ? expansion : undefined,
+      topology: plugin.capabilities.some(({ service }) => service?.type === wire.SERVICE.ACCESSIBILITY_CONSTRAINTS),
+      singleNodeMultiWriter: offers(wire.RPC.SINGLE_NODE_MULTI_WRITER),
+    };
+    this.#known = { capabilities, until: Date.now() + CAPABILITIES_LIFETIME };
+    return capabilities;
+  }
+
+  #call<Reply>(name: string, { deadline, secrets }: Call, request: object = {}): Promise<Reply> {
+    const method = METHODS[name];
+    if (!method) throw new Error(`csi.proto has no method ${name}`);
+    const { path, requestSerialize, responseDeserialize } = method;
+    return new Promise((resolve, reject) => {
+      if (deadline <= Date.now()) throw new BackendError('DeadlineExceeded', 'the deadline passed before the call');
+      const message = { ...request, secrets };
+      this.#client.makeUnaryRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        message,
+        { deadline },
+        (error, reply) => {
+          if (!error) return resolve(reply as Reply);
+          // grpc-js reports a stream that broke, or a reply that it cannot read, as Internal. The driver never said so.
+          const broken = /^(Received RST_STREAM|Response message parsing error|No (message|status) received)/.test(
+            error.details,
+          );
+          const code = broken ? 'Unavailable' : (CODES[error.code] ?? 'Unknown');
+          reject(new BackendError(code, redact(error.details, Object.values(secrets))));
+        },
+      );
+    });
+  }
+}
