@@ -1,0 +1,78 @@
+import { TRIGGERS } from '../functions/triggers.ts';
+import { type ClusterSettings, enabledConcerns } from '../lib/config/schema.ts';
+import { type Resource, resourcePath } from '../lib/kube/resources.ts';
+import type { Connection } from '../lib/kube/transport.ts';
+import type { Logger } from '../lib/log.ts';
+import type { Queues } from '../lib/loop/queues.ts';
+import { Outbox } from './outbox.ts';
+import { Selector } from './selector.ts';
+import { Watch, type WatchSink } from './watch.ts';
+
+export interface ForwarderOptions {
+  cluster: string;
+  settings: ClusterSettings;
+  connection: Connection;
+  queues: Pick<Queues, 'send'>;
+  log: Logger;
+}
+
+export interface Forwarder {
+  /** Resolves once every resource has been listed. */
+  ready: Promise<unknown>;
+  /** Hints that have not been sent yet. */
+  backlog(): number;
+  /** Ends the watches and sends what is left. */
+  stop(): Promise<void>;
+}
+
+function fanOut(sinks: WatchSink[]): WatchSink {
+  return {
+    beginList() {
+      for (const sink of sinks) sink.beginList();
+    },
+    observe(object, deleted) {
+      for (const sink of sinks) sink.observe(object, deleted);
+    },
+    endList() {
+      for (const sink of sinks) sink.endList();
+    },
+  };
+}
+
+/** Forwards what the concerns' triggers select, with one watch per resource. */
+export function startForwarder({ cluster, settings, connection, queues, log }: ForwarderOptions): Forwarder {
+  const stopping = new AbortController();
+  const watched = new Map<string, { resource: Resource; sinks: WatchSink[] }>();
+
+  const concerns = enabledConcerns(settings).map((concern) => {
+    const outbox = new Outbox(
+      (hints) =>
+        queues.send(
+          concern,
+          hints.map((hint) => ({ ...hint, cluster })),
+        ),
+      log.child({ concern }),
+      stopping.signal,
+    );
+    const selector = new Selector(settings, (hint) => outbox.add(hint));
+    for (const trigger of TRIGGERS[concern]) {
+      const path = resourcePath(trigger.resource);
+      const sinks = [...(watched.get(path)?.sinks ?? []), selector.add(trigger)];
+      watched.set(path, { resource: trigger.resource, sinks });
+    }
+    return { outbox, selector };
+  });
+  const watches = [...watched.values()].map(({ resource, sinks }) =>
+    new Watch(connection, resource, fanOut(sinks)).run(stopping.signal, log),
+  );
+
+  return {
+    ready: Promise.all(concerns.map(({ selector }) => selector.listed())),
+    backlog: () => concerns.reduce((sum, { outbox }) => sum + outbox.size, 0),
+    async stop() {
+      stopping.abort();
+      await Promise.all(watches);
+      await Promise.all(concerns.map(({ outbox }) => outbox.drained()));
+    },
+  };
+}

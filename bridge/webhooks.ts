@@ -1,0 +1,4 @@
+import { webhook as protection } from '../functions/protection/webhook.ts';
+import type { Webhook } from '../lib/admission.ts';
+
+export const WEBHOOKS: Webhook[] = [protection];

@@ -1,0 +1,4 @@
+import type { Reconciler } from '../../lib/loop/context.ts';
+import { stop } from '../../lib/loop/outcome.ts';
+
+export const reconcile: Reconciler = async (_context, key) => stop(`quota does not handle ${key.kind}`);

@@ -1,0 +1,4 @@
+import { queueHandler } from '../../lib/loop/handler.ts';
+import { reconcile } from './reconcile.ts';
+
+export const handler = queueHandler('storage-client', reconcile);

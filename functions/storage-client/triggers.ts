@@ -1,0 +1,3 @@
+import type { Trigger } from '../../lib/loop/trigger.ts';
+
+export const triggers: Trigger[] = [];
