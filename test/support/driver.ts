@@ -1,0 +1,56 @@
+import { directoryDriver, serveCsi } from '../../cli/dev/driver/driver.ts';
+import { DirectoryVolumes } from '../../cli/dev/driver/volumes.ts';
+import { BackendError, type Code } from '../../lib/volumes/backend.ts';
+import { scratchDirectory, unique } from './scratch.ts';
+
+export const grpcError = (code: Code, details = `scripted ${code}`) => new BackendError(code, details);
+
+/**
+ * The directory driver over real gRPC, with its answers open to scripting.
+ * `rpcs` and `plugin` replace its controller and plugin capabilities.
+ */
+export async function startDriver({
+  name = `${unique('csi')}.test`,
+  address = undefined,
+  rpcs = undefined,
+  plugin = undefined,
+} = {}) {
+  const scratch = scratchDirectory();
+  const volumes = new DirectoryVolumes(scratch.path);
+  const real = directoryDriver(name, volumes);
+  if (rpcs) real.ControllerGetCapabilities = () => ({ capabilities: rpcs.map((type) => ({ rpc: { type } })) });
+  if (plugin) real.GetPluginCapabilities = () => ({ capabilities: plugin });
+
+  const calls = [];
+  const scripts = new Set();
+  const serve = (method) => async (request) => {
+    calls.push({ method, request, at: Date.now() });
+    const script = [...scripts].findLast((script) => script.method === method && script.matches(request));
+    const proceed = () => real[method](request);
+    return script ? script.answer(request, proceed) : proceed();
+  };
+  const server = await serveCsi(
+    Object.fromEntries(Object.keys(real).map((method) => [method, serve(method)])),
+    address,
+  );
+
+  return {
+    name,
+    endpoint: server.endpoint,
+    volumes,
+    calls,
+    /** The requests that `method` has received. */
+    requests: (method: string, matches = (_request) => true) =>
+      calls.filter((call) => call.method === method && matches(call.request)).map((call) => call.request),
+    /** Has `answer(request, proceed)` answer the matching calls. Gives the function that ends this. */
+    script(method: string, matches, answer) {
+      const script = { method, matches, answer };
+      scripts.add(script);
+      return () => void scripts.delete(script);
+    },
+    stop() {
+      server.stop();
+      scratch.remove();
+    },
+  };
+}

@@ -1,0 +1,96 @@
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { Agent, createServer, request } from 'node:https';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { selfSignedCertificate } from '../../cli/dev/certificate.ts';
+import { scratchDirectory } from './scratch.ts';
+import { sleep } from './wait.ts';
+
+const GONE = { kind: 'Status', status: 'Failure', reason: 'Expired', code: 410, message: 'too old resource version' };
+
+/** Stands between Stowage and a real API server, to make watches late or expire. Give it to `startStowage` as the cluster. */
+export async function startProxy(cluster) {
+  const scratch = scratchDirectory();
+  const config = JSON.parse(readFileSync(cluster.kubeconfig, 'utf8'));
+  const upstream = { ...config.clusters[0].cluster };
+  const agent = new Agent({ keepAlive: true, ca: atob(upstream['certificate-authority-data']) });
+  const certificate = await selfSignedCertificate('127.0.0.1');
+  const watches = new Set();
+  const holds = new Map();
+  const refuseNext = new Set();
+  let lag = 0;
+
+  const relayWatch = (plural, answer, reply) => {
+    const watch = { plural, reply };
+    let sent = Promise.resolve();
+    watches.add(watch);
+    reply.on('close', () => watches.delete(watch)).flushHeaders();
+    const lines = createInterface({ input: answer }).on('error', () => reply.destroy());
+    lines.on('line', (line) => {
+      sent = Promise.all([sent, sleep(lag), holds.get(plural)]).then(
+        () => reply.writableEnded || reply.write(`${line}\n`),
+      );
+    });
+    lines.on('close', () => sent.then(() => reply.end()));
+  };
+
+  const server = createServer(certificate, (incoming, reply) => {
+    const url = new URL(incoming.url, upstream.server);
+    const watched = url.searchParams.has('watch') && url.pathname.split('/').at(-1);
+    if (refuseNext.delete(watched)) return void reply.writeHead(410).end(JSON.stringify(GONE));
+    const outgoing = request(url, { method: incoming.method, headers: incoming.headers, agent }, (answer) => {
+      reply.writeHead(answer.statusCode, answer.headers);
+      if (watched) relayWatch(watched, answer, reply);
+      else answer.on('error', () => reply.destroy()).pipe(reply);
+    });
+    outgoing.on('error', () => reply.destroy());
+    reply.on('close', () => reply.writableFinished || outgoing.destroy());
+    incoming.pipe(outgoing);
+  });
+  server.keepAliveTimeout = 0;
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+
+  config.clusters[0].cluster = {
+    server: `https://127.0.0.1:${server.address().port}`,
+    'certificate-authority-data': btoa(certificate.cert),
+  };
+  const kubeconfig = join(scratch.path, 'kubeconfig');
+  writeFileSync(kubeconfig, JSON.stringify(config));
+
+  return {
+    kubeconfig,
+    builtins: cluster.builtins,
+
+    /** Makes every watch event this many milliseconds late. */
+    lagWatches(ms: number) {
+      lag = ms;
+    },
+
+    /** Holds back one resource's events. Gives the function that lets them through. */
+    holdWatch(plural: string) {
+      const { promise, resolve } = Promise.withResolvers();
+      holds.set(plural, promise);
+      return () => {
+        holds.delete(plural);
+        resolve();
+      };
+    },
+
+    /** Ends one resource's watches with 410 Gone, as an event or as the next watch's status. Held events are lost. */
+    expireWatch(plural: string, form = 'event') {
+      holds.delete(plural);
+      if (form === 'status') refuseNext.add(plural);
+      for (const { reply } of [...watches].filter((watch) => watch.plural === plural)) {
+        reply.end(form === 'event' ? `${JSON.stringify({ type: 'ERROR', object: GONE })}\n` : '');
+      }
+    },
+
+    async stop() {
+      server.close();
+      server.closeAllConnections();
+      agent.destroy();
+      scratch.remove();
+    },
+  };
+}
