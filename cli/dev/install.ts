@@ -63,11 +63,11 @@ export async function publishDeployment(
     metadata: { namespace: SYSTEM_NAMESPACE, name: 'stowage' },
     data: {
       cluster,
-      region: env.AWS_REGION,
-      table: env.STOWAGE_TABLE,
-      queuePrefix: env.STOWAGE_QUEUE_PREFIX,
-      sqsEndpoint: env.AWS_ENDPOINT_URL_SQS,
-      dynamodbEndpoint: env.AWS_ENDPOINT_URL_DYNAMODB,
+      region: env.AWS_REGION ?? '',
+      table: env.STOWAGE_TABLE ?? '',
+      queuePrefix: env.STOWAGE_QUEUE_PREFIX ?? '',
+      sqsEndpoint: env.AWS_ENDPOINT_URL_SQS ?? '',
+      dynamodbEndpoint: env.AWS_ENDPOINT_URL_DYNAMODB ?? '',
       'stowage.yaml': settings,
     },
   });
