@@ -1,13 +1,20 @@
+# `npm run package` writes the zips and dist/stack.json. The latter holds what follows from the settings: the roles,
+# EKS access, the alarms and the dashboard (deploy/stack/). `stowage dev` takes its wiring from this file too.
 service: stowage
 
 provider:
   name: aws
   runtime: nodejs24.x
   architecture: arm64
+  memorySize: 1024
+  versionFunctions: false
+  logRetentionInDays: ${file(dist/stack.json):logRetentionDays}
+  vpc: ${file(dist/stack.json):vpc, null}
   environment:
     STOWAGE_CONFIG: stowage.yaml
+    STOWAGE_DEPLOYMENT: ${self:service}-${sls:stage}
     STOWAGE_TABLE: ${self:service}-${sls:stage}-ledger
-    STOWAGE_QUEUE_PREFIX:
+    STOWAGE_QUEUE_PREFIX: &queuePrefix
       Fn::Sub: https://sqs.${AWS::Region}.${AWS::URLSuffix}/${AWS::AccountId}/${self:service}-${sls:stage}-
 
 package:
@@ -17,6 +24,7 @@ functions:
   pv-save:
     handler: functions/pv-save/handler.handler
     package: { artifact: dist/lambda/pv-save.zip }
+    role: { Fn::Sub: "${PvSaveRole.Arn}" }
     timeout: 120
     events:
       - sqs:
@@ -27,6 +35,7 @@ functions:
   protection:
     handler: functions/protection/handler.handler
     package: { artifact: dist/lambda/protection.zip }
+    role: { Fn::Sub: "${ProtectionRole.Arn}" }
     timeout: 120
     events:
       - sqs:
@@ -37,6 +46,7 @@ functions:
   modify:
     handler: functions/modify/handler.handler
     package: { artifact: dist/lambda/modify.zip }
+    role: { Fn::Sub: "${ModifyRole.Arn}" }
     timeout: 120
     events:
       - sqs:
@@ -47,6 +57,7 @@ functions:
   quota:
     handler: functions/quota/handler.handler
     package: { artifact: dist/lambda/quota.zip }
+    role: { Fn::Sub: "${QuotaRole.Arn}" }
     timeout: 120
     events:
       - sqs:
@@ -57,6 +68,7 @@ functions:
   storage-client:
     handler: functions/storage-client/handler.handler
     package: { artifact: dist/lambda/storage-client.zip }
+    role: { Fn::Sub: "${StorageClientRole.Arn}" }
     timeout: 120
     events:
       - sqs:
@@ -67,79 +79,113 @@ functions:
   protection-admission:
     handler: functions/protection/admission-handler.handler
     package: { artifact: dist/lambda/protection-admission.zip }
+    role: { Fn::Sub: "${ProtectionAdmissionRole.Arn}" }
     timeout: 10
   quota-admission:
     handler: functions/quota/admission-handler.handler
     package: { artifact: dist/lambda/quota-admission.zip }
+    role: { Fn::Sub: "${QuotaAdmissionRole.Arn}" }
     timeout: 10
   sweep:
     handler: functions/sweep/handler.handler
     package: { artifact: dist/lambda/sweep.zip }
+    role: { Fn::Sub: "${SweepRole.Arn}" }
     timeout: 120
+    # The next run is the retry.
+    maximumRetryAttempts: 0
+    maximumEventAge: 60
     events:
       - schedule: rate(1 minute)
 
 resources:
-  Resources:
-    Ledger:
-      Type: AWS::DynamoDB::Table
-      Properties:
-        TableName: ${self:service}-${sls:stage}-ledger
-        BillingMode: PAY_PER_REQUEST
-        AttributeDefinitions:
-          - { AttributeName: pk, AttributeType: S }
-          - { AttributeName: sk, AttributeType: S }
-        KeySchema:
-          - { AttributeName: pk, KeyType: HASH }
-          - { AttributeName: sk, KeyType: RANGE }
-        TimeToLiveSpecification: { AttributeName: ttl, Enabled: true }
-    PvSaveQueue:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-pv-save
-        VisibilityTimeout: 720
-        RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [PvSaveDeadLetters, Arn] }, maxReceiveCount: 1000 }
-    PvSaveDeadLetters:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-pv-save-dead
-    ProtectionQueue:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-protection
-        VisibilityTimeout: 720
-        RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [ProtectionDeadLetters, Arn] }, maxReceiveCount: 1000 }
-    ProtectionDeadLetters:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-protection-dead
-    ModifyQueue:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-modify
-        VisibilityTimeout: 720
-        RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [ModifyDeadLetters, Arn] }, maxReceiveCount: 1000 }
-    ModifyDeadLetters:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-modify-dead
-    QuotaQueue:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-quota
-        VisibilityTimeout: 720
-        RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [QuotaDeadLetters, Arn] }, maxReceiveCount: 1000 }
-    QuotaDeadLetters:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-quota-dead
-    StorageClientQueue:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-storage-client
-        VisibilityTimeout: 720
-        RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [StorageClientDeadLetters, Arn] }, maxReceiveCount: 1000 }
-    StorageClientDeadLetters:
-      Type: AWS::SQS::Queue
-      Properties:
-        QueueName: ${self:service}-${sls:stage}-storage-client-dead
+  - Resources:
+      Ledger:
+        Type: AWS::DynamoDB::Table
+        # It may be the only record of a volume.
+        DeletionPolicy: Retain
+        UpdateReplacePolicy: Retain
+        Properties:
+          TableName: ${self:service}-${sls:stage}-ledger
+          BillingMode: PAY_PER_REQUEST
+          AttributeDefinitions:
+            - { AttributeName: pk, AttributeType: S }
+            - { AttributeName: sk, AttributeType: S }
+          KeySchema:
+            - { AttributeName: pk, KeyType: HASH }
+            - { AttributeName: sk, KeyType: RANGE }
+          TimeToLiveSpecification: { AttributeName: ttl, Enabled: true }
+          PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true }
+
+      # A visibility timeout is six times its function's timeout, as Lambda advises. Deliberate waits use up receives,
+      # so maxReceiveCount is the most that SQS allows. Dead letters keep their age, so they are kept the longest.
+      PvSaveQueue:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-pv-save
+          SqsManagedSseEnabled: true
+          VisibilityTimeout: 720
+          RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [PvSaveDeadLetters, Arn] }, maxReceiveCount: 1000 }
+      PvSaveDeadLetters:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-pv-save-dead
+          SqsManagedSseEnabled: true
+          MessageRetentionPeriod: 1209600
+      ProtectionQueue:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-protection
+          SqsManagedSseEnabled: true
+          VisibilityTimeout: 720
+          RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [ProtectionDeadLetters, Arn] }, maxReceiveCount: 1000 }
+      ProtectionDeadLetters:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-protection-dead
+          SqsManagedSseEnabled: true
+          MessageRetentionPeriod: 1209600
+      ModifyQueue:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-modify
+          SqsManagedSseEnabled: true
+          VisibilityTimeout: 720
+          RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [ModifyDeadLetters, Arn] }, maxReceiveCount: 1000 }
+      ModifyDeadLetters:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-modify-dead
+          SqsManagedSseEnabled: true
+          MessageRetentionPeriod: 1209600
+      QuotaQueue:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-quota
+          SqsManagedSseEnabled: true
+          VisibilityTimeout: 720
+          RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [QuotaDeadLetters, Arn] }, maxReceiveCount: 1000 }
+      QuotaDeadLetters:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-quota-dead
+          SqsManagedSseEnabled: true
+          MessageRetentionPeriod: 1209600
+      StorageClientQueue:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-storage-client
+          SqsManagedSseEnabled: true
+          VisibilityTimeout: 720
+          RedrivePolicy: { deadLetterTargetArn: { Fn::GetAtt: [StorageClientDeadLetters, Arn] }, maxReceiveCount: 1000 }
+      StorageClientDeadLetters:
+        Type: AWS::SQS::Queue
+        Properties:
+          QueueName: ${self:service}-${sls:stage}-storage-client-dead
+          SqsManagedSseEnabled: true
+          MessageRetentionPeriod: 1209600
+    Outputs:
+      Table:
+        Value: { Ref: Ledger }
+      QueuePrefix:
+        Value: *queuePrefix
+  - ${file(dist/stack.json):resources}

@@ -9,7 +9,7 @@ import { Connection } from './kube/transport.ts';
 import { dynamoTable } from './ledger/dynamo.ts';
 import { createLogger } from './log.ts';
 import { sqsQueues } from './loop/queues.ts';
-import { createMetrics } from './metrics.ts';
+import { createMetrics, type Metrics } from './metrics.ts';
 import { createRuntime, type Runtime } from './runtime.ts';
 import { openBackend } from './volumes/open.ts';
 
@@ -38,6 +38,13 @@ export function sqsClient(component: string, requestTimeout?: number): SQSClient
   return new SQSClient({ ...awsClientOptions(component, requestTimeout), useQueueUrlAsEndpoint: false });
 }
 
+/** Two deployments in one account must not set off each other's alarms. */
+function deploymentMetrics(component: string): Metrics {
+  const publish = createMetrics(component);
+  const deployment = process.env.STOWAGE_DEPLOYMENT || 'local';
+  return (values, dimensions) => publish(values, { deployment, ...dimensions });
+}
+
 /** The real world, as `serverless.yml` describes it to a function. */
 export function runtimeFromEnvironment(component: string): Runtime {
   return createRuntime({
@@ -46,7 +53,7 @@ export function runtimeFromEnvironment(component: string): Runtime {
     random: Math.random,
     newId: randomUUID,
     log: createLogger(component),
-    metrics: createMetrics(component),
+    metrics: deploymentMetrics(component),
     table: dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE')),
     queues: sqsQueues(sqsClient(component), requiredEnv('STOWAGE_QUEUE_PREFIX')),
     connect: async (_, settings) => new Connection(await clusterCredentials(settings, component)).transport,

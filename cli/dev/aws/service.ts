@@ -38,9 +38,10 @@ export function readService(): Service {
   const text = readFileSync(packageFile('serverless.yml'), 'utf8');
   const name: string = parse(text, { merge: true }).service;
   const document = parse(text.replaceAll('${self:service}', name).replaceAll('${sls:stage}', STAGE), { merge: true });
-  const resources: [string, { Type: string; Properties: never }][] = Object.entries(document.resources.Resources);
+  const [{ Resources }] = document.resources;
+  const resources: [string, { Type: string; Properties: never }][] = Object.entries(Resources);
   const queues = resources.filter(([, { Type }]) => Type === 'AWS::SQS::Queue');
-  const { TableName, BillingMode, AttributeDefinitions, KeySchema } = document.resources.Resources.Ledger.Properties;
+  const { TableName, BillingMode, AttributeDefinitions, KeySchema } = Resources.Ledger.Properties;
   return {
     prefix: `${name}-${STAGE}-`,
     functions: document.functions,

@@ -1,0 +1,94 @@
+import { type Config, SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
+import { arnOf, clusterId, DEPLOYMENT, logicalId, type Resources } from './names.ts';
+import type { StackOptions } from './options.ts';
+import {
+  BRIDGE_PERMISSIONS,
+  CLUSTER_CLIENTS,
+  FUNCTIONS,
+  functionPermissions,
+  OPERATOR_PERMISSIONS,
+  type Statement,
+} from './permissions.ts';
+
+const BRIDGE_ACCOUNT = 'stowage-bridge';
+
+const policy = (Statement: object[]): object => ({ Version: '2012-10-17', Statement });
+
+function role(trust: object[], permissions: Statement[], RoleName?: object): object {
+  const Policies = [{ PolicyName: 'stowage', PolicyDocument: policy(permissions) }];
+  return { Type: 'AWS::IAM::Role', Properties: { RoleName, AssumeRolePolicyDocument: policy(trust), Policies } };
+}
+
+const LAMBDA_TRUST = { Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' };
+
+const POD_IDENTITY_TRUST = {
+  Effect: 'Allow',
+  Principal: { Service: 'pods.eks.amazonaws.com' },
+  Action: ['sts:AssumeRole', 'sts:TagSession'],
+  Condition: {
+    StringEquals: {
+      'aws:RequestTag/kubernetes-namespace': SYSTEM_NAMESPACE,
+      'aws:RequestTag/kubernetes-service-account': BRIDGE_ACCOUNT,
+    },
+  },
+};
+
+function irsaTrust(provider: string): object {
+  const issuer = provider.replace(/^.*?:oidc-provider\//, '');
+  const subject = `system:serviceaccount:${SYSTEM_NAMESPACE}:${BRIDGE_ACCOUNT}`;
+  return {
+    Effect: 'Allow',
+    Principal: { Federated: provider },
+    Action: 'sts:AssumeRoleWithWebIdentity',
+    Condition: { StringEquals: { [`${issuer}:sub`]: subject, [`${issuer}:aud`]: 'sts.amazonaws.com' } },
+  };
+}
+
+export function roles(config: Config, options: StackOptions): Resources {
+  const functionRoles = FUNCTIONS.map((name) => [
+    `${logicalId(name)}Role`,
+    role([LAMBDA_TRUST], functionPermissions(name, config, options)),
+  ]);
+  // The chart works this name out from its own values.
+  const bridgeName = { 'Fn::Sub': `${DEPLOYMENT}-\${AWS::Region}-bridge` };
+  return {
+    ...Object.fromEntries(functionRoles),
+    BridgeRole: role([POD_IDENTITY_TRUST, ...options.oidcProviders.map(irsaTrust)], BRIDGE_PERMISSIONS, bridgeName),
+    OperatorPolicy: { Type: 'AWS::IAM::ManagedPolicy', Properties: { PolicyDocument: policy(OPERATOR_PERMISSIONS) } },
+  };
+}
+
+/**
+ * Puts each function's role in the group that the chart binds, and gives the bridge its role.
+ * CloudFormation reaches only the clusters of the stack's own region.
+ */
+export function eksAccess({ clusters }: Config, options: StackOptions): { resources: Resources; conditions: object } {
+  const resources: Resources = {};
+  const conditions: Record<string, object> = {};
+  for (const [cluster, { eks }] of clusters) {
+    if (!eks) continue;
+    const Condition = eks.region && `${clusterId(cluster)}IsInRegion`;
+    const add = (id: string, Type: string, properties: object): void => {
+      if (Condition) conditions[Condition] = { 'Fn::Equals': [{ Ref: 'AWS::Region' }, eks.region] };
+      resources[`${clusterId(cluster)}${id}`] = {
+        Type,
+        Condition,
+        Properties: { ClusterName: eks.name, ...properties },
+      };
+    };
+    for (const name of options.eksAccessEntries ? CLUSTER_CLIENTS : []) {
+      add(`${logicalId(name)}Access`, 'AWS::EKS::AccessEntry', {
+        PrincipalArn: arnOf(`${logicalId(name)}Role`),
+        KubernetesGroups: [`stowage:${name}`],
+      });
+    }
+    if (options.podIdentity) {
+      add('BridgeIdentity', 'AWS::EKS::PodIdentityAssociation', {
+        Namespace: SYSTEM_NAMESPACE,
+        ServiceAccount: BRIDGE_ACCOUNT,
+        RoleArn: arnOf('BridgeRole'),
+      });
+    }
+  }
+  return { resources, conditions };
+}

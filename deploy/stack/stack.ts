@@ -1,0 +1,24 @@
+import type { Config } from '../../lib/config/schema.ts';
+import { alarms } from './alarms.ts';
+import { dashboard } from './dashboard.ts';
+import { arnOf } from './names.ts';
+import type { StackOptions } from './options.ts';
+import { eksAccess, roles } from './roles.ts';
+
+/** The content of dist/stack.json, which `serverless.yml` includes. */
+export function describeStack(config: Config, options: StackOptions): object {
+  const access = eksAccess(config, options);
+  return {
+    logRetentionDays: options.logRetentionDays,
+    vpc: options.vpc,
+    resources: {
+      Conditions: Object.keys(access.conditions).length > 0 ? access.conditions : undefined,
+      Resources: { ...roles(config, options), ...access.resources, ...alarms(config), Dashboard: dashboard(config) },
+      Outputs: {
+        BridgeRole: { Value: arnOf('BridgeRole') },
+        OperatorPolicy: { Value: { Ref: 'OperatorPolicy' } },
+        AlarmTopic: { Value: { Ref: 'AlarmTopic' } },
+      },
+    },
+  };
+}

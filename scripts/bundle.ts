@@ -1,0 +1,47 @@
+import { globSync, readFileSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
+import { build } from 'esbuild';
+import { packageFile } from '../cli/paths.ts';
+
+/** Contents by file name. */
+export type Files = Record<string, Uint8Array>;
+
+/** Bundled CommonJS packages still ask for Node's own modules by `require`. */
+const REQUIRE =
+  "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);";
+
+/**
+ * Bundles source files into one flat folder of `.mjs` files that needs no node_modules.
+ * What the source imports dynamically becomes a chunk of its own, which a cold start does not read.
+ */
+export async function bundle(...entryPoints: string[]): Promise<Files> {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: packageFile(),
+    entryPoints,
+    outdir: 'dist',
+    entryNames: '[name]',
+    outExtension: { '.js': '.mjs' },
+    write: false,
+    metafile: true,
+    bundle: true,
+    splitting: true,
+    format: 'esm',
+    platform: 'node',
+    target: 'node24',
+    // The AWS SDK's ES modules shake down to the commands that are used.
+    mainFields: ['module', 'main'],
+    // Names stay, for stack traces and for errors that are told apart by their class's name.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 500,
+    banner: { js: REQUIRE },
+    logLevel: 'error',
+  });
+  // A module finds its .proto file beside itself.
+  const sources = Object.keys(metafile.inputs).filter((path) => !path.includes('node_modules/'));
+  const protos = globSync([...new Set(sources.map((path) => `${dirname(path)}/*.proto`))], { cwd: packageFile() });
+  return Object.fromEntries([
+    ...outputFiles.map(({ path, contents }) => [basename(path), contents]),
+    ...protos.map((path) => [basename(path), readFileSync(packageFile(path))]),
+  ]);
+}

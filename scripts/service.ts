@@ -1,0 +1,45 @@
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { zipSync } from 'fflate';
+import { readService } from '../cli/dev/aws/service.ts';
+import { checkDeployable, loadStackOptions } from '../deploy/stack/options.ts';
+import { describeStack } from '../deploy/stack/stack.ts';
+import { loadConfig } from '../lib/config/load.ts';
+import { bundle } from './bundle.ts';
+
+export interface ServiceSources {
+  /** The settings file. */
+  config: string;
+  /** The stack's options. */
+  stack?: string;
+}
+
+/** With fixed dates, unchanged code gives an unchanged zip, which a deployment skips. */
+const ZIP_OPTIONS = { mtime: new Date(2000, 0), os: 3, attrs: 0o100644 * 0x10000 };
+
+async function zipFunction(handler: string, settings: Uint8Array): Promise<Uint8Array> {
+  const source = handler.replace(/\.\w+$/, '.ts');
+  const files = Object.entries(await bundle(source)).map(([name, bytes]) => [
+    posix.join(posix.dirname(source), name),
+    bytes,
+  ]);
+  return zipSync({ ...Object.fromEntries(files), 'stowage.yaml': settings }, ZIP_OPTIONS);
+}
+
+/** Writes what `serverless.yml` expects under `directory`. Bad settings leave an earlier build as it was. */
+export async function buildService(sources: ServiceSources, directory: string): Promise<void> {
+  const config = loadConfig(sources.config);
+  checkDeployable(config, sources.config);
+  const stack = describeStack(config, loadStackOptions(sources.stack));
+  const settings = await readFile(sources.config);
+
+  const zips = join(directory, 'dist/lambda');
+  await rm(zips, { recursive: true, force: true });
+  await mkdir(zips, { recursive: true });
+  await Promise.all(
+    Object.entries(readService().functions).map(async ([name, { handler }]) =>
+      writeFile(join(zips, `${name}.zip`), await zipFunction(handler, settings)),
+    ),
+  );
+  await writeFile(join(directory, 'dist/stack.json'), JSON.stringify(stack, null, 2));
+}
