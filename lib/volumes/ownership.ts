@@ -16,3 +16,14 @@ export function provisionerOf({ metadata, spec }: PersistentVolume): string | un
     ? provisioner
     : metadata.annotations?.['pv.kubernetes.io/migrated-to'];
 }
+
+/** The configured driver that modifies and expands a PV's volume. Native EBS takes only the PVs that name it. */
+export function resizerOf(pv: PersistentVolume, drivers: ReadonlyMap<string, unknown>): string | undefined {
+  const candidates = [provisionerOf(pv) === NATIVE_EBS ? NATIVE_EBS : undefined, pv.spec.csi?.driver];
+  return candidates.find((driver) => driver !== undefined && drivers.has(driver));
+}
+
+/** Whether a VolumeAttributesClass with this `driverName` is meant for a provisioner's volumes. */
+export function classFits(provisioner: string, driverName: string): boolean {
+  return driverName === provisioner || driverName === nodeDriverOf(provisioner);
+}
