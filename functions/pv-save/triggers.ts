@@ -1,3 +1,75 @@
-import type { Trigger } from '../../lib/loop/trigger.ts';
+import { storageClassOf } from '../../lib/kube/claims.ts';
+import { hasFinalizer } from '../../lib/kube/finalizers.ts';
+import { isTerminating } from '../../lib/kube/objects.ts';
+import {
+  attributesClasses,
+  claims,
+  persistentVolumes,
+  type Resource,
+  storageClasses,
+  volumeAttachments,
+} from '../../lib/kube/resources.ts';
+import { type Trigger, trigger } from '../../lib/loop/trigger.ts';
+import { awaitedDriver, selectedNodeOf } from './names.ts';
+import { reclaimStep } from './reclaim-step.ts';
+import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './source.ts';
 
-export const triggers: Trigger[] = [];
+const waitingClaims = trigger({
+  resource: claims,
+  view(claim, settings) {
+    const driver = awaitedDriver(claim, settings);
+    const attributesClass = claim.spec.volumeAttributesClassName;
+    return driver
+      ? { driver, storageClass: storageClassOf(claim), attributesClass, node: selectedNodeOf(claim) }
+      : undefined;
+  },
+});
+
+const volumes = trigger({ resource: persistentVolumes, view: reclaimStep });
+
+/** A class that arrives, or is replaced, wakes the claims that wait for it. */
+const classOf = (resource: Resource, field: 'storageClass' | 'attributesClass'): Trigger<true> =>
+  trigger({
+    resource,
+    view: () => true,
+    wake: ({ key, after }, memory) =>
+      [...memory.all(waitingClaims)].filter(({ view }) => after && view[field] === key.name).map((seen) => seen.key),
+    sweep: 'never',
+  });
+
+const heldSources = ({ resource, finalizer }: SourceKind): Trigger<{ terminating: boolean }> =>
+  trigger({
+    resource,
+    view: (source) => (hasFinalizer(source, finalizer) ? { terminating: isTerminating(source) } : undefined),
+  });
+
+const heldClaims = heldSources(CLONE);
+const heldSnapshots = heldSources(RESTORE);
+
+export const triggers: Trigger[] = [
+  waitingClaims,
+  volumes,
+  heldClaims,
+  heldSnapshots,
+  classOf(storageClasses, 'storageClass'),
+  classOf(attributesClasses, 'attributesClass'),
+  trigger({
+    resource: claims,
+    view: pendingSourceOf,
+    wake({ before }, memory) {
+      const held =
+        before && memory.find(before.kind === claims.kind ? heldClaims : heldSnapshots, before.namespace, before.name);
+      return held ? [held.key] : [];
+    },
+    sweep: 'never',
+  }),
+  trigger({
+    resource: volumeAttachments,
+    view: ({ spec }) => spec.source.persistentVolumeName,
+    wake({ before }, memory) {
+      const volume = before ? memory.find(volumes, '', before) : undefined;
+      return volume?.view === 'delete' ? [volume.key] : [];
+    },
+    sweep: 'never',
+  }),
+];

@@ -46,7 +46,7 @@ export function withQuery(path: string, parameters: Record<string, string | unde
 /** Reads are live, never cached. Changes to an existing object are guarded by its UID and resourceVersion. */
 export class Kube {
   readonly #transport: Transport;
-  readonly #lists = new SharedReads();
+  readonly #shared = new SharedReads();
 
   constructor(transport: Transport) {
     this.#transport = transport;
@@ -64,9 +64,14 @@ export class Kube {
     return !name.uid || object?.metadata.uid === name.uid ? object : undefined;
   }
 
+  /** Like `get`, for an object that many keys depend on. Concurrent callers share it, so it must not be changed. */
+  getShared<T extends KubeObject>(resource: Resource<T>, name: ObjectName): Promise<T | undefined> {
+    return this.#shared.read(JSON.stringify([resourcePath(resource), name]), () => this.get(resource, name));
+  }
+
   /** The list begins after this call. Concurrent callers share it, so its items must not be changed. */
   list<T extends KubeObject>(resource: Resource<T>, options: ListOptions = {}): Promise<readonly T[]> {
-    return this.#lists.read(JSON.stringify([resourcePath(resource), options]), async () =>
+    return this.#shared.read(JSON.stringify([resourcePath(resource), options]), async () =>
       (await Array.fromAsync(this.pages(resource, options))).flatMap((page) => page.items),
     );
   }

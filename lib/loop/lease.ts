@@ -62,9 +62,9 @@ export class Lease<State> {
   }
 
   /** The absolute deadline of a call that begins now. It ends before the lease, however long the worker stalls. */
-  deadline(): number {
+  deadline(timeout = this.#timeout): number {
     const now = this.#context.clock.now();
-    const deadline = Math.min(now + this.#timeout, (this.#entry.leasedUntil ?? 0) - CLOCK_MARGIN);
+    const deadline = Math.min(now + timeout, (this.#entry.leasedUntil ?? 0) - CLOCK_MARGIN);
     if (deadline <= now) throw new LeaseLostError();
     return deadline;
   }

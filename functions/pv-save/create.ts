@@ -1,0 +1,130 @@
+import { errorMessage } from '../../lib/errors.ts';
+import { normal, warning } from '../../lib/kube/events.ts';
+import type { Claim } from '../../lib/kube/objects.ts';
+import { claims } from '../../lib/kube/resources.ts';
+import { readSecret } from '../../lib/kube/secrets.ts';
+import { settled, type Verdict } from '../../lib/loop/attempt.ts';
+import type { Call, Capabilities, Volume } from '../../lib/volumes/backend.ts';
+import { classifyCreate, inputBackoff } from './failure.ts';
+import { fail, type Job, tell } from './job.ts';
+import { SELECTED_NODE, selectedNodeOf } from './names.ts';
+import { completeVolume, defectOf } from './order.ts';
+import { type Classes, prepareOrder } from './prepare.ts';
+import { WrongNodeError } from './read-topology.ts';
+import { discard, save } from './save.ts';
+import { holdSource } from './source-guard.ts';
+import type { Creating, Discarding, Saving } from './state.ts';
+
+interface Creation {
+  state: Creating;
+  capabilities: Capabilities;
+  call: Call;
+  /** Set for a first call, about which nothing is in doubt yet. */
+  fresh?: Claim;
+}
+
+const couldNot = (error: unknown): string => `failed to provision volume: ${errorMessage(error)}`;
+
+async function capabilitiesOf({ context, driver, lease }: Job): Promise<Capabilities> {
+  return (await context.backend(driver)).capabilities(lease.deadline());
+}
+
+/** Hands the claim back to the scheduler. */
+async function reschedule(job: Job, claim: Claim, error: unknown): Promise<Verdict> {
+  await tell(job, warning('ProvisioningFailed', couldNot(error)));
+  await job.context.kube.update(claims, claim, (current) =>
+    selectedNodeOf(current) === selectedNodeOf(claim)
+      ? { metadata: { annotations: { [SELECTED_NODE]: null } } }
+      : undefined,
+  );
+  return settled;
+}
+
+async function afterFailure(job: Job, { state, fresh }: Creation, error: unknown): Promise<Verdict> {
+  const { request } = state;
+  const failure = classifyCreate(error, !fresh, Boolean(fresh && selectedNodeOf(fresh) && request.topology));
+  if (failure === 'spoiled') {
+    job.lease.state = { ...state, request: { ...request, generation: (request.generation ?? 0) + 1 } };
+  } else if (failure !== 'uncertain') {
+    job.lease.state = undefined;
+  }
+  if (failure === 'reschedule' && fresh) return reschedule(job, fresh, error);
+  return fail(job, couldNot(error), failure === 'infeasible' ? job.settings.infeasibleRetry : undefined);
+}
+
+function stateAfter({ state, capabilities }: Creation, volume: Volume): Saving | Discarding {
+  const { driver, storageClassName, secret } = state;
+  const made = { driver, storageClassName, secret, handle: volume.handle, quietAt: 0 };
+  const why = defectOf(state, volume);
+  if (why) return { ...made, phase: 'discarding', why };
+  return { ...made, phase: 'saving', pv: completeVolume(state, volume, capabilities.topology), tries: 0 };
+}
+
+async function create(job: Job, creation: Creation): Promise<Verdict> {
+  const { context, lease, claim } = job;
+  const backend = await context.backend(job.driver);
+  const [answer] = await Promise.allSettled([
+    backend.create(creation.state.request, creation.call),
+    tell(
+      job,
+      normal(
+        'Provisioning',
+        `External provisioner is provisioning volume for claim "${claim.namespace}/${claim.name}"`,
+      ),
+    ),
+  ]);
+  if (answer.status === 'rejected') return afterFailure(job, creation, answer.reason);
+
+  const next = stateAfter(creation, answer.value);
+  await lease.record(next).catch(async (error: unknown) => {
+    // What others did with this volume meanwhile is unknown, so the entry comes back as a call to replay.
+    await lease.restore(creation.state);
+    throw error;
+  });
+  return next.phase === 'saving' ? save(job, next, { replay: !creation.fresh }) : discard(job, next);
+}
+
+/** Everything up to the first call. The request is in the ledger when this returns. */
+async function writeAhead(job: Job, claim: Claim, classes: Classes): Promise<Creation> {
+  const { context, lease, driver, settings } = job;
+  const capabilities = await capabilitiesOf(job);
+  const order = await prepareOrder(context, claim, classes, { name: driver, settings, capabilities });
+  const secrets = await readSecret(context.kube, order.secret);
+  const { storageClassName, secret, source } = order;
+  if (source) {
+    job.source = source;
+    await lease.record({ phase: 'holding', driver, storageClassName, secret, source });
+    await holdSource(context, source);
+  }
+  const state: Creating = { ...order, phase: 'creating' };
+  await lease.record(state);
+  return { state, capabilities, call: { secrets, deadline: lease.deadline() }, fresh: claim };
+}
+
+/** Makes a volume for a claim that was read live under the lease. */
+export async function begin(job: Job, claim: Claim, classes: Classes): Promise<Verdict> {
+  let creation: Creation;
+  try {
+    creation = await writeAhead(job, claim, classes);
+  } catch (error) {
+    job.lease.state = undefined;
+    if (error instanceof WrongNodeError) return reschedule(job, claim, error);
+    return fail(job, couldNot(error), inputBackoff(job.settings));
+  }
+  return create(job, creation);
+}
+
+/** Repeats a call whose result is unknown, exactly as it was made. */
+export async function replay(job: Job, state: Creating): Promise<Verdict> {
+  let creation: Creation;
+  try {
+    const [capabilities, secrets] = await Promise.all([
+      capabilitiesOf(job),
+      readSecret(job.context.kube, state.secret),
+    ]);
+    creation = { state, capabilities, call: { secrets, deadline: job.lease.deadline() } };
+  } catch (error) {
+    return fail(job, couldNot(error), inputBackoff(job.settings));
+  }
+  return create(job, creation);
+}

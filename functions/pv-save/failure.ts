@@ -1,0 +1,23 @@
+import type { Backoff } from '../../lib/backoff.ts';
+import { SECOND } from '../../lib/clock.ts';
+import type { DriverSettings } from '../../lib/config/driver.ts';
+import { BackendError, type Code } from '../../lib/volumes/backend.ts';
+
+export type CreateFailure = 'uncertain' | 'spoiled' | 'infeasible' | 'reschedule' | 'final';
+
+const MAY_STILL_SUCCEED: Code[] = ['Canceled', 'DeadlineExceeded', 'Unavailable', 'Aborted'];
+
+/** `inDoubt`: an earlier call may have made the volume, which no later error disproves. */
+export function classifyCreate(error: unknown, inDoubt: boolean, mayReschedule: boolean): CreateFailure {
+  if (!(error instanceof BackendError)) return 'uncertain';
+  if (error.spoiled) return 'spoiled';
+  if (inDoubt || MAY_STILL_SUCCEED.includes(error.code)) return 'uncertain';
+  if (error.code === 'InvalidArgument') return 'infeasible';
+  return error.code === 'ResourceExhausted' && mayReschedule ? 'reschedule' : 'final';
+}
+
+/** For failures before any call. No event tells of a corrected Secret or a driver that is back, so look often. */
+export function inputBackoff({ backoff }: DriverSettings): Backoff {
+  const max = Math.min(backoff.max, 30 * SECOND);
+  return { start: Math.min(backoff.start, max), max };
+}

@@ -1,0 +1,146 @@
+import type { DriverSettings } from '../../lib/config/driver.ts';
+import { InputError } from '../../lib/errors.ts';
+import type { AttributesClass, Claim, StorageClass } from '../../lib/kube/objects.ts';
+import type { SecretRef } from '../../lib/kube/secrets.ts';
+import { formatBytes } from '../../lib/quantity.ts';
+import type { Capabilities, Parameters, Volume } from '../../lib/volumes/backend.ts';
+import { nodeDriverOf, PROVISIONED_BY } from '../../lib/volumes/ownership.ts';
+import { accessModeFor, metadataParameters } from '../../lib/volumes/usage.ts';
+import { DELETION_SECRET, MODIFY_SECRET, VOLUME_FINALIZER, volumeName } from './names.ts';
+import { driverParameters, fsTypeOf, type SecretUse, secretFor } from './parameters.ts';
+import { requestedBytes } from './source.ts';
+import type { DraftVolume, Order } from './state.ts';
+
+export interface OrderInputs {
+  claim: Claim;
+  storageClass: StorageClass;
+  attributesClass: AttributesClass | undefined;
+  settings: DriverSettings;
+  capabilities: Capabilities;
+  /** Tells this provisioning's volume attributes from another's. */
+  identity: string;
+}
+
+function mutableParameters({ claim, storageClass, attributesClass, capabilities }: OrderInputs): Parameters {
+  const name = claim.spec.volumeAttributesClassName;
+  const driver = storageClass.provisioner;
+  if (!name) return {};
+  if (!capabilities.modify) throw new InputError(`${driver} does not support VolumeAttributesClasses`);
+  if (!attributesClass) throw new InputError(`VolumeAttributesClass ${name} does not exist`);
+  if (![driver, nodeDriverOf(driver)].includes(attributesClass.driverName)) {
+    throw new InputError(
+      `VolumeAttributesClass ${name} is for the driver ${attributesClass.driverName}, not ${driver}`,
+    );
+  }
+  return attributesClass.parameters ?? {};
+}
+
+const secretAnnotations = (stem: string, secret: SecretRef | undefined): Record<string, string> => ({
+  [`${stem}-name`]: secret?.name ?? '',
+  [`${stem}-namespace`]: secret?.namespace ?? '',
+});
+
+function draftVolume(
+  { claim, storageClass, settings, identity }: OrderInputs,
+  name: string,
+  fsType: string | undefined,
+  secret: (use: SecretUse) => SecretRef | undefined,
+): DraftVolume {
+  const { accessModes, volumeMode, volumeAttributesClassName } = claim.spec;
+  const { namespace, uid } = claim.metadata;
+  const modifySecret = secret('controller-modify');
+  return {
+    metadata: {
+      name,
+      finalizers: [VOLUME_FINALIZER],
+      annotations: {
+        [PROVISIONED_BY]: storageClass.provisioner,
+        ...secretAnnotations(DELETION_SECRET, secret('provisioner')),
+        ...(modifySecret && secretAnnotations(MODIFY_SECRET, modifySecret)),
+      },
+    },
+    spec: {
+      accessModes,
+      volumeMode,
+      volumeAttributesClassName: volumeAttributesClassName || undefined,
+      claimRef: { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace, name: claim.metadata.name, uid },
+      storageClassName: storageClass.metadata.name,
+      mountOptions: storageClass.mountOptions,
+      persistentVolumeReclaimPolicy: storageClass.reclaimPolicy ?? 'Delete',
+      csi: {
+        driver: nodeDriverOf(storageClass.provisioner),
+        volumeHandle: '',
+        fsType,
+        readOnly: (settings.controllerPublishReadonly && String(accessModes) === 'ReadOnlyMany') || undefined,
+        volumeAttributes: { 'storage.kubernetes.io/csiProvisionerIdentity': identity },
+        controllerPublishSecretRef: secret('controller-publish'),
+        nodeStageSecretRef: secret('node-stage'),
+        nodePublishSecretRef: secret('node-publish'),
+        controllerExpandSecretRef: secret('controller-expand'),
+        nodeExpandSecretRef: secret('node-expand'),
+      },
+    },
+  };
+}
+
+/** The request and the PV for a claim, apart from its topology and its source. Throws what is wrong with the inputs. */
+export function orderFor(inputs: OrderInputs): Order {
+  const { claim, storageClass, settings, capabilities } = inputs;
+  const { provisioner: driver, parameters = {}, mountOptions = [] } = storageClass;
+  if (!capabilities.create) throw new InputError(`${driver} does not support creating volumes`);
+  if (claim.spec.selector) throw new InputError('a claim with spec.selector cannot be provisioned');
+
+  const name = volumeName(claim.metadata.uid, settings);
+  const block = claim.spec.volumeMode === 'Block';
+  const fsType = fsTypeOf(parameters) ?? settings.defaultFsType;
+  const secret = (use: SecretUse): SecretRef | undefined =>
+    secretFor(use, parameters, { pvName: name, claim: claim.metadata });
+  return {
+    driver,
+    storageClassName: storageClass.metadata.name,
+    secret: secret('provisioner'),
+    pv: draftVolume(inputs, name, block ? undefined : fsType || undefined, secret),
+    request: {
+      name,
+      bytes: String(requestedBytes(claim)),
+      usages: (claim.spec.accessModes ?? []).map((mode) => ({
+        accessMode: accessModeFor(mode, capabilities),
+        mount: block ? undefined : { fsType, mountFlags: mountOptions },
+      })),
+      parameters: {
+        ...driverParameters(parameters),
+        ...(settings.extraCreateMetadata && metadataParameters(claim.metadata, name)),
+      },
+      mutableParameters: mutableParameters(inputs),
+    },
+  };
+}
+
+/** Why a volume that the driver made must not be given to the claim. */
+export function defectOf({ request }: Order, volume: Volume): string | undefined {
+  if (volume.bytes !== 0n && volume.bytes < BigInt(request.bytes)) {
+    return `the driver made a volume of ${volume.bytes} bytes, less than the ${request.bytes} requested`;
+  }
+  return request.source && !volume.source ? 'the driver made a volume without the requested content' : undefined;
+}
+
+export function completeVolume({ pv, request }: Order, volume: Volume, hasTopology: boolean): DraftVolume {
+  const nodeSelectorTerms = volume.topology
+    .map((segment) => Object.entries(segment).sort(([a], [b]) => (a < b ? -1 : 1)))
+    .filter((labels) => labels.length > 0)
+    .map((labels) => ({ matchExpressions: labels.map(([key, value]) => ({ key, operator: 'In', values: [value] })) }));
+  const csi = pv.spec.csi && {
+    ...pv.spec.csi,
+    volumeHandle: volume.handle,
+    volumeAttributes: { ...pv.spec.csi.volumeAttributes, ...volume.context },
+  };
+  return {
+    ...pv,
+    spec: {
+      ...pv.spec,
+      csi,
+      capacity: { storage: formatBytes(volume.bytes || BigInt(request.bytes)) },
+      nodeAffinity: hasTopology && nodeSelectorTerms.length > 0 ? { required: { nodeSelectorTerms } } : undefined,
+    },
+  };
+}

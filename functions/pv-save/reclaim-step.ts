@@ -1,0 +1,22 @@
+import type { ClusterSettings } from '../../lib/config/schema.ts';
+import { hasFinalizer } from '../../lib/kube/finalizers.ts';
+import { isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
+import { provisionerOf } from '../../lib/volumes/ownership.ts';
+import { VOLUME_FINALIZER } from './names.ts';
+
+/** `unclaimed`: it is being deleted, but Kubernetes will never release it, as it has no claim. */
+export type ReclaimStep = 'add-finalizer' | 'remove-finalizer' | 'delete' | 'unclaimed';
+
+export function reclaimStep(pv: PersistentVolume, { drivers }: ClusterSettings): ReclaimStep | undefined {
+  if (!drivers.has(provisionerOf(pv) ?? '')) return undefined;
+  const guarded = hasFinalizer(pv, VOLUME_FINALIZER);
+  const phase = pv.status?.phase;
+  if (pv.spec.persistentVolumeReclaimPolicy !== 'Delete') return guarded ? 'remove-finalizer' : undefined;
+  if (!isTerminating(pv)) {
+    if (phase === 'Released') return 'delete';
+    return phase === 'Bound' && !guarded ? 'add-finalizer' : undefined;
+  }
+  if (!guarded) return undefined;
+  if (phase === 'Released') return 'delete';
+  return pv.spec.claimRef?.uid ? undefined : 'unclaimed';
+}
