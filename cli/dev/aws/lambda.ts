@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { extname } from 'node:path';
 import { SECOND } from '../../../lib/clock.ts';
 import type { FunctionDefinition } from './service.ts';
 
@@ -10,7 +9,7 @@ const throughJson = (value: unknown): unknown => JSON.parse(JSON.stringify(value
 /** Loads a function's handler, to be called as Lambda calls it: JSON in and out, with a context and a time limit. */
 export async function loadFunction(functionName: string, { handler, timeout }: FunctionDefinition): Promise<Invoke> {
   const [file, exported = 'handler'] = handler.split('.');
-  const module = await import(new URL(`../../../${file}${extname(import.meta.url)}`, import.meta.url).href);
+  const module = await import(new URL(`../../../${file}.ts`, import.meta.url).href);
 
   return async (event) => {
     const deadline = Date.now() + timeout * SECOND;

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { extname } from 'node:path';
 import { Worker } from 'node:worker_threads';
 
 export interface EmbeddedStores {
@@ -10,8 +9,9 @@ export interface EmbeddedStores {
 
 /** SQS in memory and DynamoDB on disk, on a thread of their own: like AWS, they take no time from the functions. */
 export async function startEmbeddedStores(ledgerDirectory: string): Promise<EmbeddedStores> {
-  const entry = new URL(`./stores-thread${extname(import.meta.url)}`, import.meta.url);
-  const thread = new Worker(entry, { workerData: { ledgerDirectory }, execArgv: [] });
+  const entry = new URL('./stores-thread.ts', import.meta.url);
+  const execArgv = ['--import', new URL('../../../bin/strip-types.js', import.meta.url).href];
+  const thread = new Worker(entry, { workerData: { ledgerDirectory }, execArgv });
   const [endpoints] = await once(thread, 'message');
   return { ...endpoints, thread };
 }

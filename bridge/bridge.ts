@@ -1,0 +1,108 @@
+import type { AddressInfo } from 'node:net';
+import { MINUTE, SECOND, systemClock } from '../lib/clock.ts';
+import { loadConfig } from '../lib/config/load.ts';
+import { requiredEnv, sqsClient } from '../lib/environment.ts';
+import { errorMessage, InputError } from '../lib/errors.ts';
+import { credentialsOf, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
+import type { Logger } from '../lib/log.ts';
+import { sqsQueues } from '../lib/loop/queues.ts';
+import { readTlsFiles, type TlsFiles } from '../lib/tls-files.ts';
+import { cloudWatchReporter, lambdaInvoker } from './aws.ts';
+import { followCertificate } from './certificates.ts';
+import { startForwarder } from './forwarder.ts';
+import { BridgeMetrics } from './metrics.ts';
+import { startRelay } from './relay.ts';
+import { startStatusServer } from './status-server.ts';
+
+export interface BridgeOptions {
+  cluster: string;
+  config: string;
+  /** In place of the pod's service account. */
+  kubeconfig?: string;
+  tlsDir: string;
+  host: string;
+  port: number;
+  statusPort: number;
+  /** Seconds. */
+  shutdownDelay: number;
+  log: Logger;
+}
+
+export interface Bridge {
+  port: number;
+  statusPort: number;
+  stop(): Promise<void>;
+}
+
+/** Reports at once and then every minute. A bridge that runs but cannot do its work reports no heartbeat. */
+async function beat(
+  report: (counts: Record<string, number>) => Promise<unknown>,
+  metrics: BridgeMetrics,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let reported = 0; !signal.aborted; await systemClock.sleep(MINUTE, signal)) {
+    const errors = metrics.admissionErrors;
+    try {
+      await report({ BridgeHeartbeats: Number(!metrics.failing), AdmissionErrors: errors - reported });
+      reported = errors;
+    } catch (error) {
+      metrics.failed('cloudwatch');
+      log.warn({ error: errorMessage(error) }, 'could not send the heartbeat');
+    }
+  }
+}
+
+/** The bridge as it runs in a cluster. Replicas know nothing of each other: a hint that is sent twice is harmless. */
+export async function startBridge(options: BridgeOptions): Promise<Bridge> {
+  const { cluster, host, port } = options;
+  const log = options.log.child({ cluster });
+  const settings = loadConfig(options.config).clusters.get(cluster);
+  if (!settings) throw new InputError(`${options.config}: no cluster "${cluster}" is configured`);
+  const deployment = requiredEnv('STOWAGE_DEPLOYMENT');
+  const queues = sqsQueues(sqsClient('bridge'), requiredEnv('STOWAGE_QUEUE_PREFIX'));
+  const credentials = credentialsOf(loadKubeconfig(options.kubeconfig ? { file: options.kubeconfig } : undefined));
+  const readCertificate = (): Promise<TlsFiles> => readTlsFiles(options.tlsDir, { mutual: false });
+  const certificate = await readCertificate();
+
+  const metrics = new BridgeMetrics();
+  const invoke = metrics.invoke(lambdaInvoker(deployment));
+  const relay = await startRelay({ cluster, host, port, certificate, invoke, log });
+  metrics.certificate(certificate.cert);
+  const rotate = (files: TlsFiles): void => {
+    relay.rotate(files);
+    metrics.certificate(files.cert);
+  };
+  const stopFollowing = followCertificate(certificate, readCertificate, rotate, log);
+
+  const connection = metrics.connection(credentials);
+  const forwarder = startForwarder({ cluster, settings, connection, queues: metrics.queues(queues), log });
+  metrics.gauge('backlog', 'Hints that wait to be sent', forwarder.backlog);
+  metrics.gauge('failing', 'Whether a watch or a queue is failing', () => Number(metrics.failing));
+
+  const stopping = new AbortController();
+  let listed = false;
+  void forwarder.ready.then(() => {
+    listed = true;
+    log.info('watching');
+    return beat(cloudWatchReporter(deployment, cluster), metrics, log, stopping.signal);
+  });
+  // A fault on AWS's side leaves it ready: every replica shares it, and an answer says more than a missing endpoint.
+  const status = await startStatusServer({ host, port: options.statusPort }, metrics.registry, () => {
+    if (stopping.signal.aborted) return 'stopping';
+    return listed ? undefined : 'the cluster has not been listed yet';
+  });
+
+  return {
+    port: relay.port,
+    statusPort: (status.address() as AddressInfo).port,
+    async stop() {
+      stopping.abort();
+      // The API server goes on calling until it hears that this pod has left the Service.
+      await systemClock.sleep(options.shutdownDelay * SECOND);
+      stopFollowing();
+      await Promise.all([relay.stop(), forwarder.stop()]);
+      status.close();
+    },
+  };
+}

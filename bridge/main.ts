@@ -1,0 +1,67 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { driverEndpoint } from '../lib/config/driver.ts';
+import { errorMessage } from '../lib/errors.ts';
+import { createLogger, type Logger } from '../lib/log.ts';
+import type { BridgeOptions } from './bridge.ts';
+import type { GatewayOptions } from './gateway.ts';
+
+const upTo =
+  (max: number) =>
+  (text: string): number => {
+    if (/^\d+$/.test(text) && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`expected a whole number from 0 to ${max}`);
+  };
+const port = upTo(65535);
+
+/** The stock sidecars take a bare path. */
+function csiAddress(text: string): string {
+  const { data, error } = driverEndpoint.safeParse(text.startsWith('/') ? `unix://${text}` : text);
+  if (error) throw new InvalidArgumentError(`${error.issues[0]?.message}`);
+  return data;
+}
+
+async function serve(name: string, start: (log: Logger) => Promise<{ stop(): Promise<void> }>): Promise<never> {
+  const log = createLogger(name);
+  const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  try {
+    const { stop, ...ports } = await start(log);
+    log.info(ports, 'listening');
+    await signalled;
+    log.info('stopping');
+    await stop();
+  } catch (error) {
+    log.fatal(errorMessage(error));
+    process.exit(1);
+  }
+  process.exit();
+}
+
+const program = new Command('stowage-bridge').description('the parts of Stowage that run in a cluster');
+
+program
+  .command('bridge')
+  .description('forward watch events to the queues, and admission reviews to the functions')
+  .requiredOption('--cluster <name>', "this cluster's name in the settings")
+  .requiredOption('--config <file>', 'the settings file')
+  .requiredOption('--tls-dir <dir>', "holds the webhooks' tls.crt and tls.key")
+  .option('--kubeconfig <file>', "in place of the pod's service account")
+  .option('--host <address>', 'listen here', '127.0.0.1')
+  .option('--port <port>', 'for the webhooks', port, 8443)
+  .option('--status-port <port>', 'for /healthz, /readyz and /metrics', port, 8080)
+  .option('--shutdown-delay <seconds>', 'keep answering for so long after SIGTERM', upTo(300), 5)
+  .action((options: Omit<BridgeOptions, 'log'>) =>
+    serve('bridge', async (log) => (await import('./bridge.ts')).startBridge({ ...options, log })),
+  );
+
+program
+  .command('gateway')
+  .description("offer a CSI driver's Identity and Controller services over mutual TLS")
+  .requiredOption('--csi-address <address>', "the driver's socket", csiAddress)
+  .requiredOption('--tls-dir <dir>', "holds tls.crt, tls.key, and the ca.crt of the functions' certificate")
+  .option('--host <address>', 'listen here', '127.0.0.1')
+  .option('--port <port>', 'for the functions', port, 9443)
+  .action((options: Omit<GatewayOptions, 'log'>) =>
+    serve('gateway', async (log) => (await import('./gateway.ts')).startGateway({ ...options, log })),
+  );
+
+await program.parseAsync();

@@ -1,0 +1,123 @@
+import { X509Certificate } from 'node:crypto';
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { AdmissionResponse } from '../lib/admission.ts';
+import { SECOND } from '../lib/clock.ts';
+import { Connection, type Credentials, type KubeRequest } from '../lib/kube/transport.ts';
+import type { Queues } from '../lib/loop/queues.ts';
+import type { RelayOptions } from './relay.ts';
+
+/** A watch that has expired, or a kind that the cluster does not serve, is no fault. */
+const isFault = (status = 0): boolean => status >= 400 && status !== 404 && status !== 410;
+
+function resultOf({ allowed, status }: AdmissionResponse): 'allowed' | 'refused' | 'error' {
+  if (allowed) return 'allowed';
+  return (status?.code ?? 0) >= 500 ? 'error' : 'refused';
+}
+
+/** Wraps the bridge's three ways out, and tells Prometheus and the heartbeat how they fare. */
+export class BridgeMetrics {
+  readonly registry = new Registry();
+  /** The watches and queues whose last call failed. Both are retried until they succeed. */
+  readonly #failing = new Set<string>();
+  #admissionErrors = 0;
+
+  readonly #hints = new Counter({ ...this.#named('hints_total', 'Hints that SQS accepted'), labelNames: ['concern'] });
+  readonly #failures = new Counter({
+    ...this.#named('failures_total', 'Failed calls to kubernetes, sqs, lambda or cloudwatch'),
+    labelNames: ['peer'],
+  });
+  readonly #reviews = new Counter({
+    ...this.#named('reviews_total', 'Admission reviews that went to a function'),
+    labelNames: ['function', 'result'],
+  });
+  readonly #invocations = new Histogram({
+    ...this.#named('invocation_seconds', 'How long an admission function took, as seen from the bridge'),
+    labelNames: ['function'],
+  });
+  readonly #expiry = new Gauge(this.#named('certificate_expiry_timestamp_seconds', 'When the certificate ends'));
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry });
+  }
+
+  get failing(): boolean {
+    return this.#failing.size > 0;
+  }
+
+  /** Since the bridge started. */
+  get admissionErrors(): number {
+    return this.#admissionErrors;
+  }
+
+  gauge(name: string, help: string, read: () => number): void {
+    const gauge: Gauge = new Gauge({ ...this.#named(name, help), collect: () => gauge.set(read()) });
+  }
+
+  certificate(cert: string): void {
+    this.#expiry.set(new X509Certificate(cert).validToDate.getTime() / SECOND);
+  }
+
+  failed(peer: 'kubernetes' | 'sqs' | 'lambda' | 'cloudwatch'): void {
+    this.#failures.inc({ peer });
+  }
+
+  connection(credentials: Credentials): Connection {
+    const inner = new Connection(credentials);
+    const resourceOf = ({ path }: KubeRequest): string => path.replace(/\?.*/, '');
+    return Object.assign(new Connection(credentials), {
+      transport: (request: KubeRequest) =>
+        this.#track('kubernetes', resourceOf(request), inner.transport(request), ({ status }) => isFault(status)),
+      stream: (request: KubeRequest, signal: AbortSignal) =>
+        this.#track('kubernetes', resourceOf(request), inner.stream(request, signal), ({ statusCode }) =>
+          isFault(statusCode),
+        ),
+    });
+  }
+
+  queues(queues: Pick<Queues, 'send'>): Pick<Queues, 'send'> {
+    return {
+      send: async (concern, messages) => {
+        await this.#track('sqs', concern, queues.send(concern, messages));
+        this.#hints.inc({ concern }, messages.length);
+      },
+    };
+  }
+
+  invoke(invoke: RelayOptions['invoke']): RelayOptions['invoke'] {
+    const count = (name: string, result: string, reviews = 1): void => {
+      this.#reviews.inc({ function: name, result }, reviews);
+      if (result === 'error') this.#admissionErrors += reviews;
+    };
+    return async (name, event, ...rest) => {
+      const stopTimer = this.#invocations.startTimer({ function: name });
+      try {
+        const result = await invoke(name, event, ...rest);
+        for (const response of result.responses) count(name, resultOf(response));
+        return result;
+      } catch (error) {
+        this.failed('lambda');
+        count(name, 'error', event.requests.length);
+        throw error;
+      } finally {
+        stopTimer();
+      }
+    };
+  }
+
+  #named(name: string, help: string): { name: string; help: string; registers: Registry[] } {
+    return { name: `stowage_bridge_${name}`, help, registers: [this.registry] };
+  }
+
+  async #track<T>(
+    peer: 'kubernetes' | 'sqs',
+    what: string,
+    call: Promise<T>,
+    isBad: (result: T) => boolean = () => false,
+  ): Promise<T> {
+    if (await call.then(isBad, () => true)) {
+      this.#failing.add(what);
+      this.failed(peer);
+    } else this.#failing.delete(what);
+    return call;
+  }
+}
