@@ -1,0 +1,214 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { Kube } from '../../lib/kube/client.ts';
+import { isAlreadyExists, isConflict } from '../../lib/kube/errors.ts';
+import {
+  attributesClasses,
+  claims,
+  persistentVolumes,
+  pods,
+  resourcePath,
+  secrets,
+  snapshots,
+  storageClasses,
+} from '../../lib/kube/resources.ts';
+import { startCluster } from '../support/cluster.ts';
+import { unique } from '../support/scratch.ts';
+import {
+  bound,
+  claimManifest,
+  createAttributesClass,
+  createClaim,
+  createClass,
+  createPod,
+} from '../support/storage.ts';
+import { eventually } from '../support/wait.ts';
+import { ApiServer } from './sim/api-server.ts';
+import { startBinder } from './sim/controllers.ts';
+
+function startStandIn() {
+  const api = new ApiServer(Date.now, () => crypto.randomUUID());
+  api.unserved.add(snapshots.plural);
+  startBinder(api, setImmediate);
+  return { kube: new Kube(async (request) => api.handle(request, 'user')), stop() {} };
+}
+
+const driver = { name: 'csi.example.com' };
+const HOLD = 'example.com/hold';
+const invalid = { code: 422 };
+
+describe.each([
+  ['the real API server', startCluster],
+  ['the stand-in', startStandIn],
+])('%s', (_, start) => {
+  let cluster;
+  let kube;
+  beforeAll(async () => {
+    cluster = await start();
+    kube = cluster.kube;
+  });
+  afterAll(() => cluster?.stop());
+
+  const newSecret = (metadata = {}) =>
+    kube.create(secrets, { metadata: { name: unique('secret'), namespace: 'default', ...metadata } });
+  const label = (value) => ({ metadata: { labels: { value } } });
+  const edit = (resource, object, patch, options?) => kube.update(resource, object, () => patch, options);
+  const phaseOf = async (resource, { metadata }) => (await kube.get(resource, metadata)).status.phase;
+
+  function newVolume({ metadata, spec }, fields = {}) {
+    const { storageClassName, accessModes, volumeAttributesClassName } = spec;
+    const claimRef = { namespace: metadata.namespace, name: metadata.name, uid: metadata.uid };
+    const csi = { driver: driver.name, volumeHandle: unique('handle') };
+    const capacity = { storage: '1Gi' };
+    return kube.create(persistentVolumes, {
+      metadata: { name: unique('pv') },
+      spec: { storageClassName, accessModes, volumeAttributesClassName, claimRef, csi, capacity, ...fields },
+    });
+  }
+
+  async function boundClaim(fields = {}) {
+    const claim = await createClaim(cluster, await createClass(cluster, driver), fields);
+    await newVolume(claim);
+    return bound(cluster, claim);
+  }
+
+  describe.concurrent('objects', () => {
+    it('refuses a second object of one name, and gives a successor a new UID', async () => {
+      const first = await newSecret();
+      const { name } = first.metadata;
+      expect(await newSecret({ name }).catch(isAlreadyExists)).toBe(true);
+      await kube.delete(secrets, first);
+      const second = await newSecret({ name });
+      expect(second.metadata.uid).not.toBe(first.metadata.uid);
+
+      await kube.delete(secrets, first);
+      expect(await kube.patch(secrets, first, label('a')).catch(isConflict)).toBe(true);
+      expect(await kube.get(secrets, { name, namespace: 'default' })).toMatchObject({ metadata: second.metadata });
+    });
+
+    it('stores nothing for a dry run', async () => {
+      const draft = claimManifest('none');
+      await kube.create(claims, draft, { dryRun: true });
+      expect(await kube.get(claims, draft.metadata)).toBeUndefined();
+    });
+
+    it('merges a patch, refuses a stale one, and keeps the version when nothing changes', async () => {
+      const secret = await newSecret({ labels: { kept: 'a', dropped: 'b' }, annotations: { only: 'c' } });
+      const patch = { metadata: { labels: { dropped: null, added: 'd' }, annotations: { only: null } } };
+      const patched = await kube.patch(secrets, secret, patch);
+      expect(patched.metadata.labels).toEqual({ kept: 'a', added: 'd' });
+      expect(patched.metadata.annotations).toBeUndefined();
+      expect(await kube.patch(secrets, secret, label('a')).catch(isConflict)).toBe(true);
+      expect((await kube.patch(secrets, patched, patch)).metadata.resourceVersion).toBe(
+        patched.metadata.resourceVersion,
+      );
+    });
+
+    it('keeps a deleted object until its last finalizer goes, and takes no new one', async () => {
+      const secret = await newSecret({ finalizers: [HOLD] });
+      await kube.delete(secrets, secret);
+      const held = await kube.get(secrets, secret.metadata);
+      expect(held.metadata.deletionTimestamp).toBeDefined();
+      expect(held.metadata.resourceVersion).not.toBe(secret.metadata.resourceVersion);
+      const more = { metadata: { finalizers: [HOLD, 'example.com/more'] } };
+      await expect(kube.patch(secrets, held, more)).rejects.toMatchObject(invalid);
+      await kube.patch(secrets, held, { metadata: { finalizers: [] } });
+      await expect(kube.patch(secrets, held, label('a'))).rejects.toMatchObject({ code: 404 });
+    });
+
+    it('keeps a scheduled pod until it is deleted with no grace', async () => {
+      const claim = claimManifest('none');
+      const [scheduled, waiting] = [
+        await createPod(cluster, claim),
+        await createPod(cluster, claim, { nodeName: undefined }),
+      ];
+      await Promise.all([kube.delete(pods, scheduled), kube.delete(pods, waiting)]);
+      expect(await kube.get(pods, waiting.metadata)).toBeUndefined();
+      expect((await kube.get(pods, scheduled.metadata)).metadata.deletionGracePeriodSeconds).toBe(30);
+      await kube.request({
+        method: 'DELETE',
+        path: resourcePath(pods, scheduled.metadata),
+        body: { gracePeriodSeconds: 0 },
+      });
+      expect(await kube.get(pods, scheduled.metadata)).toBeUndefined();
+    });
+
+    it('lists in order of name, by namespace, label and field, or metadata alone', async () => {
+      const group = unique('group');
+      const labels = { group };
+      await newSecret({ name: `${group}-b`, labels });
+      await newSecret({ name: `${group}-a`, labels });
+      await newSecret({ name: `${group}-c`, labels, namespace: 'kube-system' });
+      await newSecret({ name: `${group}-d` });
+      const list = (options) => kube.list(secrets, { labelSelector: `group=${group}`, ...options });
+      const letters = async (options) => (await list(options)).map(({ metadata }) => metadata.name.at(-1)).join('');
+      expect(await letters({})).toBe('abc');
+      expect(await letters({ namespace: 'default' })).toBe('ab');
+      expect(await letters({ fieldSelector: `metadata.name!=${group}-a` })).toBe('bc');
+      expect((await list({}))[0].type).toBe('Opaque');
+      expect((await list({ metadataOnly: true }))[0].type).toBeUndefined();
+      await expect(kube.request({ method: 'GET', path: resourcePath(snapshots) })).rejects.toMatchObject({ code: 404 });
+    });
+
+    it('writes status only through its subresource, and spec only outside it', async () => {
+      const { claim } = await boundClaim();
+      const both = (storage) => ({ spec: { resources: { requests: { storage } } }, status: { capacity: { storage } } });
+      const sizes = ({ spec, status }) => [spec.resources.requests.storage, status.capacity.storage];
+      expect(sizes(await edit(claims, claim, both('3Gi')))).toEqual(['3Gi', '1Gi']);
+      expect(sizes(await edit(claims, claim, both('2Gi'), { subresource: 'status' }))).toEqual(['3Gi', '2Gi']);
+    });
+
+    it("fills in a class's defaults, and lets only its mutable fields change", async () => {
+      const storageClass = await createClass(cluster, driver, { parameters: { a: '1' } });
+      const attributes = await createAttributesClass(cluster, driver, { a: '1' });
+      expect(storageClass).toMatchObject({ reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' });
+      await expect(edit(storageClasses, storageClass, { parameters: { a: '2' } })).rejects.toMatchObject(invalid);
+      await expect(edit(storageClasses, storageClass, { reclaimPolicy: 'Retain' })).rejects.toMatchObject(invalid);
+      await expect(edit(attributesClasses, attributes, { parameters: { a: '2' } })).rejects.toMatchObject(invalid);
+      expect(await edit(storageClasses, storageClass, { allowVolumeExpansion: false })).toMatchObject({
+        allowVolumeExpansion: false,
+      });
+    });
+
+    it("names a pending claim's provisioner, and keeps its spec as it is", async () => {
+      const claim = await createClaim(cluster, await createClass(cluster, driver));
+      expect(claim).toMatchObject({ spec: { volumeMode: 'Filesystem' }, status: { phase: 'Pending' } });
+      await eventually(async () => {
+        const { annotations } = (await kube.get(claims, claim.metadata)).metadata;
+        expect(annotations['volume.kubernetes.io/storage-provisioner']).toBe(driver.name);
+      });
+      await expect(edit(claims, claim, { spec: { volumeAttributesClassName: 'a' } })).rejects.toMatchObject(invalid);
+    });
+
+    it('binds a PV to the claim that it names, and releases it when that claim goes', async () => {
+      const { claim, pv } = await boundClaim({ volumeAttributesClassName: 'gold' });
+      expect(claim.status).toMatchObject({ capacity: { storage: '1Gi' }, currentVolumeAttributesClassName: 'gold' });
+      expect(pv).toMatchObject({ spec: { persistentVolumeReclaimPolicy: 'Retain' }, status: { phase: 'Bound' } });
+      await kube.delete(claims, claim);
+      await eventually(async () => expect(await phaseOf(persistentVolumes, pv)).toBe('Released'));
+    });
+
+    it('releases a PV that is saved for a claim that has gone, whatever now has its name', async () => {
+      const draft = claimManifest('none');
+      const first = await kube.create(claims, draft);
+      await kube.delete(claims, first);
+      const second = await kube.create(claims, draft);
+      const pv = await newVolume(first);
+      await eventually(async () => expect(await phaseOf(persistentVolumes, pv)).toBe('Released'));
+      expect(await phaseOf(claims, second)).toBe('Pending');
+    });
+
+    it('lets a bound claim lower its request only above its capacity, and never drop its class', async () => {
+      const { claim, pv } = await boundClaim({ volumeAttributesClassName: 'gold' });
+      const request = (storage) => edit(claims, claim, { spec: { resources: { requests: { storage } } } });
+      await request('3Gi');
+      await request('2Gi');
+      await expect(request('1Gi')).rejects.toMatchObject(invalid);
+      const noClass = { spec: { volumeAttributesClassName: null } };
+      await expect(edit(claims, claim, noClass)).rejects.toMatchObject(invalid);
+      await expect(edit(persistentVolumes, pv, noClass)).rejects.toMatchObject(invalid);
+      await expect(edit(persistentVolumes, pv, { spec: { csi: { volumeHandle: 'x' } } })).rejects.toMatchObject(
+        invalid,
+      );
+    });
+  });
+});

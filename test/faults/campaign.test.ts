@@ -1,0 +1,46 @@
+import { describe, expect, it } from 'vitest';
+import { SABOTAGE } from './sabotage.ts';
+import { SCENARIOS } from './scenarios/index.ts';
+import { everyCall, runSchedule } from './schedule.ts';
+
+const SLICE_FAULTS = ['crash-before', 'crash-after', 'error', 'lost-reply'];
+const SLICE_SEEDS = 40;
+
+const randomSchedules = (concern: string, length: number) => Array.from({ length }, (_, i) => `${concern}/${i + 1}`);
+
+/** The first schedule that breaks a promise, with its complaint. */
+async function firstViolation(names: string[], options = {}) {
+  for (const name of names) {
+    const { violation } = await runSchedule(name, options);
+    if (violation) return `${violation} (replay ${name})`;
+  }
+  return undefined;
+}
+
+describe.each(Object.keys(SCENARIOS))('%s', (concern) => {
+  it('keeps its promises when the first call of each kind crashes or fails', async () => {
+    const wanted = (await everyCall(concern)).filter(({ fault }) => !fault || SLICE_FAULTS.includes(fault));
+    const kinds = Map.groupBy(wanted, ({ name, call, fault }) => (call ? `${call.site} ${fault}` : name));
+    expect(kinds.size).toBeGreaterThan(20);
+    expect(await firstViolation([...kinds.values()].map(([{ name }]) => name))).toBeUndefined();
+  });
+
+  it('keeps its promises under random schedules', async () => {
+    expect(await firstViolation(randomSchedules(concern, SLICE_SEEDS))).toBeUndefined();
+  });
+
+  it('replays a seed step for step', async () => {
+    const traceOf = async (seed: number) => {
+      const lines = [];
+      await runSchedule(`${concern}/${seed}`, { trace: (line) => lines.push(line) });
+      return lines.join('\n');
+    };
+    const first = await traceOf(3);
+    expect(await traceOf(4)).not.toBe(first);
+    expect(await traceOf(3)).toBe(first);
+  });
+});
+
+it.each(Object.entries(SABOTAGE))('fails without the %s', async (_, { concern, sabotage, caught }) => {
+  expect(await firstViolation(randomSchedules(concern, 1000), { sabotage })).toMatch(caught);
+});

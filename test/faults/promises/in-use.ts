@@ -1,0 +1,99 @@
+import {
+  attributesClasses,
+  claims,
+  events,
+  persistentVolumes,
+  pods,
+  volumeAttachments,
+} from '../../../lib/kube/resources.ts';
+import { IN_USE_FINALIZERS } from '../user.ts';
+
+const PROTECTED = [claims, persistentVolumes, attributesClasses];
+
+/** Who uses an object. Written apart from the product's own rules, so that it can disagree with them. */
+const USERS = {
+  [claims.plural]: (api, { metadata }) =>
+    api
+      .all(pods)
+      .filter(
+        ({ spec }) => spec.nodeName && spec.volumes?.some((v) => v.persistentVolumeClaim.claimName === metadata.name),
+      ),
+  [persistentVolumes.plural]: (_api, { spec, status }) =>
+    status.phase === 'Bound' ? [{ metadata: spec.claimRef }] : [],
+  [attributesClasses.plural]: (api, { metadata }) =>
+    [...api.all(claims), ...api.all(persistentVolumes)].filter(({ spec, status }) =>
+      [
+        spec.volumeAttributesClassName,
+        status.currentVolumeAttributesClassName,
+        status.modifyVolumeStatus?.targetVolumeAttributesClassName,
+      ].includes(metadata.name),
+    ),
+};
+
+export const usersOf = (api, { plural }, object) => USERS[plural](api, object);
+
+const guarded = (plural, object) => object?.metadata.finalizers?.includes(IN_USE_FINALIZERS[plural]);
+
+/** A user that comes only after the deletion began cannot be seen in time by anyone, and is not protected. */
+function watchFinalizers(world) {
+  const terminating = new Map();
+  world.api.watchers.push(({ plural, before, after, actor }) => {
+    if (guarded(plural, before) && !guarded(plural, after) && actor !== 'user') {
+      const [user] = terminating.get(before.metadata.uid)?.users ?? [];
+      if (user)
+        world.violate(`in use: ${plural}/${before.metadata.name} was released from under ${user.metadata.name}`);
+      if (!before.metadata.deletionTimestamp) world.violate(`in use: ${before.metadata.name} lost its finalizer`);
+    }
+    if (guarded(plural, after) && after.metadata.deletionTimestamp && !terminating.has(after.metadata.uid)) {
+      terminating.set(after.metadata.uid, { plural, object: after, users: usersOf(world.api, { plural }, after) });
+    }
+    for (const held of terminating.values()) {
+      const live = held.users.length > 0 && world.api.find(held, held.object.metadata);
+      const still = live ? usersOf(world.api, held, live).map(({ metadata }) => metadata.uid) : [];
+      held.users = held.users.filter(({ metadata }) => still.includes(metadata.uid));
+    }
+  });
+}
+
+function watchVolumes(world) {
+  const { api, driver } = world;
+  const everSaved = new Set<string>();
+  driver.watchers.push(({ method, volume: { handle } }) => {
+    const pv = method === 'delete' && api.all(persistentVolumes).find(({ spec }) => spec.csi?.volumeHandle === handle);
+    if (!pv) return;
+    const attached = api
+      .all(volumeAttachments)
+      .some(({ spec }) => spec.source.persistentVolumeName === pv.metadata.name);
+    const state = `${pv.status.phase}/${pv.spec.persistentVolumeReclaimPolicy}${attached ? '/attached' : ''}`;
+    if (state !== 'Released/Delete') world.violate(`in use: ${handle} was deleted while its PV was ${state}`);
+  });
+  api.watchers.push(({ plural, before, after }) => {
+    const handle = plural === persistentVolumes.plural && !before && after.spec.csi?.volumeHandle;
+    if (!handle) return;
+    // A repeated save can land after the claim, the PV and the volume have all gone. That PV is released in turn.
+    const echo = everSaved.has(handle) && !api.find(claims, after.spec.claimRef);
+    if (!driver.volumes.has(handle) && !echo) world.violate(`in use: a PV appeared for the deleted ${handle}`);
+    everSaved.add(handle);
+  });
+}
+
+function waiting({ api, settings }, resource, object) {
+  const { name, uid, deletionTimestamp } = object.metadata;
+  if (!guarded(resource.plural, object)) return !deletionTimestamp && !settings.builtins && `${name} has no finalizer`;
+  if (!deletionTimestamp) return undefined;
+  if (usersOf(api, resource, object).length === 0) return `${name} is unused but not released`;
+  const told = api.all(events).some((event) => event.involvedObject.uid === uid && event.reason === 'DeletionHeld');
+  return !told && `${name} is held, and no Event says by what`;
+}
+
+/** Nothing in use is deleted, and whoever waits is told what for. */
+export function inUse(world) {
+  watchFinalizers(world);
+  watchVolumes(world);
+  return {
+    unfinished: () =>
+      PROTECTED.filter(() => world.queues.has('protection')).flatMap((resource) =>
+        world.api.all(resource).flatMap((object) => waiting(world, resource, object) || []),
+      ),
+  };
+}

@@ -1,0 +1,11 @@
+import { protection } from './protection.ts';
+
+/**
+ * A scenario names the `concerns` that run and the `variants` of their settings. Its `begin` sets the scene and gives:
+ * - `story`: [second, action] pairs that lead through the concern's main paths;
+ * - `moves`: the actions that a random schedule draws from;
+ * - `end`: lifts the obstacles that users put up, once the faults stop;
+ * - `broken` and `unfinished`: complaints of its own, as a promise gives them;
+ * - `secrets`: texts that must reach no log, ledger item, Event or status.
+ */
+export const SCENARIOS = { protection };

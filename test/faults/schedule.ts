@@ -1,0 +1,106 @@
+import { MINUTE, SECOND } from '../../lib/clock.ts';
+import { inUse } from './promises/in-use.ts';
+import { noLeak } from './promises/no-leak.ts';
+import { secrecy } from './promises/secrecy.ts';
+import { truthfulStatus } from './promises/truthful-status.ts';
+import { SCENARIOS } from './scenarios/index.ts';
+import { CALM, FAULTS, faultsFor, randomFaults, singleFault } from './sim/faults.ts';
+import { LATEST_WRITE } from './sim/process.ts';
+import { Random } from './sim/random.ts';
+import { World } from './sim/world.ts';
+import { userOf } from './user.ts';
+
+/** A crashed worker's message returns after 12 minutes, and a backoff or the sweep's list takes up to 5. */
+const CONVERGENCE_LIMIT = 20 * MINUTE;
+
+/**
+ * A schedule's name is all that it takes to run it again:
+ * - `pv-save/17` is the random schedule of seed 17;
+ * - `pv-save/bounded` is the story under that variant, with no fault;
+ * - `pv-save/bounded/12/crash-after` is the same with one fault, at call 12.
+ */
+function parse(name: string) {
+  const [concern, second, call, fault] = name.split('/');
+  const scenario = Object.hasOwn(SCENARIOS, concern) && SCENARIOS[concern];
+  if (scenario && /^\d+$/.test(second)) {
+    const seed = Number(second);
+    const random = new Random(seed, 'faults');
+    return { scenario, seed, settings: random.pick(Object.values(scenario.variants)), plan: randomFaults(random) };
+  }
+  const known = scenario && Object.hasOwn(scenario.variants, second) && (!call || Object.hasOwn(FAULTS, fault));
+  if (!known) throw new Error(`no schedule is named "${name}"`);
+  const plan = call ? singleFault(Number(call), fault) : CALM;
+  return { scenario, seed: 0, settings: scenario.variants[second], plan, scripted: true };
+}
+
+/** Bursts of moves, with pauses that range from none to longer than a lease. */
+function improvise(moves, random: Random) {
+  const longestPause = random.pick([2, 10, 40]) * SECOND;
+  let time = 0;
+  return Array.from({ length: random.between(8, 30) }, () => {
+    time += random.spread(10, longestPause) / SECOND;
+    return [time, random.pick(moves)];
+  });
+}
+
+const complaints = (checks, kind: string) => checks.flatMap((check) => [...(check[kind]?.() ?? [])]);
+
+/** Gives the calls that were made until things came to rest. It must then stay so while late writes land. */
+async function converge(world: World, checks, run) {
+  const limit = world.scheduler.now + CONVERGENCE_LIMIT;
+  const unfinished = () => [...complaints(checks, 'unfinished'), ...(world.idle ? [] : ['work is under way'])];
+  for (let pause = SECOND; !world.violation; pause = Math.min(2 * pause, 17 * SECOND)) {
+    if (unfinished().length === 0) {
+      const calls = [...world.calls];
+      await run(LATEST_WRITE);
+      if (unfinished().length === 0) return calls;
+    } else if (world.scheduler.now > limit) world.violate(`no convergence: ${unfinished().join('; ')}`);
+    await run(pause);
+  }
+  return world.calls;
+}
+
+/** Runs one schedule to its end, or to the first broken promise. */
+export async function runSchedule(name: string, { sabotage = undefined, trace = undefined } = {}) {
+  const { scenario, seed, settings, plan, scripted } = parse(name);
+  const world = new World({ seed, plan, settings, concerns: scenario.concerns, sabotage, trace });
+  const random = new Random(seed, 'users');
+  const promises = [noLeak(world), inUse(world), truthfulStatus(world)];
+  const play = scenario.begin(world, userOf(world), random);
+  const checks = [...promises, secrecy(world, play.secrets), play];
+  const run = (ms: number) =>
+    world.scheduler.run(ms, () => {
+      if (world.touched) for (const complaint of complaints(checks, 'broken')) world.violate(complaint);
+      world.touched = false;
+      return world.violation;
+    });
+
+  const actions = scripted ? play.story : improvise(play.moves, random);
+  const length = (actions.at(-1)[0] + (scripted ? 5 : random.between(1, 60))) * SECOND;
+  for (const [second, act] of actions) world.scheduler.after(second * SECOND, act);
+  for (let i = 0; i < plan.upsets; i++) world.scheduler.after(random.between(0, length), () => world.upset());
+  world.bridge.start();
+  world.startSweep();
+  await run(length);
+  if (!scripted) world.calmDown();
+  play.end?.();
+  const calls = await converge(world, checks, run);
+
+  // Virtual time never yields to the event loop, which signals and the test runner need.
+  await new Promise(setImmediate);
+  return { name, violation: world.violation, calls, steps: world.scheduler.steps };
+}
+
+/** Records the story of each variant, and names a schedule for every fault that each of its calls can meet. */
+export async function everyCall(concern: string) {
+  const schedules = [];
+  for (const variant of Object.keys(SCENARIOS[concern].variants)) {
+    const name = `${concern}/${variant}`;
+    const { calls } = await runSchedule(name);
+    schedules.push({ name });
+    for (const call of calls) {
+      for (const fault of faultsFor(call)) schedules.push({ name: `${name}/${call.index}/${fault}`, call, fault });
+    }
+  }
+  return schedules;
+}

@@ -1,0 +1,65 @@
+import { isDeepStrictEqual } from 'node:util';
+import { parseQuantity } from '../../../lib/quantity.ts';
+
+const changed = (before, after, fields: string[]) =>
+  fields.find((field) => !isDeepStrictEqual(before[field], after[field]));
+const immutable = (field?: string) => field && `${field}: field is immutable`;
+const requested = (claim) => parseQuantity(claim.spec.resources.requests.storage);
+
+function claimRefusal(before, after) {
+  const { phase, capacity, currentVolumeAttributesClassName: current } = before.status;
+  if (phase !== 'Bound') return immutable(changed(before.spec, after.spec, ['resources', 'volumeAttributesClassName']));
+  if (current && before.spec.volumeAttributesClassName && !after.spec.volumeAttributesClassName) {
+    return 'volumeAttributesClassName: update to nil is forbidden';
+  }
+  const shrunk = requested(after) < requested(before) && requested(after) <= parseQuantity(capacity.storage);
+  return shrunk && 'storage: field can not be less than status.capacity';
+}
+
+/** What is particular to a resource: a new object's `status`, its `defaults`, and the updates that it refuses. */
+export const RULES = {
+  persistentvolumeclaims: {
+    status: { phase: 'Pending' },
+    defaults: { spec: { volumeMode: 'Filesystem' } },
+    refusal: claimRefusal,
+  },
+  persistentvolumes: {
+    status: { phase: 'Pending' },
+    defaults: { spec: { volumeMode: 'Filesystem', persistentVolumeReclaimPolicy: 'Retain' } },
+    refusal: ({ spec: before }, { spec: after }) =>
+      immutable(changed(before, after, ['csi'])) ||
+      (before.volumeAttributesClassName && !after.volumeAttributesClassName && 'update to nil is forbidden'),
+  },
+  pods: { status: { phase: 'Pending' } },
+  resourcequotas: { status: {} },
+  storageclasses: {
+    defaults: { reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' },
+    refusal: (before, after) =>
+      immutable(changed(before, after, ['provisioner', 'parameters', 'reclaimPolicy', 'volumeBindingMode'])),
+  },
+  volumeattributesclasses: {
+    refusal: (before, after) => immutable(changed(before, after, ['driverName', 'parameters'])),
+  },
+  secrets: { defaults: { type: 'Opaque' }, refusal: (before, after) => immutable(changed(before, after, ['type'])) },
+};
+
+const isMap = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** RFC 7386. The target is left as it is. */
+export function mergePatch(target, patch) {
+  if (!isMap(patch)) return patch;
+  const merged = isMap(target) ? { ...target } : {};
+  for (const [field, value] of Object.entries(patch)) {
+    if (value === null) delete merged[field];
+    else if (value !== undefined) merged[field] = mergePatch(merged[field], value);
+  }
+  return merged;
+}
+
+/** Equality and existence terms only. Anything else throws, so that it cannot pass for an empty list. */
+export function selects(selector: string | null, read: (key: string) => unknown): boolean {
+  return (selector ? selector.split(',') : []).every((term) => {
+    const [, key, operator, value] = /^([\w./-]+)(?:(!?=)=?([\w./-]*))?$/.exec(term);
+    return operator ? ((read(key) ?? '') === value) === (operator === '=') : read(key) !== undefined;
+  });
+}

@@ -1,0 +1,141 @@
+import { isDeepStrictEqual } from 'node:util';
+import { KubeError } from '../../../lib/kube/errors.ts';
+import type { KubeRequest } from '../../../lib/kube/transport.ts';
+import { mergePatch, RULES, selects } from './api-rules.ts';
+
+const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/?]+))?\/([^/?]+)(?:\/([^/?]+))?(\/status)?(?:\?(.*))?$/;
+
+export function parsePath(path: string) {
+  const [, namespace, plural, name, status, query] = PATH.exec(path);
+  return { namespace, plural, name: name && decodeURIComponent(name), status, query: new URLSearchParams(query) };
+}
+
+const refusal = (code: number, reason: string, message = reason) => new KubeError(code, { code, reason, message });
+const idOf = ({ namespace, name }) => `${namespace ?? ''}/${name}`;
+
+/** The server keeps no empty list or map in an object's metadata. */
+function tidy(object) {
+  const kept = Object.entries(object.metadata).filter(([, v]) => typeof v !== 'object' || Object.keys(v).length > 0);
+  return { ...object, metadata: Object.fromEntries(kept) };
+}
+
+/** As much of an API server as Stowage meets. Stored objects are never changed, only replaced. */
+export class ApiServer {
+  /** Each is called with `{ plural, before, after, actor }`. A deletion has no `after`. */
+  watchers = [];
+  /** Each may change a new object, or give nothing to leave it be, or throw a refusal. */
+  admission = [];
+  /** Resources whose definitions are not installed. */
+  unserved = new Set<string>();
+  #stores = new Map();
+  #version = 0;
+  #now: () => number;
+  #newId: () => string;
+
+  constructor(now: () => number, newId: () => string) {
+    this.#now = now;
+    this.#newId = newId;
+  }
+
+  all({ plural }) {
+    return [...this.#store(plural).values()];
+  }
+
+  /** With a `uid`, another object of the same name does not count. */
+  find({ plural }, name) {
+    const object = this.#store(plural).get(idOf(name));
+    return !name.uid || object?.metadata.uid === name.uid ? object : undefined;
+  }
+
+  handle(request: KubeRequest, actor: string) {
+    try {
+      return { status: request.method === 'POST' ? 201 : 200, body: JSON.stringify(this.#route(request, actor)) };
+    } catch (error) {
+      if (!(error instanceof KubeError)) throw error;
+      return { status: error.code, body: JSON.stringify(error.status) };
+    }
+  }
+
+  #route({ method, path, body, contentType, accept }: KubeRequest, actor: string) {
+    const { plural, namespace, name, status, query } = parsePath(path);
+    if (this.unserved.has(plural)) throw refusal(404, 'NotFound');
+    const options = { actor, status, dryRun: query.has('dryRun') };
+    const sent = body && JSON.parse(JSON.stringify(body));
+    if (method === 'POST') return this.create({ plural }, sent, options);
+    if (!name) return this.#list(plural, namespace, query, accept);
+    const object = this.find({ plural }, { namespace, name });
+    if (!object) throw refusal(404, 'NotFound', `${plural} "${name}" not found`);
+    if (method === 'GET') return object;
+    if (method === 'DELETE') return this.delete({ plural }, object, { ...sent, ...options });
+    if (contentType !== 'application/merge-patch+json') throw new Error(`the stand-in has no ${contentType}`);
+    return this.patch({ plural }, object, sent, options);
+  }
+
+  #list(plural: string, namespace: string, query: URLSearchParams, accept?: string) {
+    const items = this.all({ plural })
+      .filter(({ metadata }) => !namespace || metadata.namespace === namespace)
+      .filter(({ metadata }) => selects(query.get('labelSelector'), (key) => metadata.labels?.[key]))
+      .filter((item) => selects(query.get('fieldSelector'), (key) => key.split('.').reduce((at, f) => at?.[f], item)))
+      .sort((a, b) => (idOf(a.metadata) < idOf(b.metadata) ? -1 : 1))
+      .map((item) => (accept?.includes('PartialObjectMetadataList') ? { metadata: item.metadata } : item));
+    return { items, metadata: { resourceVersion: String(this.#version) } };
+  }
+
+  create({ plural }, draft, { actor = 'user', dryRun = false, uid = this.#newId() } = {}) {
+    const { defaults, status } = RULES[plural] ?? {};
+    const metadata = { ...draft.metadata, uid, generation: 1, creationTimestamp: this.#timestamp() };
+    const object = this.admission.reduce(
+      (admitted, admit) => admit(plural, admitted) ?? admitted,
+      mergePatch(defaults, { ...draft, metadata, status }),
+    );
+    if (this.#store(plural).has(idOf(metadata)))
+      throw refusal(409, 'AlreadyExists', `"${metadata.name}" already exists`);
+    return dryRun ? object : this.#commit(plural, undefined, tidy(object), actor);
+  }
+
+  patch({ plural }, before, patch, { actor = 'user', status = false, dryRun = false } = {}) {
+    const { uid = before.metadata.uid, resourceVersion = before.metadata.resourceVersion } = patch.metadata ?? {};
+    if (resourceVersion !== before.metadata.resourceVersion) throw refusal(409, 'Conflict', 'the object was modified');
+    if (uid !== before.metadata.uid) throw refusal(422, 'Invalid', 'metadata.uid: field is immutable');
+    const { status: statusPatch, ...rest } = patch;
+    const after = tidy(mergePatch(before, status ? { status: statusPatch, metadata: patch.metadata } : rest));
+    const added = after.metadata.finalizers?.some((name) => !before.metadata.finalizers?.includes(name));
+    const problem =
+      (added && before.metadata.deletionTimestamp && 'no new finalizers can be added if the object is being deleted') ||
+      RULES[plural]?.refusal?.(before, after);
+    if (problem) throw refusal(422, 'Invalid', problem);
+    if (dryRun || isDeepStrictEqual(before, after)) return after;
+    if (!isDeepStrictEqual(before.spec, after.spec)) after.metadata.generation++;
+    return this.#commit(plural, before, after, actor);
+  }
+
+  delete({ plural }, before, { actor = 'user', preconditions = {}, gracePeriodSeconds = 30 } = {}) {
+    if (Object.entries(preconditions).some(([field, value]) => before.metadata[field] !== value)) {
+      throw refusal(409, 'Conflict', 'precondition failed');
+    }
+    // A scheduled pod stays until its kubelet deletes it with no grace.
+    const deletionGracePeriodSeconds = plural === 'pods' && before.spec.nodeName ? gracePeriodSeconds : 0;
+    if (before.metadata.deletionGracePeriodSeconds <= deletionGracePeriodSeconds) return before;
+    const metadata = { deletionTimestamp: this.#timestamp(), deletionGracePeriodSeconds };
+    return this.#commit(plural, before, mergePatch(before, { metadata }), actor);
+  }
+
+  #commit(plural: string, before, object, actor: string) {
+    const { metadata } = object;
+    const gone = metadata.deletionGracePeriodSeconds === 0 && !metadata.finalizers;
+    metadata.resourceVersion = String(++this.#version);
+    if (gone) this.#store(plural).delete(idOf(metadata));
+    else this.#store(plural).set(idOf(metadata), object);
+    for (const watch of this.watchers) watch({ plural, before, after: gone ? undefined : object, actor });
+    return object;
+  }
+
+  #timestamp() {
+    return new Date(this.#now()).toISOString().replace(/\.\d+/, '');
+  }
+
+  #store(plural: string) {
+    if (!this.#stores.has(plural)) this.#stores.set(plural, new Map());
+    return this.#stores.get(plural);
+  }
+}

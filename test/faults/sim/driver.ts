@@ -1,0 +1,139 @@
+import { SECOND } from '../../../lib/clock.ts';
+import { BackendError } from '../../../lib/volumes/backend.ts';
+
+export const DRIVER = 'csi.example.com';
+/** The driver refuses a larger volume, and any parameter with this value. */
+export const LARGEST = 100n * 2n ** 30n;
+export const UNSUPPORTED = 'unsupported';
+
+const CAPABILITIES = { create: true, attach: true, clone: true, restore: true, modify: true, expand: true };
+const FAILURES = {
+  refused: ['Internal', 'Internal', 'Unavailable', 'ResourceExhausted', 'PermissionDenied', 'InvalidArgument'],
+  throttled: ['Unavailable', 'ResourceExhausted'],
+  unanswered: ['DeadlineExceeded', 'Unavailable', 'Canceled'],
+};
+
+/** A CSI driver that keeps to the specification: idempotent by name, and one operation per volume at a time. */
+export class Driver {
+  /** By handle. A name that is made again after its deletion gets a new handle. */
+  volumes = new Map();
+  /** Each is called with `{ method, volume }` as an operation takes effect. */
+  watchers = [];
+  #world;
+  #busy = new Set<string>();
+  /** Per volume name, the call whose caller still waits for it. */
+  #awaited = new Map();
+  #made = 0;
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  get idle() {
+    return this.#busy.size === 0;
+  }
+
+  named(name: string) {
+    return this.volumes.values().find((volume) => volume.name === name);
+  }
+
+  /** The `VolumeBackend` of one process. */
+  backend(process) {
+    const { random } = this.#world;
+    const fail = (how) => Promise.reject(new BackendError(random.pick(FAILURES[how]), `injected: ${how}`));
+    const call = (method, subject, { deadline }, effect, failure = fail) =>
+      process.call({
+        service: 'driver',
+        site: `driver ${method}`,
+        detail: subject,
+        write: true,
+        deadline,
+        fail: failure,
+        perform: () => this.#serve(method, subject, effect, deadline - process.clock.now()),
+        linger: () => this.#operate(subject, effect, random.spread(SECOND, 90 * SECOND)).catch(() => {}),
+      });
+    const perform = () => ({ ...CAPABILITIES, expansion: 'online', topology: false, singleNodeMultiWriter: false });
+    const halfApplied = (handle, parameters) => async (how) => {
+      if (how !== 'refused' || random.chance(0.5)) return fail(how);
+      const some = Object.entries(parameters).filter(([, value]) => value !== UNSUPPORTED && random.chance(0.5));
+      if (this.volumes.has(handle)) this.#modify(handle, Object.fromEntries(some));
+      throw new BackendError('Internal', 'injected: half applied');
+    };
+    return {
+      capabilities: (deadline) =>
+        process.call({ service: 'driver', site: 'driver capabilities', deadline, perform, fail }),
+      create: (request, options) => call('create', request.name, options, () => this.#create(request)),
+      delete: (handle, options) => call('delete', handle, options, () => this.#delete(handle)),
+      modify: (handle, parameters, options) =>
+        call('modify', handle, options, () => this.#modify(handle, parameters), halfApplied(handle, parameters)),
+      expand: (handle, bytes, _usage, options) => call('expand', handle, options, () => this.#expand(handle, bytes)),
+    };
+  }
+
+  async #serve(method: string, subject: string, effect, patience: number) {
+    const { scheduler, random } = this.#world;
+    const other = this.#awaited.get(subject);
+    // A deletion may meet a change, which another concern makes under another lease.
+    if (other?.until > scheduler.now && (other.method === 'delete') === (method === 'delete')) {
+      this.#world.violate(`overlap: ${method} of ${subject} began while its ${other.method} was still awaited`);
+    }
+    this.#awaited.set(subject, { method, until: scheduler.now + patience });
+    return this.#operate(subject, effect, random.spread(20, 2 * SECOND)).finally(() => this.#awaited.delete(subject));
+  }
+
+  async #operate(subject: string, effect, duration: number) {
+    const name = this.volumes.get(subject)?.name ?? subject;
+    if (this.#busy.has(name)) throw new BackendError('Aborted', `an operation on ${name} is under way`);
+    this.#busy.add(name);
+    await this.#world.scheduler.sleep(duration);
+    this.#busy.delete(name);
+    return effect();
+  }
+
+  #create({ name, bytes, mutableParameters, source }) {
+    let volume = this.named(name);
+    if (!volume) {
+      this.#validate(mutableParameters, BigInt(bytes));
+      if (source?.volume) this.#get(source.volume);
+      volume = { name, handle: `vol-${++this.#made}`, bytes: BigInt(bytes), attributes: { ...mutableParameters } };
+      this.volumes.set(volume.handle, volume);
+      this.#announce('create', volume);
+    }
+    return { handle: volume.handle, bytes: volume.bytes, context: {}, source, topology: [] };
+  }
+
+  #delete(handle: string) {
+    const volume = this.volumes.get(handle);
+    if (this.volumes.delete(handle)) this.#announce('delete', volume);
+  }
+
+  #modify(handle: string, parameters) {
+    this.#validate(parameters);
+    Object.assign(this.#get(handle).attributes, parameters);
+    this.#announce('modify', this.#get(handle));
+  }
+
+  #expand(handle: string, bytes: bigint) {
+    this.#validate({}, bytes);
+    const volume = this.#get(handle);
+    if (bytes > volume.bytes) volume.bytes = bytes;
+    this.#announce('expand', volume);
+    return { bytes: volume.bytes, nodeExpansionRequired: false };
+  }
+
+  #validate(parameters, bytes = 0n) {
+    if (Object.values(parameters).includes(UNSUPPORTED)) throw new BackendError('InvalidArgument', 'unsupported value');
+    if (bytes > LARGEST) throw new BackendError('OutOfRange', 'too large');
+  }
+
+  #get(handle: string) {
+    if (!this.volumes.has(handle)) throw new BackendError('NotFound', `no volume ${handle}`);
+    return this.volumes.get(handle);
+  }
+
+  #announce(method: string, volume) {
+    this.#world.touched = true;
+    this.#world.note(() => `driver did ${method} ${volume.handle} ${volume.name} ${JSON.stringify(volume.attributes)}`);
+    for (const watch of this.watchers) watch({ method, volume });
+  }
+}

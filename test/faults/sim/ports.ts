@@ -1,0 +1,101 @@
+import { encodeMessage } from '../../../lib/loop/message.ts';
+import type { Ports } from '../../../lib/runtime.ts';
+import { parsePath } from './api-server.ts';
+import type { Process } from './process.ts';
+
+const awsFailure = (how: string) => Promise.reject(new Error(`injected: ${how}`));
+
+function tableOf(world, process: Process) {
+  const operation =
+    (method: string, write: boolean) =>
+    (key, ...rest) =>
+      process.call({
+        service: 'ledger',
+        site: `ledger ${method} ${(key.pk ?? key).split('#')[1]}`,
+        detail: key.sk,
+        write,
+        retried: true,
+        fail: awsFailure,
+        perform() {
+          const result = world.table[method](key, ...rest);
+          if (write) world.note(() => `  ${process.name} ${method} ${result ? 'lands' : 'is refused'}`, [key, rest[0]]);
+          return result;
+        },
+      });
+  return {
+    get: operation('get', false),
+    query: operation('query', false),
+    put: operation('put', true),
+    update: operation('update', true),
+    delete: operation('delete', true),
+  };
+}
+
+function queuesOf(world, process: Process) {
+  const call = (site: string, perform) =>
+    process.call({ service: 'queue', site, write: true, retried: true, fail: awsFailure, perform });
+  return {
+    async send(concern, messages) {
+      if (messages.length === 0) return;
+      await call('queue send', () => {
+        for (const message of messages) world.queues.get(concern)?.send(encodeMessage(message), message.delayMs);
+      });
+    },
+    defer: (concern, receiptHandle, ms) =>
+      call('queue defer', () => world.queues.get(concern).defer(receiptHandle, ms)),
+    deadLetter: async (_concern, body, reason) => world.violate(`dead letter: ${reason}: ${body}`),
+  };
+}
+
+function kubeFailure(how: string) {
+  if (how === 'unanswered') throw new Error('injected: got no answer');
+  const code = how === 'throttled' ? 429 : 500;
+  return { status: code, body: JSON.stringify({ code, message: `injected: ${how}` }) };
+}
+
+function transportOf(world, process: Process) {
+  return (request) => {
+    const { plural, name, status = '' } = parsePath(request.path);
+    return process.call({
+      service: 'api',
+      site: `api ${request.method === 'GET' && !name ? 'LIST' : request.method} ${plural}${status}`,
+      detail: name,
+      write: request.method !== 'GET',
+      deadline: request.deadline,
+      fail: kubeFailure,
+      perform() {
+        try {
+          return world.api.handle(request, process.component);
+        } catch (error) {
+          // A gap in the stand-in must not pass for one more injected error.
+          return world.violate(`stand-in: ${request.method} ${request.path}: ${error.stack}`);
+        }
+      },
+    });
+  };
+}
+
+function loggerOf(world, process: Process, bindings = {}) {
+  const write = (...parts) => {
+    world.note(() => `${process.name} logs`, [bindings.key, ...parts]);
+    for (const watch of world.logWatchers) watch(parts);
+  };
+  const child = (more) => loggerOf(world, process, { ...bindings, ...more });
+  return { debug: write, info: write, warn: write, error: write, child };
+}
+
+/** All that is outside one process. Every call goes through `process.call`, so none can escape the faults. */
+export function portsOf(world, process: Process): Ports {
+  return {
+    config: world.config,
+    clock: process.clock,
+    random: world.random.next,
+    newId: world.random.uuid,
+    log: loggerOf(world, process),
+    metrics: () => {},
+    table: tableOf(world, process),
+    queues: queuesOf(world, process),
+    connect: async () => transportOf(world, process),
+    openBackend: async () => world.driver.backend(process),
+  };
+}

@@ -1,0 +1,138 @@
+import { reconcile as modify } from '../../../functions/modify/reconcile.ts';
+import { reconcile as protection } from '../../../functions/protection/reconcile.ts';
+import { reconcile as pvSave } from '../../../functions/pv-save/reconcile.ts';
+import { reconcile as quota } from '../../../functions/quota/reconcile.ts';
+import { reconcile as storageClient } from '../../../functions/storage-client/reconcile.ts';
+import { sweep } from '../../../functions/sweep/sweep.ts';
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
+import { resolveConfig } from '../../../lib/config/load.ts';
+import { CONCERNS, SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
+import { namespaces } from '../../../lib/kube/resources.ts';
+import { queueHandler } from '../../../lib/loop/handler.ts';
+import { ApiServer } from './api-server.ts';
+import { Bridge } from './bridge.ts';
+import { startBinder } from './controllers.ts';
+import { Driver } from './driver.ts';
+import { CALM } from './faults.ts';
+import { Lambda } from './lambda.ts';
+import { Queue } from './queue.ts';
+import { Random } from './random.ts';
+import { EPOCH, Scheduler } from './scheduler.ts';
+import { MemoryTable } from './table.ts';
+
+const RECONCILERS = { 'pv-save': pvSave, protection, modify, quota, 'storage-client': storageClient };
+const FUNCTION_TIMEOUT = 2 * MINUTE;
+
+export const toJson = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
+
+/** A cluster, AWS, a driver and Stowage, all on one virtual clock. The seed and the plan decide all that happens. */
+export class World {
+  cluster = 'sim';
+  scheduler = new Scheduler();
+  table = new MemoryTable();
+  driver = new Driver(this);
+  queues = new Map<string, Queue>();
+  /** Every outside call so far, with the fault that it met. */
+  calls = [];
+  logWatchers = [];
+  /** The first broken promise. */
+  violation: string | undefined;
+  /** Something may have changed since the promises were last checked. */
+  touched = true;
+  processCount = 0;
+  #lambdas = [];
+  #throttledUntil = new Map<string, number>();
+  #trace;
+
+  constructor({ seed, plan, concerns, settings, sabotage = (ports) => ports, trace = undefined }) {
+    this.random = new Random(seed, 'world');
+    this.plan = plan;
+    this.sabotage = sabotage;
+    this.#trace = trace;
+    const switches = Object.fromEntries(CONCERNS.map((concern) => [concern, concerns.includes(concern)]));
+    const clusters = { [this.cluster]: { kubeconfig: 'unused' } };
+    this.config = resolveConfig({ ...settings, concerns: switches, clusters }, 'the scenario');
+    this.settings = this.config.clusters.get(this.cluster);
+
+    this.api = new ApiServer(() => this.scheduler.now, this.random.uuid);
+    this.api.watchers.push(({ plural, before, after, actor }) => {
+      this.touched = true;
+      this.note(() => `${actor} ${after ? 'writes' : 'removes'} ${plural}/${(after ?? before).metadata.name}`, after);
+    });
+    for (const name of ['kube-system', 'default', SYSTEM_NAMESPACE])
+      this.api.create(namespaces, { metadata: { name } });
+    startBinder(this.api, (run) => this.scheduler.after(this.random.spread(1, this.plan.lag), run));
+    this.bridge = new Bridge(this);
+    for (const concern of concerns) {
+      const handler = (runtime) => queueHandler(concern, RECONCILERS[concern], () => runtime);
+      this.queues.set(concern, new Queue(this, this.deploy(concern, handler)));
+    }
+  }
+
+  deploy(name: string, handler, timeout = FUNCTION_TIMEOUT): Lambda {
+    const lambda = new Lambda(this, { name, handler, timeout });
+    this.#lambdas.push(lambda);
+    return lambda;
+  }
+
+  startSweep() {
+    const lambda = this.deploy('sweep', (runtime) => () => sweep(runtime));
+    const run = () => {
+      lambda.invoke({});
+      this.scheduler.after(MINUTE, run);
+    };
+    this.scheduler.after(this.random.between(0, MINUTE), run);
+  }
+
+  get idle(): boolean {
+    return this.driver.idle && this.#lambdas.every(({ running }) => running === 0);
+  }
+
+  entries(concern: string) {
+    return this.table.peek(`${this.cluster}#work`).filter((item) => item.concern === concern);
+  }
+
+  faultAt(process, { site, detail = '', service, write, retried }) {
+    const call = { index: this.calls.length, site: `${process.component}: ${site}`, write, retried };
+    call.fault = this.#throttledUntil.get(service) > this.scheduler.now ? 'throttle' : this.plan.faultAt(call);
+    this.calls.push(call);
+    this.note(() => `${process.name} call ${call.index}: ${site} ${detail}${call.fault ? ` <<< ${call.fault}` : ''}`);
+    return call.fault;
+  }
+
+  /** Something that befalls a whole part, for a while. */
+  upset() {
+    const length = this.random.spread(SECOND, MINUTE);
+    const throttle = (service) => () => this.#throttledUntil.set(service, this.scheduler.now + length);
+    const upsets = {
+      'the queues are emptied': () => this.queues.forEach((queue) => void queue.purge()),
+      'the watches expire': () => this.bridge.expireWatches(length),
+      'the bridge is down': () => {
+        this.bridge.stop();
+        this.scheduler.after(length, () => this.bridge.start());
+      },
+      'the API server throttles': throttle('api'),
+      'the ledger throttles': throttle('ledger'),
+      'the queues throttle': throttle('queue'),
+      'the driver throttles': throttle('driver'),
+    };
+    const name = this.random.pick(Object.keys(upsets));
+    this.note(() => `${name} for ${length} ms`);
+    upsets[name]();
+  }
+
+  calmDown() {
+    this.note(() => 'the faults stop');
+    this.plan = CALM;
+  }
+
+  violate(message: string) {
+    this.note(() => `VIOLATION ${message}`);
+    this.violation ??= message;
+  }
+
+  /** A line of the trace, which is only built when a schedule is replayed. */
+  note(line: () => string, data = undefined) {
+    this.#trace?.(`${((this.scheduler.now - EPOCH) / SECOND).toFixed(3)} ${line()} ${toJson(data) ?? ''}`);
+  }
+}
