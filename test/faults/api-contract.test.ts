@@ -40,8 +40,8 @@ describe.each([
   ['the real API server', startCluster],
   ['the stand-in', startStandIn],
 ])('%s', (_, start) => {
-  let cluster;
-  let kube;
+  let cluster = null;
+  let kube = null;
   beforeAll(async () => {
     cluster = await start();
     kube = cluster.kube;

@@ -19,7 +19,24 @@ const cachedList = (plural: string) => (ports, world) => ({
   },
 });
 
+/** What a worker records in the middle of an attempt stays in its memory, until it lets go of the lease. */
+const writeBehind = (ports) =>
+  withTable(ports, {
+    put: (item, condition) => ports.table.put(item.leasedUntil ? { ...item, state: undefined } : item, condition),
+  });
+
+/** Every worker finds the lease expired, and is granted it. */
+const noLease = (ports) =>
+  withTable(ports, {
+    put: (item, condition) =>
+      isEntry(item)
+        ? ports.table.put({ ...item, leasedUntil: item.leasedUntil && 1 })
+        : ports.table.put(item, condition),
+  });
+
 /** Each takes one safeguard away, in the ports, and names the complaint that the campaign must then make. */
 export const SABOTAGE = {
+  'write-ahead-record': { concern: 'pv-save', caught: /^leak/, sabotage: writeBehind },
+  lease: { concern: 'pv-save', caught: /^(overlap|leak|in use)/, sabotage: noLease },
   'live-pod-list': { concern: 'protection', caught: /^in use/, sabotage: cachedList('pods') },
 };

@@ -9,7 +9,7 @@ import { MemoryTable } from './sim/table.ts';
 
 const TableName = 'ledger';
 const server = dynalite({ createTableMs: 0 });
-let client;
+let client = null;
 
 beforeAll(async () => {
   await once(server.listen(0, '127.0.0.1'), 'listening');

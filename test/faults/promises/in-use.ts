@@ -30,26 +30,29 @@ const USERS = {
     ),
 };
 
-export const usersOf = (api, { plural }, object) => USERS[plural](api, object);
+const usersOf = (api, { plural }, object) => USERS[plural](api, object);
 
 const guarded = (plural, object) => object?.metadata.finalizers?.includes(IN_USE_FINALIZERS[plural]);
 
 /** A user that comes only after the deletion began cannot be seen in time by anyone, and is not protected. */
 function watchFinalizers(world) {
+  const { api } = world;
+  /** By UID, each terminating object with those who have used it ever since its deletion began. */
   const terminating = new Map();
-  world.api.watchers.push(({ plural, before, after, actor }) => {
-    if (guarded(plural, before) && !guarded(plural, after) && actor !== 'user') {
-      const [user] = terminating.get(before.metadata.uid)?.users ?? [];
-      if (user)
-        world.violate(`in use: ${plural}/${before.metadata.name} was released from under ${user.metadata.name}`);
-      if (!before.metadata.deletionTimestamp) world.violate(`in use: ${before.metadata.name} lost its finalizer`);
-    }
+  api.watchers.push(({ plural, before, after, actor }) => {
+    if (actor === 'user' || !guarded(plural, before) || guarded(plural, after)) return;
+    const { name, uid, deletionTimestamp } = before.metadata;
+    const [user] = terminating.get(uid)?.users ?? [];
+    if (user) world.violate(`in use: ${plural}/${name} was released from under ${user.metadata.name}`);
+    if (!deletionTimestamp) world.violate(`in use: ${plural}/${name} lost its finalizer`);
+  });
+  api.watchers.push(({ plural, after }) => {
     if (guarded(plural, after) && after.metadata.deletionTimestamp && !terminating.has(after.metadata.uid)) {
-      terminating.set(after.metadata.uid, { plural, object: after, users: usersOf(world.api, { plural }, after) });
+      terminating.set(after.metadata.uid, { plural, object: after, users: usersOf(api, { plural }, after) });
     }
-    for (const held of terminating.values()) {
-      const live = held.users.length > 0 && world.api.find(held, held.object.metadata);
-      const still = live ? usersOf(world.api, held, live).map(({ metadata }) => metadata.uid) : [];
+    for (const held of terminating.values().filter(({ users }) => users.length > 0)) {
+      const live = api.find(held, held.object.metadata);
+      const still = live ? usersOf(api, held, live).map(({ metadata }) => metadata.uid) : [];
       held.users = held.users.filter(({ metadata }) => still.includes(metadata.uid));
     }
   });

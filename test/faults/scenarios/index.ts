@@ -1,4 +1,5 @@
 import { protection } from './protection.ts';
+import { pvSave } from './pv-save.ts';
 
 /**
  * A scenario names the `concerns` that run and the `variants` of their settings. Its `begin` sets the scene and gives:
@@ -8,4 +9,4 @@ import { protection } from './protection.ts';
  * - `broken` and `unfinished`: complaints of its own, as a promise gives them;
  * - `secrets`: texts that must reach no log, ledger item, Event or status.
  */
-export const SCENARIOS = { protection };
+export const SCENARIOS = { 'pv-save': pvSave, protection };

@@ -19,6 +19,7 @@ export class Lambda {
   async invoke(event) {
     const { scheduler } = this.#world;
     const { timeout } = this.#definition;
+    this.#warm = this.#warm.filter(({ process }) => process.alive);
     const environment = this.#warm.pop() ?? this.#coldStart();
     const { process, handler } = environment;
     const end = scheduler.now + timeout;
@@ -35,7 +36,7 @@ export class Lambda {
     this.running--;
     cancel();
     process.freeze();
-    if (process.alive) this.#warm.push(environment);
+    this.#warm.push(environment);
     return outcome;
   }
 
