@@ -20,15 +20,17 @@ import {
   createClaim,
   createClass,
   createPod,
+  gone,
 } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 import { ApiServer } from './sim/api-server.ts';
-import { startBinder } from './sim/controllers.ts';
+import { startBinder, startGarbageCollector } from './sim/controllers.ts';
 
 function startStandIn() {
   const api = new ApiServer(Date.now, () => crypto.randomUUID());
   api.unserved.add(snapshots.plural);
   startBinder(api, setImmediate);
+  startGarbageCollector(api, setImmediate);
   return { kube: new Kube(async (request) => api.handle(request, 'user')), stop() {} };
 }
 
@@ -113,6 +115,20 @@ describe.each([
       await expect(kube.patch(secrets, held, more)).rejects.toMatchObject(invalid);
       await kube.patch(secrets, held, { metadata: { finalizers: [] } });
       await expect(kube.patch(secrets, held, label('a'))).rejects.toMatchObject({ code: 404 });
+    });
+
+    it('collects an object once its last owner has gone', async () => {
+      const owners = [await newSecret(), await newSecret()];
+      const ownedBy = (...some) =>
+        newSecret({
+          ownerReferences: some.map(({ metadata: { name, uid } }) => ({ apiVersion: 'v1', kind: 'Secret', name, uid })),
+        });
+      const [shared, sole] = [await ownedBy(...owners), await ownedBy(owners[0])];
+      await kube.delete(secrets, owners[0]);
+      await gone(cluster, secrets, sole);
+      expect(await kube.get(secrets, shared.metadata)).toBeDefined();
+      await kube.delete(secrets, owners[1]);
+      await gone(cluster, secrets, shared);
     });
 
     it('keeps a scheduled pod until it is deleted with no grace', async () => {

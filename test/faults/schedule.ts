@@ -25,12 +25,12 @@ function parse(name: string) {
   if (scenario && /^\d+$/.test(second)) {
     const seed = Number(second);
     const random = new Random(seed, 'faults');
-    return { scenario, seed, settings: random.pick(Object.values(scenario.variants)), plan: randomFaults(random) };
+    return { scenario, seed, variant: random.pick(Object.keys(scenario.variants)), plan: randomFaults(random) };
   }
   const known = scenario && Object.hasOwn(scenario.variants, second) && (!call || Object.hasOwn(FAULTS, fault));
   if (!known) throw new Error(`no schedule is named "${name}"`);
   const plan = call ? singleFault(Number(call), fault) : CALM;
-  return { scenario, seed: 0, settings: scenario.variants[second], plan, scripted: true };
+  return { scenario, seed: 0, variant: second, plan, scripted: true };
 }
 
 /** Bursts of moves, with pauses that range from none to longer than a lease. */
@@ -62,11 +62,12 @@ async function converge(world: World, checks, run) {
 
 /** Runs one schedule to its end, or to the first broken promise. */
 export async function runSchedule(name: string, { sabotage = undefined, trace = undefined } = {}) {
-  const { scenario, seed, settings, plan, scripted } = parse(name);
+  const { scenario, seed, variant, plan, scripted } = parse(name);
+  const settings = scenario.variants[variant];
   const world = new World({ seed, plan, settings, concerns: scenario.concerns, sabotage, trace });
   const random = new Random(seed, 'users');
   const promises = [noLeak(world), inUse(world), truthfulStatus(world)];
-  const play = scenario.begin(world, userOf(world), random);
+  const play = scenario.begin(world, userOf(world), random, variant);
   const checks = [...promises, secrecy(world, play.secrets), play];
   const run = (ms: number) =>
     world.scheduler.run(ms, () => {

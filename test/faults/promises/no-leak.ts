@@ -19,7 +19,9 @@ export function noLeak(world) {
   return {
     *broken() {
       for (const { name, handle } of withoutPv()) {
-        const recorded = world.entries('pv-save').some(({ state }) => state?.includes(name) || state?.includes(`"${handle}"`));
+        const recorded = world
+          .entries('pv-save')
+          .some(({ state }) => state?.includes(name) || state?.includes(`"${handle}"`));
         if (!recorded) yield `leak: neither a PV nor the ledger knows ${handle} (${name})`;
       }
     },

@@ -1,4 +1,4 @@
-import { claims, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
+import { claims, persistentVolumes, secrets, storageClasses } from '../../../lib/kube/resources.ts';
 import type { ApiServer } from './api-server.ts';
 
 const actor = 'kubernetes';
@@ -37,5 +37,20 @@ export function startBinder(api: ApiServer, later: (run: () => void) => void) {
     if (due || ![claims, persistentVolumes, storageClasses].some((resource) => resource.plural === plural)) return;
     due = true;
     later(sync);
+  });
+}
+
+/** Background deletion of Secrets and StorageClasses whose owners have all gone. */
+export function startGarbageCollector(api: ApiServer, later: (run: () => void) => void) {
+  const gone = new Set<string>();
+  const orphaned = ({ metadata }) => metadata.ownerReferences?.every(({ uid }) => gone.has(uid));
+  const collect = () => {
+    for (const resource of [secrets, storageClasses]) {
+      for (const object of api.all(resource).filter(orphaned)) api.delete(resource, object, { actor });
+    }
+  };
+  api.watchers.push(({ before, after }) => {
+    if (!after) gone.add(before.metadata.uid);
+    if (!after || orphaned(after)) later(collect);
   });
 }

@@ -61,13 +61,16 @@ export class World {
     });
     for (const name of ['kube-system', 'default', SYSTEM_NAMESPACE])
       this.api.create(namespaces, { metadata: { name } });
-    startBinder(this.api, (run) => this.scheduler.after(this.random.spread(1, this.plan.lag), run));
+    startBinder(this.api, this.later);
     this.bridge = new Bridge(this);
     for (const concern of concerns) {
       const handler = (runtime) => queueHandler(concern, RECONCILERS[concern], () => runtime);
       this.queues.set(concern, new Queue(this, this.deploy(concern, handler)));
     }
   }
+
+  /** After the lag of one of Kubernetes' controllers. */
+  later = (run: () => void) => this.scheduler.after(this.random.spread(1, this.plan.lag), run);
 
   deploy(name: string, handler, timeout = FUNCTION_TIMEOUT): Lambda {
     const lambda = new Lambda(this, { name, handler, timeout });
