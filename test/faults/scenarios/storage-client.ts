@@ -64,20 +64,22 @@ function* unapplied({ api }, user, { label, pool, withdrawn }) {
   if (withdrawn && key && api.all(persistentVolumes).length === 0) yield 'the withdrawn Secret stays';
 }
 
-function* unfinished(world, user, provider, offer) {
-  const { metadata, status } = user.find(storageClients, CLIENT) ?? {};
-  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
-  if (!metadata) {
+function* unretired(world, user, client) {
+  if (!client) {
     if (world.api.find(secrets, KEY) || user.find(storageClasses, 'standard')) yield 'objects outlive their client';
     if (world.entries('storage-client').length > 0) yield 'an entry outlives its client';
-  } else if (metadata.deletionTimestamp) {
-    if (world.api.all(persistentVolumes).length === 0) yield 'the client is unused but not released';
-    else if (!status?.blockedBy?.length) yield 'the client does not say what holds it';
-  } else if (ready?.reason === 'OnboardingInterrupted') {
-    // A lost answer to a ticket that works once: the condition tells the operator what to do.
-    if (provider.consumers.size === 0) yield 'an onboarding is reported that never happened';
-  } else if (status?.id) yield* unapplied(world, user, offer);
-  else yield `the client is not onboarded: ${ready?.message}`;
+  } else if (world.api.all(persistentVolumes).length === 0) yield 'the client is unused but not released';
+  else if (!client.status?.blockedBy?.length) yield 'the client does not say what holds it';
+}
+
+function unfinished(world, user, provider, offer) {
+  const client = user.find(storageClients, CLIENT);
+  if (!client || client.metadata.deletionTimestamp) return unretired(world, user, client);
+  if (client.status?.id) return unapplied(world, user, offer);
+  const ready = client.status?.conditions?.find(({ type }) => type === 'Ready');
+  // The answer to a ticket that works once was lost: the condition tells the operator what to do.
+  const stranded = ready?.reason === 'OnboardingInterrupted' && provider.consumers.size > 0;
+  return stranded ? [] : [`the client is not onboarded: ${ready?.message}`];
 }
 
 export const storageClient = {

@@ -28,7 +28,9 @@ export const RULES = {
     defaults: { spec: { volumeMode: 'Filesystem', persistentVolumeReclaimPolicy: 'Retain' } },
     refusal: ({ spec: before }, { spec: after }) =>
       immutable(changed(before, after, ['csi'])) ||
-      (before.volumeAttributesClassName && !after.volumeAttributesClassName && 'update to nil is forbidden'),
+      (before.volumeAttributesClassName &&
+        !after.volumeAttributesClassName &&
+        'volumeAttributesClassName: update to nil is forbidden'),
   },
   pods: { status: { phase: 'Pending' } },
   resourcequotas: { status: {} },

@@ -11,6 +11,8 @@ export function parsePath(path: string) {
 }
 
 const refusal = (code: number, reason: string, message = reason) => new KubeError(code, { code, reason, message });
+const invalid = (message: string) =>
+  new KubeError(422, { reason: 'Invalid', message, details: { causes: [{ field: message.split(':')[0], message }] } });
 const idOf = ({ namespace, name }) => `${namespace ?? ''}/${name}`;
 
 /** The server keeps no empty list or map in an object's metadata. */
@@ -96,14 +98,14 @@ export class ApiServer {
   patch({ plural }, before, patch, { actor = 'user', status = false, dryRun = false } = {}) {
     const { uid = before.metadata.uid, resourceVersion = before.metadata.resourceVersion } = patch.metadata ?? {};
     if (resourceVersion !== before.metadata.resourceVersion) throw refusal(409, 'Conflict', 'the object was modified');
-    if (uid !== before.metadata.uid) throw refusal(422, 'Invalid', 'metadata.uid: field is immutable');
+    if (uid !== before.metadata.uid) throw invalid('metadata.uid: field is immutable');
     const { status: statusPatch, ...rest } = patch;
     const after = tidy(mergePatch(before, status ? { status: statusPatch, metadata: patch.metadata } : rest));
     const added = after.metadata.finalizers?.some((name) => !before.metadata.finalizers?.includes(name));
     const problem =
-      (added && before.metadata.deletionTimestamp && 'no new finalizers can be added if the object is being deleted') ||
+      (added && before.metadata.deletionTimestamp && 'metadata.finalizers: none can be added during deletion') ||
       RULES[plural]?.refusal?.(before, after);
-    if (problem) throw refusal(422, 'Invalid', problem);
+    if (problem) throw invalid(problem);
     if (dryRun || isDeepStrictEqual(before, after)) return after;
     if (!isDeepStrictEqual(before.spec, after.spec)) after.metadata.generation++;
     return this.#commit(plural, before, after, actor);
