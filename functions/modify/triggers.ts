@@ -1,3 +1,48 @@
-import type { Trigger } from '../../lib/loop/trigger.ts';
+import { attributesClasses, claims, pods } from '../../lib/kube/resources.ts';
+import { type Trigger, trigger } from '../../lib/loop/trigger.ts';
+import { sizesOf, wantsExpansion } from './expansion.ts';
+import { classesInPlay, termsOf, wantsModification } from './modification.ts';
+import { claimsInUseBy } from './situation.ts';
 
-export const triggers: Trigger[] = [];
+interface Wanted {
+  attributes?: string;
+  bytes?: string;
+  /** The classes whose arrival may let the claim go on. */
+  classes: string[];
+}
+
+const wanting = trigger({
+  resource: claims,
+  view(claim, { drivers }): Wanted | undefined {
+    if (drivers.size === 0) return undefined;
+    const attributes = wantsModification(claim) ? termsOf(claim).spec : undefined;
+    const bytes = wantsExpansion(claim) ? String(sizesOf(claim).requested) : undefined;
+    return attributes === undefined && !bytes ? undefined : { attributes, bytes, classes: classesInPlay(claim) };
+  },
+  // A deleted claim may leave an entry behind.
+  wake: ({ key, after, deleted }) => (after || deleted ? [key] : []),
+});
+
+const classArrives = trigger({
+  resource: attributesClasses,
+  view: ({ metadata }) => metadata.uid,
+  wake: ({ key, after }, memory) =>
+    [...memory.all(wanting)].filter(({ view }) => after && view.classes.includes(key.name)).map((seen) => seen.key),
+  sweep: 'never',
+});
+
+const podLetsGo = trigger({
+  resource: pods,
+  view(pod, { drivers }) {
+    const names = drivers.size > 0 ? claimsInUseBy(pod) : [];
+    return names.length > 0 ? names : undefined;
+  },
+  wake: ({ key, before = [], after = [] }, memory) =>
+    before
+      .filter((name) => !after.includes(name))
+      .map((name) => memory.find(wanting, key.namespace, name))
+      .flatMap((seen) => (seen?.view.bytes ? [seen.key] : [])),
+  sweep: 'never',
+});
+
+export const triggers: Trigger[] = [wanting, classArrives, podLetsGo];

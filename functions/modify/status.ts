@@ -1,0 +1,110 @@
+import type { MergePatch } from '../../lib/kube/client.ts';
+import type { Claim } from '../../lib/kube/objects.ts';
+import { formatBytes } from '../../lib/quantity.ts';
+import type { BackendError, Expansion } from '../../lib/volumes/backend.ts';
+import { sizesOf } from './expansion.ts';
+
+/** A change to a claim's status. `now` dates the conditions that it raises. */
+export type StatusChange = (claim: Claim, now: string) => MergePatch;
+
+type Raised = { reason?: string; message?: string };
+
+/** Tells the kubelet that a volume needs no expansion on the node. */
+const NO_NODE_EXPANSION = 'volume.kubernetes.io/node-expansion-not-required';
+const NOT_MODIFYING = { ModifyingVolume: null, ModifyVolumeError: null };
+const NOT_RESIZING = {
+  Resizing: null,
+  FileSystemResizePending: null,
+  ControllerResizeError: null,
+  NodeResizeError: null,
+};
+
+/** The claim's conditions, with some raised and some (`null`) removed. The others stay as they are. */
+function conditions({ status }: Claim, now: string, changes: Record<string, Raised | null>): object[] {
+  const before = status?.conditions ?? [];
+  const raised = Object.entries(changes).flatMap(([type, fields]) => {
+    const since = before.find((old) => old.type === type && old.status === 'True')?.lastTransitionTime;
+    return fields ? [{ type, status: 'True', lastTransitionTime: since ?? now, ...fields }] : [];
+  });
+  return [...before.filter(({ type }) => !Object.hasOwn(changes, type)), ...raised];
+}
+
+export const modificationPending: StatusChange = () => ({ status: { modifyVolumeStatus: { status: 'Pending' } } });
+
+export const modificationGivenUp: StatusChange = (claim, now) => ({
+  status: { conditions: conditions(claim, now, { ModifyingVolume: null }) },
+});
+
+export function modificationBegun(target: string): StatusChange {
+  const ModifyingVolume = { message: `The change to class "${target}" is not finished` };
+  return (claim, now) => ({
+    status: {
+      modifyVolumeStatus: { status: 'InProgress', targetVolumeAttributesClassName: target },
+      conditions: conditions(claim, now, { ModifyingVolume }),
+    },
+  });
+}
+
+export function modificationFailed(target: string, { code, details }: BackendError, infeasible: boolean): StatusChange {
+  return (claim, now) => ({
+    status: {
+      modifyVolumeStatus: { status: infeasible ? 'Infeasible' : 'InProgress', targetVolumeAttributesClassName: target },
+      conditions: conditions(claim, now, { ModifyVolumeError: { reason: code, message: details } }),
+    },
+  });
+}
+
+export function modificationEnded(current: string): StatusChange {
+  return (claim, now) => ({
+    status: {
+      currentVolumeAttributesClassName: current,
+      modifyVolumeStatus: null,
+      conditions: conditions(claim, now, NOT_MODIFYING),
+    },
+  });
+}
+
+export function expansionBegun(bytes: bigint): StatusChange {
+  return (claim, now) => {
+    const { allocated, requested } = sizesOf(claim);
+    const stale = allocated === bytes ? {} : NOT_RESIZING;
+    const storage = bytes === requested ? claim.spec.resources?.requests?.storage : formatBytes(bytes);
+    return {
+      metadata: { annotations: { [NO_NODE_EXPANSION]: null } },
+      status: {
+        allocatedResources: { storage },
+        allocatedResourceStatuses: { storage: 'ControllerResizeInProgress' },
+        conditions: conditions(claim, now, { ...stale, Resizing: {} }),
+      },
+    };
+  };
+}
+
+export function expansionFailed({ code, message }: BackendError, infeasible: boolean): StatusChange {
+  return (claim, now) => ({
+    status: {
+      allocatedResourceStatuses: { storage: infeasible ? 'ControllerResizeInfeasible' : 'ControllerResizeInProgress' },
+      conditions: conditions(claim, now, { ControllerResizeError: { reason: code, message } }),
+    },
+  });
+}
+
+export function expansionEnded({ bytes, nodeExpansionRequired }: Expansion): StatusChange {
+  const FileSystemResizePending = { message: 'The file system grows on the node, once a pod uses the claim' };
+  if (nodeExpansionRequired) {
+    return (claim, now) => ({
+      status: {
+        allocatedResourceStatuses: { storage: 'NodeResizePending' },
+        conditions: conditions(claim, now, { ControllerResizeError: null, FileSystemResizePending }),
+      },
+    });
+  }
+  return (claim, now) => ({
+    metadata: { annotations: { [NO_NODE_EXPANSION]: 'true' } },
+    status: {
+      capacity: { storage: formatBytes(bytes) },
+      allocatedResourceStatuses: { storage: null },
+      conditions: conditions(claim, now, NOT_RESIZING),
+    },
+  });
+}

@@ -1,0 +1,490 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { attributesClasses, claims, pods } from '../../lib/kube/resources.ts';
+import { EXPANSION, RPC } from '../../lib/volumes/csi-wire.ts';
+import { startCluster } from '../support/cluster.ts';
+import { grpcError, startDriver } from '../support/driver.ts';
+import { unique } from '../support/scratch.ts';
+import { createPod, eventSeen } from '../support/storage.ts';
+import { startStowage } from '../support/stowage.ts';
+import { consistently, eventually } from '../support/wait.ts';
+import { boundVolume, conditionsOf, createSecret, distinct, EXPAND, GI, MODIFY } from './fixture.ts';
+
+let cluster = null;
+let stowage = null;
+const drivers = {};
+
+// Only `eager` ever retries by itself: whatever the others do, they do because of an event.
+const never = { backoff: { start: '1h', max: '1h' }, infeasibleRetry: '1h' };
+const SETTINGS = {
+  patient: never,
+  eager: { backoff: { start: '1s', max: '1s' }, infeasibleRetry: '1h', extraModifyMetadata: true },
+  hopeful: { ...never, infeasibleRetry: '1s' },
+  cancelling: { ...never, rollback: 'cancel' },
+  hasty: { ...never, timeout: '3s' },
+  nodeOnly: never,
+  unable: never,
+};
+const OFFERS = {
+  nodeOnly: { rpcs: [RPC.CREATE_DELETE_VOLUME], plugin: [{ volumeExpansion: { type: EXPANSION.ONLINE } }] },
+  unable: { rpcs: [RPC.CREATE_DELETE_VOLUME], plugin: [] },
+};
+
+beforeAll(async () => {
+  cluster = await startCluster();
+  for (const role of Object.keys(SETTINGS)) drivers[role] = await startDriver(OFFERS[role]);
+  const sections = Object.entries(SETTINGS).map(([role, settings]) => [drivers[role].name, settings]);
+  const config = { sweep: { listInterval: '24h' }, drivers: Object.fromEntries(sections) };
+  stowage = await startStowage({ cluster, drivers: Object.values(drivers), config });
+});
+
+afterAll(async () => {
+  await stowage?.stop();
+  for (const driver of Object.values(drivers)) driver.stop();
+  await cluster?.stop();
+});
+
+const volumeOf = (role = 'patient', options = {}) => boundVolume(cluster, drivers[role], options);
+const entryOf = async ({ claim }) =>
+  (await stowage.entries('modify')).find(({ object }) => object.uid === claim.metadata.uid);
+const forgotten = (volume) => eventually(async () => expect(await entryOf(volume)).toBeUndefined());
+/** Waits until the claim's entry is set aside for long, and gives its state. */
+const asleep = (volume) =>
+  eventually(async () => {
+    const entry = await entryOf(volume);
+    expect(entry?.notBefore).toBeGreaterThan(Date.now() + 600_000);
+    return entry.state;
+  });
+
+/** A claim whose change to B has failed with `code`. */
+async function failedOnB(code, role = 'patient', from = 'A') {
+  const volume = await volumeOf(role, { from });
+  const mend = volume.fail('B', code);
+  await volume.wantClass('B');
+  await volume.failedWith(code);
+  return { ...volume, mend };
+}
+
+const NON_FINAL = ['Canceled', 'DeadlineExceeded', 'Unavailable', 'ResourceExhausted', 'Aborted'];
+
+describe.concurrent('modification', () => {
+  it('applies a class, and tells the PV, the claim and its Events', async () => {
+    const volume = await volumeOf();
+    const answer = Promise.withResolvers();
+    volume.script('B', (_request, proceed) => answer.promise.then(proceed));
+    await volume.wantClass('B');
+    await eventually(() => expect(volume.calls()).toEqual(['B']));
+    const during = await volume.live();
+    expect(during.status).toMatchObject({
+      currentVolumeAttributesClassName: volume.className('A'),
+      modifyVolumeStatus: { status: 'InProgress', targetVolumeAttributesClassName: volume.className('B') },
+      conditions: [{ type: 'ModifyingVolume', status: 'True' }],
+    });
+    expect((await entryOf(volume)).state.modify).toMatchObject({ target: volume.className('B'), uncertain: true });
+
+    answer.resolve();
+    await volume.settledOn('B');
+    expect(conditionsOf(await volume.live())).toEqual({});
+    expect((await volume.livePv()).spec.volumeAttributesClassName).toBe(volume.className('B'));
+    expect(volume.actual().attributes).toEqual({ iops: '2000', throughput: '500' });
+    await Promise.all([volume.event('VolumeModify'), volume.event('VolumeModifySuccessful'), forgotten(volume)]);
+    expect(volume.calls()).toEqual(['B']);
+  });
+
+  it.for([
+    ...NON_FINAL.map((code) => [code, 'InProgress', true]),
+    ...['NotFound', 'OutOfRange', 'Internal'].map((code) => [code, 'InProgress', false]),
+    ['InvalidArgument', 'Infeasible', false],
+  ])('after %s is %s, with uncertain = %s', async ([code, state, uncertain]) => {
+    const volume = await failedOnB(code);
+    expect((await asleep(volume)).modify.uncertain).toBe(uncertain);
+    const claim = await volume.live();
+    expect(claim.status.modifyVolumeStatus.status).toBe(state);
+    expect(claim.status.currentVolumeAttributesClassName).toBe(volume.className('A'));
+    expect(conditionsOf(claim).ModifyVolumeError).toMatchObject({ status: 'True', message: `scripted ${code}` });
+    await volume.event('VolumeModifyFailed', new RegExp(code));
+    expect(volume.calls()).toEqual(['B']);
+  });
+
+  it.for([
+    ['Unavailable', 'eager'],
+    ['Internal', 'eager'],
+    ['InvalidArgument', 'hopeful'],
+  ])('tries again by itself after %s', async ([code, role]) => {
+    const volume = await failedOnB(code, role);
+    volume.mend();
+    await volume.settledOn('B');
+  });
+
+  it('does not let a busy expansion hurry an infeasible class', async () => {
+    const volume = await failedOnB('InvalidArgument', 'eager');
+    volume.fail('2Gi', 'Internal');
+    await volume.wantSize('2Gi');
+    await eventually(() => expect(volume.calls().slice(0, 4)).toEqual(['B', '2Gi', '2Gi', '2Gi']));
+  });
+
+  it('waits for a missing class, and goes on as soon as it arrives', async () => {
+    const volume = await volumeOf();
+    await volume.wantClass('D');
+    await volume.event('VolumeModifyFailed', /-d" does not exist/);
+    await asleep(volume);
+    expect((await volume.live()).status.modifyVolumeStatus).toEqual({ status: 'Pending' });
+    await volume.addClass('D', { iops: '4000' });
+    await volume.settledOn('D');
+  });
+
+  it("refuses another driver's class", async () => {
+    const volume = await volumeOf();
+    await volume.addClass('D', { iops: '4000' }, { name: 'other.test' });
+    await volume.wantClass('D');
+    await volume.event('VolumeModifyFailed', /is for driver other.test, but the volume belongs to csi-/);
+    expect((await volume.live()).status.modifyVolumeStatus.status).toBe('Pending');
+    await volume.wantClass('C');
+    await volume.settledOn('C');
+    expect(volume.calls()).toEqual(['C']);
+  });
+
+  it('holds on to an uncertain target whose class has vanished', async () => {
+    const volume = await failedOnB('Unavailable');
+    await cluster.forceDelete(attributesClasses, { metadata: { name: volume.className('B') } });
+    await volume.wantClass('C');
+    await volume.event('VolumeModifyFailed', /-b" does not exist/);
+    volume.mend();
+    await volume.addClass('B');
+    await volume.settledOn('C');
+    expect(distinct(volume.calls())).toEqual(['B', 'C']);
+  });
+
+  it('names a missing Secret, changes nothing, and recovers once it exists', async () => {
+    const name = unique('secret');
+    const annotations = {
+      'volume.kubernetes.io/controller-modify-secret-name': name,
+      'volume.kubernetes.io/controller-modify-secret-namespace': 'default',
+    };
+    const csi = { controllerExpandSecretRef: { name: 'not-this-one', namespace: 'default' } };
+    const volume = await volumeOf('eager', { annotations, csi });
+    await volume.wantClass('C');
+    await volume.event('VolumeModifyFailed', new RegExp(`Secret default/${name} does not exist`));
+    expect((await volume.live()).status.modifyVolumeStatus).toBeUndefined();
+    await createSecret(cluster, { token: 'open' }, name);
+    await volume.settledOn('C');
+    expect(volume.requests(MODIFY)).toMatchObject([
+      {
+        secrets: { token: 'open' },
+        mutableParameters: {
+          'csi.storage.k8s.io/pvc/name': volume.claim.metadata.name,
+          'csi.storage.k8s.io/pvc/namespace': 'default',
+          'csi.storage.k8s.io/pv/name': volume.pv.metadata.name,
+        },
+      },
+    ]);
+  });
+
+  it("falls back on the expansion's Secret, and keeps its values out of everything", async () => {
+    const { metadata } = await createSecret(cluster, { token: 'hunter2-value' });
+    const csi = { controllerExpandSecretRef: { name: metadata.name, namespace: 'default' } };
+    const volume = await volumeOf('patient', { csi });
+    volume.script('B', ({ secrets }) => Promise.reject(grpcError('Internal', `bad token ${secrets.token}`)));
+    await volume.wantClass('B');
+    await volume.event('VolumeModifyFailed', /bad token \[redacted\]/);
+    const written = [await asleep(volume), await entryOf(volume), await volume.live(), stowage.output()];
+    expect(JSON.stringify(written)).not.toContain('hunter2-value');
+  });
+
+  it('repeats a target that another resizer left in progress', async () => {
+    const volume = await volumeOf();
+    const modifyVolumeStatus = { status: 'InProgress', targetVolumeAttributesClassName: volume.className('B') };
+    await volume.setStatus({ modifyVolumeStatus });
+    await eventually(() => expect(volume.calls()).toEqual(['B', 'A']));
+    await volume.settledOn('A');
+  });
+
+  it('says so when the driver can neither modify nor expand', async () => {
+    const volume = await volumeOf('unable');
+    await volume.wantSize('2Gi', { volumeAttributesClassName: volume.className('B') });
+    await volume.event('VolumeModifyFailed', /cannot modify volumes/);
+    await volume.event('VolumeResizeFailed', /cannot expand volumes/);
+    expect(volume.calls()).toEqual([]);
+  });
+
+  it('leaves the volumes of other drivers alone', async () => {
+    const volume = await volumeOf('patient', { csi: { driver: 'other.test' } });
+    const before = await volume.wantClass('B');
+    await consistently(async () => expect((await volume.live()).status).toEqual(before.status));
+    expect(await entryOf(volume)).toBeUndefined();
+  });
+});
+
+describe.concurrent('A to B fails, then the user edits the spec', () => {
+  it.for([
+    ['A', 'A', 'OK'],
+    ['A', 'C', 'OK'],
+    ['A', 'C', 'Internal'],
+    [null, null, 'OK'],
+  ])('non-final, from %s, now %s: B is repeated until it gives %s', async ([from, next, ending]) => {
+    const volume = await failedOnB('DeadlineExceeded', 'eager', from);
+    await volume.wantClass(next);
+    const before = volume.calls().length;
+    await eventually(() => expect(volume.calls().length).toBeGreaterThan(before + 1));
+    expect(distinct(volume.calls())).toEqual(['B']);
+    if (ending !== 'OK') volume.fail('B', ending);
+    volume.mend();
+    await volume.settledOn(next ?? 'B');
+    await forgotten(volume);
+    expect(distinct(volume.calls())).toEqual(next ? ['B', next] : ['B']);
+  });
+
+  it.for([
+    ['Internal', 'C', 'patient'],
+    ['Internal', 'A', 'patient'],
+    ['Internal', 'A', 'cancelling'],
+    ['InvalidArgument', 'C', 'patient'],
+    ['InvalidArgument', 'C', 'cancelling'],
+    ['InvalidArgument', 'A', 'patient'],
+  ])('%s, now %s (%s): it is called without waiting out the backoff', async ([code, next, role]) => {
+    const volume = await failedOnB(code, role);
+    await asleep(volume);
+    await volume.wantClass(next);
+    await volume.settledOn(next);
+    expect(volume.calls()).toEqual(['B', next]);
+    expect(conditionsOf(await volume.live())).toEqual({});
+    await volume.event('VolumeModifyPartial', /may have set throughput\./);
+  });
+
+  it('non-final, now C: a final answer for B lets C follow at once', async () => {
+    const volume = await failedOnB('Unavailable');
+    await asleep(volume);
+    volume.fail('B', 'InvalidArgument');
+    await volume.wantClass('C');
+    await volume.settledOn('C');
+    expect(volume.calls()).toEqual(['B', 'B', 'C']);
+  });
+
+  it('final, now no class: B is repeated until it is infeasible', async () => {
+    const volume = await failedOnB('Internal', 'eager', null);
+    await volume.wantClass(null);
+    const before = volume.calls().length;
+    await eventually(() => expect(volume.calls().length).toBeGreaterThan(before + 1));
+    volume.fail('B', 'InvalidArgument');
+    await volume.event('VolumeModifyCanceled');
+    await forgotten(volume);
+  });
+
+  it('infeasible, now no class: it stops, and Infeasible stays visible', async () => {
+    const volume = await failedOnB('InvalidArgument', 'patient', null);
+    await volume.wantClass(null);
+    await Promise.all([volume.event('VolumeModifyCanceled'), forgotten(volume)]);
+    const claim = await volume.live();
+    expect(claim.status.modifyVolumeStatus.status).toBe('Infeasible');
+    expect(Object.keys(conditionsOf(claim))).toEqual(['ModifyVolumeError']);
+    expect(volume.calls()).toEqual(['B']);
+  });
+
+  it('infeasible, now A: only an OK clears the status', async () => {
+    const volume = await failedOnB('InvalidArgument');
+    volume.fail('A', 'Internal');
+    await volume.wantClass('A');
+    await volume.failedWith('Internal');
+    const { modifyVolumeStatus } = (await volume.live()).status;
+    expect(modifyVolumeStatus).toEqual({
+      status: 'InProgress',
+      targetVolumeAttributesClassName: volume.className('A'),
+    });
+  });
+
+  it('infeasible, now A, with `rollback: cancel`: it stops without a call, and warns', async () => {
+    const volume = await failedOnB('InvalidArgument', 'cancelling');
+    await volume.wantClass('A');
+    await volume.settledOn('A');
+    expect((await volume.event('VolumeModifyCanceled', /partial changes may remain/)).type).toBe('Warning');
+    expect(volume.calls()).toEqual(['B']);
+  });
+
+  it('final, then infeasible, now A, with `rollback: cancel`: A is called after all', async () => {
+    const volume = await failedOnB('Internal', 'cancelling');
+    volume.fail('C', 'InvalidArgument');
+    await volume.wantClass('C');
+    await volume.failedWith('InvalidArgument');
+    await volume.wantClass('A');
+    await volume.settledOn('A');
+    expect(volume.calls()).toEqual(['B', 'C', 'A']);
+    await volume.event('VolumeModifyPartial', /throughput/);
+  });
+});
+
+describe.concurrent('expansion', () => {
+  const stateIs = (volume, state) =>
+    volume.until(({ status }) => expect(status.allocatedResourceStatuses?.storage).toBe(state));
+  const needsNode = (_request, proceed) => ({ ...proceed(), nodeExpansionRequired: true });
+
+  it('grows a volume, and tells the PV, the claim and its Events', async () => {
+    const volume = await volumeOf('patient', { csi: { fsType: 'xfs' }, spec: { mountOptions: ['noatime'] } });
+    await volume.wantSize('2Gi');
+    await volume.grownTo('2Gi');
+    const claim = await volume.live();
+    expect(claim.status.allocatedResources).toEqual({ storage: '2Gi' });
+    expect(claim.status.allocatedResourceStatuses).toBeUndefined();
+    expect(claim.metadata.annotations['volume.kubernetes.io/node-expansion-not-required']).toBe('true');
+    expect(conditionsOf(claim)).toEqual({});
+    expect((await volume.livePv()).spec.capacity.storage).toBe('2Gi');
+    await Promise.all([volume.event('Resizing'), volume.event('VolumeResizeSuccessful'), forgotten(volume)]);
+    expect(volume.requests(EXPAND)).toMatchObject([
+      { volumeCapability: { mount: { fsType: 'xfs', mountFlags: ['noatime'] }, accessMode: { mode: 1 } } },
+    ]);
+  });
+
+  it('hands over to the kubelet, and takes a larger request only after it', async () => {
+    const volume = await volumeOf();
+    volume.script('2Gi', needsNode);
+    await volume.wantSize('2Gi');
+    await Promise.all([stateIs(volume, 'NodeResizePending'), volume.event('FileSystemResizeRequired')]);
+    const claim = await volume.wantSize('3Gi');
+    expect(claim.status.capacity.storage).toBe('1Gi');
+    expect(conditionsOf(claim)).toHaveProperty('FileSystemResizePending');
+    expect((await volume.livePv()).spec.capacity.storage).toBe('2Gi');
+    await consistently(() => expect(volume.calls()).toEqual(['2Gi']), 1000);
+    await volume.setStatus({ capacity: { storage: '2Gi' }, allocatedResourceStatuses: null, conditions: null });
+    await volume.grownTo('3Gi');
+  });
+
+  it('hands a volume that the node refused back to it, after a pause', async () => {
+    const volume = await volumeOf('hopeful');
+    volume.script('2Gi', needsNode);
+    await volume.wantSize('2Gi');
+    await stateIs(volume, 'NodeResizePending');
+    await volume.setStatus({ allocatedResourceStatuses: { storage: 'NodeResizeInfeasible' } });
+    await volume.event('VolumeResizeFailed', /The node could not expand the volume to 2Gi/);
+    await stateIs(volume, 'NodeResizePending');
+  });
+
+  it('makes no call where only the node expands, and follows a request lowered after its refusal', async () => {
+    const volume = await volumeOf('nodeOnly');
+    await volume.wantSize('9Gi');
+    await stateIs(volume, 'NodeResizePending');
+    await volume.setStatus({ allocatedResourceStatuses: { storage: 'NodeResizeInfeasible' } });
+    await asleep(volume);
+    await volume.wantSize('2Gi');
+    await stateIs(volume, 'NodeResizePending');
+    expect((await volume.livePv()).spec.capacity.storage).toBe('2Gi');
+    expect(volume.calls()).toEqual([]);
+  });
+
+  it.for(NON_FINAL)('after %s keeps the recorded size, though the request is lowered', async (code) => {
+    const volume = await volumeOf();
+    const mend = volume.fail('9Gi', code);
+    await volume.wantSize('9Gi');
+    await volume.event('VolumeResizeFailed', new RegExp(code));
+    await asleep(volume);
+    expect(Object.keys(conditionsOf(await volume.live()))).toEqual(['Resizing']);
+    mend();
+    await volume.wantSize('2Gi');
+    await volume.grownTo('9Gi');
+    expect(volume.calls()).toEqual(['9Gi', '9Gi']);
+  });
+
+  it.for([
+    ['Internal', 'ControllerResizeInProgress'],
+    ['InvalidArgument', 'ControllerResizeInfeasible'],
+    ['OutOfRange', 'ControllerResizeInfeasible'],
+    ['NotFound', 'ControllerResizeInfeasible'],
+  ])('after %s is %s, and recovers with a lower request', async ([code, state]) => {
+    const volume = await volumeOf();
+    volume.fail('9Gi', code);
+    await volume.wantSize('9Gi');
+    await asleep(volume);
+    const claim = await volume.live();
+    expect(claim.status.allocatedResourceStatuses.storage).toBe(state);
+    expect(conditionsOf(claim).ControllerResizeError.message).toContain(`scripted ${code}`);
+    await volume.wantSize('2Gi');
+    await volume.grownTo('2Gi');
+    expect((await volume.live()).status.allocatedResources.storage).toBe('2Gi');
+    expect(conditionsOf(await volume.live())).toEqual({});
+    expect(volume.calls()).toEqual(['9Gi', '2Gi']);
+  });
+
+  it('after FailedPrecondition waits until no pod uses the claim', async () => {
+    const volume = await volumeOf();
+    const pod = await createPod(cluster, volume.claim);
+    const mend = volume.fail('2Gi', 'FailedPrecondition');
+    await volume.wantSize('2Gi');
+    await volume.event('VolumeResizeFailed', new RegExp(`waiting for Pod ${pod.metadata.name}`));
+    mend();
+    await asleep(volume);
+    expect(volume.calls()).toEqual(['2Gi']);
+    await cluster.edit(pods, pod, { status: { phase: 'Succeeded' } }, 'status');
+    await volume.grownTo('2Gi');
+  });
+
+  it('does not believe an OK that comes with too small a size', async () => {
+    const volume = await volumeOf();
+    volume.script('3Gi', () => ({ capacityBytes: String(2 * GI) }));
+    await volume.wantSize('3Gi');
+    await volume.event('VolumeResizeFailed', /answered OK with 2Gi, not 3Gi/);
+    expect((await volume.live()).status.capacity.storage).toBe('1Gi');
+  });
+
+  it('makes no modification while an expansion runs', async () => {
+    const volume = await volumeOf();
+    const answer = Promise.withResolvers();
+    volume.script('2Gi', (_request, proceed) => answer.promise.then(proceed));
+    await volume.wantSize('2Gi');
+    await eventually(() => expect(volume.calls()).toEqual(['2Gi']));
+    await volume.wantClass('B');
+    await consistently(() => expect(volume.calls()).toEqual(['2Gi']), 1500);
+    answer.resolve();
+    await Promise.all([volume.grownTo('2Gi'), volume.settledOn('B')]);
+  });
+
+  it('makes no expansion while a modification may still be running, and says so', async () => {
+    const volume = await failedOnB('DeadlineExceeded', 'eager');
+    await volume.wantSize('2Gi');
+    await volume.event('VolumeModifyFailed', /The expansion waits for it/);
+    volume.mend();
+    await volume.grownTo('2Gi');
+    expect(distinct(volume.calls())).toEqual(['B', '2Gi']);
+  });
+});
+
+describe.concurrent('a claim that is deleted in the middle', () => {
+  it('has its uncertain call finished for the retained PV', async () => {
+    const volume = await failedOnB('DeadlineExceeded');
+    await asleep(volume);
+    volume.mend();
+    await cluster.kube.delete(claims, volume.claim);
+    await forgotten(volume);
+    expect((await volume.livePv()).spec.volumeAttributesClassName).toBe(volume.className('B'));
+  });
+
+  it('leaves a warning on the retained PV after a final error', async () => {
+    const volume = await failedOnB('Internal');
+    await cluster.kube.delete(claims, volume.claim);
+    await Promise.all([forgotten(volume), eventSeen(cluster, volume.pv, 'VolumeModifyPartial')]);
+    expect(volume.calls()).toEqual(['B']);
+  });
+
+  it('is forgotten if its volume is to be deleted', async () => {
+    const volume = await volumeOf('patient', { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+    volume.fail('B', 'Unavailable');
+    await volume.wantClass('B');
+    await asleep(volume);
+    await cluster.kube.delete(claims, volume.claim);
+    await forgotten(volume);
+    expect(volume.calls()).toEqual(['B']);
+  });
+});
+
+it('neither forgets nor invents an uncertain call when it is killed', async () => {
+  const [timedOut, cutOff, refused] = await Promise.all([volumeOf('hasty'), volumeOf('hasty'), failedOnB('Internal')]);
+  const hangs = [timedOut, cutOff].map((volume) => volume.script('B', () => new Promise(() => {})));
+  await timedOut.wantClass('B');
+  await Promise.all([asleep(timedOut), asleep(refused)]);
+  await cutOff.wantClass('B');
+  await eventually(() => expect(cutOff.calls()).toEqual(['B']));
+  await stowage.kill();
+
+  const all = [timedOut, cutOff, refused];
+  for (const end of hangs) end();
+  await Promise.all(all.map((volume) => volume.wantClass('C')));
+  await stowage.start();
+  await Promise.all(all.map((volume) => volume.settledOn('C')));
+  expect(all.map((volume) => volume.calls().join(''))).toEqual(['BBC', 'BBC', 'BC']);
+});
