@@ -13,6 +13,7 @@ import { DIRECTORY_DRIVER, directoryDriver, serveCsi } from './driver/driver.ts'
 import { DirectoryVolumes } from './driver/volumes.ts';
 import { installBasics, installStorageClass, publishDeployment } from './install.ts';
 import { startLocalBridge } from './local-bridge.ts';
+import { startLocalProvider } from './provider/local-provider.ts';
 import { DEV_CLUSTER, type DevOptions, devSettings } from './settings.ts';
 import { lockStateDirectory } from './state-lock.ts';
 
@@ -46,6 +47,10 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
   const { document, config, ownCluster } = devSettings(options, endpoints);
   const configFile = join(directory, 'stowage.effective.yaml');
   await writeFile(configFile, stringify(document));
+
+  const provider = await startLocalProvider(directory);
+  cleanup.defer(provider.stop);
+  notes.push(`A StorageClient for the built-in storage provider is ready to apply in ${provider.manifest}`);
 
   const startOwnCluster = async (): Promise<ControlPlane> => {
     const builtins = config.clusters.get(DEV_CLUSTER)?.builtins ?? true;

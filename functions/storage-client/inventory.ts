@@ -1,0 +1,75 @@
+import type { Kube, ListOptions } from '../../lib/kube/client.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
+import { namespaces, type Resource, resource } from '../../lib/kube/resources.ts';
+import { secretValues } from './desired.ts';
+import { allowedKinds, isClass, type Kind } from './kinds.ts';
+import { type Owner, ownerReferences, owns } from './plan.ts';
+import { type ObjectRef, refKey } from './resource.ts';
+import type { Visit } from './visit.ts';
+
+export interface Item {
+  ref: ObjectRef;
+  resource: Resource;
+  object: KubeObject;
+}
+
+/** The cluster's objects of the allow-listed kinds, whoever owns them. */
+export interface Inventory {
+  /** By kind. One that the cluster does not serve is missing. */
+  resources: Map<string, Resource>;
+  /** By key. */
+  items: Map<string, Item>;
+}
+
+export function itemOf(source: Resource, object: KubeObject): Item {
+  const { namespace, name } = object.metadata;
+  return { ref: { kind: source.kind, ...(namespace && { namespace }), name }, resource: source, object };
+}
+
+export async function listKind(
+  kube: Kube,
+  { apiVersions, kind, plural }: Kind,
+  options: ListOptions,
+): Promise<{ resource: Resource; items: Item[] } | undefined> {
+  for (const apiVersion of apiVersions) {
+    const source = resource(apiVersion, kind, plural, { optional: true });
+    const pages = await Array.fromAsync(kube.pages(source, options));
+    if (!pages[0]?.resourceVersion) continue;
+    return { resource: source, items: pages.flatMap((page) => page.items).map((object) => itemOf(source, object)) };
+  }
+  return undefined;
+}
+
+export async function takeInventory(visit: Visit): Promise<Inventory> {
+  const { context, client } = visit;
+  const places = [client.spec.namespace, ...(client.status?.adoptedNamespaces ?? [])];
+  const lists = await Promise.all(
+    allowedKinds(context.settings.storageClient).flatMap((kind) =>
+      (kind.namespaced ? places : [undefined]).map((namespace) => listKind(context.kube, kind, { namespace })),
+    ),
+  );
+  const served = lists.filter((list) => list !== undefined);
+  const inventory = {
+    resources: new Map(served.map((list) => [list.resource.kind, list.resource])),
+    items: new Map(served.flatMap((list) => list.items).map((item) => [refKey(item.ref), item])),
+  };
+  const secrets = ownedItems(visit, inventory).filter(({ ref }) => ref.kind === 'Secret');
+  visit.hide(secrets.flatMap(({ object }) => secretValues(object)));
+  return inventory;
+}
+
+export const ownedItems = ({ client }: Visit, { items }: Inventory): Item[] =>
+  [...items.values()].filter(({ object }) => owns(client, object));
+
+/** The classes that the client owns, and those that it owned and that may still have users. */
+export function guardedClasses(visit: Visit, inventory: Inventory): string[] {
+  const owned = ownedItems(visit, inventory).flatMap(({ ref }) => (isClass(ref.kind) ? [refKey(ref)] : []));
+  return [...new Set([...owned, ...(visit.client.status?.guardedClasses ?? [])])].sort();
+}
+
+/** The owners that an object of the client's should have. */
+export async function ownersFor({ context, client }: Visit, ref: ObjectRef, existing?: KubeObject): Promise<Owner[]> {
+  const anchored = existing?.metadata.ownerReferences?.some(({ kind }) => kind === namespaces.kind);
+  if (ref.kind !== 'Secret' || anchored) return ownerReferences(client);
+  return ownerReferences(client, await context.kube.get(namespaces, { name: ref.namespace ?? '' }));
+}

@@ -1,0 +1,121 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { MergePatch } from '../../lib/kube/client.ts';
+import { KubeError } from '../../lib/kube/errors.ts';
+import type { Draft, KubeObject, Metadata } from '../../lib/kube/objects.ts';
+import { bodyOf, isMap, type Strings, type Wanted } from './desired.ts';
+import { type StorageClient, storageClients } from './resource.ts';
+
+export type Owner = NonNullable<Metadata['ownerReferences']>[number];
+
+/** Says which labels and annotations are the provider's, so that others' are left alone. */
+const APPLIED = 'stowage.dev/applied';
+
+interface Applied {
+  client: string;
+  /** Tells the object from a copy of it. */
+  name: string;
+  labels: string[];
+  annotations: string[];
+}
+
+export function lastApplied({ metadata }: KubeObject): Applied | undefined {
+  try {
+    const applied = JSON.parse(metadata.annotations?.[APPLIED] ?? '');
+    const intact = Array.isArray(applied.labels) && Array.isArray(applied.annotations);
+    return intact && applied.name === metadata.name ? applied : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export const ownersOf = ({ metadata }: KubeObject): Owner[] => metadata.ownerReferences ?? [];
+
+/**
+ * The client, and for a Secret its namespace too. A foreground deletion has the garbage collector delete what a
+ * terminating owner owns, in use or not, unless it has another owner.
+ */
+export function ownerReferences({ metadata: { name, uid } }: StorageClient, namespace?: KubeObject): Owner[] {
+  const client = { apiVersion: storageClients.apiVersion, kind: storageClients.kind, name, uid, controller: true };
+  if (!namespace) return [client];
+  return [client, { apiVersion: 'v1', kind: 'Namespace', name: namespace.metadata.name, uid: namespace.metadata.uid }];
+}
+
+export function owns({ metadata: client }: StorageClient, object: KubeObject): boolean {
+  const owners = ownersOf(object);
+  if (owners.some(({ uid, controller }) => controller && uid !== client.uid)) return false;
+  if (owners.some(({ uid }) => uid === client.uid)) return true;
+  // A Secret from which the garbage collector has taken the client's reference.
+  const anchored = owners.length > 0 && owners.every(({ kind }) => kind === 'Namespace');
+  return anchored && lastApplied(object)?.client === client.name;
+}
+
+export function describeOwner(object: KubeObject): string {
+  const owner = ownersOf(object).find(({ controller }) => controller) ?? ownersOf(object)[0];
+  return owner ? `it belongs to ${owner.kind} ${owner.name}` : 'it already exists, and someone else made it';
+}
+
+const without = (map: Strings | undefined, keys: string[] = []): Strings =>
+  Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !keys.includes(key)));
+
+export function withOwners(existing: Owner[], owners: Owner[]): Owner[] {
+  const missing = owners.filter(({ uid }) => !existing.some((owner) => owner.uid === uid));
+  return missing.length > 0
+    ? [...owners, ...existing.filter(({ uid }) => !owners.some((o) => o.uid === uid))]
+    : existing;
+}
+
+/** The object as it should be. Others' labels, annotations and owners carry over from `existing`. */
+export function draftOf(wanted: Wanted, client: string, owners: Owner[], existing?: KubeObject): Draft<KubeObject> {
+  const { ref, labels, annotations, body } = wanted;
+  const before = existing && lastApplied(existing);
+  const applied: Applied = {
+    client,
+    name: ref.name,
+    labels: Object.keys(labels).sort(),
+    annotations: Object.keys(annotations).sort(),
+  };
+  const metadata = {
+    name: ref.name,
+    namespace: ref.namespace,
+    labels: { ...without(existing?.metadata.labels, before?.labels), ...labels },
+    annotations: {
+      ...without(existing?.metadata.annotations, before?.annotations),
+      ...annotations,
+      [APPLIED]: JSON.stringify(applied),
+    },
+    ownerReferences: withOwners(existing ? ownersOf(existing) : [], owners),
+  };
+  return { ...body, metadata };
+}
+
+/** The JSON merge patch that turns `from` into `to`. It is empty when they are the same. */
+export function difference(from: object, to: object): Record<string, unknown> {
+  const old = new Map(Object.entries(from));
+  const changes = Object.entries(to).flatMap(([key, value]): [string, unknown][] => {
+    const before = old.get(key);
+    if (value === undefined || isDeepStrictEqual(before, value)) return [];
+    return [[key, isMap(before) && isMap(value) ? difference(before, value) : value]];
+  });
+  const kept = new Map(Object.entries(to));
+  const removals = [...old.keys()].filter((key) => kept.get(key) === undefined).map((key) => [key, null]);
+  return Object.fromEntries([...removals, ...changes]);
+}
+
+/** Nothing, if `existing` is already as `draft` says. */
+export function patchFor(existing: KubeObject, draft: Draft<KubeObject>): MergePatch | undefined {
+  const comparable = (object: Draft<KubeObject>): object => {
+    const { labels = {}, annotations = {}, ownerReferences } = object.metadata;
+    return { ...bodyOf(object), metadata: { labels, annotations, ownerReferences } };
+  };
+  const patch = difference(comparable(existing), comparable(draft));
+  return Object.keys(patch).length > 0 ? patch : undefined;
+}
+
+/** The API server words this in two ways. An admission policy's refusal names no field. */
+export function isImmutableChange(error: unknown): boolean {
+  if (!(error instanceof KubeError) || error.code !== 422) return false;
+  return (error.status.details?.causes ?? []).some(
+    ({ field, message = '' }) =>
+      field && !field.startsWith('metadata') && /immutable|updates to .* forbidden/i.test(message),
+  );
+}
