@@ -96,10 +96,11 @@ const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
   ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
 });
 
-describe.concurrent('a worker that is cut short', () => {
-  const COUNTS = Array.from({ length: 16 }, (_, index) => index + 1);
+// Not concurrent with the suite below, which turns on Stowage's own worker.
+describe('a worker that is cut short', () => {
+  const COUNTS = Array.from({ length: 18 }, (_, index) => index + 1);
 
-  it.each(COUNTS)('leaves what the next run completes, after its change number %i', async (count) => {
+  it.concurrent.each(COUNTS)('leaves what the next run completes, after its change number %i', async (count) => {
     const [name, old, clientName] = [unique('fast'), unique('old'), unique('client')];
     const provider = await newProvider([secret(name), storageClass(name), secret(old), storageClass(old)]);
     const claim = await newLegacyClaim(clientName);
@@ -134,7 +135,7 @@ describe.concurrent('a worker that is cut short', () => {
     expect(await new Entries(stowage.table, 'in-process').get('storage-client', client.metadata.uid)).toBeUndefined();
   });
 
-  it.each([
+  it.concurrent.each([
     ['recovers an id that reached the ledger', 1, 'Synced'],
     ['tells the operator what to do when the id was lost', 0, 'OnboardingInterrupted'],
   ])('%s, though the provider never takes a ticket twice', async (_, changesAfterOnboarding, reason) => {
@@ -158,7 +159,7 @@ describe.concurrent('a worker that is cut short', () => {
     expect((await live(client)).status.phase).toBe('Connected');
   });
 
-  it('writes nothing to the cluster for an unchanged state', async () => {
+  it.concurrent('writes nothing to the cluster for an unchanged state', async () => {
     const name = unique('fast');
     const odd = {
       metadata: { labels: {}, creationTimestamp: null },
@@ -179,7 +180,7 @@ describe.concurrent('a worker that is cut short', () => {
     expect(changes.filter((change) => change.includes('/'))).toEqual([]);
   });
 
-  it('stays for a provisioning that begins just after the guard found no user', async () => {
+  it.concurrent('stays for a provisioning that begins just after the guard found no user', async () => {
     const name = unique('fast');
     const provider = await newProvider([secret(name), storageClass(name)]);
     const client = await createClient(cluster, provider);
