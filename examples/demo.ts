@@ -1,0 +1,100 @@
+import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempDisposable } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { isDeepStrictEqual, promisify } from 'node:util';
+import { startControlPlane } from '../cli/dev/cluster/control-plane.ts';
+import { DirectoryVolumes } from '../cli/dev/driver/volumes.ts';
+import { until } from '../cli/dev/until.ts';
+import { packageFile } from '../cli/paths.ts';
+import { Kube } from '../lib/kube/client.ts';
+import { credentialsOf, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
+import { claims, persistentVolumes } from '../lib/kube/resources.ts';
+import { Connection } from '../lib/kube/transport.ts';
+
+const CLAIMS = Array.from({ length: 10 }, (_, index) => `data-${index}`);
+const DOOMED = CLAIMS.slice(0, 4);
+const POLICY = packageFile('examples/refuse-volumes.yaml');
+
+async function startStowage(kubeconfig: string, stateDir: string): Promise<ChildProcess> {
+  const flags = ['--kubeconfig', kubeconfig, '--state-dir', stateDir];
+  const child = spawn(process.execPath, [packageFile('cli/main.ts'), 'dev', ...flags], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+    env: { ...process.env, STOWAGE_LOG_LEVEL: 'error' },
+  });
+  process.once('exit', () => child.kill('SIGKILL'));
+  for await (const line of createInterface({ input: child.stdout })) if (line.startsWith('stowage ready')) return child;
+  throw new Error('stowage dev did not start');
+}
+
+async function kill(child: ChildProcess): Promise<void> {
+  if (child.kill('SIGKILL')) await once(child, 'exit');
+}
+
+await using cleanup = new AsyncDisposableStack();
+const { path: directory } = cleanup.use(await mkdtempDisposable(join(tmpdir(), 'stowage-demo-')));
+const stateDir = join(directory, 'stowage');
+
+console.log('1. Start a real API server, and Stowage.');
+const { kubeconfig, programs, stop } = await startControlPlane({ directory, builtins: true });
+cleanup.defer(stop);
+let stowage = await startStowage(kubeconfig, stateDir);
+cleanup.defer(() => kill(stowage));
+
+const connection = new Connection(credentialsOf(loadKubeconfig({ file: kubeconfig })));
+cleanup.defer(() => connection.close());
+const kube = new Kube(connection.transport);
+const kubectl = (...args: string[]): Promise<unknown> =>
+  promisify(execFile)(join(programs, 'kubectl'), ['--kubeconfig', kubeconfig, '--cache-dir', directory, ...args]);
+const atDriver = (): string[] =>
+  new DirectoryVolumes(join(stateDir, 'volumes'))
+    .list()
+    .map(({ id }) => id)
+    .sort();
+const inCluster = async (): Promise<unknown[]> =>
+  (await kube.list(persistentVolumes)).map(({ spec }) => spec.csi?.volumeHandle).sort();
+
+async function report(): Promise<void> {
+  const [allClaims, pvs] = await Promise.all([kube.list(claims), inCluster()]);
+  console.log(`   claims: ${allClaims.length}   PVs: ${pvs.length}   volumes at the driver: ${atDriver().length}\n`);
+}
+
+await report();
+console.log(`2. The API server starts to refuse PVs, and ${CLAIMS.length} claims arrive.`);
+await kubectl('apply', '-f', POLICY);
+const accessModes = ['ReadWriteOnce'];
+const probe = {
+  metadata: { name: 'probe' },
+  spec: { accessModes, capacity: { storage: '1' }, hostPath: { path: '/x' } },
+};
+await until('PVs to be refused', () =>
+  kube.create(persistentVolumes, probe, { dryRun: true }).then(
+    () => false,
+    () => true,
+  ),
+);
+for (const name of CLAIMS) {
+  const spec = { accessModes, resources: { requests: { storage: '1Gi' } } };
+  await kube.create(claims, { metadata: { name, namespace: 'default' }, spec });
+}
+await until('the volumes', async () => atDriver().length === CLAIMS.length);
+await report();
+
+console.log(
+  `3. Stowage is killed, and ${DOOMED.length} claims are deleted. Nothing in the cluster knows of their volumes.`,
+);
+await kill(stowage);
+await kubectl('delete', 'pvc', ...DOOMED);
+await report();
+
+console.log('4. PVs are allowed again, and Stowage comes back to its ledger.');
+await kubectl('delete', '-f', POLICY);
+stowage = await startStowage(kubeconfig, stateDir);
+await until(
+  'every volume to have a PV or be deleted',
+  async () => atDriver().length === CLAIMS.length - DOOMED.length && isDeepStrictEqual(await inCluster(), atDriver()),
+);
+await report();
+console.log("The driver's volumes match the cluster's PVs, handle for handle. Nothing leaked.");
