@@ -1,10 +1,11 @@
 import type { DriverSettings } from '../../lib/config/driver.ts';
 import { InputError } from '../../lib/errors.ts';
+import { CLOSED_CLASS } from '../../lib/kube/closed-class.ts';
 import type { AttributesClass, Claim, StorageClass } from '../../lib/kube/objects.ts';
 import type { SecretRef } from '../../lib/kube/secrets.ts';
 import { formatBytes } from '../../lib/quantity.ts';
 import type { Capabilities, Parameters, Volume } from '../../lib/volumes/backend.ts';
-import { nodeDriverOf, PROVISIONED_BY } from '../../lib/volumes/ownership.ts';
+import { classFits, nodeDriverOf, PROVISIONED_BY } from '../../lib/volumes/ownership.ts';
 import { accessModeFor, metadataParameters } from '../../lib/volumes/usage.ts';
 import { DELETION_SECRET, MODIFY_SECRET, VOLUME_FINALIZER, volumeName } from './names.ts';
 import { driverParameters, fsTypeOf, type SecretUse, secretFor } from './parameters.ts';
@@ -27,7 +28,7 @@ function mutableParameters({ claim, storageClass, attributesClass, capabilities 
   if (!name) return {};
   if (!capabilities.modify) throw new InputError(`${driver} does not support VolumeAttributesClasses`);
   if (!attributesClass) throw new InputError(`VolumeAttributesClass ${name} does not exist`);
-  if (![driver, nodeDriverOf(driver)].includes(attributesClass.driverName)) {
+  if (!classFits(driver, attributesClass.driverName)) {
     throw new InputError(
       `VolumeAttributesClass ${name} is for the driver ${attributesClass.driverName}, not ${driver}`,
     );
@@ -87,6 +88,8 @@ function draftVolume(
 export function orderFor(inputs: OrderInputs): Order {
   const { claim, storageClass, settings, capabilities } = inputs;
   const { provisioner: driver, parameters = {}, mountOptions = [] } = storageClass;
+  const closed = storageClass.metadata.annotations?.[CLOSED_CLASS];
+  if (closed !== undefined) throw new InputError(`StorageClass ${storageClass.metadata.name} is closed: ${closed}`);
   if (!capabilities.create) throw new InputError(`${driver} does not support creating volumes`);
   if (claim.spec.selector) throw new InputError('a claim with spec.selector cannot be provisioned');
 

@@ -3,7 +3,7 @@ import { normal, recordEvent } from '../../lib/kube/events.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Entry } from '../../lib/ledger/entries.ts';
-import { attempt, settled, unsettled, type Verdict } from '../../lib/loop/attempt.ts';
+import { attempt, settled, type Verdict } from '../../lib/loop/attempt.ts';
 import type { Context } from '../../lib/loop/context.ts';
 import type { ObjectKey } from '../../lib/loop/message.ts';
 import { done, type Outcome, retry } from '../../lib/loop/outcome.ts';
@@ -37,21 +37,18 @@ async function readDemand(context: Context, claim: Claim | undefined): Promise<D
   return { ...classes, driver, fingerprint: digest([driver, node, classUids]) };
 }
 
-async function start(job: Job, demand: Demand | undefined): Promise<Verdict> {
+/** Reads everything again, since only what is read under the lease may lead to a new call. */
+async function start(job: Job): Promise<Verdict> {
   const { context, claim: key, settings } = job;
   job.lease.state = undefined;
-  if (!demand) return settled;
   // In this order. Only the lease's holder makes the PV, so a claim still unbound after the first read has none.
   if (await context.kube.get(persistentVolumes, { name: volumeName(key.uid, settings) })) return settled;
   const claim = await context.kube.get(claims, key);
-  if (!claim || awaitedDriver(claim, context.settings) !== demand.driver) return settled;
-  if (demand.storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !selectedNodeOf(claim)) {
-    return unsettled('the selected node was withdrawn', 0);
-  }
-  return begin(job, claim, demand);
+  const demand = await readDemand(context, claim);
+  return claim && demand?.driver === job.driver ? begin(job, claim, demand) : settled;
 }
 
-function advance(job: Job, demand: Demand | undefined): Promise<Verdict> {
+function advance(job: Job): Promise<Verdict> {
   const { lease, context } = job;
   if (lease.interrupted && lease.state?.phase === 'saving') {
     lease.state = { ...lease.state, quietAt: context.clock.now() + LATE_WRITE };
@@ -64,7 +61,7 @@ function advance(job: Job, demand: Demand | undefined): Promise<Verdict> {
     case 'discarding':
       return discard(job, lease.state);
     default:
-      return start(job, demand);
+      return start(job);
   }
 }
 
@@ -93,7 +90,7 @@ export async function provision(
   let job: Job | undefined;
   const outcome = await attempt(context, { object: key, entry, fingerprint, timeout, backoff }, (lease) => {
     job = { context, lease, claim: key, driver, settings, source: entry?.state?.source };
-    return advance(job, demand);
+    return advance(job);
   });
   return wakingSource(context, job?.lease.state?.source ? undefined : job?.source, outcome);
 }

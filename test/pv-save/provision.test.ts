@@ -241,6 +241,16 @@ describe.concurrent('pv-save', () => {
       await bound(cluster, claim);
     });
 
+    it('a closed class makes no volume until it is opened', async () => {
+      const annotations = { 'stowage.dev/closed': 'its provider is leaving' };
+      const storageClass = await createClass(cluster, driver, { metadata: { annotations } });
+      const claim = await createClaim(cluster, storageClass);
+      await eventSeen(cluster, claim, 'ProvisioningFailed', /is closed: its provider is leaving/);
+      expect(volumeOf(claim)).toBeUndefined();
+      await cluster.edit(storageClasses, storageClass, { metadata: { annotations: null } });
+      await bound(cluster, claim);
+    });
+
     it('a missing VolumeAttributesClass is waited for', async () => {
       const name = unique('attributes');
       const claim = await createClaim(cluster, await createClass(cluster, driver), { volumeAttributesClassName: name });
