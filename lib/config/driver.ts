@@ -51,16 +51,46 @@ export const driverSettings = z.strictObject({
   extraModifyMetadata: z.boolean().default(false),
   handleVolumeInUseError: z.boolean().default(true),
   rollback: z.enum(['reapply', 'cancel']).default('reapply'),
+  region: z
+    .string()
+    .regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'expected a region such as eu-west-1')
+    .optional(),
+  clusterId: z
+    .string()
+    .regex(/^[a-zA-Z0-9][-.\w]{0,99}$/, 'expected letters, digits, dots, dashes and underscores')
+    .optional(),
+  extraTags: z.record(z.string(), z.string('expected text: put numbers in quotes')).optional(),
 });
 
 export type DriverSettings = z.output<typeof driverSettings>;
 
+/** What the EBS CSI driver's own deployment sets. EBS expands volumes that are in use. */
+const EBS_DEFAULTS = {
+  defaultFsType: 'ext4',
+  extraCreateMetadata: true,
+  extraModifyMetadata: true,
+  handleVolumeInUseError: false,
+};
+
+function withEbsDefaults(drivers: unknown): unknown {
+  const named = z.looseObject({ [NATIVE_EBS]: z.looseObject({}).nullable() }).safeParse(drivers).data;
+  return named ? { ...named, [NATIVE_EBS]: { ...EBS_DEFAULTS, ...named[NATIVE_EBS] } } : drivers;
+}
+
+function misplaced(name: string, settings: DriverSettings): [setting: string, message: string][] {
+  const native = name === NATIVE_EBS;
+  if (!native && !settings.endpoint) return [['endpoint', 'is required for a CSI driver']];
+  const foreign = native ? (['endpoint', 'tls'] as const) : (['region', 'clusterId', 'extraTags'] as const);
+  const message = native ? 'is only for a CSI driver' : `is only for ${NATIVE_EBS}`;
+  return foreign.filter((setting) => settings[setting] !== undefined).map((setting) => [setting, message]);
+}
+
 export const driversSettings = z
-  .record(driverName, driverSettings.prefault({}))
+  .preprocess(withEbsDefaults, z.record(driverName, driverSettings.prefault({})))
   .superRefine((drivers, context) => {
-    for (const [name, { endpoint }] of Object.entries(drivers)) {
-      if (!endpoint && name !== NATIVE_EBS) {
-        context.addIssue({ code: 'custom', path: [name, 'endpoint'], message: 'is required for a CSI driver' });
+    for (const [name, settings] of Object.entries(drivers)) {
+      for (const [setting, message] of misplaced(name, settings)) {
+        context.addIssue({ code: 'custom', path: [name, setting], message });
       }
     }
   })

@@ -1,6 +1,9 @@
-import type { DriverSettings } from '../config/driver.ts';
+import { systemClock } from '../clock.ts';
+import { type DriverSettings, NATIVE_EBS } from '../config/driver.ts';
+import type { ClusterSettings } from '../config/schema.ts';
 import { InputError } from '../errors.ts';
 import type { VolumeBackend } from './backend.ts';
+import { placeOf } from './ebs/place.ts';
 
 export interface BackendAddress {
   /** The function or command that will make the calls. */
@@ -8,10 +11,20 @@ export interface BackendAddress {
   cluster: string;
   driver: string;
   settings: DriverSettings;
+  eks?: ClusterSettings['eks'];
 }
 
-/** gRPC loads on first use, which keeps it out of every cold start that does not need it. */
-export async function openBackend({ component, driver, settings }: BackendAddress): Promise<VolumeBackend> {
+async function openEbs({ component, cluster, settings, eks }: BackendAddress): Promise<VolumeBackend> {
+  const [{ EbsBackend }, { Ec2 }] = await Promise.all([import('./ebs/backend.ts'), import('./ebs/ec2.ts')]);
+  const { region, clusterId } = placeOf(cluster, settings, eks);
+  const ec2 = new Ec2({ region, userAgentAppId: `stowage-${component}` }, systemClock);
+  return new EbsBackend(ec2, { clusterId, extraTags: settings.extraTags ?? {} });
+}
+
+/** gRPC and the EC2 client load on first use, which keeps them out of every cold start that does not need them. */
+export async function openBackend(address: BackendAddress): Promise<VolumeBackend> {
+  const { component, driver, settings } = address;
+  if (driver === NATIVE_EBS) return openEbs(address);
   if (!settings.endpoint) throw new InputError(`driver "${driver}" has no endpoint`);
   const [{ CsiBackend }, { channelSecurity }] = await Promise.all([import('./csi.ts'), import('./channel.ts')]);
   const { credentials, options } = await channelSecurity(settings, component);

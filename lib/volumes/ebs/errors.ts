@@ -1,0 +1,44 @@
+import { errorMessage } from '../../errors.ts';
+import { BackendError, type Code } from '../backend.ts';
+
+/**
+ * Limits and the daily allowance are FailedPrecondition, which is final. ResourceExhausted would make a modification
+ * uncertain, so that the user could not go back, and would send a new claim to another node for nothing.
+ */
+const CODES_BY_NAME: [RegExp, Code][] = [
+  [/^(RequestLimitExceeded|Throttling.*)$/, 'Unavailable'],
+  [/^(IncorrectModificationState|ConcurrentTagAccess)$/, 'Aborted'],
+  [/^InsufficientVolumeCapacity$/, 'ResourceExhausted'],
+  [/(Limit|Rate)Exceeded$|^(IncorrectState|VolumeInUse)$/, 'FailedPrecondition'],
+  [/^IdempotentParameterMismatch$/, 'AlreadyExists'],
+  [/^Invalid(Volume|VolumeModification|Snapshot)\.NotFound$/, 'NotFound'],
+  [/^(AuthFailure|InvalidClientTokenId|RequestExpired|CredentialsProviderError)$/, 'Unauthenticated'],
+  [/^(UnauthorizedOperation|OptInRequired|Blocked)$/, 'PermissionDenied'],
+  [/^(Invalid|Unknown(Parameter|VolumeType)|Unsupported|MissingParameter|ValidationError)/, 'InvalidArgument'],
+];
+
+/** A failed request to EC2. */
+export class Ec2Error extends BackendError {
+  /** EC2's own name for the error. */
+  readonly reason: string;
+  /** EC2 turned the request down, so it had no effect. */
+  readonly refused: boolean;
+
+  constructor(action: string, error: unknown) {
+    const { name = 'Error', $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
+    const known = CODES_BY_NAME.find(([pattern]) => pattern.test(name))?.[1];
+    const status = $metadata?.httpStatusCode ?? 0;
+    const rejected = status >= 400 && status < 500 && status !== 408;
+    super(known ?? (rejected ? 'Internal' : 'Unavailable'), `${action}: ${name}: ${errorMessage(error)}`);
+    this.reason = name;
+    this.refused = known !== undefined || rejected;
+  }
+}
+
+export const invalid = (why: string): BackendError => new BackendError('InvalidArgument', why);
+
+/** For `.catch`: what EC2 does not have becomes `undefined`. */
+export function unlessMissing(error: unknown): undefined {
+  if (!(error instanceof BackendError && error.code === 'NotFound')) throw error;
+  return undefined;
+}
