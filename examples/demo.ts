@@ -1,9 +1,7 @@
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execFile } from 'node:child_process';
 import { mkdtempDisposable } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { isDeepStrictEqual, promisify } from 'node:util';
 import { startControlPlane } from '../cli/dev/cluster/control-plane.ts';
 import { DirectoryVolumes } from '../cli/dev/driver/volumes.ts';
@@ -13,25 +11,14 @@ import { Kube } from '../lib/kube/client.ts';
 import { credentialsOf, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
 import { claims, persistentVolumes } from '../lib/kube/resources.ts';
 import { Connection } from '../lib/kube/transport.ts';
+import { type DevProcess, spawnDev } from '../scripts/dev-process.ts';
 
 const CLAIMS = Array.from({ length: 10 }, (_, index) => `data-${index}`);
 const DOOMED = CLAIMS.slice(0, 4);
 const POLICY = packageFile('examples/refuse-volumes.yaml');
 
-async function startStowage(kubeconfig: string, stateDir: string): Promise<ChildProcess> {
-  const flags = ['--kubeconfig', kubeconfig, '--state-dir', stateDir];
-  const child = spawn(process.execPath, [packageFile('cli/main.ts'), 'dev', ...flags], {
-    stdio: ['ignore', 'pipe', 'inherit'],
-    env: { ...process.env, STOWAGE_LOG_LEVEL: 'error' },
-  });
-  process.once('exit', () => child.kill('SIGKILL'));
-  for await (const line of createInterface({ input: child.stdout })) if (line.startsWith('stowage ready')) return child;
-  throw new Error('stowage dev did not start');
-}
-
-async function kill(child: ChildProcess): Promise<void> {
-  if (child.kill('SIGKILL')) await once(child, 'exit');
-}
+const startStowage = (kubeconfig: string, stateDir: string): Promise<DevProcess> =>
+  spawnDev(['--kubeconfig', kubeconfig, '--state-dir', stateDir], { STOWAGE_LOG_LEVEL: 'error' }, process.stderr.fd);
 
 await using cleanup = new AsyncDisposableStack();
 const { path: directory } = cleanup.use(await mkdtempDisposable(join(tmpdir(), 'stowage-demo-')));
@@ -41,7 +28,7 @@ console.log('1. Start a real API server, and Stowage.');
 const { kubeconfig, programs, stop } = await startControlPlane({ directory, builtins: true });
 cleanup.defer(stop);
 let stowage = await startStowage(kubeconfig, stateDir);
-cleanup.defer(() => kill(stowage));
+cleanup.defer(() => stowage.kill());
 
 const connection = new Connection(credentialsOf(loadKubeconfig({ file: kubeconfig })));
 cleanup.defer(() => connection.close());
@@ -85,7 +72,7 @@ await report();
 console.log(
   `3. Stowage is killed, and ${DOOMED.length} claims are deleted. Nothing in the cluster knows of their volumes.`,
 );
-await kill(stowage);
+await stowage.kill();
 await kubectl('delete', 'pvc', ...DOOMED);
 await report();
 

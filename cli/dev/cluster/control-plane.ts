@@ -32,7 +32,7 @@ const CONTROLLERS = [
 ];
 
 /** What Stowage replaces with `builtins: off`. */
-const BUILTIN_CONTROLLERS = [
+export const BUILTIN_CONTROLLERS = [
   'persistentvolume-protection-controller',
   'persistentvolumeclaim-protection-controller',
   'volumeattributesclass-protection-controller',

@@ -1,0 +1,66 @@
+import { alarms } from '../deploy/stack/alarms.ts';
+import { resolveConfig } from '../lib/config/load.ts';
+import { CONCERNS } from '../lib/config/schema.ts';
+import type { CountedCalls } from './calls.ts';
+import { combine, NO_CALLS } from './counter.ts';
+
+/** US dollars in us-east-1, before any free tier. */
+const PRICE = {
+  sqsRequest: 0.4e-6,
+  invocation: 0.2e-6,
+  gigabyteSecond: 0.0000133334,
+  writeUnit: 0.625e-6,
+  readUnit: 0.125e-6,
+  logByte: 0.5e-9,
+  metricCall: 0.01e-3,
+  metric: 0.3,
+  alarmMetric: 0.1,
+  dashboard: 3,
+};
+
+const DAYS = 30;
+const MINUTES = DAYS * 24 * 60;
+const POLLS_PER_QUEUE = 5 * 3 * MINUTES;
+const BRIDGE_REPLICAS = 2;
+const GIGABYTES = 1;
+/** Assumed, since nothing here runs on Lambda: a driver call of 500 ms with the reads and writes around it. */
+const BATCH_SECONDS = 0.7;
+const SWEEP_SECONDS = 0.3;
+const INVOCATION_LOG_BYTES = 600;
+/** The sweep's two and the bridge's two. */
+const IDLE_METRICS = 4;
+/** The loop's five outcomes for each concern. */
+const BUSY_METRICS = IDLE_METRICS + 5 * CONCERNS.length;
+
+/** CloudWatch bills an alarm for each metric that it reads. */
+function alarmMetrics(): number {
+  const config = resolveConfig({ clusters: { one: { eks: { name: 'one' } } } }, 'the cost model');
+  return JSON.stringify(alarms(config)).split('"MetricName"').length - 1;
+}
+
+/** A month's dollars by service, for one cluster. */
+export function monthlyBill(
+  { lone, sweep, logBytesPerOperation }: CountedCalls,
+  operationsPerDay: number,
+): Record<string, number> {
+  const operations = operationsPerDay * DAYS;
+  const kinds = Object.values(lone);
+  const work = kinds.reduce(
+    (sum, calls) => combine(sum, calls, (operations * BRIDGE_REPLICAS) / kinds.length),
+    NO_CALLS,
+  );
+  const all = combine(work, sweep, MINUTES);
+  const invocations = work.batches + MINUTES;
+  const seconds = work.batches * BATCH_SECONDS + MINUTES * SWEEP_SECONDS;
+  return {
+    SQS: (all.sqsRequests + POLLS_PER_QUEUE * CONCERNS.length) * PRICE.sqsRequest,
+    Lambda: invocations * PRICE.invocation + seconds * GIGABYTES * PRICE.gigabyteSecond,
+    DynamoDB: all.writeUnits * PRICE.writeUnit + all.readUnits * PRICE.readUnit,
+    Logs: (operations * BRIDGE_REPLICAS * logBytesPerOperation + invocations * INVOCATION_LOG_BYTES) * PRICE.logByte,
+    'Metrics, alarms and dashboard':
+      (operations > 0 ? BUSY_METRICS : IDLE_METRICS) * PRICE.metric +
+      BRIDGE_REPLICAS * MINUTES * PRICE.metricCall +
+      alarmMetrics() * PRICE.alarmMetric +
+      PRICE.dashboard,
+  };
+}

@@ -1,0 +1,71 @@
+import { randomBytes } from 'node:crypto';
+import { Watch } from '../bridge/watch.ts';
+import { MINUTE, systemClock } from '../lib/clock.ts';
+import type { Claim, Draft, KubeObject } from '../lib/kube/objects.ts';
+import { namespaces, type Resource } from '../lib/kube/resources.ts';
+import { createLogger } from '../lib/log.ts';
+import type { Arena } from './arena.ts';
+
+const AT_A_TIME = 100;
+const GIVE_UP = 5 * MINUTE;
+
+export const unique = (prefix: string): string => `${prefix}-${randomBytes(4).toString('hex')}`;
+
+/** Runs `task` for 0 to `count` - 1, a hundred at a time. */
+export async function inParallel<T>(count: number, task: (index: number) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  let next = 0;
+  const worker = async (): Promise<void> => {
+    for (let index = next++; index < count; index = next++) results[index] = await task(index);
+  };
+  await Promise.all(Array.from({ length: AT_A_TIME }, worker));
+  return results;
+}
+
+export async function newNamespace({ kube }: Arena): Promise<string> {
+  return (await kube.create(namespaces, { metadata: { name: unique('bench') } })).metadata.name;
+}
+
+export function claimDraft(namespace: string, index: number, spec: Claim['spec']): Draft<Claim> {
+  return {
+    metadata: { namespace, name: `claim-${index}` },
+    spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } }, ...spec },
+  };
+}
+
+export interface Goal<T extends KubeObject> {
+  resource: Resource<T>;
+  count: number;
+  reached(object: T, deleted: boolean): boolean;
+}
+
+/** Seconds from the start of `load` until a watch has shown `count` objects reach the goal. */
+export async function timeUntil<T extends KubeObject>(
+  arena: Arena,
+  goal: Goal<T>,
+  load: () => Promise<unknown>,
+): Promise<number> {
+  const stopping = new AbortController();
+  const [listed, finished] = [Promise.withResolvers<void>(), Promise.withResolvers<number>()];
+  const seen = new Set<string>();
+  const watch = new Watch(arena.connection, goal.resource, {
+    beginList() {},
+    endList: listed.resolve,
+    observe(object, deleted) {
+      if (goal.reached(object as T, deleted)) seen.add(object.metadata.uid);
+      if (seen.size === goal.count) finished.resolve(performance.now());
+    },
+  }).run(stopping.signal, createLogger('bench'));
+  const tooLong = systemClock.sleep(GIVE_UP, stopping.signal).then(() => Number.NaN);
+  try {
+    await listed.promise;
+    const start = performance.now();
+    await load();
+    const end = await Promise.race([finished.promise, tooLong]);
+    if (Number.isNaN(end)) throw new Error(`only ${seen.size} of ${goal.count} ${goal.resource.plural} got there`);
+    return (end - start) / 1000;
+  } finally {
+    stopping.abort();
+    await watch;
+  }
+}
