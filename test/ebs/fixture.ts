@@ -1,0 +1,29 @@
+import { vi } from 'vitest';
+import { findOrphans } from '../../cli/orphans/orphans.ts';
+import { systemClock } from '../../lib/clock.ts';
+import { NATIVE_EBS } from '../../lib/config/driver.ts';
+import { clusterSettings } from '../../lib/config/schema.ts';
+import { csiNodes, nodes } from '../../lib/kube/resources.ts';
+import { Entries } from '../../lib/ledger/entries.ts';
+import { startStowage } from '../support/stowage.ts';
+
+export const EBS = { name: NATIVE_EBS };
+export const ZONE = 'topology.kubernetes.io/zone';
+
+/** Stowage with native EBS on the EC2 at `endpoint`, and a node named after each of two zones. */
+export async function startNative(cluster, endpoint, settings = {}) {
+  for (const name of ['us-east-1a', 'us-east-1b']) {
+    const metadata = { name, labels: { [ZONE]: name } };
+    const registration = { name: 'ebs.csi.aws.com', nodeID: name, topologyKeys: [ZONE] };
+    await cluster.kube.create(nodes, { metadata });
+    await cluster.kube.create(csiNodes, { metadata, spec: { drivers: [registration] } });
+  }
+  vi.stubEnv('AWS_ENDPOINT_URL_EC2', endpoint);
+  const config = { drivers: { [NATIVE_EBS]: settings } };
+  const stowage = await startStowage({ cluster, config });
+  const orphans = (kube = cluster.kube) => {
+    const entries = new Entries(stowage.table, 'dev');
+    return findOrphans({ cluster: 'dev', settings: clusterSettings.parse(config), kube, entries, clock: systemClock });
+  };
+  return { stowage, orphans };
+}

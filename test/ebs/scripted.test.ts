@@ -1,0 +1,178 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { crashScenarios } from '../pv-save/crash-scenarios.ts';
+import { startCluster } from '../support/cluster.ts';
+import { unique } from '../support/scratch.ts';
+import {
+  bound,
+  claimManifest,
+  createAttributesClass,
+  createClaim,
+  createClass,
+  eventSeen,
+} from '../support/storage.ts';
+import { consistently, eventually } from '../support/wait.ts';
+import { EBS, startNative } from './fixture.ts';
+import { startEc2 } from './scripted-ec2.ts';
+
+let cluster = null;
+let ec2 = null;
+let native = null;
+
+beforeAll(async () => {
+  [cluster, ec2] = await Promise.all([startCluster(), startEc2()]);
+  native = await startNative(cluster, ec2.endpoint, { timeout: '4s', backoff: { max: '2s' } });
+});
+
+afterAll(async () => {
+  await native?.stowage.stop();
+  await cluster?.stop();
+  ec2?.stop();
+});
+
+describe('crashes', () => {
+  let mends = [];
+  const answers = {
+    normally: () => [],
+    // The search lags too, or the first replay would find the volume by name.
+    never: () => [
+      ec2.script('CreateVolume', (_query, proceed) => proceed() && new Promise(() => {})),
+      ec2.script('DescribeVolumes', () => ({ volumeSet: [] })),
+    ],
+    'with-final-errors': () => [ec2.fail('*', 'UnauthorizedOperation', 403)],
+  };
+  const answerCreates = (mode) => {
+    for (const mend of mends) mend();
+    mends = answers[mode]();
+  };
+  crashScenarios(() => ({
+    cluster,
+    stowage: native.stowage,
+    backend: { ...EBS, handles: () => [...ec2.volumes.keys()], answerCreates },
+  }));
+});
+
+describe.concurrent('a size and a class that are wanted together', () => {
+  async function change(iops, prepare = (_volume) => {}) {
+    const [storageClass, { metadata }] = await Promise.all([
+      createClass(cluster, EBS),
+      createAttributesClass(cluster, EBS, { iops }),
+    ]);
+    const { claim, pv } = await bound(cluster, await createClaim(cluster, storageClass, { volumeMode: 'Block' }));
+    const volume = ec2.volumes.get(pv.spec.csi.volumeHandle);
+    prepare(volume);
+    const spec = { volumeAttributesClassName: metadata.name, resources: { requests: { storage: '20Gi' } } };
+    await cluster.edit(claims, claim, { spec });
+    const shows = (status) =>
+      eventually(async () => expect(await cluster.live(claims, claim)).toMatchObject({ status }));
+    const done = { capacity: { storage: '20Gi' }, currentVolumeAttributesClassName: metadata.name };
+    return { claim, volume, shows, done };
+  }
+
+  it('go to EC2 as one modification', async () => {
+    const { volume, shows, done } = await change('5000');
+    await shows(done);
+    expect(volume.modifications).toMatchObject([{ targetSize: 20, targetIops: 5000 }]);
+  });
+
+  it('stay together while the daily allowance is spent', async () => {
+    const spent = Array(4).fill({ modificationState: 'completed' });
+    const { claim, volume, shows, done } = await change('5000', (volume) => volume.modifications.push(...spent));
+    await eventSeen(cluster, claim, 'VolumeModifyFailed', /VolumeModificationRateExceeded/);
+    await eventSeen(cluster, claim, 'VolumeResizeFailed', /VolumeModificationRateExceeded/);
+    volume.modifications.length = 0;
+    await shows(done);
+    expect(volume.modifications).toHaveLength(1);
+  });
+
+  it('part when one of them is infeasible', async () => {
+    const { volume, shows } = await change('99999');
+    await shows({ capacity: { storage: '20Gi' }, modifyVolumeStatus: { status: 'Infeasible' } });
+    expect(volume).toMatchObject({ size: 20, iops: 3000 });
+  });
+
+  it("are left alone on the stock provisioner's volume", async () => {
+    const { volumeId, modifications } = ec2.add();
+    const storageClass = await createClass(cluster, { name: 'ebs.csi.aws.com' });
+    const pv = await createPv(
+      { csi: { driver: 'ebs.csi.aws.com', volumeHandle: volumeId } },
+      storageClass.metadata.name,
+    );
+    const { claim } = await bound(cluster, await createClaim(cluster, storageClass, { volumeName: pv.metadata.name }));
+    await cluster.edit(claims, claim, { spec: { resources: { requests: { storage: '20Gi' } } } });
+    await consistently(() => expect(modifications).toEqual([]));
+  });
+});
+
+function createPv(source, storageClassName = 'static') {
+  const spec = { storageClassName, capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'], ...source };
+  return cluster.kube.create(persistentVolumes, { metadata: { name: unique('pv') }, spec });
+}
+
+it('goes on with a new client token when EC2 has spoiled the first', async () => {
+  const before = ec2.requests('CreateVolume').length;
+  ec2.newVolumes = 'error';
+  const claim = await createClaim(cluster, await createClass(cluster, EBS));
+  await eventSeen(cluster, claim, 'ProvisioningFailed', /accepted the volume and then failed/);
+  ec2.newVolumes = 'available';
+  const { pv } = await bound(cluster, claim);
+  const made = [...ec2.volumes.values()].filter(({ tags }) => tags.CSIVolumeName === pv.metadata.name);
+  expect(made).toMatchObject([{ volumeId: pv.spec.csi.volumeHandle, status: 'available' }]);
+  expect(
+    new Set(
+      ec2
+        .requests('CreateVolume')
+        .slice(before)
+        .map(({ ClientToken }) => ClientToken),
+    ).size,
+  ).toBeGreaterThan(1);
+});
+
+describe('orphans', () => {
+  const add = (name, fields = {}, clusterId = 'dev') =>
+    ec2.add({
+      tags: { [`kubernetes.io/cluster/${clusterId}`]: 'owned', ...(name && { CSIVolumeName: name }) },
+      ...fields,
+    });
+  const listed = async (kube?) => (await native.orphans(kube)).map(({ name }) => name);
+
+  it('are the provisioned volumes that nothing accounts for, oldest first, from every page', async () => {
+    const hourAgo = Date.now() - 3_600_000;
+    const leaked = [add('pvc-young'), add('pvc-old', { size: 7, createTime: new Date(hourAgo).toISOString() })];
+    add(undefined);
+    add('pvc-elsewhere', {}, 'other');
+    add('pvc-going', { status: 'deleting' });
+    await createPv({ awsElasticBlockStore: { volumeID: `aws://us-east-1a/${add('pvc-in-tree').volumeId}` } });
+    add(`pvc-${(await cluster.kube.create(claims, claimManifest('stock'))).metadata.uid}`);
+
+    const [old, ...others] = await native.orphans();
+    expect(old).toMatchObject({ volumeId: leaked[1].volumeId, sizeGiB: 7, createdAt: hourAgo, zone: 'us-east-1a' });
+    expect(old.ageMs).toBeGreaterThanOrEqual(3_600_000);
+    expect(others).toMatchObject([{ name: 'pvc-young' }]);
+    for (const { volumeId } of leaked) expect(ec2.volumes.delete(volumeId)).toBe(true);
+  });
+
+  it('do not include a volume that only the ledger knows, even if its PV is saved during the search', async () => {
+    const storageClass = await createClass(cluster, EBS, { reclaimPolicy: 'Retain' });
+    const allow = await cluster.refuseVolumes(storageClass.metadata.name);
+    const claim = await createClaim(cluster, storageClass);
+    await eventSeen(cluster, claim, 'ProvisioningFailed', /PVs are refused/);
+    await cluster.forceDelete(claims, claim);
+    expect(await listed()).toEqual([]);
+
+    const list = async (resource) => {
+      const items = await cluster.kube.list(resource);
+      if (resource !== persistentVolumes) return items;
+      await allow();
+      await eventually(async () => expect(await native.stowage.entries('pv-save')).toEqual([]));
+      return items;
+    };
+    expect(await listed({ list })).toEqual([]);
+  });
+
+  it('do not include a volume that is deleted during the search', async () => {
+    const { volumeId } = add('pvc-brief');
+    const list = (resource) => cluster.kube.list(resource).finally(() => ec2.volumes.delete(volumeId));
+    expect(await listed({ list })).toEqual([]);
+  });
+});
