@@ -1,6 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { errorMessage } from '../lib/errors.ts';
+import { operatorCommands } from './commands/commands.ts';
 import { devCommand } from './dev/command.ts';
+import { packageFile } from './paths.ts';
 
 /** Runs the `stowage` command, and ends the process. */
 export async function run(argv: string[]): Promise<never> {
@@ -8,8 +11,11 @@ export async function run(argv: string[]): Promise<never> {
   const script = process.env.npm_lifecycle_event;
   if ((script === 'start' || script === 'stowage') && process.env.INIT_CWD) process.chdir(process.env.INIT_CWD);
 
-  const program = new Command('stowage').description("Kubernetes' storage controllers as AWS Lambda functions");
-  program.addCommand(devCommand());
+  const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8'));
+  const program = new Command('stowage')
+    .description("Kubernetes' storage controllers as AWS Lambda functions")
+    .version(version);
+  for (const command of [devCommand(), ...operatorCommands()]) program.addCommand(command);
   try {
     await program.parseAsync(argv);
   } catch (error) {

@@ -1,7 +1,7 @@
 import { isAlreadyExists, KubeError } from '../../lib/kube/errors.ts';
 import { listNames, normal } from '../../lib/kube/events.ts';
 import { type Draft, isTerminating, type KubeObject } from '../../lib/kube/objects.ts';
-import { attributesClasses, type Resource } from '../../lib/kube/resources.ts';
+import { attributesClasses, namespaces, type Resource } from '../../lib/kube/resources.ts';
 import { LeaseLostError } from '../../lib/loop/lease.ts';
 import type { Wanted } from './desired.ts';
 import { type Inventory, type Item, itemOf, ownersFor } from './inventory.ts';
@@ -13,8 +13,15 @@ import type { Visit } from './visit.ts';
 
 const TERMINATING: Cause = { reason: 'Terminating', message: 'its predecessor is still being deleted' };
 
+/** The namespace becomes an owner only afterwards, so a create that lands after the client is gone is collected. */
 async function create(visit: Visit, resource: Resource, draft: Draft<KubeObject>): Promise<KubeObject> {
-  return visit.context.kube.create(resource, draft, { deadline: await visit.deadline() });
+  const { kube } = visit.context;
+  const { ownerReferences = [] } = draft.metadata;
+  const first = ownerReferences.filter(({ kind }) => kind !== namespaces.kind);
+  const metadata = { ...draft.metadata, ownerReferences: first };
+  const created = await kube.create(resource, { ...draft, metadata }, { deadline: await visit.deadline() });
+  if (first.length === ownerReferences.length) return created;
+  return kube.patch(resource, created, { metadata: { ownerReferences } }, { deadline: await visit.deadline() });
 }
 
 async function replace(

@@ -98,7 +98,7 @@ const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
 
 // Not concurrent with the suite below, which turns on Stowage's own worker.
 describe('a worker that is cut short', () => {
-  const COUNTS = Array.from({ length: 18 }, (_, index) => index + 1);
+  const COUNTS = Array.from({ length: 20 }, (_, index) => index + 1);
 
   it.concurrent.each(COUNTS)('leaves what the next run completes, after its change number %i', async (count) => {
     const [name, old, clientName] = [unique('fast'), unique('old'), unique('client')];
@@ -178,6 +178,17 @@ describe('a worker that is cut short', () => {
     const changes = [];
     await worker.run(async (change) => changes.push(change));
     expect(changes.filter((change) => change.includes('/'))).toEqual([]);
+  });
+
+  it.concurrent('creates a Secret that the garbage collector would take, should the create outlast the client', async () => {
+    const name = unique('fast');
+    const client = await createClient(cluster, await newProvider([secret(name)]));
+    const worker = workerFor(cluster, stowage.table, client);
+    const owners = async () => (await getSecret(name)).metadata.ownerReferences.map(({ kind }) => kind);
+    await worker.run((change) => change.endsWith('/secrets') && Promise.reject(new Error('crashed')));
+    expect(await owners()).toEqual(['StorageClient']);
+    await worker.run();
+    expect(await owners()).toEqual(['StorageClient', 'Namespace']);
   });
 
   it.concurrent('stays for a provisioning that begins just after the guard found no user', async () => {

@@ -1,0 +1,82 @@
+import { MINUTE } from '../../../lib/clock.ts';
+import { CONCERNS, enabledConcerns } from '../../../lib/config/schema.ts';
+import { listNames } from '../../../lib/kube/events.ts';
+import { dueAt, type Entry } from '../../../lib/ledger/entries.ts';
+import { describeKey } from '../../../lib/loop/message.ts';
+import { queueDepth } from '../queues.ts';
+import { count, span } from '../report.ts';
+import { haltReason, readBinding, type Target } from '../target.ts';
+import { type Check, check, fault, ok, type Verdict } from './check.ts';
+
+/** The sweep runs every minute, so this is several missed turns. */
+const LATE = 3 * MINUTE;
+const STUCK = 15 * MINUTE;
+
+const reachFix = ({ deployment }: Target, permission: string): string =>
+  `Check that the stack is deployed in ${deployment.region}, that the chart's aws values match it, and that your ` +
+  `AWS credentials allow ${permission}.`;
+
+async function binding(target: Target): Promise<Verdict> {
+  const found = await readBinding(target);
+  const halted = haltReason(target, found);
+  if (halted) return fault(halted, 'stowage rebind shows what rebinding would do.');
+  if (found.state === 'bound') return ok(`"${target.cluster}" is bound to this cluster`);
+  return fault(
+    'No function has reached this cluster yet',
+    `Check that the deployed settings list the cluster "${target.cluster}", and read the sweep function's log. ` +
+      'A new stack needs up to a minute.',
+  );
+}
+
+async function sweep({ table, cluster, settings, clock }: Target): Promise<Verdict> {
+  const listedAt = Number((await table.get({ pk: `${cluster}#cluster`, sk: 'sweep' }))?.listedAt ?? 0);
+  const age = clock.now() - listedAt;
+  const detail = listedAt ? `It listed the cluster ${span(age)} ago` : 'It has never listed the cluster';
+  if (age <= settings.sweep.listInterval + LATE) return ok(detail);
+  return fault(detail, "Read the sweep function's log: it needs a route to the API server, and the chart's RBAC.");
+}
+
+async function work({ entries, settings, clock }: Target): Promise<Verdict> {
+  const all = await entries.list();
+  const names = (some: Entry[]): string =>
+    listNames(
+      some.map(({ object }) => describeKey(object)),
+      3,
+    );
+  const unserved = all.filter(({ concern }) => !enabledConcerns(settings).includes(concern));
+  if (unserved.length > 0) {
+    return fault(`A concern is off but has work: ${names(unserved)}`, 'Turn it on again, or use stowage settle.');
+  }
+  const overdue = all.filter((entry) => dueAt(entry) > 0 && clock.now() - dueAt(entry) > LATE);
+  if (overdue.length > 0) {
+    return fault(`No function has taken up ${names(overdue)}`, "Read the function's log, and check its SQS trigger.");
+  }
+  const stuck = all.filter(({ createdAt }) => clock.now() - createdAt > STUCK);
+  if (stuck.length === 0) return ok(`${count(all.length, 'entry', 'entries')} in the ledger`);
+  return {
+    result: 'warning',
+    detail: `Unsettled for over ${span(STUCK)}: ${names(stuck)}`,
+    fix: 'stowage explain says why.',
+  };
+}
+
+export async function ledgerChecks(target: Target): Promise<Check[]> {
+  const fix = reachFix(target, 'dynamodb:GetItem and dynamodb:Query');
+  const table = await check('table', fix, () => readBinding(target).then(() => ok(target.deployment.table)));
+  if (table.result === 'fault') return [table];
+  const checks = Object.entries({ binding, sweep, work }).map(([name, run]) => check(name, fix, () => run(target)));
+  return [table, ...(await Promise.all(checks))];
+}
+
+export function queueChecks(target: Target): Promise<Check>[] {
+  return CONCERNS.map((concern) =>
+    check(`queue ${concern}`, reachFix(target, 'sqs:GetQueueAttributes'), async () => {
+      const { waiting, deadLetters } = await queueDepth(target, concern);
+      if (deadLetters === 0) return ok(`${waiting} waiting`);
+      return fault(
+        count(deadLetters, 'dead letter'),
+        `stowage redrive ${concern} --dry-run shows why. Then redrive them.`,
+      );
+    }),
+  );
+}

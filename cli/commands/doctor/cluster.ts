@@ -1,0 +1,121 @@
+import { X509Certificate } from 'node:crypto';
+import { WEBHOOKS } from '../../../bridge/webhooks.ts';
+import { VOLUME } from '../../../functions/protection/decide.ts';
+import { TRIGGERS } from '../../../functions/triggers.ts';
+import type { Webhook } from '../../../lib/admission.ts';
+import { MINUTE } from '../../../lib/clock.ts';
+import { type DriverSettings, NATIVE_EBS } from '../../../lib/config/driver.ts';
+import { enabledConcerns, SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
+import { errorMessage } from '../../../lib/errors.ts';
+import type { Kube } from '../../../lib/kube/client.ts';
+import { KubeError } from '../../../lib/kube/errors.ts';
+import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
+import type { KubeObject } from '../../../lib/kube/objects.ts';
+import { persistentVolumes, resource } from '../../../lib/kube/resources.ts';
+import { isLoopback } from '../deployment.ts';
+import { span } from '../report.ts';
+import type { Target } from '../target.ts';
+import { type Check, check, fault, ok, type Verdict } from './check.ts';
+
+type Deployment = KubeObject & { spec: { replicas: number }; status?: { readyReplicas?: number } };
+type Configuration = KubeObject & { webhooks?: { clientConfig: { caBundle?: string } }[] };
+
+const deployments = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
+const RENEW_WITHIN = 14 * 24 * 60 * MINUTE;
+const RIGHTS = 'Run it as a cluster administrator.';
+const BRIDGE_LOG = `kubectl -n ${SYSTEM_NAMESPACE} logs deployment/stowage-bridge`;
+
+async function definitions({ kube, settings }: Target): Promise<Verdict> {
+  const own = enabledConcerns(settings)
+    .flatMap((concern) => TRIGGERS[concern].map((trigger) => trigger.resource))
+    .filter(({ apiVersion }) => apiVersion.startsWith('stowage.dev/'));
+  for (const kind of own) {
+    const { value: page } = await kube.pages({ ...kind, optional: true }, { metadataOnly: true }).next();
+    if (!page?.resourceVersion) return fault(`${kind.kind} is not installed`, 'kubectl apply -f deploy/chart/crds');
+  }
+  return ok([...new Set(own.map(({ kind }) => kind))].join(', ') || 'None is needed');
+}
+
+async function bridge({ kube, deployment }: Target): Promise<Verdict> {
+  const found = await kube.get(deployments, { namespace: SYSTEM_NAMESPACE, name: 'stowage-bridge' });
+  if (!found && isLoopback(deployment.sqsEndpoint)) return { result: 'unknown', detail: 'It runs inside stowage dev' };
+  if (!found) return fault('There is no Deployment stowage-bridge', 'Install the Helm chart.');
+  const ready = found.status?.readyReplicas ?? 0;
+  const detail = `${ready} of ${found.spec.replicas} replicas are ready`;
+  if (ready > 0 && ready >= found.spec.replicas) return ok(detail);
+  return { result: ready > 0 ? 'warning' : 'fault', detail, fix: `See why with ${BRIDGE_LOG}` };
+}
+
+/** The protection webhook fails open, so only its effect shows that it was reached. */
+async function protectionFailure(kube: Kube): Promise<string | undefined> {
+  const spec = {
+    capacity: { storage: '1' },
+    accessModes: ['ReadWriteOnce'],
+    csi: { driver: 'probe', volumeHandle: 'probe' },
+  };
+  const volume = await kube.create(persistentVolumes, { metadata: { name: 'stowage-probe' }, spec }, { dryRun: true });
+  return hasFinalizer(volume, VOLUME.finalizer) ? undefined : 'A dry-run PV got no finalizer';
+}
+
+async function probeFailure(kube: Kube, hook: Webhook): Promise<string | undefined> {
+  if (hook.name === 'protection') return protectionFailure(kube);
+  return hook.probe(kube).then(
+    () => undefined,
+    (error: unknown) => {
+      if (/failed calling webhook/.test(errorMessage(error))) return errorMessage(error);
+      if (error instanceof KubeError && !/cannot \w+ resource/.test(error.message)) return undefined;
+      throw error;
+    },
+  );
+}
+
+function certificateLife({ webhooks = [] }: Configuration): number {
+  const bundle = Buffer.from(webhooks[0]?.clientConfig.caBundle ?? '', 'base64').toString();
+  const certificates = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  const ends = certificates.map((pem) => new X509Certificate(pem).validToDate.getTime());
+  return ends.length > 0 ? Math.max(...ends) - Date.now() : Infinity;
+}
+
+async function webhook({ kube, settings }: Target, hook: Webhook): Promise<Verdict> {
+  const name = `stowage-${hook.name}`;
+  const found = await kube.get<Configuration>(hook.resource, { name });
+  const upgrade = "Run helm upgrade with the stack's settings file, or restart stowage dev.";
+  if (!hook.enabled(settings))
+    return found ? fault(`${name} exists, but the settings turn it off`, upgrade) : ok('Not needed');
+  if (!found) return fault(`There is no ${hook.resource.kind} ${name}`, upgrade);
+  const failure = await probeFailure(kube, hook);
+  if (failure)
+    return fault(failure, `Check that the API server can reach the bridge and trusts it, then ${BRIDGE_LOG}`);
+  const life = certificateLife(found);
+  if (life > RENEW_WITHIN) return ok('It answers');
+  return {
+    result: 'warning',
+    detail: `Its certificate authority expires in ${span(life)}`,
+    fix: 'Rotate the certificate.',
+  };
+}
+
+async function driver(target: Target, name: string, { endpoint = '', timeout }: DriverSettings): Promise<Verdict> {
+  if (name === NATIVE_EBS) return { result: 'unknown', detail: "EC2 is called under the functions' own roles" };
+  try {
+    const capabilities = await (await target.backend(name)).capabilities(Date.now() + timeout);
+    const able = (['create', 'clone', 'restore', 'modify', 'expand'] as const).filter((key) => capabilities[key]);
+    return ok(`${endpoint} can ${able.join(', ') || 'do nothing that Stowage needs'}`);
+  } catch (error) {
+    const fix = `Check that the driver runs, and that drivers.${name}.endpoint and its tls are right.`;
+    if (endpoint.startsWith('unix:') || isLoopback(`http://${endpoint}`)) return fault(errorMessage(error), fix);
+    const detail = `${endpoint} does not answer this machine: ${errorMessage(error)}`;
+    return { result: 'warning', detail, fix: `That is expected outside the functions' network. Otherwise: ${fix}` };
+  }
+}
+
+export function clusterChecks(target: Target): Promise<Check>[] {
+  return [
+    check('CRDs', RIGHTS, () => definitions(target)),
+    check('bridge', RIGHTS, () => bridge(target)),
+    ...WEBHOOKS.map((hook) => check(`webhook ${hook.name}`, RIGHTS, () => webhook(target, hook))),
+    ...[...target.settings.drivers].map(([name, own]) =>
+      check(`driver ${name}`, RIGHTS, () => driver(target, name, own)),
+    ),
+  ];
+}

@@ -1,0 +1,57 @@
+import { clusterUid } from '../../../lib/ledger/binding.ts';
+import { type CommonOptions, count, type Report, section, table } from '../report.ts';
+import { type Access, openAccess, type Target, targetOf } from '../target.ts';
+import { ledgerChecks, queueChecks } from './aws.ts';
+import { type Check, check, ok } from './check.ts';
+import { clusterChecks } from './cluster.ts';
+
+async function runChecks(options: CommonOptions): Promise<Check[]> {
+  let access: Access | undefined;
+  let target: Target | undefined;
+  const reached = await check(
+    'access',
+    'Check that kubectl works with the same --kubeconfig and --context.',
+    async () => {
+      const opened = openAccess(options);
+      await clusterUid(opened.kube);
+      access = opened;
+      return ok(opened.server);
+    },
+  );
+  if (!access) return [reached];
+  const opened = access;
+  const found = await check(
+    'deployment',
+    'Install the Helm chart, or correct its values, or run stowage dev.',
+    async () => {
+      target = await targetOf(opened);
+      return ok(
+        `Cluster "${target.cluster}" in ${target.deployment.region}, builtins ${target.settings.builtins ? 'on' : 'off'}`,
+      );
+    },
+  );
+  if (!target) return [reached, found];
+  const rest = await Promise.all([ledgerChecks(target), ...queueChecks(target), ...clusterChecks(target)]);
+  return [reached, found, ...rest.flat()];
+}
+
+export async function doctor(options: CommonOptions): Promise<Report> {
+  const checks = await runChecks(options);
+  const faults = checks.filter(({ result }) => result === 'fault').length;
+  return {
+    data: { healthy: faults === 0, checks },
+    lines: [
+      ...table(
+        ['CHECK', 'RESULT', 'DETAIL'],
+        checks.map(({ name, result, detail }) => [name, result, detail]),
+      ),
+      ...section(
+        'To fix',
+        checks.flatMap(({ name, fix }) => (fix ? [`${name}: ${fix}`] : [])),
+      ),
+      '',
+      faults > 0 ? `${count(faults, 'fault')} found.` : 'No faults found.',
+    ],
+    failed: faults > 0,
+  };
+}

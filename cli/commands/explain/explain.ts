@@ -1,0 +1,99 @@
+import { RESTORE } from '../../../functions/pv-save/source.ts';
+import { refKey, type StorageClient } from '../../../functions/storage-client/resource.ts';
+import { isTerminating, type KubeEvent, type KubeObject } from '../../../lib/kube/objects.ts';
+import { events } from '../../../lib/kube/resources.ts';
+import { describeKey } from '../../../lib/loop/message.ts';
+import { type CommonOptions, count, type Report, section, span, table } from '../report.ts';
+import { entriesOf, parseSubject, type Subject } from '../subject.ts';
+import { haltReason, openTarget, readBinding, type Target } from '../target.ts';
+import { nextTry, type Work, workOf } from '../work.ts';
+import { explainClaim } from './claim.ts';
+import { conditionLines, heldAsSource, switchedOff } from './common.ts';
+import { explainAttributesClass, explainVolume } from './volume.ts';
+
+const MOST_EVENTS = 8;
+
+async function explainClient(target: Target, { status }: StorageClient): Promise<string[]> {
+  return [
+    ...switchedOff(target, 'storage-client'),
+    ...(status ? conditionLines(status.conditions) : ['Stowage has not taken it up yet']),
+    ...(status?.skipped ?? []).map((remark) => `${refKey(remark)} is skipped: ${remark.message}`),
+    ...(status?.retained ?? []).map((remark) => `${refKey(remark)} is kept: ${remark.message}`),
+  ];
+}
+
+const EXPLAINERS: Record<string, (target: Target, object: never) => Promise<string[]>> = {
+  PersistentVolumeClaim: explainClaim,
+  PersistentVolume: explainVolume,
+  VolumeAttributesClass: explainAttributesClass,
+  VolumeSnapshot: (target, snapshot: KubeObject) => heldAsSource(target, RESTORE, snapshot),
+  StorageClient: explainClient,
+};
+
+function stateOf(object: (KubeObject & { status?: { phase?: string } }) | undefined): string {
+  if (!object) return 'NotFound';
+  return isTerminating(object) ? 'Terminating' : (object.status?.phase ?? 'Present');
+}
+
+async function findingsOf(target: Target, { kind }: Subject, object: KubeObject | undefined): Promise<string[]> {
+  if (!object) return [];
+  const finalizers = isTerminating(object) ? [`Its finalizers: ${object.metadata.finalizers?.join(', ')}`] : [];
+  return [...((await EXPLAINERS[kind]?.(target, object as never)) ?? []), ...finalizers];
+}
+
+const timeOf = (event: KubeEvent): string => event.lastTimestamp ?? event.metadata.creationTimestamp ?? '';
+
+async function eventsOf({ kube }: Target, { namespace }: Subject, uid: string | undefined): Promise<KubeEvent[]> {
+  if (!uid) return [];
+  const found = await kube.list(events, {
+    namespace: namespace || 'default',
+    fieldSelector: `involvedObject.uid=${uid}`,
+  });
+  return found.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b))).slice(-MOST_EVENTS);
+}
+
+function workLines(work: Work, uid: string | undefined, halted: boolean): string[] {
+  const whose = work.object.uid === uid ? '' : ` (of a deleted object with this name, UID ${work.object.uid})`;
+  const next = halted ? 'none while the cluster is halted' : nextTry(work);
+  return [
+    `${work.concern}${whose}: ${work.detail}`,
+    ...(work.lastError ? [`  Last error: ${work.lastError}`] : []),
+    `  ${count(work.attempts, 'try', 'tries')} in ${span(Date.now() - Date.parse(work.since))}. Next try: ${next}`,
+  ];
+}
+
+export async function explain(words: string[], options: CommonOptions): Promise<Report> {
+  const named = parseSubject(words);
+  const target = await openTarget(options);
+  const subject = named(target.namespace);
+  const { kind, namespace, name } = subject;
+  const halted = haltReason(target, await readBinding(target));
+  const object = await target.kube.get(subject.resource, subject);
+  const entries = (await entriesOf(target, subject)).map((entry) => workOf(entry));
+  const uid = object?.metadata.uid;
+  const findings = [...(halted ? [halted] : []), ...(await findingsOf(target, subject, object))];
+  const recent = (await eventsOf(target, subject, uid ?? entries[0]?.object.uid)).map((event) => {
+    const { type, reason, message } = event;
+    return { time: timeOf(event), type, reason, message };
+  });
+  const rows = recent.map(({ time, type, reason, message }) => [
+    span(Date.now() - Date.parse(time)),
+    type,
+    reason,
+    message,
+  ]);
+
+  return {
+    data: { object: { kind, namespace, name, uid }, state: stateOf(object), findings, entries, events: recent },
+    lines: [
+      `${describeKey(subject)}: ${object ? stateOf(object) : 'not found'}`,
+      ...findings.map((finding) => `  - ${finding}`),
+      ...section(
+        'Unsettled work',
+        entries.flatMap((work) => workLines(work, uid, Boolean(halted))),
+      ),
+      ...section('Events', rows.length > 0 ? table(['AGE', 'TYPE', 'REASON', 'MESSAGE'], rows) : []),
+    ],
+    failed: !object && entries.length === 0,
+  };
+}

@@ -1,0 +1,36 @@
+import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
+import type { Concern } from '../../lib/config/schema.ts';
+import { errorMessage } from '../../lib/errors.ts';
+import { deadLetterUrl, queueUrl } from '../../lib/loop/queues.ts';
+import type { Target } from './target.ts';
+
+/** SQS's approximate figures, for all of the deployment's clusters together. */
+export interface QueueDepth {
+  concern: Concern;
+  waiting: number;
+  /** Being worked on, or sleeping until a retry. */
+  inFlight: number;
+  delayed: number;
+  deadLetters: number;
+}
+
+async function depth({ sqs }: Target, QueueUrl: string): Promise<Omit<QueueDepth, 'concern' | 'deadLetters'>> {
+  const command = new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] });
+  const { Attributes = {} } = await sqs.send(command).catch((cause: unknown) => {
+    throw new Error(`cannot read the queue ${QueueUrl}: ${errorMessage(cause)}`, { cause });
+  });
+  return {
+    waiting: Number(Attributes.ApproximateNumberOfMessages ?? 0),
+    inFlight: Number(Attributes.ApproximateNumberOfMessagesNotVisible ?? 0),
+    delayed: Number(Attributes.ApproximateNumberOfMessagesDelayed ?? 0),
+  };
+}
+
+export async function queueDepth(target: Target, concern: Concern): Promise<QueueDepth> {
+  const { queuePrefix } = target.deployment;
+  const [live, dead] = await Promise.all([
+    depth(target, queueUrl(queuePrefix, concern)),
+    depth(target, deadLetterUrl(queuePrefix, concern)),
+  ]);
+  return { concern, ...live, deadLetters: dead.waiting + dead.inFlight };
+}

@@ -1,0 +1,79 @@
+import { InputError } from '../../lib/errors.ts';
+import { bind } from '../../lib/ledger/binding.ts';
+import type { Entry } from '../../lib/ledger/entries.ts';
+import { describeKey } from '../../lib/loop/message.ts';
+import { type CommonOptions, NOT_CONFIRMED, type Report, section } from './report.ts';
+import { wakeCluster } from './resync.ts';
+import { type Binding, openTarget, readBinding, type Target } from './target.ts';
+import { isRunning, workOf } from './work.ts';
+
+export interface RebindOptions extends CommonOptions {
+  entries?: 'finish' | 'forget';
+  yes?: boolean;
+}
+
+const CHOICES = {
+  finish:
+    'finish them here. Each volume gets a PV, and where its claim is missing the reclaim policy applies: ' +
+    'Delete deletes the volume.',
+  forget: 'remove them from the ledger. No volume is touched, and those listed above are yours to clean up.',
+};
+
+function describeChange({ cluster, server }: Target, { state, boundUid, liveUid }: Binding): string[] {
+  if (state === 'uninstalled') return [`Cluster "${cluster}" was halted by stowage uninstall. Rebinding resumes it.`];
+  return [
+    `The name "${cluster}" is bound to kube-system UID ${boundUid}. The cluster at ${server} has ${liveUid}.`,
+    'Rebind only if this cluster replaces that one. If both are in use, give this one another name.',
+  ];
+}
+
+async function forget({ entries, clock }: Target, old: Entry[]): Promise<void> {
+  const busy = (entry: Entry): InputError =>
+    new InputError(`a function is at work on ${describeKey(entry.object)}, so the old cluster is still served`);
+  const running = old.find((entry) => isRunning(entry, clock.now()));
+  if (running) throw busy(running);
+  for (const entry of old) if (!(await entries.remove(entry))) throw busy(entry);
+}
+
+export async function rebind(options: RebindOptions): Promise<Report> {
+  const target = await openTarget(options);
+  const { cluster, table } = target;
+  const binding = await readBinding(target);
+  if (binding.state === 'bound' || binding.state === 'unbound') {
+    const data = { cluster, binding, rebound: false, entries: [] };
+    return { data, lines: [`Cluster "${cluster}" is not halted. There is nothing to rebind.`] };
+  }
+
+  const old = binding.state === 'mismatch' ? await target.entries.list() : [];
+  const entries = old.map((entry) => workOf(entry));
+  const risks = entries.flatMap(({ object, risk }) => (risk ? [`${describeKey(object)}: ${risk}`] : []));
+  const choices = Object.entries(CHOICES).filter(
+    ([choice]) => risks.length > 0 && choice === (options.entries ?? choice),
+  );
+  const lines = [
+    ...describeChange(target, binding),
+    ...section("The old cluster's unsettled entries", risks),
+    ...section(
+      'What to do with them',
+      choices.map(([choice, effect]) => `--entries ${choice}: ${effect}`),
+    ),
+    '',
+  ];
+  const data = { cluster, binding, rebound: false, entries };
+  if (!options.yes) return { data, lines: [...lines, NOT_CONFIRMED] };
+  if (risks.length > 0 && !options.entries) {
+    return { data, lines: [...lines, 'Nothing was changed. Choose with --entries.'], failed: true };
+  }
+
+  // While the cluster is still halted, so that no function begins to finish them.
+  if (options.entries === 'forget') await forget(target, old);
+  if (!(await bind(table, cluster, binding.liveUid, binding.boundUid))) {
+    throw new InputError(`someone else has just rebound "${cluster}"`);
+  }
+  // Only saves time: the next sweep wakes the same objects.
+  await wakeCluster(target).catch(() => {});
+  return {
+    data: { ...data, rebound: true },
+    lines: [...lines, `Cluster "${cluster}" is bound to ${binding.liveUid}.`],
+  };
+}

@@ -1,0 +1,105 @@
+import {
+  ChangeMessageVisibilityCommand,
+  DeleteMessageCommand,
+  type Message as Letter,
+  ReceiveMessageCommand,
+} from '@aws-sdk/client-sqs';
+import { CONCERNS, type Concern } from '../../lib/config/schema.ts';
+import { errorMessage } from '../../lib/errors.ts';
+import { decodeMessage, describeKey, type Message } from '../../lib/loop/message.ts';
+import { deadLetterUrl, SQS_BATCH_SIZE } from '../../lib/loop/queues.ts';
+import { type CommonOptions, count, type Report, table } from './report.ts';
+import { openTarget, type Target } from './target.ts';
+
+export interface RedriveOptions extends CommonOptions {
+  dryRun?: boolean;
+  discardRest?: boolean;
+}
+
+interface DeadLetter {
+  concern: Concern;
+  action: 'moved' | 'discarded' | 'left';
+  /** Absent if the message cannot be read. */
+  message?: Message;
+  reason: string;
+}
+
+const MOST_LETTERS = 5000;
+const HIDDEN_SECONDS = 300;
+
+/** All are taken before any is moved, so that one which comes straight back is not moved for ever. */
+async function takeAll({ sqs }: Target, QueueUrl: string): Promise<Letter[]> {
+  const letters = new Map<string | undefined, Letter>();
+  const input = {
+    QueueUrl,
+    MaxNumberOfMessages: SQS_BATCH_SIZE,
+    VisibilityTimeout: HIDDEN_SECONDS,
+    // Only a long poll asks all of SQS's servers.
+    WaitTimeSeconds: 1,
+    MessageAttributeNames: ['reason'],
+  };
+  while (letters.size < MOST_LETTERS) {
+    const { Messages = [] } = await sqs.send(new ReceiveMessageCommand(input));
+    if (Messages.length === 0) break;
+    for (const letter of Messages) letters.set(letter.MessageId, letter);
+  }
+  return [...letters.values()];
+}
+
+function judge({ cluster }: Target, concern: Concern, letter: Letter, { discardRest }: RedriveOptions): DeadLetter {
+  const otherwise = discardRest ? 'discarded' : 'left';
+  try {
+    const message = decodeMessage(letter.Body ?? '');
+    const reason = letter.MessageAttributes?.reason?.StringValue ?? 'received too many times';
+    return { concern, action: message.cluster === cluster ? 'moved' : otherwise, message, reason };
+  } catch (error) {
+    return { concern, action: otherwise, reason: errorMessage(error) };
+  }
+}
+
+async function redriveQueue(target: Target, concern: Concern, options: RedriveOptions): Promise<DeadLetter[]> {
+  const { sqs, queues, deployment } = target;
+  const QueueUrl = deadLetterUrl(deployment.queuePrefix, concern);
+  const handle = async (letter: Letter): Promise<DeadLetter> => {
+    const judged = judge(target, concern, letter, options);
+    const receipt = { QueueUrl, ReceiptHandle: letter.ReceiptHandle };
+    if (options.dryRun || judged.action === 'left') {
+      await sqs.send(new ChangeMessageVisibilityCommand({ ...receipt, VisibilityTimeout: 0 }));
+      return judged;
+    }
+    if (judged.action === 'moved' && judged.message) await queues.send(concern, [judged.message]);
+    await sqs.send(new DeleteMessageCommand(receipt));
+    return judged;
+  };
+  const letters = await takeAll(target, QueueUrl);
+  const handled: DeadLetter[] = [];
+  while (letters.length > 0) handled.push(...(await Promise.all(letters.splice(0, SQS_BATCH_SIZE).map(handle))));
+  return handled;
+}
+
+export async function redrive(concern: Concern | undefined, options: RedriveOptions): Promise<Report> {
+  const target = await openTarget(options);
+  const queues = await Promise.all((concern ? [concern] : CONCERNS).map((name) => redriveQueue(target, name, options)));
+  const letters = queues.flat();
+  const total = (action: DeadLetter['action']): number => letters.filter((letter) => letter.action === action).length;
+  const totals = { moved: total('moved'), discarded: total('discarded'), left: total('left') };
+  const more = queues.some(({ length }) => length >= MOST_LETTERS);
+  const rows = letters.map(({ concern, action, message, reason }) => [
+    concern,
+    message?.cluster,
+    message ? describeKey(message) : '(unreadable)',
+    action,
+    reason,
+  ]);
+  const summary = `${count(totals.moved, 'dead letter')} moved, ${totals.discarded} discarded, ${totals.left} left.`;
+  return {
+    data: { dryRun: Boolean(options.dryRun), ...totals, more, letters },
+    lines: [
+      ...(rows.length > 0 ? [...table(['QUEUE', 'CLUSTER', 'OBJECT', 'ACTION', 'REASON'], rows), ''] : []),
+      options.dryRun ? `Dry run, nothing was changed. It would end with ${summary}` : summary,
+      ...(totals.left > 0 ? ["What is left is unreadable or another cluster's. --discard-rest deletes it."] : []),
+      ...(more ? [`One run takes ${MOST_LETTERS} from a queue. Run it again for the rest.`] : []),
+    ],
+    failed: !options.dryRun && (more || totals.left > 0),
+  };
+}

@@ -1,0 +1,136 @@
+import { WEBHOOKS } from '../../../bridge/webhooks.ts';
+import {
+  CLAIM,
+  CLASS,
+  claimHolders,
+  classHolders,
+  VOLUME,
+  volumeHolders,
+} from '../../../functions/protection/decide.ts';
+import { VOLUME_FINALIZER } from '../../../functions/pv-save/names.ts';
+import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from '../../../functions/pv-save/source.ts';
+import { storageClients } from '../../../functions/storage-client/resource.ts';
+import { enabledConcerns } from '../../../lib/config/schema.ts';
+import { listNames } from '../../../lib/kube/events.ts';
+import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
+import { type Claim, isTerminating, type KubeObject, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import {
+  attributesClasses,
+  claims,
+  persistentVolumes,
+  pods,
+  type Resource,
+  snapshots,
+} from '../../../lib/kube/resources.ts';
+import { describeKey, keyOf } from '../../../lib/loop/message.ts';
+import { provisionerOf } from '../../../lib/volumes/ownership.ts';
+import type { Binding, Target } from '../target.ts';
+import { workOf } from '../work.ts';
+
+export interface Found {
+  resource: Resource;
+  object: KubeObject;
+}
+
+export interface Hold extends Found {
+  finalizer: string;
+  /** Why it cannot be removed yet. */
+  needed?: string;
+}
+
+export interface Plan {
+  blockers: string[];
+  webhooks: Found[];
+  finalizers: Hold[];
+}
+
+interface Storage {
+  allClaims: readonly Claim[];
+  volumes: readonly PersistentVolume[];
+}
+
+export const SOURCE_HOLD = 'stowage.dev/source-hold';
+
+export const nameOf = ({ resource, object }: Found): string => describeKey(keyOf(resource, object));
+
+function holds<T extends KubeObject>(
+  { resource, finalizer }: { resource: Resource; finalizer: string },
+  objects: readonly T[],
+  needed: (object: T) => string | undefined,
+): Hold[] {
+  return objects
+    .filter((object) => hasFinalizer(object, finalizer))
+    .map((object) => ({ resource, object, finalizer, needed: needed(object) }));
+}
+
+/** Without its finalizer, a terminating object would go at once. */
+function stillUsed(object: KubeObject, holders: () => string[]): string | undefined {
+  const names = isTerminating(object) ? holders() : [];
+  return names.length > 0 ? `It is being deleted, but is used by ${listNames(names)}` : undefined;
+}
+
+/** With the built-in controllers on, these finalizers are theirs. */
+async function protectionHolds({ kube, settings }: Target, { allClaims, volumes }: Storage): Promise<Hold[]> {
+  if (settings.builtins || !enabledConcerns(settings).includes('protection')) return [];
+  const classes = await kube.list(attributesClasses);
+  const allPods = allClaims.some(isTerminating) ? await kube.list(pods) : [];
+  const podsBeside = (claim: Claim) =>
+    allPods.filter(({ metadata }) => metadata.namespace === claim.metadata.namespace);
+  return [
+    ...holds(CLAIM, allClaims, (claim) => stillUsed(claim, () => claimHolders(claim, podsBeside(claim)))),
+    ...holds(VOLUME, volumes, (pv) => stillUsed(pv, () => volumeHolders(pv))),
+    ...holds(CLASS, classes, (own) => stillUsed(own, () => classHolders(own.metadata.name, allClaims, volumes))),
+  ];
+}
+
+/** Other drivers' sidecars use the same finalizers, and keep them. */
+async function provisioningHolds({ kube, settings }: Target, { allClaims, volumes }: Storage): Promise<Hold[]> {
+  if (!enabledConcerns(settings).includes('pv-save')) return [];
+  const ours = volumes.filter((pv) => settings.drivers.has(provisionerOf(pv) ?? ''));
+  const leaving = new Set(allClaims.filter(isTerminating).map(({ metadata }) => metadata.uid));
+  const live = new Set(allClaims.map(({ metadata }) => metadata.uid));
+  const owed = (pv: PersistentVolume): string | undefined => {
+    const claim = pv.spec.claimRef?.uid;
+    const due = isTerminating(pv) || (claim !== undefined && (leaving.has(claim) || !live.has(claim)));
+    return due && pv.spec.persistentVolumeReclaimPolicy === 'Delete' ? 'Its volume has yet to be deleted' : undefined;
+  };
+  const sources = (kind: SourceKind, objects: readonly KubeObject[]): Hold[] => {
+    const copies = ({ metadata }: KubeObject): string[] =>
+      allClaims.flatMap((claim) => {
+        const source = pendingSourceOf(claim);
+        const same = source?.kind === kind.resource.kind && source.namespace === metadata.namespace;
+        return same && source.name === metadata.name ? [`PersistentVolumeClaim ${claim.metadata.name}`] : [];
+      });
+    const held = objects.filter(({ metadata }) => metadata.annotations?.[SOURCE_HOLD]);
+    return holds(kind, held, (source) => stillUsed(source, () => copies(source)));
+  };
+  return [
+    ...holds({ resource: persistentVolumes, finalizer: VOLUME_FINALIZER }, ours, owed),
+    ...sources(CLONE, allClaims),
+    ...sources(RESTORE, await kube.list(snapshots)),
+  ];
+}
+
+/** From live reads. With `handOver`, Kubernetes' controllers and the stock sidecars take over the finalizers. */
+export async function planUninstall(target: Target, binding: Binding, handOver: boolean): Promise<Plan> {
+  const { kube } = target;
+  // Under a mismatch the entries are another cluster's.
+  const entries = binding.state === 'mismatch' ? [] : await target.entries.list();
+  const clients = await kube.list(storageClients);
+  const storage = { allClaims: await kube.list(claims), volumes: await kube.list(persistentVolumes) };
+  const finalizers = handOver
+    ? []
+    : [...(await provisioningHolds(target, storage)), ...(await protectionHolds(target, storage))];
+  const webhooks = await Promise.all(
+    WEBHOOKS.map(async ({ name, resource }) => {
+      const object = await kube.get(resource, { name: `stowage-${name}` });
+      return object ? [{ resource, object }] : [];
+    }),
+  );
+  const blockers = [
+    ...entries.map((entry) => `${describeKey(entry.object)}: ${workOf(entry).detail}`),
+    ...clients.map(({ metadata }) => `StorageClient/${metadata.name}: Delete it, so that it offboards`),
+    ...finalizers.flatMap((hold) => (hold.needed ? [`${nameOf(hold)}: ${hold.needed}`] : [])),
+  ];
+  return { blockers, webhooks: webhooks.flat(), finalizers };
+}

@@ -1,0 +1,313 @@
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { SendMessageCommand } from '@aws-sdk/client-sqs';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { WEBHOOKS } from '../../bridge/webhooks.ts';
+import { storageClients } from '../../functions/storage-client/resource.ts';
+import { mutatingWebhooks } from '../../lib/admission.ts';
+import { claims, configMaps, persistentVolumes, pods } from '../../lib/kube/resources.ts';
+import { bind, boundUid } from '../../lib/ledger/binding.ts';
+import { Entries } from '../../lib/ledger/entries.ts';
+import { encodeMessage, keyOf } from '../../lib/loop/message.ts';
+import { deadLetterUrl } from '../../lib/loop/queues.ts';
+import { startCluster } from '../support/cluster.ts';
+import { grpcError, startDriver } from '../support/driver.ts';
+import { scratchDirectory } from '../support/scratch.ts';
+import { bound, claimManifest, createClaim, createClass, createPod, eventSeen, gone } from '../support/storage.ts';
+import { startStowage } from '../support/stowage.ts';
+import { eventually } from '../support/wait.ts';
+import { runStowage } from './run.ts';
+
+const home = scratchDirectory();
+let cluster = null;
+let driver = null;
+let stowage = null;
+
+beforeAll(async () => {
+  [cluster, driver] = await Promise.all([startCluster(), startDriver()]);
+  // Nothing is retried by itself, so every second try here is a command's doing.
+  const config = {
+    sweep: { listInterval: '24h' },
+    drivers: { [driver.name]: { backoff: { start: '1h', max: '1h' } } },
+  };
+  stowage = await startStowage({ cluster, drivers: [driver], config });
+  symlinkSync(stowage.stateDir, join(home.path, '.stowage'));
+});
+
+afterAll(async () => {
+  await stowage?.stop();
+  driver?.stop();
+  await cluster?.stop();
+  home.remove();
+});
+
+/** With no kubeconfig: the commands find the running stack. */
+const run = (...args) => runStowage(home.path, args);
+
+async function json(...args) {
+  const { code, stdout, stderr } = await run(...args, '-o', 'json');
+  expect(stdout, stderr).not.toBe('');
+  return { code, ...JSON.parse(stdout) };
+}
+
+const entryOf = (claim, concern = 'pv-save') => new Entries(stowage.table, 'dev').get(concern, claim.metadata.uid);
+const asleep = (claim, concern?) =>
+  eventually(async () => expect((await entryOf(claim, concern))?.notBefore).toBeGreaterThan(Date.now() + 60_000));
+const pvc = ({ metadata }) => [`pvc/${metadata.name}`, '-n', metadata.namespace];
+const faults = ({ checks }) => checks.filter(({ result }) => result === 'fault');
+
+/** A claim in a namespace of its own whose CreateVolume ended in doubt. `heal` makes the driver answer. */
+async function uncertainClaim() {
+  const storageClass = await createClass(cluster, driver, { parameters: { stuck: await cluster.namespace() } });
+  const namespace = storageClass.parameters.stuck;
+  const heal = driver.script(
+    'CreateVolume',
+    ({ parameters }) => parameters.stuck === namespace,
+    () => Promise.reject(grpcError('Unavailable', 'the array is \u001b[31mdown')),
+  );
+  const claim = await createClaim(cluster, storageClass, { metadata: { namespace } });
+  await asleep(claim);
+  return { claim, heal };
+}
+
+describe('a healthy stack', () => {
+  it('passes doctor, which finds it with no set-up', async () => {
+    await eventually(async () => expect(await stowage.table.get({ pk: 'dev#cluster', sk: 'sweep' })).toBeDefined());
+    const { code, stdout, stderr } = await run('doctor');
+    expect(stdout).toMatch(new RegExp(`driver ${driver.name} +ok`));
+    expect(stdout).toMatch(/webhook protection +ok +It answers/);
+    expect({ code, stderr }).toEqual({ code: 0, stderr: 'Using the stowage dev that runs in this folder.\n' });
+  });
+});
+
+describe('the commands', () => {
+  it.concurrent('show an uncertain create, and resync retries it at once', async () => {
+    const { claim, heal } = await uncertainClaim();
+    const status = await json('status', '-n', claim.metadata.namespace, '--kubeconfig', cluster.kubeconfig);
+    expect(status).toMatchObject({
+      code: 0,
+      totals: { uncertainCreates: 1 },
+      entries: [{ object: keyOf(claims, claim) }],
+    });
+    const { stdout } = await run('explain', ...pvc(claim));
+    expect(stdout).toMatch(/: Pending\n.*Last error: .*the array is .*Next try: in \d+m.*ProvisioningFailed/s);
+    expect(stdout).not.toContain('\u001b');
+
+    heal();
+    expect(await json('resync', ...pvc(claim))).toMatchObject({ code: 0, messages: 1 });
+    await bound(cluster, claim);
+  });
+
+  it.concurrent('show an unsaved PV of a deleted claim, and settle it only when told to', async () => {
+    const storageClass = await createClass(cluster, driver);
+    await cluster.refuseVolumes(storageClass.metadata.name);
+    const claim = await createClaim(cluster, storageClass, { metadata: { namespace: await cluster.namespace() } });
+    await asleep(claim);
+    await cluster.forceDelete(claims, claim);
+    const { handle } = (await entryOf(claim)).state;
+    const entries = [{ state: 'unsaved-pv', volume: { handle } }];
+    expect(await json('explain', ...pvc(claim))).toMatchObject({ code: 0, state: 'NotFound', entries });
+
+    expect((await run('settle', ...pvc(claim))).stdout).toMatch(new RegExp(`${handle}.*Nothing was changed`, 's'));
+    expect(await entryOf(claim)).toBeDefined();
+    expect(await json('settle', ...pvc(claim), '--yes')).toMatchObject({ code: 0, settled: true });
+    expect(await entryOf(claim)).toBeUndefined();
+    expect(driver.volumes.get(handle)).toBeDefined();
+    await eventSeen(cluster, claim, 'SettledByOperator', new RegExp(handle));
+  });
+
+  it.concurrent('show an uncertain expansion, and resync retries it at once', async () => {
+    const metadata = { namespace: await cluster.namespace() };
+    const { claim, pv } = await bound(
+      cluster,
+      await createClaim(cluster, await createClass(cluster, driver), { metadata }),
+    );
+    const heal = driver.script(
+      'ControllerExpandVolume',
+      ({ volumeId }) => volumeId === pv.spec.csi.volumeHandle,
+      () => Promise.reject(grpcError('DeadlineExceeded')),
+    );
+    await cluster.edit(claims, claim, { spec: { resources: { requests: { storage: '2Gi' } } } });
+    await asleep(claim, 'modify');
+    const { findings, entries } = await json('explain', ...pvc(claim));
+    expect(findings).toContainEqual(expect.stringContaining('It has 1Gi, and wants 2Gi'));
+    expect(entries).toMatchObject([{ state: 'uncertain-change', detail: expect.stringContaining('2Gi') }]);
+
+    heal();
+    await run('resync', ...pvc(claim));
+    await eventually(async () => expect((await cluster.live(claims, claim)).status.capacity.storage).toBe('2Gi'));
+  });
+
+  it.concurrent('explain a claim that has no class and waits for a pod to let go', async () => {
+    const claim = await cluster.kube.create(claims, claimManifest('missing'));
+    const pod = await createPod(cluster, claim);
+    await cluster.kube.delete(claims, claim);
+    const { state, findings } = await json('explain', 'pvc', claim.metadata.name);
+    expect(state).toBe('Terminating');
+    expect(findings).toContain(`Deletion waits for Pod default/${pod.metadata.name}`);
+    expect(findings).toContain('Its StorageClass missing does not exist');
+    await cluster.forceDelete(pods, pod);
+    await gone(cluster, claims, claim);
+  });
+
+  it.concurrent.each([
+    [['explain', 'pv/none'], /PersistentVolume\/none: not found/],
+    [['resync', 'pv/none'], /PersistentVolume\/none not found/],
+    [['settle', 'pv/none', '--yes'], /no such entry/],
+    [['status', '--context', 'none', '--kubeconfig', '.stowage/none'], /kubeconfig .stowage\/none/],
+    [['orphans'], /this local stack has no EBS volumes/],
+  ])('fail for %j', async (args, message) => {
+    const { code, stdout, stderr } = await run(...args);
+    expect(stdout + stderr).toMatch(message);
+    expect(code).toBe(1);
+  });
+
+  it.concurrent("redrive this cluster's dead letters, and leave the rest until told", async () => {
+    const QueueUrl = deadLetterUrl(stowage.session.env.STOWAGE_QUEUE_PREFIX, 'protection');
+    const key = { kind: 'PersistentVolume', namespace: '', name: 'dead-letter', uid: 'uid' };
+    for (const MessageBody of [
+      encodeMessage({ ...key, cluster: 'dev' }),
+      encodeMessage({ ...key, cluster: 'b' }),
+      '{',
+    ]) {
+      await stowage.sqs.send(new SendMessageCommand({ QueueUrl, MessageBody }));
+    }
+    expect(await json('redrive', 'protection', '--dry-run')).toMatchObject({ code: 0, moved: 1, left: 2 });
+    expect(await json('redrive')).toMatchObject({ code: 1, moved: 1, left: 2 });
+    await eventually(() => expect(stowage.output()).toContain('PersistentVolume/dead-letter'));
+    expect(await json('redrive', 'protection', '--discard-rest')).toMatchObject({ code: 0, moved: 0, discarded: 2 });
+  });
+});
+
+describe('a broken stack', () => {
+  it('has doctor name each fault and its cure', async () => {
+    const hook = await cluster.kube.get(mutatingWebhooks, { name: 'stowage-protection' });
+    const [{ clientConfig, ...rest }] = hook.webhooks;
+    await cluster.edit(mutatingWebhooks, hook, {
+      webhooks: [{ ...rest, clientConfig: { ...clientConfig, url: `${clientConfig.url}-none` } }],
+    });
+    const heal = driver.script(
+      'GetPluginInfo',
+      () => true,
+      () => Promise.reject(grpcError('Internal', 'broken')),
+    );
+    await stowage.queues.deadLetter('modify', '{', 'not JSON');
+    await eventually(async () => {
+      const report = await json('doctor');
+      expect(faults(report).map(({ name }) => name)).toEqual([
+        'queue modify',
+        'webhook protection',
+        `driver ${driver.name}`,
+      ]);
+      expect(faults(report)[0].fix).toContain('stowage redrive modify');
+      expect(report.code).toBe(1);
+    });
+    heal();
+    await cluster.edit(mutatingWebhooks, hook, { webhooks: hook.webhooks });
+  });
+});
+
+describe('a halted cluster', () => {
+  /** Makes the cluster look rebuilt to the ledger. Gives its real UID. */
+  async function halt() {
+    const uid = await boundUid(stowage.table, 'dev');
+    await bind(stowage.table, 'dev', 'the-old-uid', uid);
+    return uid;
+  }
+
+  it("can be looked at, and is rebound only with a decision on the old cluster's entries", async () => {
+    const { claim, heal } = await uncertainClaim();
+    const uid = await halt();
+    const [status, doctor, resync, dryRun, undecided] = await Promise.all([
+      json('status'),
+      json('doctor'),
+      run('resync'),
+      run('rebind'),
+      run('rebind', '--yes'),
+    ]);
+    expect(status).toMatchObject({ code: 0, halted: true, totals: { uncertainCreates: 1 } });
+    expect(faults(doctor)[0]).toMatchObject({ name: 'binding', fix: expect.stringContaining('stowage rebind') });
+    expect(resync).toMatchObject({ code: 1, stderr: expect.stringContaining('halted') });
+    expect(dryRun).toMatchObject({ code: 0, stdout: expect.stringContaining(`pvc-${claim.metadata.uid}`) });
+    expect(undecided).toMatchObject({ code: 1, stdout: expect.stringContaining('Choose with --entries') });
+    expect(await boundUid(stowage.table, 'dev')).toBe('the-old-uid');
+
+    heal();
+    expect(await json('rebind', '--yes', '--entries', 'finish')).toMatchObject({ code: 0, rebound: true });
+    expect(await boundUid(stowage.table, 'dev')).toBe(uid);
+    await bound(cluster, claim);
+  });
+
+  it("can forget the old cluster's entries", async () => {
+    const { claim } = await uncertainClaim();
+    await cluster.forceDelete(claims, claim);
+    await halt();
+    const { entries } = await json('rebind', '--yes', '--entries', 'forget');
+    expect(entries).toContainEqual(
+      expect.objectContaining({ volume: { driver: driver.name, name: `pvc-${claim.metadata.uid}` } }),
+    );
+    expect(await entryOf(claim)).toBeUndefined();
+  });
+});
+
+describe('uninstall', () => {
+  const finalizers = async () =>
+    [...(await cluster.kube.list(claims)), ...(await cluster.kube.list(persistentVolumes))].flatMap(
+      ({ metadata }) => metadata.finalizers ?? [],
+    );
+
+  it('refuses while work, a StorageClient or a held deletion remains', async () => {
+    const { claim, heal } = await uncertainClaim();
+    const held = await cluster.kube.create(claims, claimManifest(''));
+    const pod = await createPod(cluster, held);
+    await cluster.kube.delete(claims, held);
+    await cluster.kubectl('apply', '-f', join(stowage.stateDir, 'storage-client.yaml'));
+
+    const { code, blockers } = await json('uninstall', '--yes');
+    for (const name of [claim.metadata.name, pod.metadata.name, 'StorageClient/example'])
+      expect(blockers.join()).toContain(name);
+    expect(code).toBe(1);
+
+    heal();
+    await cluster.forceDelete(pods, pod);
+    await cluster.kube.delete(storageClients, await cluster.kube.get(storageClients, { name: 'example' }));
+    await run('resync');
+    await Promise.all([
+      bound(cluster, claim),
+      gone(cluster, claims, held),
+      gone(cluster, storageClients, { metadata: { name: 'example' } }),
+    ]);
+  });
+
+  it("leaves the protection finalizers to Kubernetes' own controllers when they are on", async () => {
+    const published = await cluster.kube.get(configMaps, { namespace: 'stowage-system', name: 'stowage' });
+    const settings = published.data['stowage.yaml'].replace('builtins: off', 'builtins: on');
+    await cluster.edit(configMaps, published, { data: { 'stowage.yaml': settings } });
+    const { actions } = await json('uninstall');
+    await cluster.edit(configMaps, published, { data: published.data });
+    expect(actions.join()).toContain('external-provisioner');
+    expect(actions.join()).not.toContain('pvc-protection');
+  });
+
+  it('is a dry run until confirmed, and then strands no finalizer or webhook', async () => {
+    await eventually(async () => expect(await stowage.entries()).toEqual([]));
+    const volumes = driver.volumes.list();
+    expect(await run('uninstall')).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/pvc-protection.*Add --yes/s),
+    });
+    expect(await finalizers()).toContain('kubernetes.io/pvc-protection');
+
+    expect(await json('uninstall', '--yes')).toMatchObject({ code: 0, uninstalled: true });
+    expect(await json('status')).toMatchObject({ halted: true, binding: { state: 'uninstalled' } });
+    expect(await finalizers()).toEqual([]);
+    for (const { name, resource } of WEBHOOKS)
+      expect(await cluster.kube.get(resource, { name: `stowage-${name}` })).toBeUndefined();
+    expect(driver.volumes.list()).toEqual(volumes);
+  });
+
+  it('is undone by rebind', async () => {
+    expect(await json('rebind', '--yes')).toMatchObject({ code: 0, rebound: true });
+    await eventually(async () => expect(await finalizers()).toContain('kubernetes.io/pvc-protection'));
+  });
+});
