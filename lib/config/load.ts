@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { errorMessage, InputError } from '../errors.ts';
 import { type ClusterSettings, type Config, clusterName, clusterSettings, sharedSettings } from './schema.ts';
 

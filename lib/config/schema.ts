@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { driversSettings } from './driver.ts';
 import { duration } from './duration.ts';
 import { storageClientSettings } from './storage-client.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { validate } from '../config/load.ts';
 import { clusterName } from '../config/schema.ts';
 import { InputError } from '../errors.ts';
