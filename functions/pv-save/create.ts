@@ -13,7 +13,7 @@ import { type Classes, prepareOrder } from './prepare.ts';
 import { WrongNodeError } from './read-topology.ts';
 import { discard, save } from './save.ts';
 import { holdSource } from './source-guard.ts';
-import type { Creating, Discarding, Saving } from './state.ts';
+import type { Creating, Discarding, Holding, ProvisionState, Saving } from './state.ts';
 
 interface Creation {
   state: Creating;
@@ -27,6 +27,11 @@ const couldNot = (error: unknown): string => `failed to provision volume: ${erro
 
 async function capabilitiesOf({ context, driver, lease }: Job): Promise<Capabilities> {
   return (await context.backend(driver)).capabilities(lease.deadline());
+}
+
+/** What is worth keeping when no volume can exist: just which generation the next request needs, if any. */
+function withoutVolume({ driver, storageClassName }: ProvisionState, generation?: number): Holding | undefined {
+  return generation ? { phase: 'holding', driver, storageClassName, generation } : undefined;
 }
 
 /** Hands the claim back to the scheduler. */
@@ -43,11 +48,8 @@ async function reschedule(job: Job, claim: Claim, error: unknown): Promise<Verdi
 async function afterFailure(job: Job, { state, fresh }: Creation, error: unknown): Promise<Verdict> {
   const { request } = state;
   const failure = classifyCreate(error, !fresh, Boolean(fresh && selectedNodeOf(fresh) && request.topology));
-  if (failure === 'spoiled') {
-    job.lease.state = { ...state, request: { ...request, generation: (request.generation ?? 0) + 1 } };
-  } else if (failure !== 'uncertain') {
-    job.lease.state = undefined;
-  }
+  const generation = (request.generation ?? 0) + Number(failure === 'spoiled');
+  if (failure !== 'uncertain') job.lease.state = withoutVolume(state, generation);
   if (failure === 'reschedule' && fresh) return reschedule(job, fresh, error);
   return fail(job, couldNot(error), failure === 'infeasible' ? job.settings.infeasibleRetry : undefined);
 }
@@ -85,7 +87,7 @@ async function create(job: Job, creation: Creation): Promise<Verdict> {
 }
 
 /** Everything up to the first call. The request is in the ledger when this returns. */
-async function writeAhead(job: Job, claim: Claim, classes: Classes): Promise<Creation> {
+async function writeAhead(job: Job, claim: Claim, classes: Classes, generation?: number): Promise<Creation> {
   const { context, lease, driver, settings } = job;
   const capabilities = await capabilitiesOf(job);
   const order = await prepareOrder(context, claim, classes, { name: driver, settings, capabilities });
@@ -93,21 +95,22 @@ async function writeAhead(job: Job, claim: Claim, classes: Classes): Promise<Cre
   const { storageClassName, secret, source } = order;
   if (source) {
     job.source = source;
-    await lease.record({ phase: 'holding', driver, storageClassName, secret, source });
+    await lease.record({ phase: 'holding', driver, storageClassName, secret, source, generation });
     await holdSource(context, source);
   }
-  const state: Creating = { ...order, phase: 'creating' };
+  const state: Creating = { ...order, phase: 'creating', request: { ...order.request, generation } };
   await lease.record(state);
   return { state, capabilities, call: { secrets, deadline: lease.deadline() }, fresh: claim };
 }
 
 /** Makes a volume for a claim that was read live under the lease. */
 export async function begin(job: Job, claim: Claim, classes: Classes): Promise<Verdict> {
+  const held = job.lease.state?.phase === 'holding' ? job.lease.state : undefined;
   let creation: Creation;
   try {
-    creation = await writeAhead(job, claim, classes);
+    creation = await writeAhead(job, claim, classes, held?.generation);
   } catch (error) {
-    job.lease.state = undefined;
+    job.lease.state = held && withoutVolume(held, held.generation);
     if (error instanceof WrongNodeError) return reschedule(job, claim, error);
     return fail(job, couldNot(error), inputBackoff(job.settings));
   }

@@ -40,7 +40,6 @@ async function readDemand(context: Context, claim: Claim | undefined): Promise<D
 /** Reads everything again, since only what is read under the lease may lead to a new call. */
 async function start(job: Job): Promise<Verdict> {
   const { context, claim: key, settings } = job;
-  job.lease.state = undefined;
   // In this order. Only the lease's holder makes the PV, so a claim still unbound after the first read has none.
   if (await context.kube.get(persistentVolumes, { name: volumeName(key.uid, settings) })) return settled;
   const claim = await context.kube.get(claims, key);
@@ -92,5 +91,5 @@ export async function provision(
     job = { context, lease, claim: key, driver, settings, source: entry?.state?.source };
     return advance(job);
   });
-  return wakingSource(context, job?.lease.state?.source ? undefined : job?.source, outcome);
+  return wakingSource(context, job?.lease.state?.source && outcome !== done ? undefined : job?.source, outcome);
 }

@@ -21,9 +21,10 @@ export interface Order extends Common {
   pv: DraftVolume;
 }
 
-/** The source is being protected. No call has been made, so this state may be dropped. */
+/** Holds a source, or a generation, for the next request. No call is in doubt, so this state may be dropped. */
 export interface Holding extends Common {
   phase: 'holding';
+  generation?: number;
 }
 
 /** A call may have made the volume. Only success or an operator settles this, and the request never changes. */
