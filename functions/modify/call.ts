@@ -101,7 +101,7 @@ async function reportFailure(job: Job, task: Task, error: BackendError, held: Ta
     sentences.push(`The ${NOUNS[task.operation]} may still be running, and is repeated until it ends`);
     if (held) sentences.push(`The ${NOUNS[held.operation]} waits for it`);
   }
-  await job.putOff(task, sentences.join('. '), infeasible);
+  await job.putOff(task, sentences.join('. '), infeasible ? 'slow' : 'backoff');
 }
 
 /** Makes one call for `tasks`, and writes down what came of it. */

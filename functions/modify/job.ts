@@ -1,4 +1,5 @@
 import { backoffDelay } from '../../lib/backoff.ts';
+import { SECOND } from '../../lib/clock.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { type Notice, recordEvent, warning } from '../../lib/kube/events.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
@@ -13,6 +14,11 @@ import { assertHeld } from './volume.ts';
 
 const FAILED = { modify: 'VolumeModifyFailed', expand: 'VolumeResizeFailed' };
 const STATUS = { subresource: 'status' } as const;
+
+const SOON = 30 * SECOND;
+
+/** `soon` is for what no event tells of, such as a corrected Secret or a driver that is back. */
+type Pace = 'backoff' | 'slow' | 'soon';
 
 /** One step's writes: to the claim, to its Events and to its ledger entry. */
 export class Job {
@@ -53,12 +59,13 @@ export class Job {
   }
 
   /** Tells the user why the task is not done, and has it wait. */
-  putOff({ operation, wish, wait }: Task, reason: string, slow = false): Promise<void> {
+  putOff({ operation, wish, wait }: Task, reason: string, pace: Pace = 'backoff'): Promise<void> {
     const { clock, random } = this.context;
     const { backoff, infeasibleRetry } = this.situation.settings;
     const failures = (wait?.failures ?? 0) + 1;
-    const until = clock.now() + (slow ? infeasibleRetry : backoffDelay(backoff, failures, random()));
-    const next = { wish, failures, until, slow, reason: reason.slice(0, 1024) };
+    const delay = backoffDelay(backoff, failures, random());
+    const until = clock.now() + { backoff: delay, slow: infeasibleRetry, soon: Math.min(delay, SOON) }[pace];
+    const next = { wish, failures, until, slow: pace === 'slow', reason: reason.slice(0, 1024) };
     this.remember({ waits: { ...this.memory.waits, [operation]: next } });
     return this.tell(warning(FAILED[operation], reason));
   }

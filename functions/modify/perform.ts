@@ -22,7 +22,7 @@ async function takeStep(job: Job, { task, companion, held }: Run): Promise<void>
     }
     case 'pending':
       await job.decide(status.modificationPending);
-      return job.putOff(task, step.why, true);
+      return job.putOff(task, step.why, 'slow');
     case 'stuck':
     case 'in use':
       return job.putOff(task, step.why);
@@ -36,7 +36,7 @@ async function takeStep(job: Job, { task, companion, held }: Run): Promise<void>
     }
     case 'node refused':
       job.remember({ expand: { target: String(step.bytes), uncertain: false, heldBy: 'node' } });
-      return job.putOff(task, `The node could not expand the volume to ${formatBytes(step.bytes)}`, true);
+      return job.putOff(task, `The node could not expand the volume to ${formatBytes(step.bytes)}`, 'slow');
   }
 }
 
@@ -48,6 +48,6 @@ export async function perform(job: Job, run: Run): Promise<void> {
     if (error instanceof LeaseLostError) throw error;
     // The claim has changed or gone, which the next read will show.
     if (isConflict(error) || isNotFound(error)) return;
-    await job.putOff(run.task, errorMessage(error));
+    await job.putOff(run.task, errorMessage(error), 'soon');
   }
 }
