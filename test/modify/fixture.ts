@@ -44,11 +44,13 @@ export async function boundVolume(cluster, driver, { from = 'A', csi = {}, spec 
       ...spec,
     },
   });
-  // A claim that the binder sees before its PV waits for the next resync.
-  await eventually(async () =>
-    expect((await cluster.kube.get(persistentVolumes, { name })).status.phase).toBe('Available'),
-  );
-  const { claim, pv } = await bound(cluster, await createClaim(cluster, storageClass, { volumeName: name, ...shared }));
+  const created = await createClaim(cluster, storageClass, { volumeName: name, ...shared });
+  // A binder that loses a race waits for its next resync, unless the claim changes.
+  await eventually(async () => {
+    const { status } = await cluster.edit(claims, created, { metadata: { annotations: { nudge: unique('n') } } });
+    expect(status.phase).toBe('Bound');
+  });
+  const { claim, pv } = await bound(cluster, created);
   const mine = (request) => request.volumeId === id;
   const live = () => cluster.live(claims, claim);
   const until = (check) => eventually(async () => check(await live()));
