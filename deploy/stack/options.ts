@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { readConfigDocument, validate } from '../../lib/config/load.ts';
 import type { ClusterSettings, Config } from '../../lib/config/schema.ts';
 import { InputError } from '../../lib/errors.ts';

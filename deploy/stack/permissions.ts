@@ -18,7 +18,7 @@ interface Needs {
   ledger?: string[];
   reachesClusters?: boolean;
   /** It calls drivers, and uses these statements where native EBS is configured. */
-  ebs?: Statement[];
+  ebs?: (options: StackOptions) => Statement[];
 }
 
 export function allow(Action: string[], Resource: unknown[], Condition?: object): Statement[] {
@@ -41,21 +41,42 @@ const COUNTERS = [...ENTRIES, 'Query', 'UpdateItem'];
 const VOLUMES = [arn('ec2', 'volume/*', '*')];
 const SNAPSHOTS = [{ 'Fn::Sub': 'arn:${AWS::Partition}:ec2:*::snapshot/*' }];
 
-const EBS_PROVISION = [
-  ...allow(['ec2:DescribeVolumes', 'ec2:DescribeAvailabilityZones'], ['*']),
-  ...allow(['ec2:CreateVolume'], [...VOLUMES, ...SNAPSHOTS]),
-  ...allow(['ec2:CreateTags'], VOLUMES, { StringEquals: { 'ec2:CreateAction': 'CreateVolume' } }),
-  ...allow(['ec2:DeleteVolume'], VOLUMES),
+/** Stowage, like the EBS CSI driver, puts this tag on every volume that it makes, and may touch no other. */
+const tagged = (key: 'aws:RequestTag' | 'aws:ResourceTag'): object => ({
+  StringEquals: { [`${key}/ebs.csi.aws.com/cluster`]: 'true' },
+});
+const KEY_USE = [
+  'kms:CreateGrant',
+  'kms:Decrypt',
+  'kms:DescribeKey',
+  'kms:GenerateDataKeyWithoutPlaintext',
+  'kms:ReEncryptFrom',
+  'kms:ReEncryptTo',
 ];
-const EBS_MODIFY = [
+
+const provisionEbs = ({ kmsKeys }: StackOptions): Statement[] => [
+  ...allow(['ec2:DescribeVolumes', 'ec2:DescribeAvailabilityZones'], ['*']),
+  ...allow(['ec2:CreateVolume'], VOLUMES, tagged('aws:RequestTag')),
+  ...allow(['ec2:CreateVolume'], SNAPSHOTS),
+  ...allow(['ec2:CreateTags'], VOLUMES, { StringEquals: { 'ec2:CreateAction': 'CreateVolume' } }),
+  ...allow(['ec2:DeleteVolume'], VOLUMES, tagged('aws:ResourceTag')),
+  ...allow(KEY_USE, kmsKeys, { StringLike: { 'kms:ViaService': 'ec2.*' } }),
+];
+const modifyEbs = (): Statement[] => [
   ...allow(['ec2:DescribeVolumes', 'ec2:DescribeVolumesModifications'], ['*']),
-  ...allow(['ec2:ModifyVolume'], VOLUMES),
+  ...allow(['ec2:ModifyVolume', 'ec2:CreateTags', 'ec2:DeleteTags'], VOLUMES, tagged('aws:ResourceTag')),
 ];
 
 const NEEDS: Record<string, Needs> = {
-  'pv-save': { consumes: 'pv-save', wakes: ['pv-save'], ledger: ENTRIES, reachesClusters: true, ebs: EBS_PROVISION },
+  'pv-save': {
+    consumes: 'pv-save',
+    wakes: ['pv-save'],
+    ledger: [...ENTRIES, 'Query'],
+    reachesClusters: true,
+    ebs: provisionEbs,
+  },
   protection: { consumes: 'protection', ledger: BINDING, reachesClusters: true },
-  modify: { consumes: 'modify', wakes: ['modify'], ledger: ENTRIES, reachesClusters: true, ebs: EBS_MODIFY },
+  modify: { consumes: 'modify', ledger: ENTRIES, reachesClusters: true, ebs: modifyEbs },
   quota: { consumes: 'quota', wakes: ['quota'], ledger: COUNTERS, reachesClusters: true },
   'storage-client': { consumes: 'storage-client', ledger: [...ENTRIES, 'Query'], reachesClusters: true },
   'protection-admission': {},
@@ -97,11 +118,8 @@ function reachClusters({ clusters }: Config, options: StackOptions): Statement[]
 function callDrivers({ clusters }: Config, options: StackOptions, ebs: Statement[]): Statement[] {
   const drivers = [...clusters.values()].flatMap((settings) => [...settings.drivers]);
   const secrets = drivers.flatMap(([, { tls }]) => (tls && 'secret' in tls ? [tls.secret] : []));
-  const encrypt = allow(['kms:CreateGrant', 'kms:Decrypt', 'kms:GenerateDataKeyWithoutPlaintext'], options.kmsKeys, {
-    StringLike: { 'kms:ViaService': 'ec2.*' },
-  });
   const native = drivers.some(([name]) => name === NATIVE_EBS);
-  return [...readSecrets(secrets, options), ...(native ? [...ebs, ...(ebs === EBS_PROVISION ? encrypt : [])] : [])];
+  return [...readSecrets(secrets, options), ...(native ? ebs : [])];
 }
 
 function consume(concern: Concern): Statement[] {
@@ -118,7 +136,7 @@ export function functionPermissions(name: string, config: Config, options: Stack
     ...allow(['sqs:SendMessage'], wakes.map(queue)),
     ...ledger(ledgerActions),
     ...(reachesClusters ? reachClusters(config, options) : []),
-    ...(ebs ? callDrivers(config, options, ebs) : []),
+    ...(ebs ? callDrivers(config, options, ebs(options)) : []),
     ...(options.vpc ? allow(VPC_ACTIONS, ['*']) : []),
   ];
 }
@@ -139,6 +157,6 @@ export const OPERATOR_PERMISSIONS = [
     ['sqs:GetQueueAttributes', 'sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:ChangeMessageVisibility'],
     CONCERNS.map(deadLetters),
   ),
-  ...ledger([...COUNTERS, 'DescribeTable']),
+  ...ledger(COUNTERS),
   ...allow(['ec2:DescribeVolumes'], ['*']),
 ];

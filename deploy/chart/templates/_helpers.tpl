@@ -1,0 +1,62 @@
+{{/* The name that webhooks exempt and that the commands look in, so it is no value. */}}
+{{- define "stowage.namespace" -}}stowage-system{{- end -}}
+
+{{- define "stowage.labels" -}}
+app.kubernetes.io/part-of: stowage
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "stowage.bridgeSelector" -}}
+app.kubernetes.io/name: stowage-bridge
+{{- end -}}
+
+{{- define "stowage.bridgeMetadata" -}}
+name: stowage-bridge
+namespace: {{ include "stowage.namespace" . }}
+labels:
+  {{- include "stowage.bridgeSelector" . | nindent 2 }}
+  {{- include "stowage.labels" . | nindent 2 }}
+{{- end -}}
+
+{{/* What the settings file says about this cluster, as JSON: its name, and the switches that shape the chart. */}}
+{{- define "stowage.cluster" -}}
+{{- $file := required "settings is required: --set-file settings=stowage.yaml" .Values.settings | default "{}" | fromYaml -}}
+{{- with $file.Error }}{{ fail (printf "settings: %s" .) }}{{ end -}}
+{{- $clusters := $file.clusters | default dict -}}
+{{- $name := .Values.cluster | default (ternary (keys $clusters | first) "" (eq (len $clusters) 1)) -}}
+{{- if and .Values.settings (not (hasKey $clusters $name)) -}}
+  {{- fail (printf "cluster must be one of those in the settings: %s" (keys $clusters | sortAlpha | join ", ")) -}}
+{{- end -}}
+{{- $settings := omit $file "clusters" -}}
+{{- range $section, $value := get $clusters $name | default dict }}{{ $_ := set $settings $section $value }}{{ end -}}
+{{- $off := list "false" "off" -}}
+{{- $concerns := list -}}
+{{- range list "pv-save" "protection" "modify" "quota" "storage-client" -}}
+  {{- if not (has (get ($settings.concerns | default dict) . | toString) $off) }}{{ $concerns = append $concerns . }}{{ end -}}
+{{- end -}}
+{{- dict
+  "name" $name
+  "eks" (hasKey $settings "eks")
+  "builtins" (not (has (toString $settings.builtins) $off))
+  "concerns" $concerns
+  "removeOnly" (eq (get ($settings.protection | default dict) "mode") "remove-only")
+  | toJson -}}
+{{- end -}}
+
+{{/* Where the stack's parts are, as JSON. The names are those that serverless.yml gives. */}}
+{{- define "stowage.aws" -}}
+{{- $region := required "aws.region is required" .Values.aws.region | default "" -}}
+{{- $account := required "aws.accountId is required" .Values.aws.accountId | default "" -}}
+{{- if not (kindIs "string" $account) }}{{ $account = printf "%012d" (int64 $account) }}{{ end -}}
+{{- $china := hasPrefix "cn-" $region -}}
+{{- $partition := ternary "aws-cn" (ternary "aws-us-gov" "aws" (hasPrefix "us-gov-" $region)) $china -}}
+{{- $deployment := printf "stowage-%s" .Values.aws.stage -}}
+{{- dict
+  "region" $region
+  "deployment" $deployment
+  "queuePrefix" (printf "https://sqs.%s.amazonaws.com%s/%s/%s-" $region (ternary ".cn" "" $china) $account $deployment)
+  "bridgeRole" (printf "arn:%s:iam::%s:role/%s-%s-bridge" $partition $account $deployment $region)
+  | toJson -}}
+{{- end -}}

@@ -1,0 +1,78 @@
+{{- $cluster := include "stowage.cluster" . | fromJson }}
+{{- $table := .Files.Get "rbac.yaml" | fromYaml }}
+
+{{- /* Verbs by resource, by function. A concern that is off adds nothing. */}}
+{{- $roles := dict "bridge" dict "sweep" dict }}
+{{- range $cluster.concerns }}
+  {{- $concern := get $table . }}
+  {{- $roles = merge $roles $concern.functions }}
+  {{- range $concern.watched }}{{ $_ := set $roles.bridge . (list "list" "watch") }}{{ end }}
+  {{- range $concern.swept }}{{ $_ := set $roles.sweep . (list "list") }}{{ end }}
+{{- end }}
+{{- if has "quota" $cluster.concerns }}
+  {{- range $kind := .Values.quota.countedKinds }}
+    {{- $_ := set $roles.bridge $kind (list "list" "watch") }}
+    {{- range list $roles.quota (get $roles "quota-admission") }}
+      {{- $_ := set . $kind (append (get . $kind | default list) "list" | uniq) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $name, $verbsByResource := $roles }}
+{{- $isFunction := ne $name "bridge" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-{{ $name }}
+  labels:
+    {{- include "stowage.labels" $ | nindent 4 }}
+rules:
+  {{- if $isFunction }}
+  # Its UID tells this cluster from another of the same name.
+  - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
+  {{- end }}
+  {{- if eq $name "quota" }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [stowage-quota]
+    verbs: [get, patch]
+  {{- end }}
+  {{- range $resource, $verbs := $verbsByResource }}
+  {{- $path := splitList "/" $resource }}
+  {{- $words := first $path | splitList "." }}
+  - apiGroups: [{{ rest $words | join "." | quote }}]
+    resources: [{{ prepend (rest $path) (first $words) | join "/" | quote }}]
+    verbs: {{ toJson $verbs }}
+  {{- end }}
+  {{- range get $.Values.rbac.extraRules $name | default list }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stowage-{{ $name }}
+  labels:
+    {{- include "stowage.labels" $ | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stowage-{{ $name }} }
+subjects:
+  {{- if $isFunction }}
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stowage:{{ $name }}" }
+  {{- end }}
+  {{- if not (and $isFunction $cluster.eks) }}
+  - { kind: ServiceAccount, namespace: {{ include "stowage.namespace" $ }}, name: stowage-{{ $name }} }
+  {{- end }}
+{{- if and $isFunction (not $cluster.eks) }}
+---
+# For a token in the kubeconfig that Secrets Manager holds.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stowage-{{ $name }}
+  namespace: {{ include "stowage.namespace" $ }}
+  labels:
+    {{- include "stowage.labels" $ | nindent 4 }}
+automountServiceAccountToken: false
+{{- end }}
+{{- end }}

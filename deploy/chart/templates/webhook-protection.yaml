@@ -1,0 +1,23 @@
+{{- $cluster := include "stowage.cluster" . | fromJson }}
+{{- if and (has "protection" $cluster.concerns) (not $cluster.builtins) (not $cluster.removeOnly) }}
+# The twin of functions/protection/webhook.ts. A test keeps them equal.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "stowage.webhookMetadata" (list . "protection") | nindent 2 }}
+webhooks:
+  - name: protection.stowage.dev
+    clientConfig:
+      {{- include "stowage.clientConfig" (list . "protection") | nindent 6 }}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchExpressions:
+        - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, stowage-system] }
+    rules:
+      - { operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims] }
+      - { operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes] }
+      - { operations: [CREATE], apiGroups: [storage.k8s.io], apiVersions: [v1], resources: [volumeattributesclasses] }
+{{- end }}

@@ -1,0 +1,23 @@
+{{- $cluster := include "stowage.cluster" . | fromJson }}
+{{- if has "quota" $cluster.concerns }}
+# The twin of functions/quota/webhook.ts. A test keeps them equal.
+# It has no rules: the quota function writes those, and further hooks, and an upgrade leaves them alone.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "stowage.webhookMetadata" (list . "quota") | nindent 2 }}
+webhooks:
+  - name: quota.stowage.dev
+    clientConfig:
+      {{- include "stowage.clientConfig" (list . "quota") | nindent 6 }}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    namespaceSelector:
+      matchExpressions:
+        - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, stowage-system] }
+        {{- if $cluster.builtins }}
+        - { key: stowage.dev/quota, operator: In, values: ["on"] }
+        {{- end }}
+{{- end }}
