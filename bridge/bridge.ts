@@ -31,7 +31,8 @@ export interface BridgeOptions {
 export interface Bridge {
   port: number;
   statusPort: number;
-  stop(): Promise<void>;
+  /** `hurry` cuts the shutdown delay short. */
+  stop(hurry: AbortSignal): Promise<void>;
 }
 
 /** Reports at once and then every minute. A bridge that runs but cannot do its work reports no heartbeat. */
@@ -96,10 +97,10 @@ export async function startBridge(options: BridgeOptions): Promise<Bridge> {
   return {
     port: relay.port,
     statusPort: (status.address() as AddressInfo).port,
-    async stop() {
+    async stop(hurry) {
       stopping.abort();
       // The API server goes on calling until it hears that this pod has left the Service.
-      await systemClock.sleep(options.shutdownDelay * SECOND);
+      await systemClock.sleep(options.shutdownDelay * SECOND, hurry);
       stopFollowing();
       await Promise.all([relay.stop(), forwarder.stop()]);
       status.close();

@@ -20,15 +20,23 @@ function csiAddress(text: string): string {
   return data;
 }
 
-async function serve(name: string, start: (log: Logger) => Promise<{ stop(): Promise<void> }>): Promise<never> {
+const nextSignal = (): Promise<unknown> =>
+  new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+
+async function serve(
+  name: string,
+  start: (log: Logger) => Promise<{ stop(hurry: AbortSignal): Promise<void> }>,
+): Promise<never> {
   const log = createLogger(name);
-  const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const signalled = nextSignal();
   try {
     const { stop, ...ports } = await start(log);
     log.info(ports, 'listening');
     await signalled;
     log.info('stopping');
-    await stop();
+    const hurry = new AbortController();
+    void nextSignal().then(() => hurry.abort());
+    await stop(hurry.signal);
   } catch (error) {
     log.fatal(errorMessage(error));
     process.exit(1);
@@ -48,7 +56,7 @@ program
   .option('--host <address>', 'listen here', '127.0.0.1')
   .option('--port <port>', 'for the webhooks', port, 8443)
   .option('--status-port <port>', 'for /healthz, /readyz and /metrics', port, 8080)
-  .option('--shutdown-delay <seconds>', 'keep answering for so long after SIGTERM', upTo(300), 5)
+  .option('--shutdown-delay <seconds>', 'keep answering for so long after SIGTERM, or until a second one', upTo(300), 5)
   .action((options: Omit<BridgeOptions, 'log'>) =>
     serve('bridge', async (log) => (await import('./bridge.ts')).startBridge({ ...options, log })),
   );

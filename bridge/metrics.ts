@@ -1,10 +1,13 @@
 import { X509Certificate } from 'node:crypto';
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { AdmissionResponse } from '../lib/admission.ts';
-import { SECOND } from '../lib/clock.ts';
+import { MINUTE, SECOND } from '../lib/clock.ts';
 import { Connection, type Credentials, type KubeRequest } from '../lib/kube/transport.ts';
 import type { Queues } from '../lib/loop/queues.ts';
 import type { RelayOptions } from './relay.ts';
+
+/** A failure that is not repeated in this time was of a watch that is no longer wanted. */
+const RETRIED_WITHIN = MINUTE;
 
 /** A watch that has expired, or a kind that the cluster does not serve, is no fault. */
 const isFault = (status = 0): boolean => status >= 400 && status !== 404 && status !== 410;
@@ -17,8 +20,8 @@ function resultOf({ allowed, status }: AdmissionResponse): 'allowed' | 'refused'
 /** Wraps the bridge's three ways out, and tells Prometheus and the heartbeat how they fare. */
 export class BridgeMetrics {
   readonly registry = new Registry();
-  /** The watches and queues whose last call failed. Both are retried until they succeed. */
-  readonly #failing = new Set<string>();
+  /** When each watch or queue whose last call failed did so. */
+  readonly #failedAt = new Map<string, number>();
   #admissionErrors = 0;
 
   readonly #hints = new Counter({ ...this.#named('hints_total', 'Hints that SQS accepted'), labelNames: ['concern'] });
@@ -41,7 +44,7 @@ export class BridgeMetrics {
   }
 
   get failing(): boolean {
-    return this.#failing.size > 0;
+    return this.#failedAt.values().some((time) => Date.now() - time < RETRIED_WITHIN);
   }
 
   /** Since the bridge started. */
@@ -115,9 +118,9 @@ export class BridgeMetrics {
     isBad: (result: T) => boolean = () => false,
   ): Promise<T> {
     if (await call.then(isBad, () => true)) {
-      this.#failing.add(what);
+      this.#failedAt.set(what, Date.now());
       this.failed(peer);
-    } else this.#failing.delete(what);
+    } else this.#failedAt.delete(what);
     return call;
   }
 }

@@ -22,6 +22,7 @@ export function requiredEnv(name: string): string {
 interface AwsClientOptions {
   userAgentAppId: string;
   maxAttempts: number;
+  cacheMiddleware: boolean;
   requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: boolean };
 }
 
@@ -30,6 +31,7 @@ export function awsClientOptions(component: string, requestTimeout = 10 * SECOND
   return {
     userAgentAppId: `stowage-${component}`,
     maxAttempts: 3,
+    cacheMiddleware: true,
     requestHandler: { connectionTimeout: requestTimeout, requestTimeout, throwOnRequestTimeout: true },
   };
 }
@@ -47,8 +49,9 @@ function deploymentMetrics(component: string): Metrics {
 
 /** The real world, as `serverless.yml` describes it to a function. */
 export function runtimeFromEnvironment(component: string): Runtime {
+  const config = loadConfig(requiredEnv('STOWAGE_CONFIG'));
   return createRuntime({
-    config: loadConfig(requiredEnv('STOWAGE_CONFIG')),
+    config,
     clock: systemClock,
     random: Math.random,
     newId: randomUUID,
@@ -57,7 +60,8 @@ export function runtimeFromEnvironment(component: string): Runtime {
     table: dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE')),
     queues: sqsQueues(sqsClient(component), requiredEnv('STOWAGE_QUEUE_PREFIX')),
     connect: async (_, settings) => new Connection(await clusterCredentials(settings, component)).transport,
-    openBackend: (cluster, driver, settings) => openBackend({ component, cluster, driver, settings }),
+    openBackend: (cluster, driver, settings) =>
+      openBackend({ component, cluster, driver, settings, eks: config.clusters.get(cluster)?.eks }),
   });
 }
 

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { Command } from 'commander';
 import { packageFile } from '../cli/paths.ts';
 import { errorMessage, InputError } from '../lib/errors.ts';
-import { buildService } from './service.ts';
+import { buildService, OSLS } from './service.ts';
 
 interface Options {
   config?: string;
@@ -29,10 +29,9 @@ async function run({ stage, region, deploy, ...options }: Options): Promise<void
   const stack = inputFile(options.stack, 'stack.yaml');
   await buildService({ config: config ?? packageFile(EXAMPLE), stack }, packageFile());
 
-  const osls = packageFile('node_modules/osls/bin/serverless.js');
   const command = deploy ? ['deploy', '--verbose'] : ['package'];
   const flags = ['--stage', stage, ...(region ? ['--region', region] : [])];
-  const { status } = spawnSync(process.execPath, [osls, ...command, ...flags], {
+  const { status } = spawnSync(process.execPath, [OSLS, ...command, ...flags], {
     cwd: packageFile(),
     stdio: 'inherit',
   });

@@ -1,7 +1,8 @@
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { zipSync } from 'fflate';
 import { readService } from '../cli/dev/aws/service.ts';
+import { packageFile } from '../cli/paths.ts';
 import { checkDeployable, loadStackOptions } from '../deploy/stack/options.ts';
 import { describeStack } from '../deploy/stack/stack.ts';
 import { loadConfig } from '../lib/config/load.ts';
@@ -13,6 +14,9 @@ export interface ServiceSources {
   /** The stack's options. */
   stack?: string;
 }
+
+/** Run it with Node, in a folder that `buildService` has filled. */
+export const OSLS = packageFile('node_modules/osls/bin/serverless.js');
 
 /** With fixed dates, unchanged code gives an unchanged zip, which a deployment skips. */
 const ZIP_OPTIONS = { mtime: new Date(2000, 0), os: 3, attrs: 0o100644 * 0x10000 };
@@ -42,4 +46,5 @@ export async function buildService(sources: ServiceSources, directory: string): 
     ),
   );
   await writeFile(join(directory, 'dist/stack.json'), JSON.stringify(stack, null, 2));
+  if (directory !== packageFile()) await copyFile(packageFile('serverless.yml'), join(directory, 'serverless.yml'));
 }

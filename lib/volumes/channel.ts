@@ -1,6 +1,6 @@
 import { createSecureContext } from 'node:tls';
 import { type ChannelCredentials, type ChannelOptions, credentials } from '@grpc/grpc-js';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { DriverSettings } from '../config/driver.ts';
 import { validate } from '../config/load.ts';
 import { InputError } from '../errors.ts';

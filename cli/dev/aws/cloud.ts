@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { MINUTE, systemClock } from '../../../lib/clock.ts';
+import { digest } from '../../../lib/digest.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Logger } from '../../../lib/log.ts';
 import { type Invoke, loadFunction } from './lambda.ts';
@@ -37,7 +38,8 @@ async function everyRate(schedule: string, invoke: Invoke, log: Logger, signal: 
 
 /** Sets up this process's environment as Lambda would, since that is all that the handlers read. */
 export async function startLocalCloud(stateDirectory: string, configFile: string, log: Logger): Promise<LocalCloud> {
-  const service = readService();
+  // Several stacks can share one outside endpoint, as the tests' do, only under names of their own.
+  const service = readService(process.env.STOWAGE_DEV_ISOLATE ? `dev-${digest(stateDirectory)}` : 'dev');
   const external = endpointFor('SQS') && endpointFor('DYNAMODB');
   const stores = external ? undefined : await startEmbeddedStores(join(stateDirectory, 'ledger'));
   const env: Record<string, string> = {

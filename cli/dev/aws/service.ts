@@ -32,18 +32,16 @@ export interface Service {
   table: CreateTableCommandInput & { TableName: string };
 }
 
-const STAGE = 'dev';
-
-export function readService(): Service {
+export function readService(stage = 'dev'): Service {
   const text = readFileSync(packageFile('serverless.yml'), 'utf8');
   const name: string = parse(text, { merge: true }).service;
-  const document = parse(text.replaceAll('${self:service}', name).replaceAll('${sls:stage}', STAGE), { merge: true });
+  const document = parse(text.replaceAll('${self:service}', name).replaceAll('${sls:stage}', stage), { merge: true });
   const [{ Resources }] = document.resources;
   const resources: [string, { Type: string; Properties: never }][] = Object.entries(Resources);
   const queues = resources.filter(([, { Type }]) => Type === 'AWS::SQS::Queue');
   const { TableName, BillingMode, AttributeDefinitions, KeySchema } = Resources.Ledger.Properties;
   return {
-    prefix: `${name}-${STAGE}-`,
+    prefix: `${name}-${stage}-`,
     functions: document.functions,
     queues: Object.fromEntries(queues.map(([id, { Properties }]) => [id, Properties])),
     table: { TableName, BillingMode, AttributeDefinitions, KeySchema },

@@ -1,0 +1,95 @@
+import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { MINUTE } from '../../lib/clock.ts';
+import { clusterCredentials } from '../../lib/kube/access.ts';
+import { channelSecurity } from '../../lib/volumes/channel.ts';
+import { serveJson } from './support/aws.ts';
+
+/** EKS and Secrets Manager, answering with `aws.answer` and `aws.status`. The date moves only by `pass`. */
+async function setUp(answer) {
+  const aws = { answer, status: 200, calls: 0 };
+  const server = await serveJson((_request, _body, reply) => {
+    aws.calls++;
+    reply.statusCode = aws.status;
+    return aws.answer;
+  });
+  onTestFinished(server.stop);
+  vi.stubEnv('AWS_ENDPOINT_URL', server.endpoint);
+  vi.useFakeTimers({ toFake: ['Date'] });
+  return aws;
+}
+afterEach(() => vi.useRealTimers().unstubAllEnvs());
+
+const pass = (minutes: number) => vi.setSystemTime(Date.now() + minutes * MINUTE);
+const bearerOf = async (credentials) => {
+  const { headers } = await credentials.options();
+  return headers.authorization ?? headers.Authorization;
+};
+
+describe('an EKS cluster', () => {
+  const settings = { eks: { name: 'prod', region: 'eu-west-1' } };
+  const described = (endpoint) => ({ cluster: { endpoint, certificateAuthority: { data: btoa('authority') } } });
+
+  it('gets one new token, for all who ask, before the old one ends', async () => {
+    const aws = await setUp(described('https://first.test'));
+    const credentials = await clusterCredentials(settings, 'test');
+    const first = await bearerOf(credentials);
+    expect(atob(first.split('.')[1].replaceAll('-', '+').replaceAll('_', '/'))).toMatch(/^https:\/\/sts\.eu-west-1\./);
+    pass(4);
+    expect(await bearerOf(credentials)).toBe(first);
+    pass(2);
+    aws.answer = described('https://rebuilt.test');
+    expect(await Promise.all([bearerOf(credentials), bearerOf(credentials)])).not.toContain(first);
+    expect([credentials.server, aws.calls]).toEqual(['https://rebuilt.test', 2]);
+  });
+
+  it('keeps a good token while EKS refuses, and never uses one that has ended', async () => {
+    const aws = await setUp(described('https://first.test'));
+    const credentials = await clusterCredentials(settings, 'test');
+    const first = await bearerOf(credentials);
+    Object.assign(aws, { status: 403, answer: { message: 'not authorized' } });
+    pass(13);
+    expect(await bearerOf(credentials)).toBe(first);
+    pass(1);
+    await expect(credentials.options()).rejects.toThrow('the EKS cluster prod in eu-west-1: not authorized');
+    Object.assign(aws, { status: 200, answer: described('https://first.test') });
+    expect(await bearerOf(credentials)).not.toBe(first);
+  });
+});
+
+describe('a secret in Secrets Manager', () => {
+  const settings = { kubeconfigSecret: 'stowage/prod' };
+  const holding = (user) => ({
+    SecretString: JSON.stringify({
+      clusters: [{ name: 'c', cluster: { server: 'https://cluster.test' } }],
+      users: [{ name: 'u', user }],
+      contexts: [{ name: 'x', context: { cluster: 'c', user: 'u' } }],
+      'current-context': 'x',
+    }),
+  });
+
+  it('is read again, so that a token can be rotated', async () => {
+    const aws = await setUp(holding({ token: 'old' }));
+    const credentials = await clusterCredentials(settings, 'test');
+    expect(await bearerOf(credentials)).toBe('Bearer old');
+    aws.answer = holding({ token: 'new' });
+    pass(6);
+    expect(await bearerOf(credentials)).toBe('Bearer new');
+  });
+
+  it('is refused if its kubeconfig needs a plugin', async () => {
+    await setUp(holding({ exec: { command: 'true' } }));
+    await expect(clusterCredentials(settings, 'test')).rejects.toThrow(/stowage\/prod: Lambda cannot run a plugin/);
+  });
+
+  it('is named, and not quoted, when it is malformed', async () => {
+    await setUp({ SecretString: '{"token": hunter2, [' });
+    for (const use of [
+      () => clusterCredentials(settings, 'test'),
+      () => channelSecurity({ tls: { secret: 'stowage/prod' } }, 'test'),
+    ]) {
+      const { message } = await use().catch((error) => error);
+      expect(message).toContain('stowage/prod');
+      expect(message).not.toContain('hunter2');
+    }
+  });
+});
