@@ -4,7 +4,9 @@ import { type Resource, resourcePath } from '../lib/kube/resources.ts';
 import type { Connection } from '../lib/kube/transport.ts';
 import type { Logger } from '../lib/log.ts';
 import type { Queues } from '../lib/loop/queues.ts';
+import { Follower } from './follower.ts';
 import { Outbox } from './outbox.ts';
+import { Pacer } from './pacer.ts';
 import { Selector } from './selector.ts';
 import { Watch, type WatchSink } from './watch.ts';
 
@@ -54,13 +56,16 @@ export function startForwarder({ cluster, settings, connection, queues, log }: F
       log.child({ concern }),
       stopping.signal,
     );
-    const selector = new Selector(settings, (hint) => outbox.add(hint));
+    const pacer = new Pacer((hint) => outbox.add(hint));
+    const selector = new Selector(settings, (hint, { paced }) => (paced && !hint.deleted ? pacer : outbox).add(hint));
+    const follower = new Follower(connection, selector, log, stopping.signal);
+    selector.onFollow = () => follower.update();
     for (const trigger of TRIGGERS[concern]) {
       const path = resourcePath(trigger.resource);
       const sinks = [...(watched.get(path)?.sinks ?? []), selector.add(trigger)];
       watched.set(path, { resource: trigger.resource, sinks });
     }
-    return { outbox, selector };
+    return { outbox, pacer, selector };
   });
   const watches = [...watched.values()].map(({ resource, sinks }) =>
     new Watch(connection, resource, fanOut(sinks)).run(stopping.signal, log),
@@ -72,6 +77,7 @@ export function startForwarder({ cluster, settings, connection, queues, log }: F
     async stop() {
       stopping.abort();
       await Promise.all(watches);
+      for (const { pacer } of concerns) pacer.flush();
       await Promise.all(concerns.map(({ outbox }) => outbox.drained()));
     },
   };

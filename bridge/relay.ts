@@ -8,11 +8,14 @@ import {
   type AdmissionRequest,
   type AdmissionResponse,
   type AdmissionResult,
+  unavailable,
   type Webhook,
 } from '../lib/admission.ts';
+import { SECOND } from '../lib/clock.ts';
 import { validate } from '../lib/config/load.ts';
 import { errorMessage, InputError } from '../lib/errors.ts';
 import type { Logger } from '../lib/log.ts';
+import { Batcher, type Waiting } from './batcher.ts';
 import { WEBHOOKS } from './webhooks.ts';
 
 export interface Certificate {
@@ -42,11 +45,21 @@ export interface Relay {
 /** Lambda takes 6 MB. etcd stores at most 1.5 MiB per object, and a review holds two. */
 const MAX_REVIEW_BYTES = 4 * 1024 * 1024;
 
+/** The API server waits ten seconds. A refusal that gives the reason is better than its timeout. */
+const ANSWER_WITHIN = 9 * SECOND;
+const INVOCATION_ALLOWANCE = SECOND / 2;
+
 const reviewSchema = z.object({
-  request: z.looseObject({ uid: z.string(), operation: z.string(), kind: z.looseObject({ kind: z.string() }) }),
+  request: z.looseObject({
+    uid: z.string(),
+    operation: z.string(),
+    kind: z.looseObject({ kind: z.string() }),
+    resource: z.looseObject({ resource: z.string() }),
+    namespace: z.string().max(63).optional(),
+  }),
 });
 
-async function readReview(request: Http2ServerRequest): Promise<AdmissionRequest> {
+async function readReview(request: Http2ServerRequest): Promise<Omit<Waiting, 'deadline'>> {
   const chunks: Buffer[] = [];
   let length = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false })) {
@@ -60,30 +73,64 @@ async function readReview(request: Http2ServerRequest): Promise<AdmissionRequest
   } catch {
     throw new InputError('AdmissionReview: not JSON');
   }
-  return validate(reviewSchema, json, 'AdmissionReview').request as unknown as AdmissionRequest;
+  return {
+    request: validate(reviewSchema, json, 'AdmissionReview').request as unknown as AdmissionRequest,
+    bytes: length,
+  };
+}
+
+function byDeadline<T>(work: Promise<T>, deadline: number): Promise<T> {
+  const late = Promise.withResolvers<never>();
+  const timer = setTimeout(() => late.reject(new Error('no answer in time')), deadline - Date.now());
+  return Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
+}
+
+/** How one webhook's reviews get their answers. */
+function answerer(webhook: Webhook, options: RelayOptions): (waiting: Waiting) => Promise<AdmissionResponse> {
+  const name = `${webhook.name}-admission`;
+  const send = async (batch: Waiting[]): Promise<AdmissionResponse[]> => {
+    const requests = batch.map(({ request }) => request);
+    const deadline = Math.min(...batch.map((waiting) => waiting.deadline));
+    const timeLeft = Math.max(0, deadline - Date.now() - INVOCATION_ALLOWANCE);
+    const event: AdmissionEvent = { v: ADMISSION_FORMAT, cluster: options.cluster, requests, timeLeft };
+    const { responses } = await byDeadline(options.invoke(name, event), deadline);
+    if (!requests.every(({ uid }, index) => responses?.[index]?.uid === uid))
+      throw new Error('its answer is incomplete');
+    for (const response of responses) options.onAnswer?.(webhook.name, response);
+    return responses;
+  };
+  const batcher = new Batcher(send);
+
+  return async (waiting) => {
+    const request = webhook.trim?.(waiting.request) ?? waiting.request;
+    try {
+      return await batcher.ask(webhook.batched ? (request.namespace ?? '') : request.uid, { ...waiting, request });
+    } catch (cause) {
+      const message = `the function ${name} failed: ${errorMessage(cause)}`;
+      if (!webhook.failsClosed) throw new Error(message, { cause });
+      options.log.warn({ webhook: webhook.name, error: message }, 'refused a review');
+      return unavailable(request.uid, message);
+    }
+  };
 }
 
 /** Serves the webhooks to the API server, and has functions answer them. */
 export async function startRelay(options: RelayOptions): Promise<Relay> {
-  const { cluster, invoke, log } = options;
-
-  const ask = async ({ name }: Webhook, request: AdmissionRequest): Promise<AdmissionResponse> => {
-    const { responses } = await invoke(`${name}-admission`, { v: ADMISSION_FORMAT, cluster, requests: [request] });
-    if (!responses[0]) throw new Error(`${name}-admission gave no answer`);
-    options.onAnswer?.(name, responses[0]);
-    return responses[0];
-  };
+  const routes = new Map(WEBHOOKS.map((webhook) => [`/${webhook.name}`, answerer(webhook, options)]));
 
   const serve = async (request: Http2ServerRequest, reply: Http2ServerResponse): Promise<void> => {
-    const webhook = WEBHOOKS.find(({ name }) => request.url.split('?')[0] === `/${name}`);
-    if (!webhook) return void reply.writeHead(404).end('no such webhook\n');
+    const path = request.url.split('?')[0] ?? '';
+    const answer = routes.get(path);
+    if (!answer) return void reply.writeHead(404).end('no such webhook\n');
     try {
-      const response = await ask(webhook, await readReview(request));
+      const deadline = Date.now() + ANSWER_WITHIN;
+      const response = await answer({ ...(await readReview(request)), deadline });
       const review = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response };
       reply.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(review));
     } catch (error) {
-      log.warn({ webhook: webhook.name, error: errorMessage(error) }, 'could not answer a review');
+      options.log.warn({ path, error: errorMessage(error) }, 'could not answer a review');
       reply.writeHead(error instanceof InputError ? 400 : 502).end(`${errorMessage(error)}\n`);
+      request.resume();
     }
   };
 

@@ -1,23 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterSettings } from '../lib/config/schema.ts';
 import type { KubeObject } from '../lib/kube/objects.ts';
-import { type Hint, keyOf } from '../lib/loop/message.ts';
-import { hintsFor, type Memory, type Seen, type Trigger, type ViewChange } from '../lib/loop/trigger.ts';
+import { type Hint, keyOf, type ObjectKey } from '../lib/loop/message.ts';
+import { type Follow, hintsFor, type Memory, type Seen, type Trigger, type ViewChange } from '../lib/loop/trigger.ts';
+import { Views } from './views.ts';
 import type { WatchSink } from './watch.ts';
-
-type Views = Map<string, Seen<unknown>>;
-
-const nameOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
 
 /** Turns watch events into one concern's hints. It remembers the triggers' views and nothing else. */
 export class Selector implements Memory {
+  /** Told when what `followed` gives may have changed. */
+  onFollow: () => void = () => {};
   readonly #settings: ClusterSettings;
-  readonly #emit: (hint: Hint) => void;
+  readonly #emit: (hint: Hint, source: Trigger) => void;
   readonly #views = new Map<Trigger, Views>();
   readonly #neverListed = new Set<Trigger>();
   readonly #listed = Promise.withResolvers<void>();
 
-  constructor(settings: ClusterSettings, emit: (hint: Hint) => void) {
+  constructor(settings: ClusterSettings, emit: (hint: Hint, source: Trigger) => void) {
     this.#settings = settings;
     this.#emit = emit;
   }
@@ -28,56 +27,68 @@ export class Selector implements Memory {
   }
 
   find<View>(trigger: Trigger<View>, namespace: string, name: string): Seen<View> | undefined {
-    return this.#views.get(trigger)?.get(nameOf({ namespace, name })) as Seen<View> | undefined;
+    return this.#views.get(trigger)?.find(namespace, name) as Seen<View> | undefined;
   }
 
-  all<View>(trigger: Trigger<View>): Iterable<Seen<View>> {
-    return (this.#views.get(trigger)?.values() ?? []) as Iterable<Seen<View>>;
+  all<View>(trigger: Trigger<View>, namespace?: string): Iterable<Seen<View>> {
+    return (this.#views.get(trigger)?.all(namespace) ?? []) as Iterable<Seen<View>>;
+  }
+
+  /** The further kinds that the remembered objects ask to have watched. */
+  followed(): Map<string, Follow> {
+    return new Map(
+      [...this.#views].flatMap(([{ follow }, views]) =>
+        follow ? [...views.all()].flatMap(({ view }) => follow.names(view).map((name) => [name, follow] as const)) : [],
+      ),
+    );
   }
 
   /** Gives the sink for the events of `trigger`'s resource. */
   add(trigger: Trigger): WatchSink {
-    const views: Views = new Map();
-    let missing = new Set<string>();
-    let sawObjects = false;
+    const views = new Views(trigger.resource.kind);
     this.#views.set(trigger, views);
     this.#neverListed.add(trigger);
+    return this.#sink(trigger, views, (sawObjects) => {
+      // A resource that the cluster does not serve is polled, and each empty answer changes nothing.
+      const first = this.#neverListed.delete(trigger);
+      if (first || sawObjects || !trigger.resource.optional) this.#resync();
+    });
+  }
+
+  /** The same for a followed kind, which holds nothing up and which other triggers cannot look into. */
+  attach(trigger: Trigger): WatchSink {
+    return this.#sink(trigger, new Views(trigger.resource.kind), () => this.#resync());
+  }
+
+  #sink(trigger: Trigger, views: Views, afterList: (sawObjects: boolean) => void): WatchSink {
+    let sawObjects = false;
     return {
-      beginList: () => {
-        missing = new Set(views.keys());
-      },
+      beginList: () => views.beginList(),
       observe: (object, deleted) => {
         sawObjects = true;
-        missing.delete(this.#observe(trigger, views, object, deleted));
+        this.#observe(trigger, views, object, deleted);
       },
       endList: () => {
-        for (const name of missing) this.#forget(trigger, views, name);
-        // A resource that the cluster does not serve is polled, and each empty answer changes nothing.
-        const first = this.#neverListed.delete(trigger);
-        if (first || sawObjects || !trigger.resource.optional) this.#resync();
+        for (const seen of views.unlisted()) this.#forget(trigger, views, seen);
+        afterList(sawObjects);
         sawObjects = false;
       },
     };
   }
 
-  #observe(trigger: Trigger, views: Views, object: KubeObject, deleted: boolean): string {
-    const key = keyOf(trigger.resource, object);
-    const name = nameOf(key);
-    if (views.get(name)?.key.uid !== key.uid) this.#forget(trigger, views, name);
-    const before = views.get(name)?.view;
+  #observe(trigger: Trigger, views: Views, object: KubeObject, deleted: boolean): void {
+    const key: ObjectKey = keyOf(trigger.resource, object);
+    const seen = views.find(key.namespace, key.name);
+    if (seen && seen.key.uid !== key.uid) this.#forget(trigger, views, seen);
+    const before = seen?.key.uid === key.uid ? seen.view : undefined;
     const after = deleted ? undefined : trigger.view(object, this.#settings);
-    if (isDeepStrictEqual(before, after)) return name;
-    if (after === undefined) views.delete(name);
-    else views.set(name, { key, view: after });
-    this.#wake(trigger, { key, before, after, deleted });
-    return name;
+    views.set(key, after);
+    if (!isDeepStrictEqual(before, after)) this.#wake(trigger, { key, before, after, deleted });
   }
 
-  #forget(trigger: Trigger, views: Views, name: string): void {
-    const seen = views.get(name);
-    if (!seen) return;
-    views.delete(name);
-    this.#wake(trigger, { key: seen.key, before: seen.view, after: undefined, deleted: true });
+  #forget(trigger: Trigger, views: Views, { key, view }: Seen<unknown>): void {
+    views.set(key, undefined);
+    this.#wake(trigger, { key, before: view, after: undefined, deleted: true });
   }
 
   /** A list follows a gap, in which an object may have come and gone unseen: all that waits looks again. */
@@ -85,7 +96,7 @@ export class Selector implements Memory {
     if (this.#neverListed.size > 0) return;
     this.#listed.resolve();
     for (const [trigger, views] of this.#views) {
-      for (const { key, view } of views.values()) {
+      for (const { key, view } of views.all()) {
         this.#wake(trigger, { key, before: undefined, after: view, deleted: false });
       }
     }
@@ -93,6 +104,7 @@ export class Selector implements Memory {
 
   #wake(trigger: Trigger, change: ViewChange<unknown>): void {
     if (this.#neverListed.size > 0) return;
-    for (const hint of hintsFor(trigger, change, this)) this.#emit(hint);
+    if (trigger.follow) this.onFollow();
+    for (const hint of hintsFor(trigger, change, this)) this.#emit(hint, trigger);
   }
 }

@@ -20,6 +20,14 @@ export interface WatchSink {
 type WatchEvent =
   { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: KubeObject } | { type: 'ERROR'; object: Status };
 
+export interface WatchOptions {
+  /** The objects hold nothing but `metadata`. */
+  metadataOnly?: boolean;
+  /** End when the cluster no longer serves the resource. */
+  untilMissing?: boolean;
+}
+
+const METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
 const WATCH_SECONDS = 300;
 /** The server ends a watch on time. One that outlasts this has lost its connection without a word. */
 const SILENT_DEATH = (WATCH_SECONDS + 30) * SECOND;
@@ -31,9 +39,11 @@ export class Watch {
   readonly #connection: Connection;
   readonly #resource: Resource;
   readonly #sink: WatchSink;
+  readonly #options: WatchOptions;
   #version = '';
 
-  constructor(connection: Connection, resource: Resource, sink: WatchSink) {
+  constructor(connection: Connection, resource: Resource, sink: WatchSink, options: WatchOptions = {}) {
+    this.#options = options;
     this.#connection = connection;
     this.#resource = resource;
     this.#sink = sink;
@@ -45,11 +55,9 @@ export class Watch {
     while (!signal.aborted) {
       const began = Date.now();
       try {
-        if (!this.#version) await this.#list();
-        if (this.#version) await this.#follow(signal);
-        else await systemClock.sleep(MISSING_RESOURCE_POLL, signal);
+        await this.#turn(signal);
       } catch (error) {
-        if (isGone(error) || isNotFound(error)) this.#version = '';
+        if (isNotFound(error) && this.#options.untilMissing) return;
         if (!signal.aborted) log.warn({ kind: this.#resource.kind, error: errorMessage(error) }, 'watch interrupted');
       }
       quickEnds = Date.now() - began < RECONNECT.max ? quickEnds + 1 : 0;
@@ -57,10 +65,20 @@ export class Watch {
     }
   }
 
+  async #turn(signal: AbortSignal): Promise<void> {
+    if (!this.#version) await this.#list();
+    if (!this.#version) return systemClock.sleep(MISSING_RESOURCE_POLL, signal);
+    await this.#follow(signal).catch((error: unknown) => {
+      if (isGone(error) || isNotFound(error)) this.#version = '';
+      throw error;
+    });
+  }
+
   async #list(): Promise<void> {
     let version = '';
     this.#sink.beginList();
-    for await (const page of new Kube(this.#connection.transport).pages(this.#resource)) {
+    const { metadataOnly } = this.#options;
+    for await (const page of new Kube(this.#connection.transport).pages(this.#resource, { metadataOnly })) {
       for (const object of page.items) this.#sink.observe(object, false);
       version = page.resourceVersion;
     }
@@ -78,7 +96,11 @@ export class Watch {
     const ended = new AbortController();
     const timer = setTimeout(() => ended.abort(), SILENT_DEATH);
     try {
-      const response = await this.#connection.stream({ method: 'GET', path }, AbortSignal.any([signal, ended.signal]));
+      const accept = this.#options.metadataOnly ? METADATA : undefined;
+      const response = await this.#connection.stream(
+        { method: 'GET', path, accept },
+        AbortSignal.any([signal, ended.signal]),
+      );
       if (response.statusCode !== 200) throw KubeError.fromResponse(response.statusCode ?? 0, await text(response));
       // A break that comes after the reader has let go must not be an unhandled error.
       response.on('error', () => {});

@@ -24,6 +24,11 @@ export interface AdmissionResponse {
   patch?: string;
 }
 
+/** A refusal that says nothing about the request: it could not be judged. */
+export function unavailable(uid: string, message: string): AdmissionResponse {
+  return { uid, allowed: false, status: { code: 503, reason: 'ServiceUnavailable', message } };
+}
+
 export const ADMISSION_FORMAT = 1;
 
 /** What the bridge invokes an admission function with. */
@@ -31,6 +36,8 @@ export interface AdmissionEvent {
   v: typeof ADMISSION_FORMAT;
   cluster: string;
   requests: AdmissionRequest[];
+  /** Milliseconds within which the function must answer for the answer to be of use. */
+  timeLeft?: number;
 }
 
 export interface AdmissionResult {
@@ -55,4 +62,12 @@ export interface Webhook {
   hooks(clientConfig: object, settings: ClusterSettings): object[];
   /** Makes a dry-run request that the webhook must see, which shows whether it is in effect. */
   probe(kube: Kube): Promise<unknown>;
+  /** Fills in the parts of the configuration that depend on what the cluster holds, and waits until they apply. */
+  complete?(kube: Kube, settings: ClusterSettings): Promise<void>;
+  /** One invocation is in flight per namespace, and the next takes all that arrived meanwhile. */
+  batched?: boolean;
+  /** When the function fails, the relay refuses the request and says why. */
+  failsClosed?: boolean;
+  /** Leaves out what the function does not need. */
+  trim?(request: AdmissionRequest): AdmissionRequest;
 }

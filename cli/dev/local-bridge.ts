@@ -57,6 +57,7 @@ export async function startLocalBridge(options: LocalBridgeOptions): Promise<() 
     const url = `https://${isIPv6(webhookHost) ? `[${webhookHost}]` : webhookHost}:${relay.port}/${webhook.name}`;
     const webhooks = webhook.hooks({ url, caBundle: btoa(certificate.cert) }, settings);
     await admin.apply(webhook.resource, { metadata, webhooks });
+    await webhook.complete?.(admin, settings);
     const inEffect = async (): Promise<boolean> => {
       await webhook.probe(admin).catch(() => {});
       return answered.has(webhook.name);

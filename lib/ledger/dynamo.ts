@@ -7,12 +7,18 @@ import {
   UpdateItemCommand,
 } from '@aws-sdk/client-dynamodb';
 import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
+import { errorMessage } from '../errors.ts';
 import { Expression } from './expression.ts';
 import type { Condition, Item, Key, Table } from './table.ts';
 
+/** The SDK's own messages, such as ECONNREFUSED, do not say what could not be reached. */
+function failed(cause: unknown): never {
+  throw new Error(`the ledger failed: ${errorMessage(cause)}`, { cause });
+}
+
 function unlessConditionFailed(error: unknown): undefined {
   if (error instanceof Error && error.name === 'ConditionalCheckFailedException') return undefined;
-  throw error;
+  return failed(error);
 }
 
 export function dynamoTable(client: DynamoDBClient, TableName: string): Table {
@@ -24,7 +30,9 @@ export function dynamoTable(client: DynamoDBClient, TableName: string): Table {
 
   return {
     async get(key) {
-      const { Item: item } = await client.send(new GetItemCommand({ ...address(key), ConsistentRead: true }));
+      const { Item: item } = await client
+        .send(new GetItemCommand({ ...address(key), ConsistentRead: true }))
+        .catch(failed);
       return item && (unmarshall(item) as Item);
     },
 
@@ -37,7 +45,7 @@ export function dynamoTable(client: DynamoDBClient, TableName: string): Table {
         keys += ` AND ${expression.path('sk')} BETWEEN ${expression.value(range.from)} AND ${expression.value(range.to)}`;
       }
       const input = { TableName, KeyConditionExpression: keys, ConsistentRead: true, ...expression.placeholders() };
-      const pages = await Array.fromAsync(paginateQuery({ client }, input));
+      const pages = await Array.fromAsync(paginateQuery({ client }, input)).catch(failed);
       return pages.flatMap((page) => page.Items ?? []).map((item) => unmarshall(item) as Item);
     },
 

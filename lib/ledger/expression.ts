@@ -39,15 +39,18 @@ export class Expression {
   update(changes: Change[]): string {
     const sets: string[] = [];
     const removals: string[] = [];
+    const additions: string[] = [];
     for (const change of changes) {
       const path = this.path(change.path);
       if ('set' in change) sets.push(`${path} = ${this.value(change.set)}`);
       else if ('remove' in change) removals.push(path);
+      // ADD is far shorter, and an expression may have 4 KB, but it takes no nested path.
+      else if (typeof change.path === 'string') additions.push(`${path} ${this.value(change.add)}`);
       else sets.push(`${path} = if_not_exists(${path}, ${this.value(0)}) + ${this.value(change.add)}`);
     }
     const clause = (verb: string, parts: string[]): string[] =>
       parts.length > 0 ? [`${verb} ${parts.join(', ')}`] : [];
-    return [...clause('SET', sets), ...clause('REMOVE', removals)].join(' ');
+    return [...clause('SET', sets), ...clause('REMOVE', removals), ...clause('ADD', additions)].join(' ');
   }
 
   /** Call last. DynamoDB refuses empty maps. */

@@ -19,7 +19,13 @@ export interface Seen<View> {
 /** What the bridge remembers for the concern's other triggers. In the sweep it is empty. */
 export interface Memory {
   find<View>(trigger: Trigger<View>, namespace: string, name: string): Seen<View> | undefined;
-  all<View>(trigger: Trigger<View>): Iterable<Seen<View>>;
+  all<View>(trigger: Trigger<View>, namespace?: string): Iterable<Seen<View>>;
+}
+
+/** Further kinds to watch for as long as some object names them, each spelled like `deployments.apps`. */
+export interface Follow<View = unknown> {
+  names(view: View): string[];
+  trigger(name: string, resource: Resource): Trigger;
 }
 
 /** Which watch events wake which keys. */
@@ -31,6 +37,11 @@ export interface Trigger<View = unknown, T extends KubeObject = KubeObject> {
   wake?(change: ViewChange<View>, memory: Memory): Hint[];
   /** When the sweep lists the resource: at its slow pace unless this says otherwise. */
   sweep?: 'never' | 'every-run';
+  /** `view` reads nothing but `metadata`. */
+  metadataOnly?: boolean;
+  /** Many objects wake one key, so the bridge sends it at most twice a second. Deletions are not held back. */
+  paced?: boolean;
+  follow?: Follow<View>;
 }
 
 export function trigger<T extends KubeObject, View>(definition: Trigger<View, T>): Trigger<View, T> {

@@ -1,0 +1,183 @@
+import type { AdmissionRequest, AdmissionResponse } from '../../lib/admission.ts';
+import type { Cluster } from '../../lib/runtime.ts';
+import type { Account } from './account.ts';
+import { type Amounts, NOTHING, sum } from './amounts.ts';
+import { type Book, readBook } from './books.ts';
+import { CounterWriter } from './counter.ts';
+import { quotasOver } from './lookup.ts';
+import { readClasses } from './parameters.ts';
+import { type Candidate, exceededNames, type Misfit, pick, type Share } from './pick.ts';
+import { placeOf, RESERVATION_LIFETIME, Records, type Reservation } from './records.ts';
+import { awaitRecount, type Recount } from './recount.ts';
+import { allow, demandOn, exceededQuota, forbid, reservationFor, resourceNameOf } from './review.ts';
+
+export interface Ticket {
+  request: AdmissionRequest;
+  answer?: AdmissionResponse;
+  /** The answer if time runs out. */
+  fallback?: AdmissionResponse;
+}
+
+interface Pending extends Candidate<Book> {
+  ticket: Ticket;
+  reservation: Omit<Reservation, 'usage'>;
+  /** Its entries so far, by the quota's account and fingerprint. */
+  entries: Map<string, { account: Account; number: number; id: string }>;
+}
+
+/** How long a refusal waits for writes and deletion events that would show a reservation to be spent. */
+const GRACE = 1500;
+const FIRST_PAUSE = 50;
+
+const entryKey = ({ account, quota }: Book): string => `${account.records}/${quota.fingerprint}`;
+
+/** Admits one namespace's requests, in rounds: see docs/quota.md for the protocol. */
+export class Batch {
+  readonly #context: Cluster;
+  readonly #namespace: string;
+  readonly #all: Pending[];
+  readonly #recountedSinceArrival = new Set<string>();
+  /** This worker's last recount, by quota. */
+  readonly #recounts = new Map<string, Recount>();
+  /** What this batch has admitted, by counter. No list can show it before the batch is answered. */
+  readonly #admitted = new Map<string, Amounts>();
+  #patientUntil: number | undefined;
+  #pause = FIRST_PAUSE;
+
+  constructor(context: Cluster, namespace: string, tickets: Ticket[]) {
+    this.#context = context;
+    this.#namespace = namespace;
+    const deadline = context.clock.now() + RESERVATION_LIFETIME;
+    this.#all = tickets.map((ticket) => {
+      const reservation = reservationFor(ticket.request, deadline);
+      const dryRun = Boolean(ticket.request.dryRun);
+      return { ticket, reservation, place: placeOf(reservation), dryRun, needs: [], entries: new Map() };
+    });
+  }
+
+  /** Answers every ticket, unless `signal` aborts first. */
+  async run(signal: AbortSignal): Promise<void> {
+    while (this.#pending().length > 0 && !signal.aborted) {
+      const doubted = await this.#round();
+      await Promise.all([...doubted].map((book) => this.#recount(book, signal)));
+    }
+    const refused = this.#all.filter(({ ticket }) => !ticket.answer?.allowed);
+    for (const { account, number, id } of refused.flatMap(({ entries }) => [...entries.values()])) {
+      await new Records(this.#context.table, account).removeEntries(number, [id]);
+    }
+  }
+
+  #pending(): Pending[] {
+    return this.#all.filter(({ ticket }) => !ticket.answer);
+  }
+
+  /** Gives the quotas that must be recounted before the next round. */
+  async #round(): Promise<Set<Book>> {
+    await this.#assess();
+    const candidates = this.#pending();
+    const uncounted = candidates.flatMap(({ needs }) => needs.map(({ standing }) => standing)).filter((b) => !b.member);
+    if (uncounted.length > 0) return new Set(uncounted);
+
+    const { fitting, misfits, shares } = pick<Book, Pending>(candidates);
+    if (!(await this.#reserve(shares))) return new Set();
+    for (const { ticket } of fitting) ticket.answer = allow(ticket.request);
+
+    const verdicts = [...misfits].map(([pending, misfit]) => this.#judge(pending, misfit));
+    for (const [{ counter }, { charge }] of shares) {
+      this.#admitted.set(counter, sum([this.#admitted.get(counter), charge]));
+    }
+    if (verdicts.includes('wait')) {
+      await this.#context.clock.sleep(Math.min(this.#pause, (this.#patientUntil ?? 0) - this.#context.clock.now()));
+      this.#pause *= 2;
+    }
+    return new Set([...misfits].flatMap(([{ ticket }, { standing }]) => (ticket.answer ? [] : [standing])));
+  }
+
+  /** Reads the quotas and their counters, and works out what each request still needs of each. */
+  async #assess(): Promise<void> {
+    const context = this.#context;
+    const resources = this.#pending().map(({ ticket }) => resourceNameOf(ticket.request));
+    const quotas = (await quotasOver(context, this.#namespace)).filter((quota) =>
+      quota.resources.some((resource) => resources.includes(resource)),
+    );
+    const [books, classes] = await Promise.all([
+      Promise.all(quotas.map((quota) => readBook(context, quota, this.#recounts.get(quota.uid)))),
+      quotas.some(({ parameters }) => parameters.length > 0) ? readClasses(context.kube) : new Map(),
+    ]);
+    for (const pending of this.#pending()) {
+      pending.needs = books.flatMap((book) => {
+        const demand = demandOn(book.quota, pending.ticket.request, { classes, now: context.clock.now() });
+        if (!demand || pending.entries.has(entryKey(book))) return [];
+        if (!('refusal' in demand)) return [{ ...demand, standing: book }];
+        pending.ticket.answer ??= demand.refusal;
+        return [];
+      });
+    }
+  }
+
+  /** Records nothing until every quota has granted, so that a refusal by one leaves only void grants in the others. */
+  async #reserve(shares: Map<Book, Share<Pending>>): Promise<boolean> {
+    const { table, newId } = this.#context;
+    const grants = await Promise.all(
+      [...shares].map(async ([book, { candidates, charge, discounted }]) => {
+        const { account, limits, quota, member } = book;
+        const discountedAt = discounted && member ? { epoch: member.epoch, nextEpoch: newId() } : undefined;
+        const grant = { charge, limits, fingerprint: quota.fingerprint, discountedAt };
+        const number = await new CounterWriter(table, account).grant(grant);
+        return number === undefined ? [] : [{ book, candidates, number }];
+      }),
+    );
+    if (grants.flat().length < shares.size) return false;
+
+    const recorded = grants.flat().map(async ({ book, candidates, number }) => {
+      const reservations = candidates.map(({ reservation, needs }) => ({
+        ...reservation,
+        usage: needs.find(({ standing }) => standing === book)?.usage ?? NOTHING,
+      }));
+      const { account } = book;
+      if (!(await new Records(table, account).put(number, newId(), reservations))) return false;
+      for (const [id, { entries }] of candidates.entries())
+        entries.set(entryKey(book), { account, number, id: `${id}` });
+      return true;
+    });
+    return (await Promise.all(recorded)).every(Boolean);
+  }
+
+  /** Refuses a request that does not fit, but only on the true usage of a recount that began after it arrived. */
+  #judge({ ticket, place }: Pending, { standing: book, charge, ahead }: Misfit<Book>): 'refused' | 'recount' | 'wait' {
+    const { quota, limits } = book;
+    const exceeds = (used: Amounts): boolean => exceededNames(limits, used, charge).length > 0;
+    const refusal = (used: Amounts, note = ''): AdmissionResponse =>
+      forbid(ticket.request, exceededQuota(quota.name, limits, used, charge) + note);
+    ticket.fallback = refusal(sum([book.total, ahead]), ' (reservations included: a recount did not finish in time)');
+
+    const used = sum([book.counted, ahead]);
+    const missedWaiver = !book.held && this.#recounts.get(quota.uid)?.held.has(place);
+    if (!this.#recountedSinceArrival.has(quota.uid) || !exceeds(used) || missedWaiver) return 'recount';
+    const now = this.#context.clock.now();
+    this.#patientUntil ??= now + GRACE;
+    const certain = exceeds(sum([book.observed, this.#admitted.get(book.counter), ahead]));
+    if (!certain && now < this.#patientUntil) return 'wait';
+    ticket.answer = refusal(used);
+    return 'refused';
+  }
+
+  /**
+   * Only this worker's own recount can waive the charge for a place that is held already, so another's will not do
+   * for a request whose name may be taken.
+   */
+  async #recount({ quota, account }: Book, signal: AbortSignal): Promise<void> {
+    const context = this.#context;
+    let result = await awaitRecount(context, quota, { signal });
+    if (result === 'shared') {
+      const records = await new Records(context.table, account).list();
+      const reserved = new Set(records.flatMap(({ entries }) => [...entries.values()].map(placeOf)));
+      const held = this.#recounts.get(quota.uid)?.held;
+      if (this.#pending().some(({ place }) => reserved.has(place) || held?.has(place))) {
+        result = await awaitRecount(context, quota, { signal, own: true });
+      }
+    }
+    if (result) this.#recountedSinceArrival.add(quota.uid);
+    if (typeof result === 'object') this.#recounts.set(quota.uid, result);
+  }
+}

@@ -1,0 +1,222 @@
+import { MINUTE, SECOND } from '../../lib/clock.ts';
+import {
+  type Change,
+  type Condition,
+  checkFormat,
+  type Item,
+  type Key,
+  LEDGER_FORMAT,
+  type Table,
+} from '../../lib/ledger/table.ts';
+import type { Account } from './account.ts';
+import { type Amounts, amountOf, difference, formatList, NOTHING, parseList, smaller } from './amounts.ts';
+
+/** What a member's last recount found. */
+export interface Count {
+  /** The quota's name. */
+  name: string;
+  hard: Amounts;
+  /** Of the listed objects. */
+  observed: Amounts;
+  /** The true usage: the listed objects and the unspent entries. */
+  counted: Amounts;
+  /** When the recount began. */
+  countedAt: number;
+  /** The worker goes on to show it in the quota's status. */
+  shown: boolean;
+  /** The limited parameters of the classes in use, kept for when a class is deleted before its claims. */
+  classes: [string, Record<string, string>][];
+}
+
+export interface Member {
+  /** The true usage at the last recount, plus every grant since. Only a recount lowers it. */
+  used: Amounts;
+  /** The last grant's number. */
+  seq: number;
+  /** Every grant up to this number has been recorded or voided. */
+  settled: number;
+  /** New with every recount. */
+  epoch: string;
+  leasedUntil: number;
+  fingerprint?: string;
+  count?: Count;
+}
+
+export interface Counter {
+  /** The sum of the members' `used`. */
+  total: Amounts;
+  members: ReadonlyMap<string, Member>;
+}
+
+export interface Grant {
+  charge: Amounts;
+  limits: Amounts;
+  fingerprint: string;
+  /** Given when the charge leaves out what the recount of this epoch had already counted for the same objects. */
+  discountedAt?: { epoch: string; nextEpoch: string };
+}
+
+/** Tidies up after a quota whose deletion went unseen. A pool's counter never expires. */
+const IDLE_LIFETIME = 30 * 24 * 60 * MINUTE;
+const MEMBER_FIELDS = ['seq', 'settled', 'epoch', 'lease', 'fingerprint', 'count'];
+
+/** The item is flat, because DynamoDB adds to top-level attributes most cheaply: `total|<name>`, `seq|<member>`, … */
+const field = (...parts: string[]): string => parts.join('|');
+
+function under(item: Item, ...parts: string[]): [string, Item[string]][] {
+  const prefix = field(...parts, '');
+  return Object.entries(item).flatMap(([name, value]) =>
+    name.startsWith(prefix) ? [[name.slice(prefix.length), value]] : [],
+  );
+}
+
+const amountsUnder = (item: Item, ...parts: string[]): Amounts =>
+  new Map(under(item, ...parts).map(([name, amount]) => [name, BigInt(amount as number | bigint)]));
+
+function encodeCount({ hard, observed, counted, ...rest }: Count): string {
+  const lists = { hard: formatList(hard), observed: formatList(observed), counted: formatList(counted) };
+  return JSON.stringify({ ...rest, ...lists });
+}
+
+function decodeCount(text: string): Count {
+  const { hard, observed, counted, ...rest } = JSON.parse(text);
+  return { ...rest, hard: parseList(hard), observed: parseList(observed), counted: parseList(counted) };
+}
+
+function decode(item: Item | undefined): Counter {
+  if (!item) return { total: NOTHING, members: new Map() };
+  const members = under(checkFormat(item), 'epoch').map(([id, epoch]): [string, Member] => {
+    const count = item[field('count', id)];
+    const member = {
+      used: amountsUnder(item, 'used', id),
+      seq: Number(item[field('seq', id)]),
+      settled: Number(item[field('settled', id)]),
+      epoch: String(epoch),
+      leasedUntil: Number(item[field('lease', id)] ?? 0),
+      fingerprint: item[field('fingerprint', id)] as string | undefined,
+      count: count === undefined ? undefined : decodeCount(String(count)),
+    };
+    return [id, member];
+  });
+  return { total: amountsUnder(item, 'total'), members: new Map(members) };
+}
+
+export async function readCounter(table: Table, key: Key): Promise<Counter> {
+  return decode(await table.get(key));
+}
+
+/** For each of a quota's own limits, the smallest that any member has. */
+export function effectiveLimits(own: Amounts, { members }: Counter, self: string): Amounts {
+  const others = [...members].flatMap(([id, { count }]) => (id !== self && count ? [count.hard] : []));
+  const smallest = (name: string, limit: bigint): bigint =>
+    others.reduce((least, hard) => smaller(least, hard.get(name) ?? least), limit);
+  return new Map([...own].map(([name, limit]) => [name, smallest(name, limit)]));
+}
+
+/** The writes to one member's part of a counter. */
+export class CounterWriter {
+  readonly #table: Table;
+  readonly #account: Account;
+
+  constructor(table: Table, account: Account) {
+    this.#table = table;
+    this.#account = account;
+  }
+
+  /** Numbers start from the clock, so a member that leaves and comes back never meets one of its old records. */
+  async open(now: number, epoch: string): Promise<void> {
+    const first = Math.floor(now) * 1000;
+    const changes = [{ path: 'v', set: LEDGER_FORMAT }, ...this.#set({ epoch, seq: first, settled: first })];
+    await this.#update([...changes, ...this.#keepAlive(now)], [{ path: this.#own('epoch'), is: 'absent' }]);
+  }
+
+  /** The grant's number, or nothing if the charge no longer fits. Repeating it wastes a number, which is then void. */
+  async grant({ charge, limits, fingerprint, discountedAt }: Grant): Promise<number | undefined> {
+    const changes = [...this.#add(charge), { path: this.#own('seq'), add: 1 }];
+    const conditions = [this.#is('fingerprint', fingerprint)];
+    for (const [name, amount] of charge) {
+      const path = field('total', name);
+      const room = amountOf(limits, name) - amount;
+      conditions.push({
+        any: [
+          { path, is: 'absent' },
+          { path, is: '<=', value: room },
+        ],
+      });
+    }
+    if (discountedAt) {
+      // A recount under way might free what the discount leans on without seeing this grant, so it must fail.
+      conditions.push(this.#is('epoch', discountedAt.epoch));
+      changes.push(...this.#set({ epoch: discountedAt.nextEpoch }));
+    }
+    const item = await this.#update(changes, conditions);
+    return item && Number(item[this.#own('seq')]);
+  }
+
+  /** Only spares work: no guarantee depends on the lease. */
+  async lease(seen: Member, until: number): Promise<boolean> {
+    const free: Condition = { any: [{ path: this.#own('lease'), is: 'absent' }, this.#is('lease', seen.leasedUntil)] };
+    return Boolean(await this.#update(this.#set({ lease: until }), [this.#is('epoch', seen.epoch), free]));
+  }
+
+  async release(until: number): Promise<void> {
+    await this.#update([{ path: this.#own('lease'), remove: true }], [this.#is('lease', until)]);
+  }
+
+  /** Moves `used` by a difference, which keeps the grants that were made since `read`. */
+  async commit(
+    began: Member,
+    read: Member,
+    next: { epoch: string; fingerprint: string; count: Count },
+  ): Promise<Counter | undefined> {
+    const { epoch, fingerprint, count } = next;
+    const changes: Change[] = [
+      ...this.#add(difference(count.counted, read.used)),
+      ...this.#set({ epoch, fingerprint, settled: read.seq, count: encodeCount(count) }),
+      { path: this.#own('lease'), remove: true },
+      ...this.#keepAlive(count.countedAt),
+    ];
+    const item = await this.#update(changes, [this.#is('epoch', began.epoch)]);
+    return item && decode(item);
+  }
+
+  /** Takes the member and its share out of the counter, unless it has changed since it was `seen`. */
+  async close(seen: Member): Promise<boolean> {
+    const own = [
+      ...MEMBER_FIELDS.map((name) => this.#own(name)),
+      ...seen.used.keys().map((name) => field('used', this.#account.member, name)),
+    ];
+    const changes: Change[] = [
+      ...[...seen.used].map(([name, amount]) => ({ path: field('total', name), add: -amount })),
+      ...own.map((path) => ({ path, remove: true as const })),
+    ];
+    return Boolean(await this.#update(changes, [this.#is('epoch', seen.epoch), this.#is('seq', seen.seq)]));
+  }
+
+  #own(name: string): string {
+    return field(name, this.#account.member);
+  }
+
+  #is(name: string, value: string | number): Condition {
+    return { path: this.#own(name), is: '=', value };
+  }
+
+  #set(values: Record<string, string | number>): Change[] {
+    return Object.entries(values).map(([name, set]) => ({ path: this.#own(name), set }));
+  }
+
+  #add(amounts: Amounts): Change[] {
+    return [...amounts].flatMap(([name, add]) => [
+      { path: field('total', name), add },
+      { path: field('used', this.#account.member, name), add },
+    ]);
+  }
+
+  #keepAlive(now: number): Change[] {
+    return this.#account.pool ? [] : [{ path: 'ttl', set: Math.ceil((now + IDLE_LIFETIME) / SECOND) }];
+  }
+
+  #update(changes: Change[], all: Condition[]): Promise<Item | undefined> {
+    return this.#table.update(this.#account.counter, changes, { all });
+  }
+}

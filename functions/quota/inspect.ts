@@ -1,0 +1,78 @@
+import type { Cluster } from '../../lib/runtime.ts';
+import { accountOf, parseMember } from './account.ts';
+import { excess, formatList, limitedBy, NOTHING, type ResourceList } from './amounts.ts';
+import { effectiveLimits, type Member, readCounter } from './counter.ts';
+import { allQuotas, getQuota, quotasOver } from './lookup.ts';
+import type { Quota } from './quota.ts';
+import { Records, type Reservation } from './records.ts';
+
+interface Figures {
+  hard: ResourceList;
+  /** What the last recount listed. */
+  used: ResourceList;
+  /** What has been granted beyond that, and not yet seen or expired by a recount. */
+  reserved: ResourceList;
+  /** Missing if Stowage has never counted the quota. */
+  countedAt?: number;
+}
+
+export interface QuotaReport extends Figures {
+  kind: string;
+  namespace: string;
+  name: string;
+  uid: string;
+  pool?: string;
+  /** Those whose deadline has not passed. */
+  reservations: (Omit<Reservation, 'usage'> & { usage: ResourceList })[];
+  /** Of a pool, this quota included. */
+  members: (Figures & { cluster: string; name: string })[];
+  notCounted: string[];
+}
+
+type Inspector = Pick<Cluster, 'cluster' | 'kube' | 'table' | 'clock'> & { settings?: { builtins: boolean } };
+
+function figures(hard: Quota['hard'], member: Member | undefined): Figures {
+  const observed = member?.count?.observed ?? NOTHING;
+  return {
+    hard: formatList(hard),
+    used: formatList(observed, hard.keys()),
+    reserved: formatList(excess(member?.used ?? NOTHING, observed), hard.keys()),
+    countedAt: member?.count?.countedAt,
+  };
+}
+
+async function report({ cluster, table, clock }: Inspector, quota: Quota): Promise<QuotaReport> {
+  const { kind, namespace, name, uid, pool } = quota;
+  const account = accountOf(cluster, quota);
+  const [counter, records] = await Promise.all([
+    readCounter(table, account.counter),
+    new Records(table, account).list(),
+  ]);
+  const reservations = records
+    .flatMap(({ entries }) => [...entries.values()])
+    .filter(({ deadline }) => deadline >= clock.now())
+    .map((entry) => ({ ...entry, usage: formatList(limitedBy(quota.hard, entry.usage)) }));
+  const members = [...(pool ? counter.members : [])].flatMap(([id, member]) =>
+    member.count
+      ? [{ cluster: parseMember(id).cluster, name: member.count.name, ...figures(member.count.hard, member) }]
+      : [],
+  );
+  const own = figures(effectiveLimits(quota.hard, counter, account.member), counter.members.get(account.member));
+  return { kind, namespace, name, uid, pool, ...own, reservations, members, notCounted: quota.unknownNames };
+}
+
+/** Reads what the ledger holds for one quota. It writes nothing. */
+export async function inspectQuota(
+  context: Inspector,
+  key: { kind: string; namespace?: string; name: string },
+): Promise<QuotaReport | undefined> {
+  const quota = await getQuota(context.kube, key);
+  return quota && report(context, quota);
+}
+
+/** The same for every quota that Stowage enforces, or for those that cover one namespace. */
+export async function inspectQuotas(context: Inspector, namespace?: string): Promise<QuotaReport[]> {
+  const reader = { kube: context.kube, settings: context.settings ?? { builtins: false } };
+  const quotas = await (namespace ? quotasOver(reader, namespace) : allQuotas(reader));
+  return Promise.all(quotas.map((quota) => report(context, quota)));
+}

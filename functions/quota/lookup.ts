@@ -1,0 +1,68 @@
+import { digest } from '../../lib/digest.ts';
+import type { Kube } from '../../lib/kube/client.ts';
+import { namespaces } from '../../lib/kube/resources.ts';
+import type { Cluster } from '../../lib/runtime.ts';
+import { enforcedNamespaces, type Quota, readQuota, resourceOf, resourceQuotas, sharedQuotas } from './quota.ts';
+import { type Requirement, selectorQuery, selects } from './selectors.ts';
+
+/** A quota with the namespaces that it covers at this moment. */
+export interface Resolved extends Quota {
+  namespaces: string[];
+  /** Of what is counted, which leaves out the limits: a count stays true when only they change. */
+  fingerprint: string;
+}
+
+type Reader = { kube: Kube; settings: Pick<Cluster['settings'], 'builtins'> };
+
+async function namespacesMatching(kube: Kube, selector: Requirement[]): Promise<string[]> {
+  const selected = await kube.list(namespaces, { labelSelector: selectorQuery(selector), metadataOnly: true });
+  return selected.map(({ metadata }) => metadata.name).toSorted();
+}
+
+export async function resolve(kube: Kube, quota: Quota): Promise<Resolved> {
+  const covered = quota.selector ? await namespacesMatching(kube, quota.selector) : [quota.namespace];
+  const fingerprint = digest([[...quota.hard.keys()].toSorted(), quota.scopes, covered]);
+  return { ...quota, namespaces: covered, fingerprint };
+}
+
+export async function getQuota(
+  kube: Kube,
+  key: { kind: string; namespace?: string; name: string; uid?: string },
+): Promise<Quota | undefined> {
+  const object = await kube.get(resourceOf(key), key);
+  return object && readQuota(resourceOf(key), object);
+}
+
+export async function listSharedQuotas(kube: Kube): Promise<Quota[]> {
+  return (await kube.list(sharedQuotas)).map((object) => readQuota(sharedQuotas, object));
+}
+
+/** The quotas that Stowage enforces in one namespace. */
+export async function quotasOver({ kube, settings }: Reader, name: string): Promise<Quota[]> {
+  const [namespace, own, shared] = await Promise.all([
+    kube.get(namespaces, { name }),
+    kube.list(resourceQuotas, { namespace: name }),
+    listSharedQuotas(kube),
+  ]);
+  if (!namespace) return [];
+  return [...own.map((object) => readQuota(resourceQuotas, object)), ...shared].filter(({ selector }) =>
+    selects(selector ?? enforcedNamespaces(settings), namespace.metadata.labels),
+  );
+}
+
+/** Every quota that Stowage enforces. */
+export async function allQuotas({ kube, settings }: Reader): Promise<Quota[]> {
+  const [enforced, own, shared] = await Promise.all([
+    namespacesMatching(kube, enforcedNamespaces(settings)).then((names) => new Set(names)),
+    kube.list(resourceQuotas),
+    listSharedQuotas(kube),
+  ]);
+  const local = own.map((object) => readQuota(resourceQuotas, object));
+  return [...local.filter(({ namespace }) => enforced.has(namespace)), ...shared];
+}
+
+export async function isEnforced({ kube, settings }: Reader, quota: Quota): Promise<boolean> {
+  if (quota.selector) return true;
+  const namespace = await kube.get(namespaces, { name: quota.namespace });
+  return Boolean(namespace && selects(enforcedNamespaces(settings), namespace.metadata.labels));
+}

@@ -1,0 +1,41 @@
+/** A kind of object as `count/…` spells it: `pods`, `deployments.apps`. */
+export type ResourceName = string;
+
+export const CLAIMS = 'persistentvolumeclaims';
+export const PODS = 'pods';
+export const SERVICES = 'services';
+export const DEVICE_CLAIMS = 'resourceclaims.resource.k8s.io';
+
+export const PARAMETER_PREFIX = 'parameters.stowage.dev/';
+export const STORAGE_CLASS_SUFFIX = '.storageclass.storage.k8s.io/';
+export const DEVICES_SUFFIX = '.deviceclass.resource.k8s.io/devices';
+
+/** These count under their bare name as well as under `count/`. */
+export const COUNT_ALIASES = ['configmaps', 'secrets', 'replicationcontrollers', 'resourcequotas', CLAIMS, SERVICES];
+
+const COUNT = /^count\/([a-z0-9][-a-z0-9]*(?:\.[a-z0-9][-a-z0-9]*)*)$/;
+const NEVER_COUNTED = ['events', 'events.events.k8s.io'];
+const POD_NAME = /^(pods|((requests|limits)\.)?(cpu|memory|ephemeral-storage)|(requests\.)?hugepages-.+)$/;
+const CLAIM_NAME = /^(.+\.storageclass\.storage\.k8s\.io\/)?(requests\.storage|persistentvolumeclaims)$/;
+
+export const isExtendedResource = (name: string): boolean => name.includes('/') && !name.includes('kubernetes.io/');
+
+/** The kind of object that consumes a quota name, or nothing if no kind does. */
+export function consumerOf(name: string): ResourceName | undefined {
+  const counted = COUNT.exec(name)?.[1];
+  if (counted) return NEVER_COUNTED.includes(counted) ? undefined : counted;
+  if (COUNT_ALIASES.includes(name)) return name;
+  if (CLAIM_NAME.test(name) || name.startsWith(PARAMETER_PREFIX)) return CLAIMS;
+  if (name === 'services.loadbalancers' || name === 'services.nodeports') return SERVICES;
+  if (name.endsWith(DEVICES_SUFFIX)) return DEVICE_CLAIMS;
+  return POD_NAME.test(name) || (name.startsWith('requests.') && isExtendedResource(name)) ? PODS : undefined;
+}
+
+export function consumersOf(names: Iterable<string>): ResourceName[] {
+  return [...new Set([...names].flatMap((name) => consumerOf(name) ?? []))].toSorted();
+}
+
+/** The volume parameters that these quota names limit. */
+export function parametersOf(names: Iterable<string>): string[] {
+  return [...names].flatMap((name) => (name.startsWith(PARAMETER_PREFIX) ? [name.slice(PARAMETER_PREFIX.length)] : []));
+}

@@ -1,0 +1,98 @@
+import { type ClusterSettings, EXEMPT_NAMESPACES } from '../../lib/config/schema.ts';
+import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
+import { type Resource, resource } from '../../lib/kube/resources.ts';
+import { keyOf, type ObjectKey } from '../../lib/loop/message.ts';
+import { type Amounts, parseLimit, type ResourceList, sum } from './amounts.ts';
+import { CLAIMS, consumerOf, consumersOf, parametersOf, type ResourceName } from './names.ts';
+import { type Classes, type Priced, parameterUsage } from './parameters.ts';
+import { inScope, type Scope } from './scopes.ts';
+import { type LabelSelector, type Requirement, requirementsOf } from './selectors.ts';
+import { usageOf } from './usage.ts';
+
+export interface Condition {
+  type: string;
+  status: 'True' | 'False';
+  reason: string;
+  message: string;
+  lastTransitionTime: string;
+}
+
+/** A ResourceQuota or a SharedQuota. */
+export interface QuotaObject extends KubeObject {
+  spec?: {
+    hard?: Record<string, string | number>;
+    scopes?: string[];
+    scopeSelector?: { matchExpressions?: Scope[] };
+    namespaceSelector?: LabelSelector;
+    pool?: string;
+  };
+  status?: { hard?: ResourceList; used?: ResourceList; observedGeneration?: number; conditions?: Condition[] };
+}
+
+export const resourceQuotas = resource<QuotaObject>('v1', 'ResourceQuota', 'resourcequotas');
+export const sharedQuotas = resource<QuotaObject>('stowage.dev/v1alpha1', 'SharedQuota', 'sharedquotas', {
+  optional: true,
+});
+
+export const isShared = ({ kind }: { kind: string }): boolean => kind === sharedQuotas.kind;
+export const resourceOf = (key: { kind: string }): Resource<QuotaObject> =>
+  isShared(key) ? sharedQuotas : resourceQuotas;
+
+export const NOT_EXEMPT: Requirement = {
+  key: 'kubernetes.io/metadata.name',
+  operator: 'NotIn',
+  values: EXEMPT_NAMESPACES,
+};
+export const OPT_IN_LABEL = 'stowage.dev/quota';
+
+/** The namespaces whose ResourceQuotas Stowage enforces. */
+export function enforcedNamespaces({ builtins }: Pick<ClusterSettings, 'builtins'>): Requirement[] {
+  return builtins ? [NOT_EXEMPT, { key: OPT_IN_LABEL, operator: 'In', values: ['on'] }] : [NOT_EXEMPT];
+}
+
+/** What either kind of quota says. */
+export interface Quota extends ObjectKey {
+  object: QuotaObject;
+  /** Only the names that some kind of object consumes. */
+  hard: Amounts;
+  unknownNames: string[];
+  resources: ResourceName[];
+  parameters: string[];
+  scopes: Scope[];
+  /** Of a SharedQuota. */
+  selector?: Requirement[];
+  pool?: string;
+}
+
+export function readQuota(source: Resource<QuotaObject>, object: QuotaObject): Quota {
+  const { hard = {}, scopes = [], scopeSelector, namespaceSelector = {}, pool } = object.spec ?? {};
+  const limits = Object.entries(hard).filter(([name]) => consumerOf(name));
+  return {
+    ...keyOf(source, object),
+    object,
+    hard: new Map(limits.map(([name, limit]) => [name, parseLimit(limit)])),
+    unknownNames: Object.keys(hard).filter((name) => !consumerOf(name)),
+    resources: consumersOf(Object.keys(hard)),
+    parameters: parametersOf(Object.keys(hard)),
+    scopes: [
+      ...scopes.map((scopeName) => ({ scopeName, operator: 'Exists' })),
+      ...(scopeSelector?.matchExpressions ?? []),
+    ],
+    selector: isShared(source) ? [NOT_EXEMPT, ...requirementsOf(namespaceSelector)] : undefined,
+    pool,
+  };
+}
+
+/** An object's whole usage, with the volume parameters that `quota` limits. Nothing, if the quota does not apply. */
+export function measure(
+  quota: Quota,
+  resource: ResourceName,
+  object: KubeObject,
+  { classes, now }: { classes: Classes; now: number },
+): Priced | undefined {
+  if (!quota.resources.includes(resource) || !inScope(quota.scopes, resource, object)) return undefined;
+  const usage = usageOf(resource, object, now);
+  if (resource !== CLAIMS || quota.parameters.length === 0) return { usage, problems: [] };
+  const priced = parameterUsage(object as Claim, quota.parameters, classes);
+  return { usage: sum([usage, priced.usage]), problems: priced.problems };
+}

@@ -1,0 +1,104 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { MergePatch } from '../../lib/kube/client.ts';
+import { listNames } from '../../lib/kube/events.ts';
+import { accountOf, parseMember } from './account.ts';
+import { type Amounts, excess, formatList, type ResourceList, sum } from './amounts.ts';
+import { effectiveLimits } from './counter.ts';
+import { type Condition, isShared, type Quota } from './quota.ts';
+import type { Recount } from './recount.ts';
+
+/** Keeps the status of a quota over thousands of namespaces within what the API server stores. */
+const MOST_SHARES_SHOWN = 500;
+
+const ownLimits = ({ object }: Quota): ResourceList =>
+  Object.fromEntries(Object.entries(object.spec?.hard ?? {}).map(([name, limit]) => [name, String(limit)]));
+
+/** Whether the status is about the quota as it now reads. It is first written once the webhook enforces that. */
+export function statusIsCurrent(quota: Quota): boolean {
+  const { status, metadata } = quota.object;
+  if (isShared(quota)) return status?.observedGeneration === metadata.generation;
+  return isDeepStrictEqual(status?.hard ?? {}, ownLimits(quota));
+}
+
+function condition(type: string, reasons: [good: string, bad: string], problems: string[]) {
+  const good = problems.length === 0;
+  const message = good ? '' : listNames(problems);
+  return { type, status: good ? 'True' : 'False', reason: reasons[good ? 0 : 1], message } as const;
+}
+
+function poolStatus({ quota, counter }: Recount, limits: Amounts): { pool: object; disagreements: string[] } {
+  const members = [...counter.members]
+    .toSorted(([a], [b]) => a.localeCompare(b))
+    .flatMap(([id, { used, count }]) => (count ? [{ ...count, ...parseMember(id), used }] : []));
+  const names = new Set(members.flatMap(({ hard }) => [...hard.keys()]));
+  const disagreements = [...names].flatMap((name) => {
+    const limitOf = (hard: Amounts): string | undefined => formatList(hard)[name];
+    if (new Set(members.map(({ hard }) => limitOf(hard))).size === 1) return [];
+    const each = members.map(({ cluster, hard }) => `${limitOf(hard) ?? 'not counted'} in ${cluster}`);
+    return [`${name} is ${each.join(' and ')} (the smallest applies)`];
+  });
+  const observed = sum(members.map((member) => member.observed));
+  const pool = {
+    name: quota.pool,
+    used: formatList(observed, limits.keys()),
+    reserved: formatList(excess(counter.total, observed), limits.keys()),
+    members: members.map(({ cluster, name, hard, observed: own }) => ({
+      cluster,
+      name,
+      hard: formatList(hard),
+      used: formatList(own, hard.keys()),
+    })),
+  };
+  return { pool, disagreements };
+}
+
+function sharedStatus(recount: Recount, cluster: string, now: number): object {
+  const { quota, counter, observed, counted, observedByNamespace, problems } = recount;
+  const limits = effectiveLimits(quota.hard, counter, accountOf(cluster, quota).member);
+  const lowered = formatList(limits, excess(quota.hard, limits).keys());
+  const { pool, disagreements } = quota.pool ? poolStatus(recount, limits) : { pool: undefined, disagreements: [] };
+  const conditions = [
+    condition('Counted', ['AllCounted', 'NotCounted'], problems),
+    ...(pool ? [condition('LimitsAgree', ['LimitsAgree', 'LimitsDiffer'], disagreements)] : []),
+  ].map((each): Condition => {
+    const last = quota.object.status?.conditions?.find(
+      ({ type, status }) => type === each.type && status === each.status,
+    );
+    return { ...each, lastTransitionTime: last?.lastTransitionTime ?? `${new Date(now).toISOString().slice(0, 19)}Z` };
+  });
+  return {
+    observedGeneration: quota.object.metadata.generation,
+    hard: { ...ownLimits(quota), ...lowered },
+    used: formatList(observed, limits.keys()),
+    reserved: formatList(excess(counted, observed), limits.keys()),
+    namespaces: quota.namespaces.slice(0, MOST_SHARES_SHOWN).map((namespace) => ({
+      namespace,
+      used: formatList(observedByNamespace.get(namespace) ?? new Map(), limits.keys()),
+    })),
+    conditions,
+    ...(pool && { pool }),
+  };
+}
+
+const isMap = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** The merge patch that leaves exactly `wanted`. */
+function replacing(present: unknown, wanted: unknown): unknown {
+  if (!isMap(present) || !isMap(wanted)) return wanted;
+  return Object.fromEntries([
+    ...Object.keys(present).map((key) => [key, null]),
+    ...Object.entries(wanted).map(([key, value]) => [key, replacing(present[key], value)]),
+  ]);
+}
+
+/** Nothing, if the status says this already. */
+export function statusPatch(recount: Recount, cluster: string, now: number): MergePatch | undefined {
+  const { quota, observed } = recount;
+  const lists = Object.entries({ hard: ownLimits(quota), used: formatList(observed, quota.hard.keys()) });
+  const wanted = isShared(quota)
+    ? sharedStatus(recount, cluster, now)
+    : Object.fromEntries(lists.filter(([, list]) => Object.keys(list).length > 0));
+  const present = quota.object.status ?? {};
+  return isDeepStrictEqual(present, wanted) ? undefined : { status: replacing(present, wanted) };
+}
