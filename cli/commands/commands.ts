@@ -94,6 +94,11 @@ export function operatorCommands(): Command[] {
       )
       .option('--yes', 'do it; without this it is a dry run'),
 
+    command('retire', "free a cluster's share of a quota pool", async () => (await import('./retire.ts')).retire)
+      .argument('<cluster>', 'the name of the cluster that is gone')
+      .requiredOption('--pool <name>', 'the pool')
+      .option('--dry-run', 'only show the share'),
+
     command(
       'orphans',
       "list this cluster's EBS volumes that have neither a PV nor a ledger entry",

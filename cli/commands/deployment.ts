@@ -1,6 +1,6 @@
 import { BlockList } from 'node:net';
 import { parse } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { validate } from '../../lib/config/load.ts';
 import { type ClusterSettings, clusterName, clusterSettings, SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../lib/errors.ts';

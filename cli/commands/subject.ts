@@ -1,3 +1,4 @@
+import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
 import { InputError } from '../../lib/errors.ts';
 import * as resources from '../../lib/kube/resources.ts';
@@ -18,6 +19,8 @@ const KINDS: { resource: resources.Resource; short: string; namespaced?: boolean
   { resource: resources.persistentVolumes, short: 'pv' },
   { resource: resources.attributesClasses, short: 'vac' },
   { resource: resources.snapshots, short: 'volumesnapshot', namespaced: true },
+  { resource: resourceQuotas, short: 'quota', namespaced: true },
+  { resource: sharedQuotas, short: 'sharedquota' },
   { resource: storageClients, short: 'storageclient' },
 ];
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isClass, type Kind } from './kinds.ts';
 import { CREATE_OR_UPDATE, type SentObject } from './provider.ts';
 import { type Cause, Fault, type ObjectRef, type Remark, refKey } from './resource.ts';

@@ -1,8 +1,14 @@
+import { once } from 'node:events';
 import { symlinkSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { WEBHOOKS } from '../../bridge/webhooks.ts';
+import { accountOf } from '../../functions/quota/account.ts';
+import { parseList } from '../../functions/quota/amounts.ts';
+import { CounterWriter, readCounter } from '../../functions/quota/counter.ts';
+import { sharedQuotas } from '../../functions/quota/quota.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
 import { mutatingWebhooks } from '../../lib/admission.ts';
 import { claims, configMaps, persistentVolumes, pods } from '../../lib/kube/resources.ts';
@@ -12,7 +18,7 @@ import { encodeMessage, keyOf } from '../../lib/loop/message.ts';
 import { deadLetterUrl } from '../../lib/loop/queues.ts';
 import { startCluster } from '../support/cluster.ts';
 import { grpcError, startDriver } from '../support/driver.ts';
-import { scratchDirectory } from '../support/scratch.ts';
+import { scratchDirectory, unique } from '../support/scratch.ts';
 import { bound, claimManifest, createClaim, createClass, createPod, eventSeen, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
@@ -76,6 +82,7 @@ describe('a healthy stack', () => {
     const { code, stdout, stderr } = await run('doctor');
     expect(stdout).toMatch(new RegExp(`driver ${driver.name} +ok`));
     expect(stdout).toMatch(/webhook protection +ok +It answers/);
+    expect(stdout).toMatch(/webhook quota +ok +It answers/);
     expect({ code, stderr }).toEqual({ code: 0, stderr: 'Using the stowage dev that runs in this folder.\n' });
   });
 });
@@ -150,11 +157,75 @@ describe('the commands', () => {
     await gone(cluster, claims, claim);
   });
 
+  it.concurrent('explain a pooled quota and the claims under it, and retire a member', async () => {
+    const [pool, iops] = [unique('pool'), 'parameters.stowage.dev/iops'];
+    const namespace = await cluster.namespace({ pool });
+    const spec = { namespaceSelector: { matchLabels: { pool } }, hard: { [iops]: '5k' }, pool };
+    const quota = await cluster.kube.create(sharedQuotas, { metadata: { name: pool }, spec });
+    const shows = (used) =>
+      eventually(async () => expect((await cluster.live(sharedQuotas, quota)).status?.used).toEqual({ [iops]: used }));
+    await shows('0');
+    const storageClass = await createClass(cluster, driver, { parameters: { iops: '3000' } });
+    const { claim } = await bound(cluster, await createClaim(cluster, storageClass, { metadata: { namespace } }));
+    await shows('3k');
+
+    const [own, charged, refused] = await Promise.all([
+      json('explain', `sharedquota/${pool}`),
+      json('explain', ...pvc(claim)),
+      run('explain', 'pvc/refused', '-n', namespace),
+    ]);
+    expect(own.quotas).toMatchObject([
+      { free: { [iops]: '2k' }, members: [{ cluster: 'dev', used: { [iops]: '3k' } }] },
+    ]);
+    expect(charged.findings).toContain(`SharedQuota/${pool} charges it ${iops}=3k`);
+    expect(refused).toMatchObject({ code: 1, stdout: expect.stringMatching(/iops +5k +3k +0 +2k/) });
+
+    // A create that is admitted and then fails leaves its reservation.
+    await expect(
+      createClaim(cluster, storageClass, { metadata: { namespace, name: claim.metadata.name } }),
+    ).rejects.toThrow(/exists/);
+    expect((await run('status', '-n', namespace)).stdout).toMatch(
+      new RegExp(`Reservations:\n.*${claim.metadata.name}`, 's'),
+    );
+
+    const account = accountOf('gone', { uid: 'uid', pool });
+    const writer = new CounterWriter(stowage.table, account);
+    await writer.open(Date.now(), 'epoch');
+    const member = (await readCounter(stowage.table, account.counter)).members.get(account.member);
+    const [hard, used] = [parseList(spec.hard), parseList({ [iops]: '2k' })];
+    const count = { name: pool, hard, observed: used, counted: used, countedAt: 1, changedAt: 1, classes: [] };
+    await writer.commit(member, member, { epoch: 'next', fingerprint: '', count });
+    const small = await createClass(cluster, driver, { parameters: { iops: '2000' } });
+    await expect(createClaim(cluster, small, { metadata: { namespace } })).rejects.toThrow(/exceeded quota/);
+    expect(await json('retire', 'gone', '--pool', pool)).toMatchObject({ code: 0, share: { [iops]: '2k' } });
+    await bound(cluster, await createClaim(cluster, small, { metadata: { namespace } }));
+  });
+
+  it.concurrent('list orphans at a loopback EC2 with dummy credentials', async () => {
+    const signatures = [];
+    const tags = '<tagSet><item><key>CSIVolumeName</key><value>pvc-lost</value></item></tagSet>';
+    const volume = `<volumeId>vol-1</volumeId><size>8</size><createTime>2020-01-01T00:00:00Z</createTime>${tags}`;
+    const ec2 = createServer((request, reply) => {
+      signatures.push(request.headers.authorization);
+      reply.end(`<DescribeVolumesResponse><volumeSet><item>${volume}</item></volumeSet></DescribeVolumesResponse>`);
+    });
+    await once(ec2.listen(0, '127.0.0.1'), 'listening');
+    const own = { AWS_ACCESS_KEY_ID: 'operator', AWS_SECRET_ACCESS_KEY: 'operator' };
+    const result = await runStowage(home.path, ['orphans'], {
+      ...own,
+      AWS_ENDPOINT_URL_EC2: `http://127.0.0.1:${ec2.address().port}`,
+    });
+    ec2.close();
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringMatching(/vol-1 +8Gi .* \d+d .*pvc-lost/) });
+    expect(signatures[0]).toContain('Credential=local/');
+  });
+
   it.concurrent.each([
     [['explain', 'pv/none'], /PersistentVolume\/none: not found/],
     [['resync', 'pv/none'], /PersistentVolume\/none not found/],
     [['settle', 'pv/none', '--yes'], /no such entry/],
     [['status', '--context', 'none', '--kubeconfig', '.stowage/none'], /kubeconfig .stowage\/none/],
+    [['retire', 'gone', '--pool', 'none'], /no share of pool "none"/],
     [['orphans'], /this local stack has no EBS volumes/],
   ])('fail for %j', async (args, message) => {
     const { code, stdout, stderr } = await run(...args);

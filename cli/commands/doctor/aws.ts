@@ -1,8 +1,9 @@
-import { MINUTE } from '../../../lib/clock.ts';
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { CONCERNS, enabledConcerns } from '../../../lib/config/schema.ts';
 import { listNames } from '../../../lib/kube/events.ts';
 import { dueAt, type Entry } from '../../../lib/ledger/entries.ts';
 import { describeKey } from '../../../lib/loop/message.ts';
+import { until } from '../../dev/until.ts';
 import { queueDepth } from '../queues.ts';
 import { count, span } from '../report.ts';
 import { haltReason, readBinding, type Target } from '../target.ts';
@@ -64,6 +65,8 @@ export async function ledgerChecks(target: Target): Promise<Check[]> {
   const fix = reachFix(target, 'dynamodb:GetItem and dynamodb:Query');
   const table = await check('table', fix, () => readBinding(target).then(() => ok(target.deployment.table)));
   if (table.result === 'fault') return [table];
+  // A stack that has only just started is in the middle of its first sweep.
+  await until('the sweep', async () => (await sweep(target)).result === 'ok', 3 * SECOND).catch(() => {});
   const checks = Object.entries({ binding, sweep, work }).map(([name, run]) => check(name, fix, () => run(target)));
   return [table, ...(await Promise.all(checks))];
 }

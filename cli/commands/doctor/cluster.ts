@@ -8,7 +8,6 @@ import { type DriverSettings, NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { enabledConcerns, SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { KubeError } from '../../../lib/kube/errors.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { persistentVolumes, resource } from '../../../lib/kube/resources.ts';
@@ -59,14 +58,9 @@ async function protectionFailure(kube: Kube): Promise<string | undefined> {
 
 async function probeFailure(kube: Kube, hook: Webhook): Promise<string | undefined> {
   if (hook.name === 'protection') return protectionFailure(kube);
-  return hook.probe(kube).then(
-    () => undefined,
-    (error: unknown) => {
-      if (/failed calling webhook/.test(errorMessage(error))) return errorMessage(error);
-      if (error instanceof KubeError && !/cannot \w+ resource/.test(error.message)) return undefined;
-      throw error;
-    },
-  );
+  // A validating webhook shows that it was reached by refusing its probe.
+  const answer = await hook.probe(kube).then(() => 'The API server does not call it', errorMessage);
+  return answer.includes('denied the request') ? undefined : answer;
 }
 
 function certificateLife({ webhooks = [] }: Configuration): number {

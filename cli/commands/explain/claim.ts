@@ -11,6 +11,7 @@ import { parseBytes } from '../../../lib/quantity.ts';
 import { resizerOf } from '../../../lib/volumes/ownership.ts';
 import type { Target } from '../target.ts';
 import { conditionLines, heldAsSource, switchedOff, waitsFor } from './common.ts';
+import { chargesOf } from './quota.ts';
 import { backendLines } from './volume.ts';
 
 async function whyPending(target: Target, claim: Claim): Promise<string[]> {
@@ -91,5 +92,6 @@ export async function explainClaim(target: Target, claim: Claim): Promise<string
     ...(await heldAsSource(target, CLONE, claim)),
     ...(await (claim.status?.phase === 'Pending' ? whyPending(target, claim) : aboutBound(target, claim))),
     ...conditionLines(claim.status?.conditions),
+    ...(await chargesOf(target, claim)),
   ];
 }

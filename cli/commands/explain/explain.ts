@@ -1,7 +1,7 @@
 import { RESTORE } from '../../../functions/pv-save/source.ts';
 import { refKey, type StorageClient } from '../../../functions/storage-client/resource.ts';
 import { isTerminating, type KubeEvent, type KubeObject } from '../../../lib/kube/objects.ts';
-import { events } from '../../../lib/kube/resources.ts';
+import { claims, events } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/loop/message.ts';
 import { type CommonOptions, count, type Report, section, span, table } from '../report.ts';
 import { entriesOf, parseSubject, type Subject } from '../subject.ts';
@@ -9,6 +9,7 @@ import { haltReason, openTarget, readBinding, type Target } from '../target.ts';
 import { nextTry, type Work, workOf } from '../work.ts';
 import { explainClaim } from './claim.ts';
 import { conditionLines, heldAsSource, switchedOff } from './common.ts';
+import { explainQuota, quotaSections, quotasAbout } from './quota.ts';
 import { explainAttributesClass, explainVolume } from './volume.ts';
 
 const MOST_EVENTS = 8;
@@ -22,11 +23,13 @@ async function explainClient(target: Target, { status }: StorageClient): Promise
   ];
 }
 
-const EXPLAINERS: Record<string, (target: Target, object: never) => Promise<string[]>> = {
+const EXPLAINERS: Record<string, (target: Target, object: never, kind: string) => Promise<string[]>> = {
   PersistentVolumeClaim: explainClaim,
   PersistentVolume: explainVolume,
   VolumeAttributesClass: explainAttributesClass,
   VolumeSnapshot: (target, snapshot: KubeObject) => heldAsSource(target, RESTORE, snapshot),
+  ResourceQuota: explainQuota,
+  SharedQuota: explainQuota,
   StorageClient: explainClient,
 };
 
@@ -35,10 +38,25 @@ function stateOf(object: (KubeObject & { status?: { phase?: string } }) | undefi
   return isTerminating(object) ? 'Terminating' : (object.status?.phase ?? 'Present');
 }
 
-async function findingsOf(target: Target, { kind }: Subject, object: KubeObject | undefined): Promise<string[]> {
-  if (!object) return [];
+/** A refused claim was never stored. Only the controller that asked for it, such as a StatefulSet, has said why. */
+async function refusalsOf({ kube }: Target, { namespace, name }: Subject): Promise<string[]> {
+  const warnings = await kube.list(events, { namespace, fieldSelector: 'type=Warning' });
+  return warnings
+    .filter(
+      ({ message }) =>
+        message?.includes(`persistentvolumeclaims "${name}" is forbidden`) ||
+        (message?.includes(` ${name} `) && message.includes('denied the request')),
+    )
+    .map(
+      ({ involvedObject, message }) => `${involvedObject.kind} ${involvedObject.name} could not create it: ${message}`,
+    );
+}
+
+async function findingsOf(target: Target, subject: Subject, object: KubeObject | undefined): Promise<string[]> {
+  const { kind } = subject;
+  if (!object) return kind === claims.kind ? refusalsOf(target, subject) : [];
   const finalizers = isTerminating(object) ? [`Its finalizers: ${object.metadata.finalizers?.join(', ')}`] : [];
-  return [...((await EXPLAINERS[kind]?.(target, object as never)) ?? []), ...finalizers];
+  return [...((await EXPLAINERS[kind]?.(target, object as never, kind)) ?? []), ...finalizers];
 }
 
 const timeOf = (event: KubeEvent): string => event.lastTimestamp ?? event.metadata.creationTimestamp ?? '';
@@ -70,6 +88,7 @@ export async function explain(words: string[], options: CommonOptions): Promise<
   const halted = haltReason(target, await readBinding(target));
   const object = await target.kube.get(subject.resource, subject);
   const entries = (await entriesOf(target, subject)).map((entry) => workOf(entry));
+  const quotas = await quotasAbout(target, subject);
   const uid = object?.metadata.uid;
   const findings = [...(halted ? [halted] : []), ...(await findingsOf(target, subject, object))];
   const recent = (await eventsOf(target, subject, uid ?? entries[0]?.object.uid)).map((event) => {
@@ -84,7 +103,7 @@ export async function explain(words: string[], options: CommonOptions): Promise<
   ]);
 
   return {
-    data: { object: { kind, namespace, name, uid }, state: stateOf(object), findings, entries, events: recent },
+    data: { object: { kind, namespace, name, uid }, state: stateOf(object), findings, entries, quotas, events: recent },
     lines: [
       `${describeKey(subject)}: ${object ? stateOf(object) : 'not found'}`,
       ...findings.map((finding) => `  - ${finding}`),
@@ -92,6 +111,7 @@ export async function explain(words: string[], options: CommonOptions): Promise<
         'Unsettled work',
         entries.flatMap((work) => workLines(work, uid, Boolean(halted))),
       ),
+      ...quotaSections(quotas),
       ...section('Events', rows.length > 0 ? table(['AGE', 'TYPE', 'REASON', 'MESSAGE'], rows) : []),
     ],
     failed: !object && entries.length === 0,
