@@ -10,7 +10,7 @@ import { Entries } from '../../lib/ledger/entries.ts';
 import { keyOf } from '../../lib/loop/message.ts';
 
 /** Runs the real reconciler in this process, on the real API server, ledger and provider, so that it can be cut short. */
-export function workerFor(cluster, table, client) {
+export function workerFor(cluster, table, client, storageClient = {}) {
   let skipped = 0;
 
   /** `after(name)` follows every call that changes something. Once it has thrown, the worker is dead. */
@@ -41,7 +41,7 @@ export function workerFor(cluster, table, client) {
       clusterUid: 'uid',
       concern: 'storage-client',
       messageIds: ['message'],
-      settings: clusterSettings.parse({}),
+      settings: clusterSettings.parse({ storageClient }),
       clock: { now: () => Date.now() + skipped },
       random: Math.random,
       newId: randomUUID,

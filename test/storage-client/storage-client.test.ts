@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { selfSignedCertificate } from '../../cli/dev/certificate.ts';
 import { legacyClaims } from '../../functions/storage-client/adopt.ts';
 import { RESYNC, SKIP_OFFBOARDING, storageClients } from '../../functions/storage-client/resource.ts';
+import { storageClientSettings } from '../../lib/config/storage-client.ts';
 import { CLOSED_CLASS } from '../../lib/kube/closed-class.ts';
 import * as resources from '../../lib/kube/resources.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
@@ -97,43 +98,46 @@ const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
 });
 
 // Not concurrent with the suite below, which turns on Stowage's own worker.
-describe('a worker that is cut short', () => {
+describe('a worker that the test drives', () => {
   const COUNTS = Array.from({ length: 20 }, (_, index) => index + 1);
 
-  it.concurrent.each(COUNTS)('leaves what the next run completes, after its change number %i', async (count) => {
-    const [name, old, clientName] = [unique('fast'), unique('old'), unique('client')];
-    const provider = await newProvider([secret(name), storageClass(name), secret(old), storageClass(old)]);
-    const claim = await newLegacyClaim(clientName);
-    const legacy = await cluster.kube.create(storageClasses, storageClass(name, { metadata: ownedBy(claim) }));
-    const client = await createClient(cluster, provider, {}, clientName);
-    const worker = workerFor(cluster, stowage.table, client);
-    const crashAndRecover = async () => {
-      const crashed = await worker.crashAfter(count);
-      // The last count must lie beyond the end of every stage, or some change would go untried.
-      if (count === COUNTS.length) expect(crashed).toBe(false);
-      await worker.run();
-    };
+  it.concurrent.each(COUNTS)(
+    'leaves what the next run completes, if it crashes after change number %i',
+    async (count) => {
+      const [name, old, clientName] = [unique('fast'), unique('old'), unique('client')];
+      const provider = await newProvider([secret(name), storageClass(name), secret(old), storageClass(old)]);
+      const claim = await newLegacyClaim(clientName);
+      const legacy = await cluster.kube.create(storageClasses, storageClass(name, { metadata: ownedBy(claim) }));
+      const client = await createClient(cluster, provider, {}, clientName);
+      const worker = workerFor(cluster, stowage.table, client);
+      const crashAndRecover = async () => {
+        const crashed = await worker.crashAfter(count);
+        // The last count must lie beyond the end of every stage, or some change would go untried.
+        if (count === COUNTS.length) expect(crashed).toBe(false);
+        await worker.run();
+      };
 
-    await crashAndRecover();
-    expect((await live(client)).status).toMatchObject({ phase: 'Connected', id: provider.consumers[0].id });
-    expect((await getClass(name)).metadata).toMatchObject({ uid: legacy.metadata.uid, ...ownedBy(client) });
-    expect((await cluster.live(legacyClaims, claim)).metadata.finalizers).toBeUndefined();
+      await crashAndRecover();
+      expect((await live(client)).status).toMatchObject({ phase: 'Connected', id: provider.consumers[0].id });
+      expect((await getClass(name)).metadata).toMatchObject({ uid: legacy.metadata.uid, ...ownedBy(client) });
+      expect((await cluster.live(legacyClaims, claim)).metadata.finalizers).toBeUndefined();
 
-    provider.objects = [secret(name), storageClass(name, { parameters: { pool: 'b' } })];
-    await crashAndRecover();
-    expect((await getClass(name)).parameters).toEqual({ pool: 'b' });
-    expect([await getClass(old), await getSecret(old)]).toEqual([undefined, undefined]);
+      provider.objects = [secret(name), storageClass(name, { parameters: { pool: 'b' } })];
+      await crashAndRecover();
+      expect((await getClass(name)).parameters).toEqual({ pool: 'b' });
+      expect([await getClass(old), await getSecret(old)]).toEqual([undefined, undefined]);
 
-    await cluster.kube.delete(storageClients, client);
-    await crashAndRecover();
-    expect([await live(client), await getClass(name), await getSecret(name)]).toEqual([
-      undefined,
-      undefined,
-      undefined,
-    ]);
-    expect(provider.consumers).toEqual([]);
-    expect(await new Entries(stowage.table, 'in-process').get('storage-client', client.metadata.uid)).toBeUndefined();
-  });
+      await cluster.kube.delete(storageClients, client);
+      await crashAndRecover();
+      expect([await live(client), await getClass(name), await getSecret(name)]).toEqual([
+        undefined,
+        undefined,
+        undefined,
+      ]);
+      expect(provider.consumers).toEqual([]);
+      expect(await new Entries(stowage.table, 'in-process').get('storage-client', client.metadata.uid)).toBeUndefined();
+    },
+  );
 
   it.concurrent.each([
     ['recovers an id that reached the ledger', 1, 'Synced'],
@@ -189,6 +193,23 @@ describe('a worker that is cut short', () => {
     expect(await owners()).toEqual(['StorageClient']);
     await worker.run();
     expect(await owners()).toEqual(['StorageClient', 'Namespace']);
+  });
+
+  it.concurrent('follows the allow-list in the settings, which cannot hold RBAC', async () => {
+    const name = unique('extra');
+    const extra = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespaced: true };
+    const provider = await newProvider([
+      secret(name),
+      { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data: { a: 'b' } },
+    ]);
+    const client = await createClient(cluster, provider);
+    await workerFor(cluster, stowage.table, client, { allowedKinds: [], extraKinds: [extra] }).run();
+    expect((await cluster.kube.get(resources.configMaps, { name, namespace: 'stowage-system' })).data).toEqual({
+      a: 'b',
+    });
+    expect((await live(client)).status.skipped).toMatchObject([{ kind: 'Secret', reason: 'KindNotAllowed' }]);
+    const extraKinds = [{ ...clusterRoles, namespaced: false }];
+    expect(() => storageClientSettings.parse({ extraKinds })).toThrow(/never be allowed to create RBAC/);
   });
 
   it.concurrent('stays for a provisioning that begins just after the guard found no user', async () => {
