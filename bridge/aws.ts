@@ -1,15 +1,16 @@
 import { CloudWatchClient, PutMetricDataCommand } from '@aws-sdk/client-cloudwatch';
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import { SECOND } from '../lib/clock.ts';
 import { awsClientOptions } from '../lib/environment.ts';
 import type { RelayOptions } from './relay.ts';
 
 /** Invokes the deployment's admission functions. */
 export function lambdaInvoker(deployment: string): RelayOptions['invoke'] {
-  // The API server waits seconds at most, which leaves room for one repeat, as after a reset connection.
+  // One repeat covers a reset connection. After the API server has given up, it would only reserve quota for nothing.
   const client = new LambdaClient({ ...awsClientOptions('bridge'), maxAttempts: 2 });
   return async (name, event) => {
     const command = new InvokeCommand({ FunctionName: `${deployment}-${name}`, Payload: JSON.stringify(event) });
-    const { FunctionError, Payload } = await client.send(command);
+    const { FunctionError, Payload } = await client.send(command, { abortSignal: AbortSignal.timeout(10 * SECOND) });
     const result = JSON.parse(Payload?.transformToString() || 'null');
     if (FunctionError) throw new Error(`${name} failed: ${result?.errorMessage ?? FunctionError}`);
     if (!Array.isArray(result?.responses)) throw new Error(`${name} gave no answer`);

@@ -91,10 +91,10 @@ export class BridgeMetrics {
       this.#reviews.inc({ function: name, result }, reviews);
       if (result === 'error') this.#admissionErrors += reviews;
     };
-    return async (name, event, ...rest) => {
+    return async (name, event) => {
       const stopTimer = this.#invocations.startTimer({ function: name });
       try {
-        const result = await invoke(name, event, ...rest);
+        const result = await invoke(name, event);
         for (const response of result.responses) count(name, resultOf(response));
         return result;
       } catch (error) {

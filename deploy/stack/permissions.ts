@@ -150,8 +150,8 @@ export const BRIDGE_PERMISSIONS = [
   ...allow(['cloudwatch:PutMetricData'], ['*'], { StringEquals: { 'cloudwatch:namespace': 'Stowage' } }),
 ];
 
-/** For whoever runs the `stowage` commands. */
-export const OPERATOR_PERMISSIONS = [
+/** For whoever runs the `stowage` commands. `doctor` asks each driver for its capabilities. */
+export const operatorPermissions = (config: Config, options: StackOptions): Statement[] => [
   ...allow(['sqs:GetQueueAttributes', 'sqs:SendMessage'], CONCERNS.map(queue)),
   ...allow(
     ['sqs:GetQueueAttributes', 'sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:ChangeMessageVisibility'],
@@ -159,4 +159,5 @@ export const OPERATOR_PERMISSIONS = [
   ),
   ...ledger(COUNTERS),
   ...allow(['ec2:DescribeVolumes'], ['*']),
+  ...callDrivers(config, options, []),
 ];

@@ -6,7 +6,7 @@ import {
   CLUSTER_CLIENTS,
   FUNCTIONS,
   functionPermissions,
-  OPERATOR_PERMISSIONS,
+  operatorPermissions,
   type Statement,
 } from './permissions.ts';
 
@@ -54,7 +54,10 @@ export function roles(config: Config, options: StackOptions): Resources {
   return {
     ...Object.fromEntries(functionRoles),
     BridgeRole: role([POD_IDENTITY_TRUST, ...options.oidcProviders.map(irsaTrust)], BRIDGE_PERMISSIONS, bridgeName),
-    OperatorPolicy: { Type: 'AWS::IAM::ManagedPolicy', Properties: { PolicyDocument: policy(OPERATOR_PERMISSIONS) } },
+    OperatorPolicy: {
+      Type: 'AWS::IAM::ManagedPolicy',
+      Properties: { PolicyDocument: policy(operatorPermissions(config, options)) },
+    },
   };
 }
 

@@ -46,7 +46,9 @@ export async function startAws(resources, services) {
   const questionsOf = questioner();
   const calls = [];
   const server = await serveJson((incoming, body, reply) => {
-    const [, role, service] = /Credential=(\w+)\/\d+\/[^/]+\/(\w+)/.exec(incoming.headers.authorization);
+    const [, key, service] = /Credential=(\w+)\/\d+\/[^/]+\/(\w+)/.exec(incoming.headers.authorization);
+    // The `stowage` commands send dummy credentials to a loopback endpoint.
+    const role = key === 'local' ? 'OperatorPolicy' : key;
     const asked = questionsOf(service, incoming, body).map((question) => ({
       role,
       ...question,

@@ -67,9 +67,10 @@ export async function startChartCluster(name: string, directory: string, { built
     api: clusters[0].cluster,
     tlsDir: file('tls'),
     kubeconfigFor,
+    editWebhooks,
     helm: (args: string[], settings: string, values = {}) =>
       helm([...args, 'stowage', CHART], settings, { kubeconfig, values: { cluster: name, ...values } }),
-    audit: () => readFileSync(file('audit.log'), 'utf8').trim().split('\n').map(JSON.parse),
+    audit: () => readFileSync(file('audit.log'), 'utf8').split('\n').slice(0, -1).map(JSON.parse),
 
     /** Does the kubelet's and kube-proxy's part: runs the Deployment's container, and leads the Service to it. */
     async startBridge(image: string, env) {
@@ -92,6 +93,12 @@ export async function startChartCluster(name: string, directory: string, { built
       const status = (path: string) => fetch(`http://127.0.0.1:${statusPort}${path}`);
       await eventually(
         async () => (await status(container.readinessProbe.httpGet.path)).ok || Promise.reject(bridge.lines),
+      );
+      await cluster.edit(
+        deployments,
+        { metadata: bridgeName },
+        { status: { replicas: 2, readyReplicas: 2 } },
+        'status',
       );
       return { ...bridge, port, status };
     },

@@ -12,16 +12,18 @@ const arn = (service: string, resource: string) => `arn:aws:${service}:${REGION}
 const matches = (pattern: string, text: string) =>
   new RegExp(`^${RegExp.escape(pattern).replaceAll('\\*', '.*').replaceAll('\\?', '.')}$`).test(text);
 
-/** A condition that this does not understand allows nothing. */
-export function allows(role, { action, resource, keys = {} }: Question) {
+/** Judges by a role or a managed policy. A condition that this does not understand allows nothing. */
+export function allows({ Properties }, { action, resource, keys = {} }: Question) {
   const holds = ([operator, wanted]) =>
     operator === 'StringEquals' && Object.entries(wanted).every(([key, value]) => keys[key] === value);
-  return role.Properties.Policies.flatMap(({ PolicyDocument }) => PolicyDocument.Statement).some(
-    ({ Action, Resource, Condition = {} }) =>
-      Action.includes(action) &&
-      Resource.some((pattern) => matches(pattern, resource)) &&
-      Object.entries(Condition).every(holds),
-  );
+  return (Properties.Policies ?? [Properties])
+    .flatMap(({ PolicyDocument }) => PolicyDocument.Statement)
+    .some(
+      ({ Action, Resource, Condition = {} }) =>
+        Action.includes(action) &&
+        Resource.some((pattern) => matches(pattern, resource)) &&
+        Object.entries(Condition).every(holds),
+    );
 }
 
 /** It remembers the last new volume's tags, which stand for those of every volume. */

@@ -1,0 +1,50 @@
+import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
+import { lambdaInvoker } from '../../bridge/aws.ts';
+import { BridgeMetrics } from '../../bridge/metrics.ts';
+import { unavailable } from '../../lib/admission.ts';
+import { MINUTE } from '../../lib/clock.ts';
+import { serveJson } from './support/aws.ts';
+
+afterEach(() => vi.useRealTimers().unstubAllEnvs());
+
+async function serve(answer) {
+  const server = await serveJson(answer);
+  onTestFinished(server.stop);
+  return server.endpoint;
+}
+
+it('counts itself as failing until the refused watch works again, or is no longer tried', async () => {
+  const server = await serve(({ url }, _, reply) => {
+    reply.statusCode = Number(url.split('=')[1]);
+    return {};
+  });
+  const metrics = new BridgeMetrics();
+  const { transport } = metrics.connection({ server, options: async () => ({}) });
+  const failingAfter = (path: string) => transport({ method: 'GET', path }).then(() => metrics.failing);
+
+  expect(await failingAfter('/snapshots?status=404')).toBe(false);
+  expect(await failingAfter('/pods?status=403')).toBe(true);
+  expect(await failingAfter('/claims?status=200')).toBe(true);
+  expect(await failingAfter('/pods?status=200')).toBe(false);
+  expect(await failingAfter('/secrets?status=403')).toBe(true);
+  vi.setSystemTime(Date.now() + MINUTE);
+  expect(metrics.failing).toBe(false);
+});
+
+it("counts a function's crash and its failure to decide as admission errors, and a refusal as none", async () => {
+  const refusal = { uid: 'a', allowed: false, status: { code: 403 } };
+  const endpoint = await serve(({ url }, _, reply) => {
+    if (url.includes('/stowage-prod-quota-admission/')) return { responses: [refusal, unavailable('b', 'no ledger')] };
+    reply.setHeader('x-amz-function-error', 'Unhandled');
+    return { errorMessage: 'out of memory' };
+  });
+  vi.stubEnv('AWS_ENDPOINT_URL', endpoint);
+  const metrics = new BridgeMetrics();
+  const invoke = metrics.invoke(lambdaInvoker('stowage-prod'));
+  const event = { requests: [{ uid: 'a' }, { uid: 'b' }] };
+
+  expect((await invoke('quota-admission', event)).responses[0]).toEqual(refusal);
+  expect(metrics.admissionErrors).toBe(1);
+  await expect(invoke('protection-admission', event)).rejects.toThrow('protection-admission failed: out of memory');
+  expect(metrics.admissionErrors).toBe(3);
+});

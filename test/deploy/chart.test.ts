@@ -1,0 +1,91 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { WEBHOOKS } from '../../bridge/webhooks.ts';
+import { packageFile } from '../../cli/paths.ts';
+import { CLUSTER_CLIENTS } from '../../deploy/stack/permissions.ts';
+import { TRIGGERS } from '../../functions/triggers.ts';
+import { resolveConfig } from '../../lib/config/load.ts';
+import { CONCERNS } from '../../lib/config/schema.ts';
+import { haveTools } from '../support/tools.ts';
+import { CHART, helm, render } from './support/helm.ts';
+
+const EXAMPLE = readFileSync(packageFile('deploy/stowage.example.yaml'), 'utf8');
+const eks = { name: 'main' };
+const roleNames = ({ all }) => all.filter(({ kind }) => kind === 'ClusterRole').map(({ metadata }) => metadata.name);
+
+it.each(CONCERNS)('lets the bridge and the sweep read just what the triggers of %s name', (concern) => {
+  const { watched, swept } = parse(readFileSync(packageFile('deploy/chart/rbac.yaml'), 'utf8'))[concern];
+  const names = (triggers) =>
+    new Set(
+      triggers.map(({ resource }) => [resource.plural, ...resource.apiVersion.split('/').slice(0, -1)].join('.')),
+    );
+  expect(new Set(watched)).toEqual(names(TRIGGERS[concern]));
+  expect(new Set(swept)).toEqual(names(TRIGGERS[concern].filter(({ sweep }) => sweep !== 'never')));
+});
+
+describe.runIf(haveTools).concurrent('the chart', () => {
+  it('passes helm lint', async () => {
+    expect(await helm(['lint', '--strict', CHART], EXAMPLE)).toContain('0 chart(s) failed');
+  });
+
+  it.each([
+    { clusters: { main: { eks } } },
+    { builtins: 'off', clusters: { main: { eks } } },
+    { builtins: 'off', protection: { mode: 'remove-only' }, clusters: { main: { eks } } },
+    { builtins: false, concerns: { quota: 'off' }, clusters: { main: { eks, concerns: { protection: false } } } },
+    { concerns: { quota: 'off' }, clusters: { main: { eks, builtins: 'off' } } },
+  ])('registers the webhooks that the bridge serves, given %j', async (document) => {
+    const settings = resolveConfig(document, 'test').clusters.get('main');
+    const chart = await render(stringify(document));
+    const caBundle = chart.find('Secret', 'stowage-bridge-tls').data['ca.crt'];
+    for (const { name, resource, enabled, hooks } of WEBHOOKS) {
+      const service = { namespace: 'stowage-system', name: 'stowage-bridge', port: 443, path: `/${name}` };
+      const expected = enabled(settings) ? hooks({ service, caBundle }, settings) : undefined;
+      expect(chart.find(resource.kind, `stowage-${name}`)?.webhooks).toEqual(expected);
+    }
+  });
+
+  it('has a role for each function that reaches a cluster, and none for a concern that is off', async () => {
+    const expected = [...CLUSTER_CLIENTS, 'bridge'].map((name) => `stowage-${name}`);
+    expect(roleNames(await render(EXAMPLE)).toSorted()).toEqual(expected.toSorted());
+    const without = await render(`${EXAMPLE}\nconcerns: { storage-client: off }\n`);
+    expect(roleNames(without)).not.toContain('stowage-storage-client');
+    expect(JSON.stringify(without.all.filter(({ kind }) => kind === 'ClusterRole'))).not.toContain('storageclients');
+  });
+
+  it('reads settings with a BOM, CRLF and comments like clean ones, and ships them unchanged', async () => {
+    const saved = `\uFEFFbuiltins: off # for now\n${EXAMPLE}`.replaceAll('\n', '\r\n');
+    const chart = await render(saved);
+    expect(chart.find('MutatingWebhookConfiguration', 'stowage-protection')).toBeDefined();
+    expect(chart.find('ConfigMap', 'stowage').data).toEqual({
+      cluster: 'main',
+      region: 'us-east-1',
+      table: 'stowage-dev-ledger',
+      queuePrefix: 'https://sqs.us-east-1.amazonaws.com/000000000000/stowage-dev-',
+      'stowage.yaml': saved,
+    });
+  });
+
+  it("names the stack's role for IRSA, and leaves the caBundle to cert-manager", async () => {
+    const values = { 'bridge.identity': 'irsa', 'aws.accountId': 123456789012, 'certificate.source': 'cert-manager' };
+    const chart = await render(`builtins: off\n${EXAMPLE}`, values);
+    expect(chart.find('ServiceAccount', 'stowage-bridge').metadata.annotations).toEqual({
+      'eks.amazonaws.com/role-arn': 'arn:aws:iam::123456789012:role/stowage-dev-us-east-1-bridge',
+    });
+    const { metadata, webhooks } = chart.find('MutatingWebhookConfiguration', 'stowage-protection');
+    expect(metadata.annotations).toEqual({ 'cert-manager.io/inject-ca-from': 'stowage-system/stowage-ca' });
+    expect(webhooks[0].clientConfig).not.toHaveProperty('caBundle');
+    expect(chart.find('Certificate', 'stowage-bridge').spec.secretName).toBe('stowage-bridge-tls');
+  });
+
+  it.each([
+    [EXAMPLE, { cluster: 'mian' }, /cluster must be one of those in the settings: main/],
+    [stringify({ clusters: { a: { eks }, b: { eks } } }), {}, /cluster must be one of those in the settings: a, b/],
+    ['clusters: [', {}, /settings: .*line 1/],
+    [EXAMPLE, { 'aws.region': '' }, /aws.region is required/],
+    [EXAMPLE, { 'bridge.replica': 3 }, /replica/],
+  ])('refuses bad values by name (%#)', async (settings, values, message) => {
+    await expect(render(settings, values)).rejects.toMatchObject({ stderr: expect.stringMatching(message) });
+  });
+});
