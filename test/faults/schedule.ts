@@ -12,6 +12,8 @@ import { userOf } from './user.ts';
 
 /** A crashed worker's message returns after 12 minutes, and a backoff or the sweep's list takes up to 5. */
 const CONVERGENCE_LIMIT = 20 * MINUTE;
+/** In seconds. */
+const LONGEST_AMBUSH = 5;
 
 /**
  * A schedule's name is all that it takes to run it again:
@@ -33,13 +35,23 @@ function parse(name: string) {
   return { scenario, seed: 0, variant: second, plan, scripted: true };
 }
 
+/** A window between two calls is too short to hit by chance, so this move waits a while for some calls to be made. */
+function ambush(world: World, move, calls: number) {
+  let remaining = calls;
+  const spring = () => world.callWatchers.delete(watch) && world.scheduler.after(0, move);
+  const watch = ({ fault }) => (--remaining === 0 || fault) && spring();
+  world.callWatchers.add(watch);
+  world.scheduler.after(LONGEST_AMBUSH * SECOND, spring);
+}
+
 /** Bursts of moves, with pauses that range from none to longer than a lease. */
-function improvise(moves, random: Random) {
+function improvise(world: World, moves, random: Random) {
   const longestPause = random.pick([2, 10, 40]) * SECOND;
   let time = 0;
   return Array.from({ length: random.between(8, 30) }, () => {
+    const move = random.pick(moves);
     time += random.spread(10, longestPause) / SECOND;
-    return [time, random.pick(moves)];
+    return [time, random.chance(0.5) ? move : () => ambush(world, move, random.between(1, 25))];
   });
 }
 
@@ -76,8 +88,8 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
       return world.violation;
     });
 
-  const actions = scripted ? play.story : improvise(play.moves, random);
-  const length = (actions.at(-1)[0] + (scripted ? 5 : random.between(1, 60))) * SECOND;
+  const actions = scripted ? play.story : improvise(world, play.moves, random);
+  const length = (actions.at(-1)[0] + LONGEST_AMBUSH + (scripted ? 0 : random.between(1, 50))) * SECOND;
   for (const [second, act] of actions) world.scheduler.after(second * SECOND, act);
   for (let i = 0; i < plan.upsets; i++) world.scheduler.after(random.between(0, length), () => world.upset());
   world.bridge.start();

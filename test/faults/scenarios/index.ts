@@ -1,5 +1,7 @@
 import { protection } from './protection.ts';
 import { pvSave } from './pv-save.ts';
+import { modify } from './modify.ts';
+import { storageClient } from './storage-client.ts';
 
 /**
  * A scenario names the `concerns` that run and the `variants` of their settings. Its `begin` sets the scene and gives:
@@ -9,4 +11,4 @@ import { pvSave } from './pv-save.ts';
  * - `broken` and `unfinished`: complaints of its own, as a promise gives them;
  * - `secrets`: texts that must reach no log, ledger item, Event or status.
  */
-export const SCENARIOS = { 'pv-save': pvSave, protection };
+export const SCENARIOS = { 'pv-save': pvSave, protection, modify, 'storage-client': storageClient };

@@ -32,12 +32,13 @@ function objectsFor({ label, pool, withdrawn }) {
 function watchGuard(world, user, provider) {
   const { api, driver } = world;
   const needsKey = (pv) => pv.spec.storageClassName === 'standard' && driver.volumes.has(pv.spec.csi.volumeHandle);
+  let offboarded = false;
   provider.onOffboard = () => {
+    offboarded = true;
     if (driver.volumes.size > 0) world.violate('in use: the client was offboarded while it had volumes');
   };
   driver.watchers.push(({ method, volume }) => {
-    if (method !== 'create' || user.find(storageClients, CLIENT) || !api.find(secrets, KEY)) return;
-    world.violate(`in use: ${volume.handle} was made after its client had gone`);
+    if (method === 'create' && offboarded) world.violate(`in use: ${volume.handle} was made after the offboarding`);
   });
   const forbidden = (plural, name, after) => {
     if (plural === 'clusterroles' || name === 'foreign') return true;

@@ -9,7 +9,7 @@ export class Lambda {
   #world;
   #definition;
 
-  /** `handler(runtime)` builds what a cold start builds. */
+  /** `handler(runtime, process)` builds what a cold start builds. */
   constructor(world, definition: { name: string; timeout: number; handler }) {
     this.#world = world;
     this.#definition = definition;
@@ -43,6 +43,6 @@ export class Lambda {
   #coldStart() {
     const process = new Process(this.#world, this.#definition.name);
     const runtime = createRuntime(this.#world.sabotage(portsOf(this.#world, process), this.#world));
-    return { process, handler: this.#definition.handler(runtime) };
+    return { process, handler: this.#definition.handler(runtime, process) };
   }
 }

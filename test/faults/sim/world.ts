@@ -2,7 +2,7 @@ import { reconcile as modify } from '../../../functions/modify/reconcile.ts';
 import { reconcile as protection } from '../../../functions/protection/reconcile.ts';
 import { reconcile as pvSave } from '../../../functions/pv-save/reconcile.ts';
 import { reconcile as quota } from '../../../functions/quota/reconcile.ts';
-import { reconcile as storageClient } from '../../../functions/storage-client/reconcile.ts';
+import { reconcilerWith } from '../../../functions/storage-client/reconcile.ts';
 import { sweep } from '../../../functions/sweep/sweep.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { resolveConfig } from '../../../lib/config/load.ts';
@@ -20,7 +20,7 @@ import { Random } from './random.ts';
 import { EPOCH, Scheduler } from './scheduler.ts';
 import { MemoryTable } from './table.ts';
 
-const RECONCILERS = { 'pv-save': pvSave, protection, modify, quota, 'storage-client': storageClient };
+const RECONCILERS = { 'pv-save': pvSave, protection, modify, quota };
 const FUNCTION_TIMEOUT = 2 * MINUTE;
 
 export const toJson = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
@@ -31,9 +31,12 @@ export class World {
   scheduler = new Scheduler();
   table = new MemoryTable();
   driver = new Driver(this);
+  /** Set by the scenario that has one. */
+  provider = undefined;
   queues = new Map<string, Queue>();
   /** Every outside call so far, with the fault that it met. */
   calls = [];
+  callWatchers = new Set();
   logWatchers = [];
   /** The first broken promise. */
   violation: string | undefined;
@@ -64,7 +67,10 @@ export class World {
     startBinder(this.api, this.later);
     this.bridge = new Bridge(this);
     for (const concern of concerns) {
-      const handler = (runtime) => queueHandler(concern, RECONCILERS[concern], () => runtime);
+      const handler = (runtime, process) => {
+        const storageClient = reconcilerWith(async () => this.provider.open(process));
+        return queueHandler(concern, { ...RECONCILERS, 'storage-client': storageClient }[concern], () => runtime);
+      };
       this.queues.set(concern, new Queue(this, this.deploy(concern, handler)));
     }
   }
@@ -100,6 +106,7 @@ export class World {
     call.fault = this.#throttledUntil.get(service) > this.scheduler.now ? 'throttle' : this.plan.faultAt(call);
     this.calls.push(call);
     this.note(() => `${process.name} call ${call.index}: ${site} ${detail}${call.fault ? ` <<< ${call.fault}` : ''}`);
+    for (const watch of this.callWatchers) watch(call);
     return call.fault;
   }
 
