@@ -1,23 +1,34 @@
 import { SECOND } from '../../lib/clock.ts';
+import { mergePatch } from './sim/api-rules.ts';
 import { parsePath } from './sim/api-server.ts';
 
 const withTable = (ports, methods) => ({ ...ports, table: { ...ports.table, ...methods } });
 const isEntry = ({ pk }) => pk.endsWith('#work');
 
-/** Answers lists of `plural` as a cache would: without what was made in the last two seconds. */
-const cachedList = (plural: string) => (ports, world) => ({
+const withTransport = (ports, exchange) => ({
   ...ports,
   async connect() {
     const transport = await ports.connect();
-    return async (request) => {
-      const response = await transport(request);
-      const list = parsePath(request.path).plural === plural && JSON.parse(response.body);
-      if (!list.items) return response;
-      const old = ({ metadata }) => Date.parse(metadata.creationTimestamp) < world.scheduler.now - 2 * SECOND;
-      return { ...response, body: JSON.stringify({ ...list, items: list.items.filter(old) }) };
-    };
+    return (request) => exchange(request, transport);
   },
 });
+
+/** Answers lists of `plural` as a cache would: without what was made in the last two seconds. */
+const cachedList = (plural: string) => (ports) =>
+  withTransport(ports, async (request, transport) => {
+    const response = await transport(request);
+    const list = parsePath(request.path).plural === plural && JSON.parse(response.body);
+    if (!list.items) return response;
+    const old = ({ metadata }) => Date.parse(metadata.creationTimestamp) < ports.clock.now() - 2 * SECOND;
+    return { ...response, body: JSON.stringify({ ...list, items: list.items.filter(old) }) };
+  });
+
+/** A claim does not say that its volume is being changed. */
+const noProgressMark = (ports) =>
+  withTransport(ports, (request, transport) => {
+    const marking = request.body?.status?.modifyVolumeStatus;
+    return transport(marking ? mergePatch(request, { body: { status: { modifyVolumeStatus: null } } }) : request);
+  });
 
 /** What a worker records in the middle of an attempt stays in its memory, until it lets go of the lease. */
 const writeBehind = (ports) =>
@@ -38,5 +49,6 @@ const noLease = (ports) =>
 export const SABOTAGE = {
   'write-ahead-record': { concern: 'pv-save', caught: /^leak/, sabotage: writeBehind },
   lease: { concern: 'pv-save', caught: /^(overlap|leak|in use)/, sabotage: noLease },
+  'progress-mark': { concern: 'modify', caught: /^status/, sabotage: noProgressMark },
   'live-pod-list': { concern: 'protection', caught: /^in use/, sabotage: cachedList('pods') },
 };

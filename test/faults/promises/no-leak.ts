@@ -1,15 +1,32 @@
+import { VOLUME_FINALIZER } from '../../../functions/pv-save/names.ts';
+import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 
 const policyOf = (pv) => pv.spec.persistentVolumeReclaimPolicy;
 
+/**
+ * The volumes that users chose to keep. A PV that is being deleted takes no new finalizer,
+ * so a return from Retain to Delete counts only if Stowage saw it before the deletion began.
+ */
+function retainedVolumes(api) {
+  const everRetain = new Set<string>();
+  const retained = new Set<string>();
+  api.watchers.push(({ plural, before, after, actor }) => {
+    const pv = after ?? before;
+    if (plural !== persistentVolumes.plural) return;
+    const handle = pv.spec.csi?.volumeHandle;
+    if (policyOf(pv) === 'Retain') everRetain.add(handle);
+    if (after && !after.metadata.deletionTimestamp) return;
+    const unseen = actor === 'user' && everRetain.has(handle) && !hasFinalizer(pv, VOLUME_FINALIZER);
+    if (policyOf(pv) === 'Retain' || unseen) retained.add(handle);
+  });
+  return retained;
+}
+
 /** No volume is leaked: at every step a PV or a ledger entry names it, and in the end a PV that is wanted. */
 export function noLeak(world) {
   const { api, driver } = world;
-  const retained = new Set<string>();
-  api.watchers.push(({ plural, before, after }) => {
-    const given = plural === persistentVolumes.plural && !after && policyOf(before) === 'Retain';
-    if (given) retained.add(before.spec.csi?.volumeHandle);
-  });
+  const retained = retainedVolumes(api);
 
   function withoutPv() {
     const saved = api.all(persistentVolumes).map(({ spec }) => spec.csi?.volumeHandle);

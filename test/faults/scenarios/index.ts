@@ -1,6 +1,6 @@
+import { modify } from './modify.ts';
 import { protection } from './protection.ts';
 import { pvSave } from './pv-save.ts';
-import { modify } from './modify.ts';
 import { storageClient } from './storage-client.ts';
 
 /**
