@@ -1,6 +1,7 @@
 import { KubeError } from '../../lib/kube/errors.ts';
 import { attributesClasses, claims, persistentVolumes, pods, storageClasses } from '../../lib/kube/resources.ts';
-import { DRIVER } from './sim/driver.ts';
+
+const allowedTopologies = [{ matchLabelExpressions: [{ key: 'topology.kubernetes.io/zone', values: ['zone-a'] }] }];
 
 /** The API server may refuse a user, who then lets it be. */
 function tolerating(write) {
@@ -18,7 +19,8 @@ export const claimDraft = (name: string, { storage = '1Gi', namespace = 'default
 });
 
 /** What users do, by name. Acting on an object that is not there does nothing. */
-export function userOf({ api }) {
+export function userOf({ api, settings }) {
+  const [driver] = settings.drivers.keys();
   const find = (resource, name: string) =>
     api.find(resource, { name }) ?? api.find(resource, { namespace: 'default', name });
   const withObject = (resource, name, act) => find(resource, name) && tolerating(() => act(find(resource, name)));
@@ -39,9 +41,15 @@ export function userOf({ api }) {
     },
     claim: (name: string, fields = {}) => create(claims, claimDraft(name, fields)),
     storageClass: (name: string, fields = {}) =>
-      create(storageClasses, { metadata: { name }, provisioner: DRIVER, allowVolumeExpansion: true, ...fields }),
+      create(storageClasses, {
+        metadata: { name },
+        provisioner: driver,
+        allowVolumeExpansion: true,
+        allowedTopologies,
+        ...fields,
+      }),
     attributesClass: (name: string, parameters) =>
-      create(attributesClasses, { metadata: { name }, driverName: DRIVER, parameters }),
+      create(attributesClasses, { metadata: { name }, driverName: driver, parameters }),
     pod(name: string, claimName: string, nodeName = undefined) {
       const volumes = [{ name: 'data', persistentVolumeClaim: { claimName } }];
       return create(pods, { metadata: { name, namespace: 'default' }, spec: { nodeName, containers: [], volumes } });

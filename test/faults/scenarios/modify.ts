@@ -1,3 +1,4 @@
+import { NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { attributesClasses, claims } from '../../../lib/kube/resources.ts';
 import { parseBytes } from '../../../lib/quantity.ts';
 import { DRIVER, LARGEST, UNSUPPORTED } from '../sim/driver.ts';
@@ -34,14 +35,21 @@ function* unfinishedGrowth({ metadata: { name }, spec, status }) {
 
 export const modify = {
   concerns: ['modify', 'pv-save', 'protection'],
-  variants: { reapply: withRollback('reapply'), cancel: withRollback('cancel') },
+  variants: {
+    reapply: withRollback('reapply'),
+    cancel: withRollback('cancel'),
+    ebs: { drivers: { [NATIVE_EBS]: {} } },
+  },
 
   begin(world, user, random) {
     addFinalizers(world);
     user.storageClass('standard');
     const install = (name: string) => user.attributesClass(name, CLASSES[name]);
     for (const name of ['silver', 'gold', 'fast', 'bad']) install(name);
-    user.claim('a', { volumeAttributesClassName: 'silver' });
+    // A block volume needs no kubelet to finish growing.
+    const claim = (name: string, volumeAttributesClassName) =>
+      user.claim(name, { volumeMode: 'Block', volumeAttributesClassName });
+    claim('a', 'silver');
 
     const change = (name: string, to) => user.edit(claims, name, { spec: { volumeAttributesClassName: to } });
     const resize = (name: string, storage) =>
@@ -64,7 +72,7 @@ export const modify = {
       ],
       moves: [
         ...[anyChange, anyChange, anyChange, anyChange, anyChange, anyResize, anyResize],
-        () => user.claim(random.pick(CLAIMS), { volumeAttributesClassName: random.pick(['silver', undefined]) }),
+        () => claim(random.pick(CLAIMS), random.pick(['silver', undefined])),
         () => install('late'),
         () => random.chance(0.3) && user.remove(claims, random.pick(CLAIMS)),
       ],

@@ -1,3 +1,4 @@
+import { NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import { claims, persistentVolumes, secrets, storageClasses, volumeAttachments } from '../../../lib/kube/resources.ts';
 import { DRIVER } from '../sim/driver.ts';
@@ -16,6 +17,7 @@ const CLASSES = {
   },
 };
 
+const BOUNDED = { policy: 'bounded', tries: 2, interval: '2s' };
 const withSave = (save) => ({ drivers: { [DRIVER]: { endpoint: 'driver:1', save } } });
 
 function* unfinished(world, user) {
@@ -37,10 +39,11 @@ export const pvSave = {
   concerns: ['pv-save', 'protection'],
   variants: {
     retry: withSave({ policy: 'retry' }),
-    bounded: withSave({ policy: 'bounded', tries: 2, interval: '2s' }),
+    bounded: withSave(BOUNDED),
+    ebs: { drivers: { [NATIVE_EBS]: { save: BOUNDED } } },
   },
 
-  begin(world, user, random) {
+  begin(world, user, random, variant) {
     let refusing = false;
     addFinalizers(world);
     world.api.admission.push((plural) => {
@@ -50,7 +53,7 @@ export const pvSave = {
       refusing = on;
     };
     const clone = (name: string, source: string) =>
-      user.claim(name, { dataSource: { kind: 'PersistentVolumeClaim', name: source } });
+      variant !== 'ebs' && user.claim(name, { dataSource: { kind: 'PersistentVolumeClaim', name: source } });
     const onVolume = (claim: string, act) => user.volumeOf(claim) && act(user.volumeOf(claim).metadata.name);
     const attach = (claim: string) =>
       onVolume(claim, (persistentVolumeName) => {

@@ -20,7 +20,7 @@ export class Driver {
   /** Each is called with `{ method, volume }` as an operation takes effect. */
   watchers = [];
   #world;
-  #busy = new Set<string>();
+  #busy = new Set();
   /** Per volume name, the call whose caller still waits for it. */
   #awaited = new Map();
   #made = 0;
@@ -35,6 +35,22 @@ export class Driver {
 
   named(name: string) {
     return this.volumes.values().find((volume) => volume.name === name);
+  }
+
+  /** Marks an operation as under way. Gives the function that ends it. */
+  begin(operation: unknown) {
+    this.#busy.add(operation);
+    return () => this.#busy.delete(operation);
+  }
+
+  store(method: string, volume) {
+    this.volumes.set(volume.handle, volume);
+    this.#announce(method, volume);
+  }
+
+  remove(handle: string) {
+    const volume = this.volumes.get(handle);
+    if (this.volumes.delete(handle)) this.#announce('delete', volume);
   }
 
   /** The `VolumeBackend` of one process. */
@@ -63,7 +79,7 @@ export class Driver {
       capabilities: (deadline) =>
         process.call({ service: 'driver', site: 'driver capabilities', deadline, perform, fail }),
       create: (request, options) => call('create', request.name, options, () => this.#create(request)),
-      delete: (handle, options) => call('delete', handle, options, () => this.#delete(handle)),
+      delete: (handle, options) => call('delete', handle, options, () => this.remove(handle)),
       modify: (handle, parameters, options) =>
         call('modify', handle, options, () => this.#modify(handle, parameters), halfApplied(handle, parameters)),
       expand: (handle, bytes, _usage, options) => call('expand', handle, options, () => this.#expand(handle, bytes)),
@@ -84,9 +100,7 @@ export class Driver {
   async #operate(subject: string, effect, duration: number) {
     const name = this.volumes.get(subject)?.name ?? subject;
     if (this.#busy.has(name)) throw new BackendError('Aborted', `an operation on ${name} is under way`);
-    this.#busy.add(name);
-    await this.#world.scheduler.sleep(duration);
-    this.#busy.delete(name);
+    await this.#world.scheduler.sleep(duration).then(this.begin(name));
     return effect();
   }
 
@@ -96,15 +110,9 @@ export class Driver {
       this.#validate(mutableParameters, BigInt(bytes));
       if (source?.volume) this.#get(source.volume);
       volume = { name, handle: `vol-${++this.#made}`, bytes: BigInt(bytes), attributes: { ...mutableParameters } };
-      this.volumes.set(volume.handle, volume);
-      this.#announce('create', volume);
+      this.store('create', volume);
     }
     return { handle: volume.handle, bytes: volume.bytes, context: {}, source, topology: [] };
-  }
-
-  #delete(handle: string) {
-    const volume = this.volumes.get(handle);
-    if (this.volumes.delete(handle)) this.#announce('delete', volume);
   }
 
   #modify(handle: string, parameters) {

@@ -1,3 +1,4 @@
+import { NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { encodeMessage } from '../../../lib/loop/message.ts';
 import type { Ports } from '../../../lib/runtime.ts';
 import { parsePath } from './api-server.ts';
@@ -96,6 +97,6 @@ export function portsOf(world, process: Process): Ports {
     table: tableOf(world, process),
     queues: queuesOf(world, process),
     connect: async () => transportOf(world, process),
-    openBackend: async () => world.driver.backend(process),
+    openBackend: async (_, driver) => (driver === NATIVE_EBS ? world.ebs : world.driver).backend(process),
   };
 }

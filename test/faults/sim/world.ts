@@ -13,6 +13,7 @@ import { ApiServer } from './api-server.ts';
 import { Bridge } from './bridge.ts';
 import { startBinder } from './controllers.ts';
 import { Driver } from './driver.ts';
+import { Ebs } from './ec2.ts';
 import { CALM } from './faults.ts';
 import { Lambda } from './lambda.ts';
 import { Queue } from './queue.ts';
@@ -31,6 +32,7 @@ export class World {
   scheduler = new Scheduler();
   table = new MemoryTable();
   driver = new Driver(this);
+  ebs = new Ebs(this);
   /** Set by the scenario that has one. */
   provider = undefined;
   queues = new Map<string, Queue>();
