@@ -4,6 +4,7 @@ import { isAlreadyExists, isConflict } from '../../lib/kube/errors.ts';
 import {
   attributesClasses,
   claims,
+  namespaces,
   persistentVolumes,
   pods,
   resourcePath,
@@ -28,6 +29,7 @@ import { startBinder, startGarbageCollector } from './sim/controllers.ts';
 
 function startStandIn() {
   const api = new ApiServer(Date.now, () => crypto.randomUUID());
+  api.create(namespaces, { metadata: { name: 'default' } });
   api.unserved.add(snapshots.plural);
   startBinder(api, setImmediate);
   startGarbageCollector(api, setImmediate);
@@ -160,6 +162,9 @@ describe.each([
       expect(await letters({})).toBe('abc');
       expect(await letters({ namespace: 'default' })).toBe('ab');
       expect(await letters({ fieldSelector: `metadata.name!=${group}-a` })).toBe('bc');
+      expect(await letters({ labelSelector: `group in (${group},other),group notin (other)` })).toBe('abc');
+      const named = await kube.list(namespaces, { labelSelector: 'kubernetes.io/metadata.name in (default)' });
+      expect(named.map(({ metadata }) => metadata.name)).toEqual(['default']);
       expect((await list({}))[0].type).toBe('Opaque');
       expect((await list({ metadataOnly: true }))[0].type).toBeUndefined();
       await expect(kube.request({ method: 'GET', path: resourcePath(snapshots) })).rejects.toMatchObject({ code: 404 });

@@ -3,6 +3,7 @@ import { mergePatch } from './sim/api-rules.ts';
 import { parsePath } from './sim/api-server.ts';
 
 const withTable = (ports, methods) => ({ ...ports, table: { ...ports.table, ...methods } });
+const isRoomCheck = (condition) => condition.any?.some(({ is }) => is === '<=');
 const isEntry = ({ pk }) => pk.endsWith('#work');
 
 const withTransport = (ports, exchange) => ({
@@ -45,10 +46,23 @@ const noLease = (ports) =>
         : ports.table.put(item, condition),
   });
 
+/** A grant is added to the counter whether or not it still fits. */
+const noQuotaCondition = (ports) =>
+  withTable(ports, {
+    update: (key, changes, condition) =>
+      ports.table.update(
+        key,
+        changes,
+        condition?.all ? { all: condition.all.filter((part) => !isRoomCheck(part)) } : condition,
+      ),
+  });
+
 /** Each takes one safeguard away, in the ports, and names the complaint that the campaign must then make. */
 export const SABOTAGE = {
   'write-ahead-record': { concern: 'pv-save', caught: /^leak/, sabotage: writeBehind },
   lease: { concern: 'pv-save', caught: /^(overlap|leak|in use)/, sabotage: noLease },
   'progress-mark': { concern: 'modify', caught: /^status/, sabotage: noProgressMark },
+  'quota-condition': { concern: 'quota', caught: /^quota: .* has/, sabotage: noQuotaCondition },
+  'live-claim-list': { concern: 'quota', caught: /^quota: .* has/, sabotage: cachedList('persistentvolumeclaims') },
   'live-pod-list': { concern: 'protection', caught: /^in use/, sabotage: cachedList('pods') },
 };

@@ -4,7 +4,7 @@ import { attributesClasses, claims, persistentVolumes, pods, storageClasses } fr
 const allowedTopologies = [{ matchLabelExpressions: [{ key: 'topology.kubernetes.io/zone', values: ['zone-a'] }] }];
 
 /** The API server may refuse a user, who then lets it be. */
-function tolerating(write) {
+export function tolerating(write) {
   try {
     return write();
   } catch (error) {

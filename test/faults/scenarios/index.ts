@@ -1,6 +1,7 @@
 import { modify } from './modify.ts';
 import { protection } from './protection.ts';
 import { pvSave } from './pv-save.ts';
+import { quota } from './quota.ts';
 import { storageClient } from './storage-client.ts';
 
 /**
@@ -11,4 +12,4 @@ import { storageClient } from './storage-client.ts';
  * - `broken` and `unfinished`: complaints of its own, as a promise gives them;
  * - `secrets`: texts that must reach no log, ledger item, Event or status.
  */
-export const SCENARIOS = { 'pv-save': pvSave, protection, modify, 'storage-client': storageClient };
+export const SCENARIOS = { 'pv-save': pvSave, protection, modify, quota, 'storage-client': storageClient };

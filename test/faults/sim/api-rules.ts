@@ -20,29 +20,33 @@ function claimRefusal(before, after) {
 export const RULES = {
   persistentvolumeclaims: {
     status: { phase: 'Pending' },
-    defaults: { spec: { volumeMode: 'Filesystem' } },
+    defaults: () => ({ spec: { volumeMode: 'Filesystem' } }),
     refusal: claimRefusal,
   },
   persistentvolumes: {
     status: { phase: 'Pending' },
-    defaults: { spec: { volumeMode: 'Filesystem', persistentVolumeReclaimPolicy: 'Retain' } },
+    defaults: () => ({ spec: { volumeMode: 'Filesystem', persistentVolumeReclaimPolicy: 'Retain' } }),
     refusal: ({ spec: before }, { spec: after }) =>
       immutable(changed(before, after, ['csi'])) ||
       (before.volumeAttributesClassName &&
         !after.volumeAttributesClassName &&
         'volumeAttributesClassName: update to nil is forbidden'),
   },
+  namespaces: { defaults: ({ name }) => ({ metadata: { labels: { 'kubernetes.io/metadata.name': name } } }) },
   pods: { status: { phase: 'Pending' } },
   resourcequotas: { status: {} },
   storageclasses: {
-    defaults: { reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' },
+    defaults: () => ({ reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' }),
     refusal: (before, after) =>
       immutable(changed(before, after, ['provisioner', 'parameters', 'reclaimPolicy', 'volumeBindingMode'])),
   },
   volumeattributesclasses: {
     refusal: (before, after) => immutable(changed(before, after, ['driverName', 'parameters'])),
   },
-  secrets: { defaults: { type: 'Opaque' }, refusal: (before, after) => immutable(changed(before, after, ['type'])) },
+  secrets: {
+    defaults: () => ({ type: 'Opaque' }),
+    refusal: (before, after) => immutable(changed(before, after, ['type'])),
+  },
 };
 
 const isMap = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -58,10 +62,13 @@ export function mergePatch(target, patch) {
   return merged;
 }
 
-/** Equality and existence terms only. Anything else throws, so that it cannot pass for an empty list. */
+const TERM = /^([\w./-]+)(?:(!?=)=?([\w./-]*)| (in|notin) \((.*)\))?$/;
+
+/** A label or field selector. A term that it does not know throws, so that it cannot pass for an empty list. */
 export function selects(selector: string | null, read: (key: string) => unknown): boolean {
-  return (selector ? selector.split(',') : []).every((term) => {
-    const [, key, operator, value] = /^([\w./-]+)(?:(!?=)=?([\w./-]*))?$/.exec(term);
-    return operator ? ((read(key) ?? '') === value) === (operator === '=') : read(key) !== undefined;
+  return (selector ? selector.split(/,(?![^(]*\))/) : []).every((term) => {
+    const [, key, equality, value, membership, values] = TERM.exec(term);
+    if (membership) return values.split(',').includes(read(key)) === (membership === 'in');
+    return equality ? ((read(key) ?? '') === value) === (equality === '=') : read(key) !== undefined;
   });
 }

@@ -88,7 +88,7 @@ export class ApiServer {
     const metadata = { ...draft.metadata, uid, generation: 1, creationTimestamp: this.#timestamp() };
     const object = this.admission.reduce(
       (admitted, admit) => admit(plural, admitted) ?? admitted,
-      mergePatch(defaults, { ...draft, metadata, status }),
+      mergePatch(defaults?.(metadata), { ...draft, metadata, status }),
     );
     if (this.#store(plural).has(idOf(metadata)))
       throw refusal(409, 'AlreadyExists', `"${metadata.name}" already exists`);

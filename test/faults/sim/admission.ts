@@ -1,0 +1,43 @@
+import { Batcher } from '../../../bridge/batcher.ts';
+import { admit } from '../../../functions/quota/admission.ts';
+import { configurations } from '../../../functions/quota/enforce.ts';
+import { CONFIGURATION, PROBE_HOOK, PROBE_LABEL } from '../../../functions/quota/rules.ts';
+import { webhook } from '../../../functions/quota/webhook.ts';
+import { ADMISSION_FORMAT } from '../../../lib/admission.ts';
+import { SECOND } from '../../../lib/clock.ts';
+import { KubeError } from '../../../lib/kube/errors.ts';
+import { claims } from '../../../lib/kube/resources.ts';
+
+export const WEBHOOK_TIMEOUT = 10 * SECOND;
+
+/** The API server's call to the quota webhook, through one of two bridges. Gives the function that makes it. */
+export function quotaWebhook(world) {
+  const { api, scheduler, random } = world;
+  api.create(configurations, { metadata: { name: CONFIGURATION }, webhooks: webhook.hooks({}, world.settings) });
+  api.admission.push((_, { metadata }) => {
+    if (metadata.labels?.[PROBE_LABEL]) throw new KubeError(403, { message: `webhook "${PROBE_HOOK}" denied it` });
+  });
+
+  const lambda = world.deploy('quota-admission', (runtime) => (event) => admit(runtime, event), WEBHOOK_TIMEOUT);
+  async function invoke(batch) {
+    const event = { v: ADMISSION_FORMAT, cluster: world.cluster, requests: batch.map(({ request }) => request) };
+    const { result, error } = await lambda.invoke(event);
+    if (error) throw error;
+    return result.responses;
+  }
+  const bridges = [new Batcher(invoke), new Batcher(invoke)];
+
+  /** Gives nothing if no answer came in time. */
+  return (object, oldObject, dryRun: boolean) => {
+    const { namespace } = object.metadata;
+    const request = webhook.trim({
+      uid: random.uuid(),
+      operation: oldObject ? 'UPDATE' : 'CREATE',
+      kind: { group: '', version: 'v1', kind: claims.kind },
+      resource: { group: '', version: 'v1', resource: claims.plural },
+      ...{ namespace, object, oldObject, dryRun },
+    });
+    const answer = random.pick(bridges).ask(namespace, { request, bytes: 0, deadline: Infinity });
+    return Promise.race([answer.catch(() => undefined), scheduler.sleep(WEBHOOK_TIMEOUT)]);
+  };
+}
