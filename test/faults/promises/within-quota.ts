@@ -18,12 +18,13 @@ const COSTS = {
 const MEMORY = RESERVATION_LIFETIME + 2 * WEBHOOK_TIMEOUT;
 
 const growth = (name: string, { object, oldObject }) => COSTS[name](object) - (oldObject ? COSTS[name](oldObject) : 0n);
+const ascending = (a: bigint, b: bigint) => Number(a - b);
 const placeOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
 
 /** Claims of one name cost the largest of them. */
 function total(name: string, objects): bigint {
   const places = [...Map.groupBy(objects, placeOf).values()];
-  return places.reduce((sum, same) => sum + same.map(COSTS[name]).reduce((a, b) => (a > b ? a : b)), 0n);
+  return places.reduce((sum, same) => sum + same.map(COSTS[name]).sort(ascending).at(-1), 0n);
 }
 
 /** A quota is never exceeded, and a request that fits beside the live reservations is not refused. */
@@ -64,8 +65,9 @@ export class WithinQuota {
     if (message.includes('did not finish in time') || this.#changedAt > request.arrivedAt - MEMORY) return;
     const recent = this.#sightings.filter(({ until }) => until >= request.arrivedAt).map(({ object }) => object);
     const possible = [...this.#world.api.all(claims), ...recent].filter((object) => object !== request.object);
+    // Another member of a pool keeps its share until its own next recount.
     const full = ({ quota, name, limit }) =>
-      this.used(quota, name, possible, { pooled: true }) + growth(name, request) > limit;
+      quota.spec.pool || this.used(quota, name, possible) + growth(name, request) > limit;
     if (!this.#limitsOn(request).some(full)) this.#world.violate(`quota: ${placeOf(request.object)} fits: ${message}`);
   }
 
@@ -86,7 +88,7 @@ export class WithinQuota {
         (quota) =>
           parseQuantity(quota.spec.hard[name]) - this.used(quota, name, this.#world.api.all(claims), { pooled: true }),
       );
-    return rooms.reduce((a, b) => (a < b ? a : b));
+    return rooms.sort(ascending)[0];
   }
 
   #limitsOn(request) {

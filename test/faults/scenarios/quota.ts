@@ -75,8 +75,8 @@ function claimWrites(world, promise: WithinQuota) {
 }
 
 /** Once every reservation has run out, a claim that takes the last byte must be let in. */
-async function fillExactly({ scheduler }, promise: WithinQuota, writes) {
-  await scheduler.sleep(90 * SECOND);
+async function fillExactly({ scheduler }, promise: WithinQuota, writes, delay: number) {
+  await scheduler.sleep(delay);
   const probe = claimDraft('last', { namespace: 'a' });
   const bytes = promise.room(probe, STORAGE) / UNIT;
   if (bytes <= 0n || promise.room(probe, 'persistentvolumeclaims') <= 0n) return undefined;
@@ -144,7 +144,8 @@ export const quota = {
         () => writes.finishChange(...anywhere()),
       ],
       async end() {
-        lastClaim = await fillExactly(world, promise, writes);
+        // A pool's other member frees its room when the sweep next wakes it.
+        lastClaim = await fillExactly(world, promise, writes, (variant === 'pooled' ? 150 : 75) * SECOND);
       },
       *unfinished() {
         if (lastClaim) yield lastClaim;

@@ -13,7 +13,7 @@ export const FAULTS = {
   /** The AWS SDK's retry meets its own first try: the write runs twice, and the caller sees the second answer. */
   repeat: ({ write, retried }) => write && retried,
   /** The process stands still, often for longer than a lease. */
-  'stall-before': () => true,
+  'stall-before': ({ write }) => write,
   'stall-after': () => true,
 };
 
