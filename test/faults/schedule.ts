@@ -95,13 +95,14 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
   world.bridge.start();
   world.startSweep();
   await run(length);
+  const calmAt = world.scheduler.now;
   if (!scripted) world.calmDown();
   play.end?.();
   const calls = await converge(world, checks, run);
 
   // Virtual time never yields to the event loop, which signals and the test runner need.
   await new Promise(setImmediate);
-  return { name, violation: world.violation, calls, steps: world.scheduler.steps };
+  return { violation: world.violation, calls, calmAt, steps: world.scheduler.steps };
 }
 
 /** Records the story of each variant, and names a schedule for every fault that each of its calls can meet. */
@@ -109,9 +110,11 @@ export async function everyCall(concern: string) {
   const schedules = [];
   for (const variant of Object.keys(SCENARIOS[concern].variants)) {
     const name = `${concern}/${variant}`;
-    const { calls } = await runSchedule(name);
+    const { calls, calmAt } = await runSchedule(name);
+    // After the story, the sweep only repeats itself.
+    const telling = ({ at, site }, index) => at <= calmAt || calls.findIndex((call) => call.site === site) === index;
     schedules.push({ name });
-    for (const call of calls) {
+    for (const call of calls.filter(telling)) {
       for (const fault of faultsFor(call)) schedules.push({ name: `${name}/${call.index}/${fault}`, call, fault });
     }
   }

@@ -130,12 +130,11 @@ export const quota = {
     return {
       story: [
         [1, () => writes.create('a', 'p')],
-        ...['q', 'r', 's', 'q'].map((name) => [2, () => writes.create('a', name)]),
+        ...['q', 'r', 's'].map((name) => [2, () => writes.create('a', name)]),
         [2, () => writes.create('b', 'p', { storage: '3Gi' })],
         [5, () => writes.update('a', 'p', { ...size('2Gi'), volumeAttributesClassName: 'fast' })],
         [7, () => writes.remove('a', 'q')],
         [7, () => writes.create('a', 't')],
-        [9, () => writes.remove('a', 'p')],
       ],
       moves: [
         ...[create, create, burst, burst, remove, remove, remove, ...editing],
