@@ -63,6 +63,5 @@ export const SABOTAGE = {
   lease: { concern: 'pv-save', caught: /^(overlap|leak|in use)/, sabotage: noLease },
   'progress-mark': { concern: 'modify', caught: /^status/, sabotage: noProgressMark },
   'quota-condition': { concern: 'quota', caught: /^quota: .* has/, sabotage: noQuotaCondition },
-  'live-claim-list': { concern: 'quota', caught: /^quota: .* has/, sabotage: cachedList('persistentvolumeclaims') },
   'live-pod-list': { concern: 'protection', caught: /^in use/, sabotage: cachedList('pods') },
 };

@@ -20,7 +20,9 @@ export class Bridge {
     const { settings, queues, cluster } = this.#world;
     this.stop();
     for (const [concern, queue] of queues) {
-      const selector = new Selector(settings, (hint) => queue.send(encodeMessage({ ...hint, cluster })));
+      const send = (hint) => queue.send(encodeMessage({ ...hint, cluster }));
+      const pace = this.#pacing(send);
+      const selector = new Selector(settings, (hint, { paced }) => (paced && !hint.deleted ? pace : send)(hint));
       for (const trigger of TRIGGERS[concern]) {
         const { plural } = trigger.resource;
         if (!this.#watches.has(plural)) this.#watches.set(plural, { sinks: [], busyUntil: 0 });
@@ -43,6 +45,15 @@ export class Bridge {
         this.#list(plural);
       });
     }
+  }
+
+  /** Hints for one key that come within half a second go as one. */
+  #pacing(send) {
+    const held = new Set<string>();
+    return (hint) => {
+      if (!held.has(hint.uid)) this.#world.scheduler.after(500, () => held.delete(hint.uid) && send(hint));
+      held.add(hint.uid);
+    };
   }
 
   #list(plural: string) {

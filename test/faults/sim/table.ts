@@ -9,8 +9,9 @@ function copy(value) {
   if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : value;
   if (Array.isArray(value)) return value.filter((part) => part !== undefined).map(copy);
   if (!isMap(value)) return value;
-  const fields = Object.entries(value).filter(([, part]) => part !== undefined);
-  return Object.fromEntries(fields.map(([name, part]) => [name, copy(part)]));
+  const map = {};
+  for (const name in value) if (value[name] !== undefined) map[name] = copy(value[name]);
+  return map;
 }
 
 const read = (item, path) =>

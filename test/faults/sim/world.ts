@@ -104,7 +104,13 @@ export class World {
   }
 
   faultAt(process, { site, detail = '', service, write, retried }) {
-    const call = { index: this.calls.length, site: `${process.component}: ${site}`, write, retried, at: this.scheduler.now };
+    const call = {
+      index: this.calls.length,
+      site: `${process.component}: ${site}`,
+      write,
+      retried,
+      at: this.scheduler.now,
+    };
     call.fault = this.#throttledUntil.get(service) > this.scheduler.now ? 'throttle' : this.plan.faultAt(call);
     this.calls.push(call);
     this.note(() => `${process.name} call ${call.index}: ${site} ${detail}${call.fault ? ` <<< ${call.fault}` : ''}`);
