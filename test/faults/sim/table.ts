@@ -2,7 +2,6 @@ import type { Change, Condition, Item, Key } from '../../../lib/ledger/table.ts'
 
 const isMap = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
 const kindOf = (value) => (typeof value === 'bigint' ? 'number' : typeof value);
-const invalid = (message: string) => Object.assign(new Error(message), { name: 'ValidationException' });
 
 /** A copy, as DynamoDB's client would read it back. */
 function copy(value) {
@@ -37,7 +36,7 @@ function holds(item, condition?: Condition): boolean {
 function apply(item, change: Change) {
   const path = [change.path].flat();
   const parent = read(item, path.slice(0, -1));
-  if (!isMap(parent)) throw invalid('The document path provided in the update expression is invalid for update');
+  if (!isMap(parent)) throw new Error('The document path provided in the update expression is invalid for update');
   if ('remove' in change) delete parent[path.at(-1)];
   else parent[path.at(-1)] = 'set' in change ? change.set : BigInt(read(item, path) ?? 0) + BigInt(change.add);
 }
@@ -63,7 +62,8 @@ export class MemoryTable {
 
   query(pk: string, range?) {
     const inRange = ({ sk }) => ('prefix' in range ? sk.startsWith(range.prefix) : sk >= range.from && sk <= range.to);
-    if (range?.from > range?.to) throw invalid('The BETWEEN operator requires upper bound to be at least lower bound');
+    if (range?.from > range?.to)
+      throw new Error('The BETWEEN operator requires upper bound to be at least lower bound');
     const items = range ? this.peek(pk).filter(inRange) : this.peek(pk);
     return copy(items.sort((a, b) => (a.sk < b.sk ? -1 : 1)));
   }
