@@ -60,6 +60,9 @@ for (const [origin, sourceIn] of Object.entries(SOURCES)) {
     await kubectl('wait', '-f', claim, '--for=jsonpath={.status.phase}=Bound', '--timeout=120s');
     const volumes = () => readdirSync(path('.stowage/volumes'));
     assert.notDeepEqual(volumes(), []);
+    const command = (...args) => run(path('prefix/bin/stowage'), ...args, '--kubeconfig', '.stowage/kubeconfig');
+    assert.match(await command('status'), /Unsaved PVs/);
+    await assert.rejects(command('explain', 'nonsense'), ({ code }) => code > 0);
     await kubectl('delete', '-f', claim);
     await eventually(() => assert.deepEqual(volumes(), []));
 
