@@ -2,11 +2,11 @@ import type { AdmissionRequest, AdmissionResponse } from '../../lib/admission.ts
 import type { Cluster } from '../../lib/runtime.ts';
 import type { Account } from './account.ts';
 import { type Amounts, NOTHING, sum } from './amounts.ts';
-import { type Book, readBook } from './books.ts';
+import { type Book, readBook, unlistedNames } from './books.ts';
 import { CounterWriter } from './counter.ts';
 import { quotasOver } from './lookup.ts';
-import { readClasses } from './parameters.ts';
-import { type Candidate, exceededNames, type Misfit, pick, type Share } from './pick.ts';
+import { type Classes, readClasses } from './parameters.ts';
+import { type Candidate, exceededNames, type Misfit, type Need, pick, type Share } from './pick.ts';
 import { placeOf, RESERVATION_LIFETIME, Records, type Reservation } from './records.ts';
 import { awaitRecount, type Recount } from './recount.ts';
 import { allow, demandOn, exceededQuota, forbid, reservationFor, resourceNameOf } from './review.ts';
@@ -75,8 +75,10 @@ export class Batch {
   async #round(): Promise<Set<Book>> {
     await this.#assess();
     const candidates = this.#pending();
-    const uncounted = candidates.flatMap(({ needs }) => needs.map(({ standing }) => standing)).filter((b) => !b.member);
-    if (uncounted.length > 0) return new Set(uncounted);
+    const uncounted = candidates
+      .flatMap(({ needs }) => needs)
+      .filter(({ standing, charge }) => !standing.member || unlistedNames(standing, charge).length > 0);
+    if (uncounted.length > 0) return new Set(uncounted.map(({ standing }) => standing));
 
     const { fitting, misfits, shares } = pick<Book, Pending>(candidates);
     if (!(await this.#reserve(shares))) return new Set();
@@ -105,14 +107,23 @@ export class Batch {
       quotas.some(({ parameters }) => parameters.length > 0) ? readClasses(context.kube) : new Map(),
     ]);
     for (const pending of this.#pending()) {
-      pending.needs = books.flatMap((book) => {
-        const demand = demandOn(book.quota, pending.ticket.request, { classes, now: context.clock.now() });
-        if (!demand || pending.entries.has(entryKey(book))) return [];
-        if (!('refusal' in demand)) return [{ ...demand, standing: book }];
-        pending.ticket.answer ??= demand.refusal;
-        return [];
-      });
+      pending.needs = books.flatMap((book) => this.#needOf(pending, book, classes) ?? []);
     }
+  }
+
+  /** Answers the ticket itself where no amount of room would help. */
+  #needOf({ ticket, entries }: Pending, book: Book, classes: Classes): Need<Book> | undefined {
+    const demand = demandOn(book.quota, ticket.request, { classes, now: this.#context.clock.now() });
+    if (!demand || entries.has(entryKey(book))) return undefined;
+    if ('refusal' in demand) {
+      ticket.answer ??= demand.refusal;
+      return undefined;
+    }
+    const unlisted = unlistedNames(book, demand.charge);
+    if (unlisted.length > 0 && this.#recountedSinceArrival.has(book.quota.uid)) {
+      ticket.answer ??= forbid(ticket.request, `status unknown for quota: ${book.quota.name}, resources: ${unlisted}`);
+    }
+    return { ...demand, standing: book };
   }
 
   /** Records nothing until every quota has granted, so that a refusal by one leaves only void grants in the others. */
@@ -151,7 +162,8 @@ export class Batch {
       forbid(ticket.request, exceededQuota(quota.name, limits, used, charge) + note);
     ticket.fallback = refusal(sum([book.total, ahead]), ' (reservations included: a recount did not finish in time)');
 
-    const used = sum([book.counted, ahead]);
+    // What is `ahead` may be places that are counted already, which only the next recount can tell.
+    const used = book.counted;
     const missedWaiver = !book.held && this.#recounts.get(quota.uid)?.held.has(place);
     if (!this.#recountedSinceArrival.has(quota.uid) || !exceeds(used) || missedWaiver) return 'recount';
     const now = this.#context.clock.now();

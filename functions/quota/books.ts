@@ -36,6 +36,11 @@ function toBook(quota: Resolved, account: Account, counter: Counter, own: Recoun
   };
 }
 
+/** The names in `charge` whose objects the last recount was not able to list. */
+export function unlistedNames({ member }: Book, charge: Amounts): string[] {
+  return member?.count?.unlisted?.filter((name) => charge.has(name)) ?? [];
+}
+
 /** `own` is this worker's last recount of the quota. */
 export async function readBook({ kube, table, cluster }: Cluster, quota: Quota, own?: Recount): Promise<Book> {
   const account = accountOf(cluster, quota);

@@ -20,6 +20,8 @@ export interface Count {
   observed: Amounts;
   /** The true usage: the listed objects and the unspent entries. */
   counted: Amounts;
+  /** The names whose objects could not be listed. Their `used` stays as it was. */
+  unlisted?: string[];
   /** When the recount began. */
   countedAt: number;
   /** The worker goes on to show it in the quota's status. */

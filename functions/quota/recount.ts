@@ -17,6 +17,7 @@ export interface Recount extends Tally {
   epoch: string;
   /** The last recount was of other names, scopes or namespaces, or there was none. */
   changed: boolean;
+  unlisted: string[];
   problems: string[];
 }
 
@@ -78,7 +79,7 @@ async function count(context: Cluster, { quota: known, account, began, shown }: 
   const live = await getQuota(kube, known);
   if (!live || live.pool !== account.pool) return 'gone';
   const quota = await resolve(kube, live);
-  const { objects, classes, problems } = await survey(kube, quota, new Map(began.count?.classes), countedAt);
+  const { objects, classes, unlisted, problems } = await survey(kube, quota, new Map(began.count?.classes), countedAt);
 
   const read = await readMember(context, account);
   if (read?.epoch !== began.epoch) return 'lost';
@@ -87,12 +88,13 @@ async function count(context: Cluster, { quota: known, account, began, shown }: 
   const result = tally({ quota, began: { at: countedAt, seq: began.seq }, objects, records: standing });
 
   const { name, hard, fingerprint } = quota;
-  const { observed, counted } = result;
+  const { observed } = result;
+  const counted = new Map([...result.counted, ...[...read.used].filter(([each]) => unlisted.includes(each))]);
   const epoch = context.newId();
   const counter = await new CounterWriter(table, account).commit(began, read, {
     epoch,
     fingerprint,
-    count: { name, hard, observed, counted, countedAt, shown, classes: [...classes] },
+    count: { name, hard, observed, counted, unlisted, countedAt, shown, classes: [...classes] },
   });
   if (!counter) return 'lost';
 
@@ -100,7 +102,7 @@ async function count(context: Cluster, { quota: known, account, began, shown }: 
     ...result.finished.map((number) => records.remove(number)),
     ...result.spent.map(({ number, ids }) => records.removeEntries(number, ids)),
   ]);
-  return { ...result, quota, counter, epoch, changed: began.fingerprint !== fingerprint, problems };
+  return { ...result, quota, counter, epoch, changed: began.fingerprint !== fingerprint, unlisted, problems };
 }
 
 async function countUnderLease(context: Cluster, start: Start): Promise<Attempt> {
@@ -125,7 +127,7 @@ async function countUnderLease(context: Cluster, start: Start): Promise<Attempt>
 export async function awaitRecount(
   context: Cluster,
   quota: Quota,
-  { signal, shown = false, own = false }: RecountOptions,
+  { signal, shown = false, own = false }: RecountOptions = {},
 ): Promise<Recount | 'shared' | undefined> {
   const { cluster, clock } = context;
   const account = accountOf(cluster, quota);

@@ -20,10 +20,17 @@ export function statusIsCurrent(quota: Quota): boolean {
   return isDeepStrictEqual(status?.hard ?? {}, ownLimits(quota));
 }
 
-function condition(type: string, reasons: [good: string, bad: string], problems: string[]) {
+const countedNames = ({ quota, unlisted }: Recount): string[] =>
+  [...quota.hard.keys()].filter((name) => !unlisted.includes(name));
+
+function condition(
+  type: string,
+  reasons: [good: string, bad: string],
+  problems: string[],
+): Omit<Condition, 'lastTransitionTime'> {
   const good = problems.length === 0;
   const message = good ? '' : listNames(problems);
-  return { type, status: good ? 'True' : 'False', reason: reasons[good ? 0 : 1], message } as const;
+  return { type, status: good ? 'True' : 'False', reason: reasons[good ? 0 : 1], message };
 }
 
 function poolStatus({ quota, counter }: Recount, limits: Amounts): { pool: object; disagreements: string[] } {
@@ -69,7 +76,7 @@ function sharedStatus(recount: Recount, cluster: string, now: number): object {
   return {
     observedGeneration: quota.object.metadata.generation,
     hard: { ...ownLimits(quota), ...lowered },
-    used: formatList(observed, limits.keys()),
+    used: formatList(observed, countedNames(recount)),
     reserved: formatList(excess(counted, observed), limits.keys()),
     namespaces: quota.namespaces.slice(0, MOST_SHARES_SHOWN).map((namespace) => ({
       namespace,
@@ -95,7 +102,7 @@ function replacing(present: unknown, wanted: unknown): unknown {
 /** Nothing, if the status says this already. */
 export function statusPatch(recount: Recount, cluster: string, now: number): MergePatch | undefined {
   const { quota, observed } = recount;
-  const lists = Object.entries({ hard: ownLimits(quota), used: formatList(observed, quota.hard.keys()) });
+  const lists = Object.entries({ hard: ownLimits(quota), used: formatList(observed, countedNames(recount)) });
   const wanted = isShared(quota)
     ? sharedStatus(recount, cluster, now)
     : Object.fromEntries(lists.filter(([, list]) => Object.keys(list).length > 0));

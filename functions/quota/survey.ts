@@ -1,5 +1,6 @@
 import type { Kube } from '../../lib/kube/client.ts';
 import { discover } from '../../lib/kube/discovery.ts';
+import { KubeError } from '../../lib/kube/errors.ts';
 import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
 import { claims, pods, type Resource } from '../../lib/kube/resources.ts';
 import type { Resolved } from './lookup.ts';
@@ -13,6 +14,8 @@ export interface Survey {
   objects: Listed[];
   /** The limited parameters of the classes in use. */
   classes: Classes;
+  /** The names whose objects could not be listed. */
+  unlisted: string[];
   /** What could not be counted, and why. */
   problems: string[];
 }
@@ -43,17 +46,25 @@ function classesInUse(quota: Resolved, allClaims: Claim[], classes: Classes): Cl
 
 /** Lists, live, all that a quota counts. A class that has been deleted keeps its `remembered` parameters. */
 export async function survey(kube: Kube, quota: Resolved, remembered: Classes, now: number): Promise<Survey> {
-  const lists = new Map(
-    await Promise.all(quota.resources.map(async (name) => [name, await listIn(kube, quota, name)] as const)),
-  );
+  const problems = new Set(quota.unknownNames.map((name) => `${name} is not a name that Stowage counts`));
+  const lists = new Map<ResourceName, KubeObject[]>();
+  const unlisted: string[] = [];
+  const read = async (resource: ResourceName): Promise<void> => {
+    const names = [...quota.hard.keys()].filter((name) => consumerOf(name) === resource);
+    try {
+      const list = await listIn(kube, quota, resource);
+      if (list) lists.set(resource, list);
+      else problems.add(`${names} names no namespaced kind that the cluster serves`);
+    } catch (error) {
+      // One kind that Stowage may not list, or whose API is down, must not close the quota to the others.
+      if (WELL_KNOWN.has(resource) || !(error instanceof KubeError && [403, 503].includes(error.code))) throw error;
+      unlisted.push(...names);
+      problems.add(`${names} cannot be counted: ${error.message}`);
+    }
+  };
+  await Promise.all(quota.resources.map(read));
   const classes = new Map([...remembered, ...(quota.parameters.length > 0 ? await readClasses(kube) : [])]);
-  const problems = new Set([
-    ...quota.unknownNames.map((name) => `${name} is not a name that Stowage counts`),
-    ...[...quota.hard.keys()]
-      .filter((name) => !lists.get(consumerOf(name) ?? ''))
-      .map((name) => `${name} names no namespaced kind that the cluster serves`),
-  ]);
-  const objects = [...lists].flatMap(([resource, list = []]) =>
+  const objects = [...lists].flatMap(([resource, list]) =>
     list.map((object): Listed => {
       const { namespace = '', name, uid, resourceVersion } = object.metadata;
       const priced = measure(quota, resource, object, { classes, now });
@@ -62,5 +73,5 @@ export async function survey(kube: Kube, quota: Resolved, remembered: Classes, n
     }),
   );
   const used = classesInUse(quota, (lists.get(CLAIMS) ?? []) as Claim[], classes);
-  return { objects, classes: used, problems: [...problems] };
+  return { objects, classes: used, unlisted, problems: [...problems] };
 }
