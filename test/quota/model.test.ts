@@ -1,0 +1,44 @@
+import { describe, expect, it } from 'vitest';
+import { SECOND } from '../../lib/clock.ts';
+import { explore, Model } from './model.ts';
+import { loadQuotaCode, MUTANTS } from './mutants.ts';
+import { RACES, runRace } from './races.ts';
+
+async function firstViolation(code, schedules: number) {
+  for (const race of Object.keys(RACES)) {
+    const violation = await runRace(code, race);
+    if (violation) return violation;
+  }
+  for (let seed = 1; seed <= schedules; seed++) {
+    const violation = await explore(code, seed);
+    if (violation) return violation;
+  }
+  return undefined;
+}
+
+describe('the quota protocol', () => {
+  it('never lets a quota or a pool be exceeded, and ends exact', async () => {
+    expect(await firstViolation(await loadQuotaCode(), 60)).toBeUndefined();
+  });
+
+  it.for(Object.entries(MUTANTS))('breaks without the rule that %s', async ([, edits]) => {
+    expect(await firstViolation(await loadQuotaCode(edits), 300)).toBeDefined();
+  });
+
+  it('answers a lone request after two writes, and a burst with fewer writes than requests', async () => {
+    const model = new Model(await loadQuotaCode(), 1);
+    model.namespace('east', 'a');
+    model.limit('east', 'a', { persistentvolumeclaims: 50 });
+    await model.run(SECOND, () => model.recount(model.quotas[0]));
+    const writesFor = async (count) => {
+      const before = model.world.writes;
+      const drafts = Array.from({ length: count }, () => model.draft('east', 'a', model.world.random.uuid(), 1));
+      const answers = await model.run(10 * SECOND, () => model.submit('east', drafts));
+      return { writes: model.world.writes - before, admitted: answers.filter(({ allowed }) => allowed).length };
+    };
+    expect(await writesFor(1)).toEqual({ writes: 2, admitted: 1 });
+    const burst = await writesFor(100);
+    expect(burst.admitted).toBe(49);
+    expect(burst.writes).toBeLessThan(10);
+  });
+});

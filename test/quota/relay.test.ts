@@ -1,0 +1,121 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { request } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { pino } from 'pino';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { startRelay } from '../../bridge/relay.ts';
+import { selfSignedCertificate } from '../../cli/dev/certificate.ts';
+import { admit } from '../../functions/quota/admission.ts';
+import { systemClock } from '../../lib/clock.ts';
+import { resolveConfig } from '../../lib/config/load.ts';
+import { awsClientOptions } from '../../lib/environment.ts';
+import { dynamoTable } from '../../lib/ledger/dynamo.ts';
+import { createRuntime } from '../../lib/runtime.ts';
+import { eventually } from '../support/wait.ts';
+
+const log = pino({ level: 'silent' });
+let certificate = null;
+
+beforeAll(async () => {
+  certificate = await selfSignedCertificate('127.0.0.1');
+});
+
+const review = (uid, namespace = 'a', fields = {}) => ({
+  request: {
+    uid,
+    namespace,
+    operation: 'CREATE',
+    kind: { kind: 'Secret' },
+    resource: { group: '', resource: 'secrets' },
+    object: { metadata: { name: 'key', uid }, data: { password: 'hunter2' } },
+    ...fields,
+  },
+});
+
+async function relayTo(invoke, { onTestFinished }) {
+  const relay = await startRelay({
+    cluster: 'dev',
+    host: '127.0.0.1',
+    port: 0,
+    certificate,
+    log,
+    invoke: (_, event) => invoke(event),
+  });
+  onTestFinished(() => relay.stop());
+  return async (body) => {
+    const outgoing = request(`https://127.0.0.1:${relay.port}/quota`, { method: 'POST', ca: certificate.cert });
+    const [answer] = await once(outgoing.end(typeof body === 'string' ? body : JSON.stringify(body)), 'response');
+    const content = await text(answer);
+    outgoing.destroy();
+    return answer.statusCode === 200 ? JSON.parse(content).response : `${answer.statusCode} ${content}`;
+  };
+}
+
+/** The real function, with a ledger that answers as `serve` does. */
+async function functionWithLedger(serve, { onTestFinished }) {
+  const server = createServer(serve);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const client = new DynamoDBClient({
+    ...awsClientOptions('test'),
+    endpoint: `http://127.0.0.1:${server.address().port}`,
+  });
+  const runtime = createRuntime({
+    config: resolveConfig({ clusters: { dev: { kubeconfig: 'unused' } } }, 'test'),
+    clock: systemClock,
+    log,
+    metrics() {},
+    table: dynamoTable(client, 'ledger'),
+    connect: async () => async () => ({ status: 200, body: '{"metadata":{"uid":"1"}}' }),
+  });
+  return (event) => admit(runtime, event);
+}
+
+const refusal = (code, message) => ({ allowed: false, status: { code, message: expect.stringMatching(message) } });
+
+describe.concurrent('the quota relay', () => {
+  it("keeps one invocation in flight per namespace, and sends no Secret's data", async (test) => {
+    const events = [];
+    const held = Promise.withResolvers();
+    const post = await relayTo(async (event) => {
+      events.push(event);
+      if (event.requests[0].uid === 'first') await held.promise;
+      return { responses: event.requests.map(({ uid }) => ({ uid, allowed: true })) };
+    }, test);
+    const first = post(review('first'));
+    await eventually(() => expect(events).toHaveLength(1));
+    const behind = ['x', 'y', 'z'].map((uid) => post(review(uid)));
+    expect(await post(review('elsewhere', 'b'))).toEqual({ uid: 'elsewhere', allowed: true });
+    expect(events).toHaveLength(2);
+    held.resolve();
+    expect((await Promise.all([first, ...behind])).map(({ uid }) => uid)).toEqual(['first', 'x', 'y', 'z']);
+    expect(JSON.stringify(events)).not.toContain('hunter2');
+  });
+
+  it.for([
+    ['fails', () => Promise.reject(new Error('Rate exceeded')), /quota-admission failed: Rate exceeded/],
+    ['leaves a request out', async () => ({ responses: [] }), /its answer is incomplete/],
+    ['never answers', () => new Promise(() => {}), /no answer in time/],
+  ])('refuses with the reason when the function %s', async ([, invoke, why], test) => {
+    expect(await (await relayTo(invoke, test))(review('1'))).toMatchObject(refusal(503, why));
+  });
+
+  it.for([
+    ['drops connections', ({ socket }) => socket.destroy(), /quota could not be checked: the ledger failed/],
+    ['never answers', () => {}, /quota could not be checked: no answer from the ledger/],
+  ])('refuses with the reason when the ledger %s', async ([, serve, why], test) => {
+    const post = await relayTo(await functionWithLedger(serve, test), test);
+    expect(await post(review('1'))).toMatchObject(refusal(503, why));
+  });
+
+  it('refuses a malformed or oversized review without asking the ledger', async (test) => {
+    const post = await relayTo(await functionWithLedger(() => {}, test), test);
+    expect(await post('{')).toMatch(/^400 .*not JSON/);
+    expect(await post({ request: { uid: '1' } })).toMatch(/^400 .*request.operation/);
+    expect(await post(review('1', 'a', { padding: 'x'.repeat(4200_000) }))).toMatch(/^400 .*larger than 4 MiB/);
+    expect(await post(review('1', 'a', { object: {} }))).toMatchObject(refusal(400, /no valid name or UID/));
+    expect(await post(review('1', 'a', { operation: 'UPDATE' }))).toMatchObject(refusal(400, /no old object/));
+  });
+});
