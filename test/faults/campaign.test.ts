@@ -41,6 +41,15 @@ describe.each(Object.keys(SCENARIOS))('%s', (concern) => {
   });
 });
 
+it.each([
+  ['a Secret whose create lands late does not outlive its client', 'storage-client', 'api POST secrets', 'late-write'],
+])('%s', async (_, concern, site, wanted) => {
+  const schedules = await everyCall(concern);
+  const matching = schedules.filter(({ call, fault }) => call?.site === `${concern}: ${site}` && fault === wanted);
+  expect(matching).not.toEqual([]);
+  expect(await firstViolation(matching.map(({ name }) => name))).toBeUndefined();
+});
+
 it.each(Object.entries(SABOTAGE))('fails without the %s', async (_, { concern, sabotage, caught }) => {
   expect(await firstViolation(randomSchedules(concern, 1000), { sabotage })).toMatch(caught);
 });

@@ -108,7 +108,8 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
 /** Records the story of each variant, and names a schedule for every fault that each of its calls can meet. */
 export async function everyCall(concern: string) {
   const schedules = [];
-  for (const variant of Object.keys(SCENARIOS[concern].variants)) {
+  const { variants, recorded = Object.keys(variants) } = SCENARIOS[concern];
+  for (const variant of recorded) {
     const name = `${concern}/${variant}`;
     const { calls, calmAt } = await runSchedule(name);
     // After the story, the sweep only repeats itself.

@@ -5,7 +5,8 @@ import { quota } from './quota.ts';
 import { storageClient } from './storage-client.ts';
 
 /**
- * A scenario names the `concerns` that run and the `variants` of their settings. Its `begin` sets the scene and gives:
+ * A scenario names the `concerns` that run, the `variants` of their settings, and those whose story is `recorded`
+ * (by default all). Its `begin` sets the scene and gives:
  * - `story`: [second, action] pairs that lead through the concern's main paths;
  * - `moves`: the actions that a random schedule draws from;
  * - `end`: lifts the obstacles that users put up, once the faults stop;

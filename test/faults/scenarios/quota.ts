@@ -87,6 +87,8 @@ async function fillExactly({ scheduler }, promise: WithinQuota, writes, delay: n
 export const quota = {
   concerns: ['quota'],
   variants: { alone: settings, shared: settings, pooled: settings },
+  // It has a ResourceQuota and SharedQuotas too, so the others' calls are among its own.
+  recorded: ['pooled'],
 
   begin(world, user, random, variant) {
     const { api } = world;
