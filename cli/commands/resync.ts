@@ -4,14 +4,12 @@ import { TRIGGERS } from '../../functions/triggers.ts';
 import { type Concern, enabledConcerns } from '../../lib/config/schema.ts';
 import { InputError } from '../../lib/errors.ts';
 import type { Entry } from '../../lib/ledger/entries.ts';
-import { describeKey, keyOf, type Message } from '../../lib/loop/message.ts';
-import { hintsFor, type Memory } from '../../lib/loop/trigger.ts';
+import { describeKey, type Message } from '../../lib/loop/message.ts';
+import { hintsForListed } from '../../lib/loop/trigger.ts';
 import type { Runtime } from '../../lib/runtime.ts';
 import { type CommonOptions, count, type Report } from './report.ts';
 import { entriesOf, parseSubject, type Subject } from './subject.ts';
 import { haltReason, openTarget, readBinding, type Target } from './target.ts';
-
-const NO_MEMORY: Memory = { find: () => undefined, all: () => [] };
 
 function stateWithoutWaits({ concern, state }: Entry): unknown {
   const { waits } = (concern === 'modify' && (state as ModifyMemory | undefined)) || {};
@@ -57,15 +55,9 @@ export async function wakeObject(target: Target, subject: Subject): Promise<numb
   await endBackoffs(target, entries);
 
   const messagesFor = (concern: Concern): Message[] => {
-    const triggered = TRIGGERS[concern].flatMap((trigger) => {
-      const after = object && trigger.resource.kind === subject.kind ? trigger.view(object, settings) : undefined;
-      if (!object || after === undefined) return [];
-      return hintsFor(
-        trigger,
-        { key: keyOf(subject.resource, object), before: undefined, after, deleted: false },
-        NO_MEMORY,
-      );
-    });
+    const triggered = TRIGGERS[concern].flatMap((trigger) =>
+      object && trigger.resource.kind === subject.kind ? hintsForListed(trigger, object, settings) : [],
+    );
     const hints = [...triggered, ...entries.filter((entry) => entry.concern === concern).map((entry) => entry.object)];
     return [...new Map(hints.map((hint) => [hint.uid, { ...hint, cluster }])).values()];
   };

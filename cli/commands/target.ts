@@ -68,7 +68,7 @@ export async function targetOf(access: Access): Promise<Target> {
     async backend(driver) {
       const driverSettings = settings.drivers.get(driver);
       if (!driverSettings) throw new InputError(`no driver "${driver}" is configured`);
-      return openBackend({ component: 'cli', cluster, driver, settings: driverSettings });
+      return openBackend({ component: 'cli', cluster, driver, settings: driverSettings, eks: settings.eks });
     },
   };
 }

@@ -6,6 +6,7 @@ import type { Context } from '../../lib/loop/context.ts';
 import type { Lease } from '../../lib/loop/lease.ts';
 import { formatBytes } from '../../lib/quantity.ts';
 import { BackendError, type Capabilities, type Expansion, type Usage } from '../../lib/volumes/backend.ts';
+import { MODIFY_SECRET } from '../../lib/volumes/names.ts';
 import { accessModeFor, metadataParameters } from '../../lib/volumes/usage.ts';
 import type { Memory } from './memory.ts';
 import type { Served } from './situation.ts';
@@ -16,7 +17,6 @@ export interface Change {
   bytes?: bigint;
 }
 
-const MODIFY_SECRET = 'volume.kubernetes.io/controller-modify-secret';
 /** A call names one access mode: the widest that the PV has. */
 const WIDEST_FIRST = ['ReadWriteMany', 'ReadWriteOncePod', 'ReadWriteOnce', 'ReadOnlyMany'];
 

@@ -4,7 +4,6 @@ import type { Claim } from '../../lib/kube/objects.ts';
 
 export const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 export const DELETION_SECRET = 'volume.kubernetes.io/provisioner-deletion-secret';
-export const MODIFY_SECRET = 'volume.kubernetes.io/controller-modify-secret';
 export const VOLUME_FINALIZER = 'external-provisioner.volume.kubernetes.io/finalizer';
 
 export function volumeName(claimUid: string, { volumeNamePrefix, volumeNameUuidLength }: DriverSettings): string {

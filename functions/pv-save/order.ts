@@ -5,9 +5,10 @@ import type { AttributesClass, Claim, StorageClass } from '../../lib/kube/object
 import type { SecretRef } from '../../lib/kube/secrets.ts';
 import { formatBytes } from '../../lib/quantity.ts';
 import type { Capabilities, Parameters, Volume } from '../../lib/volumes/backend.ts';
+import { MODIFY_SECRET } from '../../lib/volumes/names.ts';
 import { classFits, nodeDriverOf, PROVISIONED_BY } from '../../lib/volumes/ownership.ts';
 import { accessModeFor, metadataParameters } from '../../lib/volumes/usage.ts';
-import { DELETION_SECRET, MODIFY_SECRET, VOLUME_FINALIZER, volumeName } from './names.ts';
+import { DELETION_SECRET, VOLUME_FINALIZER, volumeName } from './names.ts';
 import { driverParameters, fsTypeOf, type SecretUse, secretFor } from './parameters.ts';
 import { requestedBytes } from './source.ts';
 import type { DraftVolume, Order } from './state.ts';

@@ -11,7 +11,7 @@ import { nodeDriverOf } from '../../lib/volumes/ownership.ts';
 import { CLONE, isLeaving, pendingSourceOf, type SourceKind, sourceKindOf } from './source.ts';
 import type { ProvisionState } from './state.ts';
 
-const HELD_BY = 'stowage.dev/source-hold';
+export const SOURCE_HOLD = 'stowage.dev/source-hold';
 
 /**
  * Call once the ledger names the source. The annotation changes the source even when it has the finalizer already,
@@ -26,7 +26,7 @@ export async function holdSource({ kube, newId }: Context, key: ObjectKey): Prom
     (await kube.update(kind.resource, source, (current) => {
       if (isLeaving(kind, current)) throw gone;
       return {
-        metadata: { ...addingFinalizer(current, kind.finalizer)?.metadata, annotations: { [HELD_BY]: newId() } },
+        metadata: { ...addingFinalizer(current, kind.finalizer)?.metadata, annotations: { [SOURCE_HOLD]: newId() } },
       };
     }));
   if (!held) throw gone;
@@ -42,7 +42,7 @@ async function driverOf(kube: Kube, kind: SourceKind, source: KubeObject): Promi
 
 /** A stock provisioner of another driver uses the same finalizer, and knows of calls that Stowage does not. */
 async function isOurs({ kube, settings }: Context, kind: SourceKind, source: KubeObject): Promise<boolean> {
-  if (source.metadata.annotations?.[HELD_BY]) return true;
+  if (source.metadata.annotations?.[SOURCE_HOLD]) return true;
   const driver = await driverOf(kube, kind, source);
   return driver !== undefined && settings.drivers.has(driver) && nodeDriverOf(driver) === driver;
 }
@@ -63,7 +63,7 @@ export async function releaseSource(context: Context, kind: SourceKind, source: 
   if (!source || !hasFinalizer(source, kind.finalizer) || !(await isOurs(context, kind, source))) return;
   const users = await usersOf(context, kind, source);
   if (users.length === 0) {
-    const metadata = { ...removingFinalizer(source, kind.finalizer)?.metadata, annotations: { [HELD_BY]: null } };
+    const metadata = { ...removingFinalizer(source, kind.finalizer)?.metadata, annotations: { [SOURCE_HOLD]: null } };
     await context.kube.patch(kind.resource, source, { metadata }).catch(ignoreNotFound);
   } else if (isTerminating(source)) {
     const notice = normal('SourceInUse', `Deletion waits until it has been copied for the claim ${listNames(users)}`);

@@ -3,8 +3,7 @@ import { type Concern, enabledConcerns } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { type Resource, resourcePath } from '../../lib/kube/resources.ts';
 import { LEDGER_FORMAT } from '../../lib/ledger/table.ts';
-import { keyOf } from '../../lib/loop/message.ts';
-import { hintsFor, type Memory, type Trigger } from '../../lib/loop/trigger.ts';
+import { hintsForListed, type Trigger } from '../../lib/loop/trigger.ts';
 import type { Cluster, Runtime } from '../../lib/runtime.ts';
 import { TRIGGERS } from '../triggers.ts';
 import { listIsDue, wakeDelay } from './plan.ts';
@@ -13,8 +12,6 @@ export interface SweepOptions {
   /** List the cluster now, whatever the pace. */
   full?: boolean;
 }
-
-const NO_MEMORY: Memory = { find: () => undefined, all: () => [] };
 
 /** Lets every task finish, so that one failure starves none of the others, and then reports them all. */
 async function runAll(tasks: Promise<void>[]): Promise<void> {
@@ -50,11 +47,7 @@ async function wakeListed(
 ): Promise<void> {
   for await (const { items } of kube.pages(resource)) {
     for (const { concern, trigger } of listeners) {
-      const hints = items.flatMap((object) => {
-        const after = trigger.view(object, settings);
-        const change = { key: keyOf(resource, object), before: undefined, after, deleted: false };
-        return after === undefined ? [] : hintsFor(trigger, change, NO_MEMORY);
-      });
+      const hints = items.flatMap((object) => hintsForListed(trigger, object, settings));
       await queues.send(
         concern,
         hints.map((hint) => ({ ...hint, cluster })),

@@ -1,7 +1,7 @@
 import type { ClusterSettings } from '../config/schema.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
-import type { Hint, ObjectKey } from './message.ts';
+import { type Hint, keyOf, type ObjectKey } from './message.ts';
 
 /** How one object's view differs from the last one. A list, as at start-up or in the sweep, has no `before`. */
 export interface ViewChange<View> {
@@ -51,4 +51,13 @@ export function trigger<T extends KubeObject, View>(definition: Trigger<View, T>
 export function hintsFor<View>(source: Trigger<View>, change: ViewChange<View>, memory: Memory): Hint[] {
   if (source.wake) return source.wake(change, memory);
   return change.after === undefined ? [] : [change.key];
+}
+
+const NO_MEMORY: Memory = { find: () => undefined, all: () => [] };
+
+/** What an object wakes when it is met in a list, with nothing known of its past or of other objects. */
+export function hintsForListed(source: Trigger, object: KubeObject, settings: ClusterSettings): Hint[] {
+  const after = source.view(object, settings);
+  const change = { key: keyOf(source.resource, object), before: undefined, after, deleted: false };
+  return after === undefined ? [] : hintsFor(source, change, NO_MEMORY);
 }

@@ -9,6 +9,7 @@ import {
 } from '../../../functions/protection/decide.ts';
 import { VOLUME_FINALIZER } from '../../../functions/pv-save/names.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from '../../../functions/pv-save/source.ts';
+import { SOURCE_HOLD } from '../../../functions/pv-save/source-guard.ts';
 import { storageClients } from '../../../functions/storage-client/resource.ts';
 import { enabledConcerns } from '../../../lib/config/schema.ts';
 import { listNames } from '../../../lib/kube/events.ts';
@@ -48,8 +49,6 @@ interface Storage {
   allClaims: readonly Claim[];
   volumes: readonly PersistentVolume[];
 }
-
-export const SOURCE_HOLD = 'stowage.dev/source-hold';
 
 export const nameOf = ({ resource, object }: Found): string => describeKey(keyOf(resource, object));
 

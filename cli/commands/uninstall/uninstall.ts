@@ -1,4 +1,5 @@
 import { CLONE, RESTORE } from '../../../functions/pv-save/source.ts';
+import { SOURCE_HOLD } from '../../../functions/pv-save/source-guard.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
@@ -7,7 +8,7 @@ import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { bind } from '../../../lib/ledger/binding.ts';
 import { type CommonOptions, count, NOT_CONFIRMED, type Report, section } from '../report.ts';
 import { type Binding, openTarget, readBinding, type Target, uninstalledUid } from '../target.ts';
-import { type Hold, nameOf, type Plan, planUninstall, SOURCE_HOLD } from './plan.ts';
+import { type Hold, nameOf, type Plan, planUninstall } from './plan.ts';
 
 export interface UninstallOptions extends CommonOptions {
   yes?: boolean;
