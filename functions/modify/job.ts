@@ -1,5 +1,4 @@
-import { backoffDelay } from '../../lib/backoff.ts';
-import { SECOND } from '../../lib/clock.ts';
+import { backoffDelay, inputBackoff } from '../../lib/backoff.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { type Notice, recordEvent, warning } from '../../lib/kube/events.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
@@ -14,8 +13,6 @@ import { assertHeld } from './volume.ts';
 
 const FAILED = { modify: 'VolumeModifyFailed', expand: 'VolumeResizeFailed' };
 const STATUS = { subresource: 'status' } as const;
-
-const SOON = 30 * SECOND;
 
 /** `soon` is for what no event tells of, such as a corrected Secret or a driver that is back. */
 type Pace = 'backoff' | 'slow' | 'soon';
@@ -62,10 +59,11 @@ export class Job {
   putOff({ operation, wish, wait }: Task, reason: string, pace: Pace = 'backoff'): Promise<void> {
     const { clock, random } = this.context;
     const { backoff, infeasibleRetry } = this.situation.settings;
-    const failures = (wait?.failures ?? 0) + 1;
-    const delay = backoffDelay(backoff, failures, random());
-    const until = clock.now() + { backoff: delay, slow: infeasibleRetry, soon: Math.min(delay, SOON) }[pace];
-    const next = { wish, failures, until, slow: pace === 'slow', reason: reason.slice(0, 1024) };
+    const failures = (wait?.failures ?? 0) + Number(pace !== 'soon');
+    const looks = pace === 'soon' ? (wait?.looks ?? 0) + 1 : undefined;
+    const delay = backoffDelay(looks ? inputBackoff(backoff) : backoff, looks ?? failures, random());
+    const until = clock.now() + (pace === 'slow' ? infeasibleRetry : delay);
+    const next = { wish, failures, looks, until, slow: pace === 'slow', reason: reason.slice(0, 1024) };
     this.remember({ waits: { ...this.memory.waits, [operation]: next } });
     return this.tell(warning(FAILED[operation], reason));
   }

@@ -25,6 +25,8 @@ export interface Wait {
   /** A digest of what was wanted. The wait holds only while that is unchanged. */
   wish: string;
   failures: number;
+  /** Failures in a row that came before any call. They do not lengthen the wait after a call. */
+  looks?: number;
   until: number;
   reason: string;
   /** Trying again soon would not help. */

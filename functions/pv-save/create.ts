@@ -1,3 +1,4 @@
+import { inputBackoff } from '../../lib/backoff.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { normal, warning } from '../../lib/kube/events.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
@@ -5,7 +6,7 @@ import { claims } from '../../lib/kube/resources.ts';
 import { readSecret } from '../../lib/kube/secrets.ts';
 import { settled, type Verdict } from '../../lib/loop/attempt.ts';
 import type { Call, Capabilities, Volume } from '../../lib/volumes/backend.ts';
-import { classifyCreate, inputBackoff } from './failure.ts';
+import { classifyCreate } from './failure.ts';
 import { fail, type Job, tell } from './job.ts';
 import { SELECTED_NODE, selectedNodeOf } from './names.ts';
 import { completeVolume, defectOf } from './order.ts';
@@ -112,7 +113,7 @@ export async function begin(job: Job, claim: Claim, classes: Classes): Promise<V
   } catch (error) {
     job.lease.state = held && withoutVolume(held, held.generation);
     if (error instanceof WrongNodeError) return reschedule(job, claim, error);
-    return fail(job, couldNot(error), inputBackoff(job.settings));
+    return fail(job, couldNot(error), inputBackoff(job.settings.backoff));
   }
   return create(job, creation);
 }
@@ -127,7 +128,7 @@ export async function replay(job: Job, state: Creating): Promise<Verdict> {
     ]);
     creation = { state, capabilities, call: { secrets, deadline: job.lease.deadline() } };
   } catch (error) {
-    return fail(job, couldNot(error), inputBackoff(job.settings));
+    return fail(job, couldNot(error), inputBackoff(job.settings.backoff));
   }
   return create(job, creation);
 }

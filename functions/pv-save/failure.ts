@@ -1,6 +1,3 @@
-import type { Backoff } from '../../lib/backoff.ts';
-import { SECOND } from '../../lib/clock.ts';
-import type { DriverSettings } from '../../lib/config/driver.ts';
 import { BackendError, type Code } from '../../lib/volumes/backend.ts';
 
 export type CreateFailure = 'uncertain' | 'spoiled' | 'infeasible' | 'reschedule' | 'final';
@@ -14,10 +11,4 @@ export function classifyCreate(error: unknown, inDoubt: boolean, mayReschedule: 
   if (inDoubt || MAY_STILL_SUCCEED.includes(error.code)) return 'uncertain';
   if (error.code === 'InvalidArgument') return 'infeasible';
   return error.code === 'ResourceExhausted' && mayReschedule ? 'reschedule' : 'final';
-}
-
-/** For failures before any call. No event tells of a corrected Secret or a driver that is back, so look often. */
-export function inputBackoff({ backoff }: DriverSettings): Backoff {
-  const max = Math.min(backoff.max, 30 * SECOND);
-  return { start: Math.min(backoff.start, max), max };
 }

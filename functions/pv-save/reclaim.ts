@@ -1,24 +1,21 @@
+import { inputBackoff } from '../../lib/backoff.ts';
 import { SECOND } from '../../lib/clock.ts';
-import { errorMessage, InputError } from '../../lib/errors.ts';
-import type { Kube } from '../../lib/kube/client.ts';
-import { ignoreNotFound, KubeError } from '../../lib/kube/errors.ts';
+import { errorMessage } from '../../lib/errors.ts';
+import { ignoreNotFound } from '../../lib/kube/errors.ts';
 import { listNames, recordEvent, warning } from '../../lib/kube/events.ts';
 import { addingFinalizer, removingFinalizer } from '../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
-import { claims, persistentVolumes, storageClasses, volumeAttachments } from '../../lib/kube/resources.ts';
-import { readSecret, type SecretRef } from '../../lib/kube/secrets.ts';
+import { claims, persistentVolumes, volumeAttachments } from '../../lib/kube/resources.ts';
 import { dueAt, type Entry } from '../../lib/ledger/entries.ts';
 import { attempt, settled, unsettled, type Verdict } from '../../lib/loop/attempt.ts';
 import type { Context } from '../../lib/loop/context.ts';
 import type { Lease } from '../../lib/loop/lease.ts';
 import { keyOf, type ObjectKey } from '../../lib/loop/message.ts';
 import { done, type Outcome, wait } from '../../lib/loop/outcome.ts';
-import type { Parameters } from '../../lib/volumes/backend.ts';
 import { provisionerOf } from '../../lib/volumes/ownership.ts';
-import { inputBackoff } from './failure.ts';
+import { deletionSecret, readDeletionSecret } from './deletion-secret.ts';
 import { dropIdle } from './idle.ts';
-import { DELETION_SECRET, VOLUME_FINALIZER } from './names.ts';
-import { secretFor } from './parameters.ts';
+import { VOLUME_FINALIZER } from './names.ts';
 import { reclaimStep } from './reclaim-step.ts';
 import type { ProvisionState } from './state.ts';
 
@@ -30,27 +27,6 @@ function complain(context: Context, pv: PersistentVolume, message: string): Prom
   return recordEvent(context, persistentVolumes, pv.metadata, warning('VolumeFailedDelete', message));
 }
 
-/** The PV's annotations outlive its class. Only a PV that lacks them falls back on the class. */
-async function deletionSecret(kube: Kube, { metadata, spec }: PersistentVolume): Promise<SecretRef | undefined> {
-  const name = metadata.annotations?.[`${DELETION_SECRET}-name`];
-  const namespace = metadata.annotations?.[`${DELETION_SECRET}-namespace`];
-  if (name !== undefined && namespace !== undefined) return name && namespace ? { name, namespace } : undefined;
-  const storageClass = await kube.get(storageClasses, { name: spec.storageClassName ?? '' });
-  return secretFor('provisioner', storageClass?.parameters ?? {}, {
-    pvName: metadata.name,
-    claim: spec.claimRef ?? {},
-  });
-}
-
-/** A Secret often goes with its namespace, before the volume. The driver may well manage without it. */
-async function deletionSecrets({ kube, log }: Context, pv: PersistentVolume): Promise<Parameters> {
-  return readSecret(kube, await deletionSecret(kube, pv)).catch((error: unknown) => {
-    if (!(error instanceof InputError || (error instanceof KubeError && error.code === 403))) throw error;
-    log.warn({ error: errorMessage(error) }, 'deleting the volume without its Secret');
-    return {};
-  });
-}
-
 async function deleteVolume(context: Context, lease: Lease<unknown>, key: ObjectKey, driver: string): Promise<Verdict> {
   const { kube, settings } = context;
   const pv = await kube.get(persistentVolumes, key);
@@ -58,15 +34,18 @@ async function deleteVolume(context: Context, lease: Lease<unknown>, key: Object
   let called = false;
   try {
     const { namespace, name = '', uid } = pv.spec.claimRef ?? {};
-    if (uid && (await kube.get(claims, { namespace, name, uid }))) throw new Error(`its claim ${name} still exists`);
+    const claim = uid ? await kube.get(claims, { namespace, name, uid }) : undefined;
+    // A claim that was bound to another PV meanwhile releases this one, and lives on.
+    if (claim && (claim.spec.volumeName || key.name) === key.name) throw new Error(`its claim ${name} still exists`);
     const backend = await context.backend(driver);
-    const [secrets] = await Promise.all([deletionSecrets(context, pv), backend.capabilities(lease.deadline())]);
+    const secret = await deletionSecret(kube, pv);
+    const [secrets] = await Promise.all([readDeletionSecret(context, secret), backend.capabilities(lease.deadline())]);
     called = true;
     await backend.delete(pv.spec.csi.volumeHandle, { secrets, deadline: lease.deadline() });
   } catch (error) {
     await complain(context, pv, errorMessage(error));
     const driverSettings = settings.drivers.get(driver);
-    return unsettled(errorMessage(error), called ? undefined : driverSettings && inputBackoff(driverSettings));
+    return unsettled(errorMessage(error), called ? undefined : driverSettings && inputBackoff(driverSettings.backoff));
   }
   await kube.delete(persistentVolumes, pv);
   const terminating = await kube.get(persistentVolumes, key);

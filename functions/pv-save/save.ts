@@ -1,13 +1,13 @@
-import { backoffDelay } from '../../lib/backoff.ts';
-import { SECOND } from '../../lib/clock.ts';
+import { atMost, backoffDelay } from '../../lib/backoff.ts';
+import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { isAlreadyExists, isRefusal } from '../../lib/kube/errors.ts';
 import { normal, warning } from '../../lib/kube/events.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
-import { readSecret } from '../../lib/kube/secrets.ts';
 import { settled, unsettled, type Verdict } from '../../lib/loop/attempt.ts';
 import { nodeDriverOf } from '../../lib/volumes/ownership.ts';
+import { readDeletionSecret } from './deletion-secret.ts';
 import { fail, type Job, tell } from './job.ts';
 import type { Discarding, Saving } from './state.ts';
 
@@ -51,8 +51,9 @@ export async function save(job: Job, state: Saving, { replay }: { replay: boolea
 
   const reason = `failed to save PersistentVolume ${name}: ${problem}`;
   const { pv: _pv, tries, ...made } = lease.state as Saving;
+  // A save costs the driver nothing, and until it sticks the ledger is the volume's only record.
   if (settings.save.policy === 'retry')
-    return fail(job, reason, backoffDelay(settings.backoff, tries, context.random()));
+    return fail(job, reason, backoffDelay(atMost(MINUTE, settings.backoff), tries, context.random()));
   if (tries < settings.save.tries) return fail(job, reason, settings.save.interval);
   const discarding: Discarding = { ...made, phase: 'discarding', why: `${reason}. Gave up after ${tries} tries` };
   await lease.record(discarding);
@@ -68,7 +69,7 @@ export async function discard(job: Job, state: Discarding): Promise<Verdict> {
   try {
     const backend = await context.backend(state.driver);
     await backend.capabilities(lease.deadline());
-    const secrets = await readSecret(context.kube, state.secret);
+    const secrets = await readDeletionSecret(context, state.secret);
     await backend.delete(state.handle, { secrets, deadline: lease.deadline() });
   } catch (error) {
     const reason = `failed to delete the volume ${state.handle}, which has no PV: ${errorMessage(error)}`;

@@ -47,10 +47,12 @@ async function isOurs({ kube, settings }: Context, kind: SourceKind, source: Kub
   return driver !== undefined && settings.drivers.has(driver) && nodeDriverOf(driver) === driver;
 }
 
-async function usersOf({ kube, entries }: Context, kind: SourceKind, { metadata }: KubeObject): Promise<string[]> {
-  const waiting = (await kube.list(claims, { namespace: metadata.namespace })).filter((claim) => {
-    const source = pendingSourceOf(claim);
-    return source?.kind === kind.resource.kind && source.name === metadata.name;
+async function usersOf({ kube, entries }: Context, kind: SourceKind, source: KubeObject): Promise<string[]> {
+  const { metadata } = source;
+  const candidates = isLeaving(kind, source) ? [] : await kube.list(claims, { namespace: metadata.namespace });
+  const waiting = candidates.filter((claim) => {
+    const wanted = pendingSourceOf(claim);
+    return wanted?.kind === kind.resource.kind && wanted.name === metadata.name;
   });
   const underWay = (await entries.list<ProvisionState>('pv-save')).filter(
     ({ state }) => state?.source?.uid === metadata.uid,

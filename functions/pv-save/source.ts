@@ -58,9 +58,9 @@ function refuser({ resource }: SourceKind, { metadata }: KubeObject): (problem: 
   return (problem) => new InputError(`the source ${resource.kind} ${metadata.name} ${problem}`);
 }
 
-/** A terminating source that has the finalizer is still whole, and stays so while a claim waits for it. */
-export function isLeaving({ finalizer }: SourceKind, source: KubeObject): boolean {
-  return isTerminating(source) && !hasFinalizer(source, finalizer);
+/** No new copy may begin. A terminating snapshot that has the finalizer still serves the claims that wait for it. */
+export function isLeaving(kind: SourceKind, source: KubeObject): boolean {
+  return isTerminating(source) && !(kind === RESTORE && hasFinalizer(source, kind.finalizer));
 }
 
 export function cloneSource(claim: Claim, driver: string, source: Claim, pv?: PersistentVolume): ContentSource {

@@ -12,6 +12,8 @@ export interface Entry<State = unknown> {
   /** Of the desired state. `attempts` and `notBefore` hold only while it is unchanged. */
   fingerprint: string;
   attempts: number;
+  /** The attempts that were followed by the usual backoff. Waiting for something else does not lengthen it. */
+  failures?: number;
   /** Set while a worker has the entry, and still set if that worker died. */
   leasedUntil?: number;
   notBefore?: number;

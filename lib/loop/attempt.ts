@@ -38,7 +38,8 @@ export async function attempt<State>(
       return done;
     }
     const after = verdict.after ?? terms.backoff;
-    const delay = typeof after === 'number' ? after : backoffDelay(after, lease.attempts, random());
+    const count = verdict.after === undefined ? lease.countFailure() : lease.attempts;
+    const delay = typeof after === 'number' ? after : backoffDelay(after, count, random());
     await lease.release(clock.now() + delay, verdict.reason);
     return retry(verdict.reason, delay);
   } catch (error) {

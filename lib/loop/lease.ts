@@ -46,6 +46,7 @@ export class Lease<State> {
       createdAt: entry?.createdAt ?? context.clock.now(),
       fingerprint,
       attempts: entry?.fingerprint === fingerprint ? entry.attempts + 1 : 1,
+      failures: entry?.fingerprint === fingerprint ? entry.failures : undefined,
       lastError: entry?.lastError,
     };
   }
@@ -59,6 +60,12 @@ export class Lease<State> {
   /** Under this fingerprint, the present one included. */
   get attempts(): number {
     return this.#entry.attempts;
+  }
+
+  /** Counts this attempt towards the usual backoff, and gives the count. */
+  countFailure(): number {
+    this.#entry.failures = (this.#entry.failures ?? 0) + 1;
+    return this.#entry.failures;
   }
 
   /** The absolute deadline of a call that begins now. It ends before the lease, however long the worker stalls. */

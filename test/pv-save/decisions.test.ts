@@ -4,7 +4,7 @@ import { awaitedDriver, volumeName } from '../../functions/pv-save/names.ts';
 import { completeVolume, defectOf, orderFor } from '../../functions/pv-save/order.ts';
 import { secretFor } from '../../functions/pv-save/parameters.ts';
 import { reclaimStep } from '../../functions/pv-save/reclaim-step.ts';
-import { cloneSource, restoreSource, sourceNameOf } from '../../functions/pv-save/source.ts';
+import { CLONE, cloneSource, restoreSource, sourceNameOf } from '../../functions/pv-save/source.ts';
 import { allowedSegments, requirementFor } from '../../functions/pv-save/topology.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
 import { BackendError } from '../../lib/volumes/backend.ts';
@@ -199,10 +199,12 @@ describe('a source', () => {
   });
   const small = claimWith({ resources: { requests: { storage: '1Mi' } } });
   const leaving = (object) => ({ ...object, metadata: { ...object.metadata, deletionTimestamp: 'now' } });
+  const held = { ...source, metadata: { ...source.metadata, finalizers: [CLONE.finalizer] } };
   const block = { sourceVolumeMode: 'Block' };
 
   it.each([
     [/is being deleted/, () => cloneSource(claimWith(), 'd', leaving(source), pv)],
+    [/is being deleted/, () => cloneSource(claimWith(), 'd', leaving(held), pv)],
     [/is not Bound/, () => cloneSource(claimWith(), 'd', source, undefined)],
     [/does not belong/, () => cloneSource(claimWith(), 'other', source, pv)],
     [/volumeMode/, () => cloneSource(claimWith({ volumeMode: 'Block' }), 'd', source, pv)],

@@ -95,6 +95,16 @@ describe.concurrent('pv-save', () => {
       expect(calls).toBeLessThanOrEqual(10);
     });
 
+    it('does not count the wait for a Secret against the first failed call', async () => {
+      const metadata = { namespace: 'default', name: unique('secret') };
+      const parameters = { [`${CSI}secret-name`]: metadata.name, [`${CSI}secret-namespace`]: 'default' };
+      const claim = await createClaim(cluster, (await scripted(failWith('Internal'), { parameters })).storageClass);
+      await eventually(async () => expect((await entryOf(claim)).attempts).toBeGreaterThanOrEqual(3));
+      await cluster.kube.create(kinds.secrets, { metadata });
+      const firstFailure = new RegExp(`${claim.metadata.uid}.*code = Internal.*"ms":(\\d+)`);
+      expect(Number(await eventually(() => firstFailure.exec(stowage.output())[1]))).toBeLessThanOrEqual(1000);
+    });
+
     it('forgets a claim whose every call failed finally', async () => {
       const claim = await createClaim(cluster, (await scripted(failWith('Internal'))).storageClass);
       await eventSeen(cluster, claim, 'ProvisioningFailed', /code = Internal/);
@@ -408,6 +418,36 @@ describe.concurrent('pv-save', () => {
       await cluster.kube.delete(claims, claim);
       await gone(cluster, persistentVolumes, pv);
       expect(volumeOf(claim)).toBeUndefined();
+    });
+
+    it('removes a volume whose claim was bound to another PV meanwhile', async () => {
+      const { storageClass } = await scripted();
+      const allow = await cluster.refuseVolumes(storageClass.metadata.name);
+      const claim = await createClaim(cluster, storageClass);
+      await eventSeen(cluster, claim, 'ProvisioningFailed', /PVs are refused/);
+      const other = await cluster.kube.create(persistentVolumes, {
+        metadata: { name: unique('static') },
+        spec: { capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'], hostPath: { path: '/x' } },
+      });
+      await cluster.edit(persistentVolumes, other, { spec: { storageClassName: storageClass.metadata.name } });
+      await cluster.edit(claims, claim, { spec: { volumeName: other.metadata.name } });
+      await bound(cluster, claim);
+      await allow();
+      await eventually(() => expect(volumeOf(claim)).toBeUndefined());
+    });
+
+    it('removes a volume that was given up, even when its Secret is gone', async () => {
+      const metadata = { namespace: 'default', name: unique('secret') };
+      const secret = await cluster.kube.create(kinds.secrets, { metadata });
+      const parameters = { [`${CSI}secret-name`]: metadata.name, [`${CSI}secret-namespace`]: 'default' };
+      const { storageClass } = await scripted(
+        (_request, proceed) => cluster.kube.delete(kinds.secrets, secret).then(proceed),
+        { on: bounded, parameters },
+      );
+      await cluster.refuseVolumes(storageClass.metadata.name);
+      const claim = await createClaim(cluster, storageClass);
+      await eventSeen(cluster, claim, 'ProvisioningFailed', /The volume was deleted/);
+      expect(volumeOf(claim, bounded)).toBeUndefined();
     });
 
     it('waits for the last VolumeAttachment', async () => {

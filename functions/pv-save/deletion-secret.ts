@@ -1,0 +1,31 @@
+import { errorMessage, InputError } from '../../lib/errors.ts';
+import type { Kube } from '../../lib/kube/client.ts';
+import { KubeError } from '../../lib/kube/errors.ts';
+import type { PersistentVolume } from '../../lib/kube/objects.ts';
+import { storageClasses } from '../../lib/kube/resources.ts';
+import { readSecret, type SecretRef } from '../../lib/kube/secrets.ts';
+import type { Context } from '../../lib/loop/context.ts';
+import type { Parameters } from '../../lib/volumes/backend.ts';
+import { DELETION_SECRET } from './names.ts';
+import { secretFor } from './parameters.ts';
+
+/** The PV's annotations outlive its class. Only a PV that lacks them falls back on the class. */
+export async function deletionSecret(kube: Kube, { metadata, spec }: PersistentVolume): Promise<SecretRef | undefined> {
+  const name = metadata.annotations?.[`${DELETION_SECRET}-name`];
+  const namespace = metadata.annotations?.[`${DELETION_SECRET}-namespace`];
+  if (name !== undefined && namespace !== undefined) return name && namespace ? { name, namespace } : undefined;
+  const storageClass = await kube.get(storageClasses, { name: spec.storageClassName ?? '' });
+  return secretFor('provisioner', storageClass?.parameters ?? {}, {
+    pvName: metadata.name,
+    claim: spec.claimRef ?? {},
+  });
+}
+
+/** A Secret often goes with its namespace, before the volume. The driver may well manage without it. */
+export function readDeletionSecret({ kube, log }: Context, secret: SecretRef | undefined): Promise<Parameters> {
+  return readSecret(kube, secret).catch((error: unknown) => {
+    if (!(error instanceof InputError || (error instanceof KubeError && error.code === 403))) throw error;
+    log.warn({ error: errorMessage(error) }, 'deleting the volume without its Secret');
+    return {};
+  });
+}
