@@ -19,11 +19,12 @@ export async function readSecret(kube: Kube, ref: SecretRef | undefined): Promis
   return Object.fromEntries(decoded);
 }
 
-/** Blanks out secret values that a peer quoted in its error. */
+/** Blanks out secret values that a peer quoted in its error: as they are, escaped, or in base64. */
 export function redact(text: string, values: string[]): string {
   return values
     .map((value) => value.trim())
     .filter(Boolean)
+    .flatMap((value) => [value, JSON.stringify(value).slice(1, -1), Buffer.from(value).toString('base64')])
     .toSorted((a, b) => b.length - a.length)
     .reduce((rest, value) => rest.replaceAll(value, '[redacted]'), text);
 }

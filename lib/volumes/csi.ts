@@ -17,6 +17,9 @@ import {
 import * as wire from './csi-wire.ts';
 
 const METHODS = { ...wire.identityService, ...wire.controllerService };
+/** grpc-js reports a broken stream, a proxy's page or an unreadable reply under final codes that the driver never gave. */
+const NO_ANSWER =
+  /^(Received (RST_STREAM|HTTP status|message larger)|Response message parsing|No (message|status)( information)? received|Bandwidth exhausted|Write (error|failed))/;
 const CAPABILITIES_LIFETIME = MINUTE;
 
 /** A CSI driver's Identity and Controller services, over one kept-alive channel. */
@@ -35,6 +38,8 @@ export class CsiBackend implements VolumeBackend {
       'grpc.max_reconnect_backoff_ms': SECOND,
       // A repeat that the ledger does not know of could turn an uncertain call into a final error.
       'grpc.enable_retries': 0,
+      // A proxy that the environment names leads to the internet, not to a driver.
+      'grpc.enable_http_proxy': 0,
       ...options,
     });
   }
@@ -136,11 +141,7 @@ export class CsiBackend implements VolumeBackend {
         { deadline },
         (error, reply) => {
           if (!error) return resolve(reply as Reply);
-          // grpc-js reports a stream that broke, or a reply that it cannot read, as Internal. The driver never said so.
-          const broken = /^(Received RST_STREAM|Response message parsing error|No (message|status) received)/.test(
-            error.details,
-          );
-          const code = broken ? 'Unavailable' : (CODES[error.code] ?? 'Unknown');
+          const code = NO_ANSWER.test(error.details) ? 'Unavailable' : (CODES[error.code] ?? 'Unknown');
           reject(new BackendError(code, redact(error.details, Object.values(secrets))));
         },
       );
