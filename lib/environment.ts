@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
+import { credentialsOverride, type StaticCredentials } from './aws-credentials.ts';
 import { SECOND, systemClock } from './clock.ts';
 import { loadConfig } from './config/load.ts';
 import { InputError } from './errors.ts';
 import { clusterCredentials } from './kube/access.ts';
 import { Connection } from './kube/transport.ts';
 import { dynamoTable } from './ledger/dynamo.ts';
+import type { Table } from './ledger/table.ts';
 import { createLogger } from './log.ts';
 import { sqsQueues } from './loop/queues.ts';
 import { createMetrics, type Metrics } from './metrics.ts';
@@ -21,6 +23,7 @@ export function requiredEnv(name: string): string {
 
 interface AwsClientOptions {
   userAgentAppId: string;
+  credentials: StaticCredentials | undefined;
   maxAttempts: number;
   cacheMiddleware: boolean;
   requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: boolean };
@@ -30,6 +33,7 @@ interface AwsClientOptions {
 export function awsClientOptions(component: string, requestTimeout = 10 * SECOND): AwsClientOptions {
   return {
     userAgentAppId: `stowage-${component}`,
+    credentials: credentialsOverride(),
     maxAttempts: 3,
     cacheMiddleware: true,
     requestHandler: { connectionTimeout: requestTimeout, requestTimeout, throwOnRequestTimeout: true },
@@ -38,6 +42,10 @@ export function awsClientOptions(component: string, requestTimeout = 10 * SECOND
 
 export function sqsClient(component: string, requestTimeout?: number): SQSClient {
   return new SQSClient({ ...awsClientOptions(component, requestTimeout), useQueueUrlAsEndpoint: false });
+}
+
+export function ledgerTable(component: string): Table {
+  return dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE'));
 }
 
 /** Two deployments in one account must not set off each other's alarms. */
@@ -57,7 +65,7 @@ export function runtimeFromEnvironment(component: string): Runtime {
     newId: randomUUID,
     log: createLogger(component),
     metrics: deploymentMetrics(component),
-    table: dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE')),
+    table: ledgerTable(component),
     queues: sqsQueues(sqsClient(component), requiredEnv('STOWAGE_QUEUE_PREFIX')),
     connect: async (_, settings) => new Connection(await clusterCredentials(settings, component)).transport,
     openBackend: (cluster, driver, settings) =>

@@ -1,9 +1,14 @@
 // Runs before the dependencies exist, and on whatever Node the machine has: they bring Node 24.
 import { spawnSync } from 'node:child_process';
-import { statSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 
-const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const read = (path) => (existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : undefined);
 
-if (modified('node_modules/.package-lock.json') === 0) {
-  process.exitCode = spawnSync('npm', ['ci', '--include=dev'], { stdio: ['ignore', 2, 2] }).status ?? 1;
+const { packages } = read('package-lock.json');
+const wanted = Object.keys({ ...packages[''].dependencies, ...packages[''].devDependencies });
+const isCurrent = (folder) => read(`${folder}/package.json`)?.version === packages[folder].version;
+
+if (!existsSync('node_modules/node/bin/node') || !wanted.every((name) => isCurrent(`node_modules/${name}`))) {
+  const flags = ['--include=dev', '--ignore-scripts=false'];
+  process.exitCode = spawnSync('npm', ['ci', ...flags], { stdio: ['ignore', 2, 2] }).status ?? 1;
 }

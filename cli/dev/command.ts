@@ -42,13 +42,13 @@ function askedToStop(): Promise<undefined> {
 
 const shellWord = (word: string): string => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
-function announce({ kubeconfigs, controlPlane, notes }: Stack): void {
+function announce({ kubeconfigs, controlPlane, notes, halts }: Stack): void {
   const lines = [
     ...notes,
     'Point kubectl at it:',
     ...kubeconfigs.map((file) => `  export KUBECONFIG=${shellWord(file)}`),
     ...(controlPlane ? [`  export PATH="$PATH":${shellWord(controlPlane.programs)}   # if you have no kubectl`] : []),
-    'stowage ready (Ctrl-C stops it)',
+    halts.length > 0 ? `stowage ready, but ${halts.join('; ')}` : 'stowage ready (Ctrl-C stops it)',
   ];
   console.log(lines.join('\n'));
 }

@@ -6,6 +6,7 @@ import type { ClusterSettings } from '../../lib/config/schema.ts';
 import { clusterCredentials } from '../../lib/kube/access.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { Connection } from '../../lib/kube/transport.ts';
+import { ClusterMismatchError, checkBinding } from '../../lib/ledger/binding.ts';
 import { createLogger } from '../../lib/log.ts';
 import { type LocalCloud, startLocalCloud } from './aws/cloud.ts';
 import { type ControlPlane, startControlPlane } from './cluster/control-plane.ts';
@@ -23,6 +24,8 @@ export interface Stack {
   cloud: LocalCloud;
   /** Lines for the user about what else runs. */
   notes: string[];
+  /** Why a cluster is not being served. */
+  halts: string[];
 }
 
 /** Work that is cut short is in the ledger, so a stop need not wait for it for long. */
@@ -35,6 +38,7 @@ const soonOrNever = (stopping: Promise<unknown>): Promise<unknown> =>
 export async function startStack(options: DevOptions, cleanup: AsyncDisposableStack): Promise<Stack> {
   const directory = resolve(options.stateDir);
   const notes: string[] = [];
+  const halts: string[] = [];
   await lockStateDirectory(directory);
 
   let endpoints = options.driver;
@@ -66,6 +70,11 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
   const serve = async ([cluster, settings]: [string, ClusterSettings]): Promise<void> => {
     const admin = new Kube(new Connection(await clusterCredentials(settings, 'dev')).transport);
     await installBasics(admin);
+    // It keeps running all the same, since `stowage rebind` needs its ledger.
+    await checkBinding(cloud.table, cluster, admin).catch((error: unknown) => {
+      if (!(error instanceof ClusterMismatchError)) throw error;
+      halts.push(`${error.message}. For another cluster, use another --state-dir or another AWS endpoint`);
+    });
     await publishDeployment(admin, cluster, cloud.env, stringify(document));
     if (!options.driver) await installStorageClass(admin);
     const stopBridge = await startLocalBridge({ cluster, settings, admin, cloud, webhookHost: options.webhookHost });
@@ -82,5 +91,5 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
 
   const kubeconfigs = [...config.clusters.values()].flatMap(({ kubeconfig }) => kubeconfig ?? []);
   await writeFile(join(directory, 'session.json'), JSON.stringify({ pid: process.pid, kubeconfigs, env: cloud.env }));
-  return { kubeconfigs, controlPlane, cloud, notes };
+  return { kubeconfigs, controlPlane, cloud, notes, halts };
 }

@@ -1,3 +1,4 @@
+import { credentialsOverride } from '../aws-credentials.ts';
 import { systemClock } from '../clock.ts';
 import { type DriverSettings, NATIVE_EBS } from '../config/driver.ts';
 import type { ClusterSettings } from '../config/schema.ts';
@@ -17,7 +18,10 @@ export interface BackendAddress {
 async function openEbs({ component, cluster, settings, eks }: BackendAddress): Promise<VolumeBackend> {
   const [{ EbsBackend }, { Ec2 }] = await Promise.all([import('./ebs/backend.ts'), import('./ebs/ec2.ts')]);
   const { region, clusterId } = placeOf(cluster, settings, eks);
-  const ec2 = new Ec2({ region, userAgentAppId: `stowage-${component}` }, systemClock);
+  const ec2 = new Ec2(
+    { region, credentials: credentialsOverride(), userAgentAppId: `stowage-${component}` },
+    systemClock,
+  );
   return new EbsBackend(ec2, { clusterId, extraTags: settings.extraTags ?? {} });
 }
 

@@ -6,8 +6,10 @@ import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { afterAll, describe, expect, it } from 'vitest';
 import { kubernetesPrograms } from '../../cli/dev/cluster/programs.ts';
+import { freePort } from '../../cli/dev/ports.ts';
 import { packageFile } from '../../cli/paths.ts';
 import { scratchDirectory } from '../support/scratch.ts';
+import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
 
 const run = promisify(execFile);
@@ -69,6 +71,22 @@ describe('npm start', () => {
     await once(npm, 'exit');
     await nothingLeft();
   });
+});
+
+it("leaves the user's AWS profile to a kubeconfig's plugin", async () => {
+  const seen = join(scratch.path, 'seen');
+  const args = ['-c', 'echo "$AWS_PROFILE:$AWS_ACCESS_KEY_ID" > "$0"; exit 1', seen];
+  const kubeconfig = join(scratch.path, 'plugin.json');
+  const config = {
+    'current-context': 'c',
+    contexts: [{ name: 'c', context: { cluster: 'c', user: 'c' } }],
+    clusters: [{ name: 'c', cluster: { server: `https://127.0.0.1:${await freePort()}` } }],
+    users: [{ name: 'c', user: { exec: { apiVersion: 'client.authentication.k8s.io/v1', command: 'sh', args } } }],
+  };
+  writeFileSync(kubeconfig, JSON.stringify({ apiVersion: 'v1', kind: 'Config', ...config }));
+  const env = { AWS_PROFILE: 'mine', AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined };
+  await expect(startStowage({ cluster: { kubeconfig }, env })).rejects.toThrow(/got no answer/);
+  expect(readFileSync(seen, 'utf8')).toBe('mine:\n');
 });
 
 describe('a bad start', () => {

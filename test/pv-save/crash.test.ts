@@ -152,6 +152,7 @@ describe('when messages go wrong', () => {
     await bind(stowage.table, 'dev', 'another-cluster', uid);
     await stowage.kill();
     await stowage.start();
+    expect(stowage.output()).toMatch(/^stowage ready, but cluster "dev" is halted/m);
     const claim = await createClaim(cluster, await createClass(cluster, driver));
     await eventually(() => expect(stowage.output()).toMatch(new RegExp(`${claim.metadata.name}.*is halted`)));
     expect(driver.volumes.named(`pvc-${claim.metadata.uid}`)).toBeUndefined();

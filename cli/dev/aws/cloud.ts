@@ -1,19 +1,21 @@
 import { join } from 'node:path';
 import { MINUTE, systemClock } from '../../../lib/clock.ts';
 import { digest } from '../../../lib/digest.ts';
+import { ledgerTable } from '../../../lib/environment.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import type { Table } from '../../../lib/ledger/table.ts';
 import type { Logger } from '../../../lib/log.ts';
 import { type Invoke, loadFunction } from './lambda.ts';
 import { pollQueue } from './poller.ts';
 import { ensureQueues, ensureTable } from './provision.ts';
 import { readService } from './service.ts';
-import { type EmbeddedStores, startEmbeddedStores } from './stores.ts';
+import { startEmbeddedStores } from './stores.ts';
 
 /** The stack of `serverless.yml`, on this machine. */
 export interface LocalCloud {
   /** What another process needs in its environment to reach the same queues and ledger. It holds no secret. */
   env: Record<string, string>;
-  stores: EmbeddedStores | undefined;
+  table: Table;
   invoke(functionName: string, event: unknown): Promise<unknown>;
   /** Polls the queues and fires the schedules until `signal` aborts, then lets the invocations finish. */
   run(signal: AbortSignal): Promise<unknown>;
@@ -51,10 +53,8 @@ export async function startLocalCloud(stateDirectory: string, configFile: string
     STOWAGE_TABLE: service.table.TableName,
   };
   Object.assign(process.env, env, { POWERTOOLS_METRICS_DISABLED: 'true' });
-  // A profile that happens to be selected would have the local stack log in to a real account.
-  delete process.env.AWS_PROFILE;
-  process.env.AWS_ACCESS_KEY_ID ||= 'local';
-  process.env.AWS_SECRET_ACCESS_KEY ||= 'local';
+  // A selected profile must not log the local stack in to a real account, but a kubeconfig's plugin may need it.
+  if (process.env.AWS_PROFILE || !process.env.AWS_ACCESS_KEY_ID) process.env.STOWAGE_DUMMY_CREDENTIALS = 'true';
 
   const [queues, , loaded] = await Promise.all([
     ensureQueues(service),
@@ -88,5 +88,5 @@ export async function startLocalCloud(stateDirectory: string, configFile: string
         }),
       ),
     );
-  return { env, stores, invoke, run };
+  return { env, table: ledgerTable('dev'), invoke, run };
 }
