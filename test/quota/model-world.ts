@@ -1,3 +1,4 @@
+import { KubeError } from '../../lib/kube/errors.ts';
 import { parseQuantity, UNIT } from '../../lib/quantity.ts';
 import { Random } from '../faults/sim/random.ts';
 import { Scheduler } from '../faults/sim/scheduler.ts';
@@ -79,6 +80,7 @@ export class ModelWorld {
           (!labelSelector || metadata.labels.team),
       );
     return {
+      request: () => Promise.reject(new KubeError(403, { message: 'forbidden' })),
       get: (resource, key) => this.#call('read', () => matching(resource, key)[0]),
       list: (resource, options = {}) => {
         const kind = resource.kind === 'PersistentVolumeClaim' ? 'list' : 'read';

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { admit } from '../../functions/quota/admission.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { explore, Model } from './model.ts';
 import { loadQuotaCode, MUTANTS } from './mutants.ts';
@@ -23,6 +24,35 @@ describe('the quota protocol', () => {
 
   it.for(Object.entries(MUTANTS))('breaks without the rule that %s', async ([, edits]) => {
     expect(await firstViolation(await loadQuotaCode(edits), 300)).toBeDefined();
+  });
+
+  it('does not refuse a request for the place of a repeated name ahead of it', async () => {
+    const model = new Model({ admit }, 1);
+    model.namespace('east', 'a');
+    model.limit('east', 'a', { persistentvolumeclaims: 3 });
+    const submit = (...names) =>
+      model.run(5 * SECOND, () =>
+        model.submit(
+          'east',
+          names.map((name) => model.draft('east', 'a', name, 1)),
+        ),
+      );
+    await submit('s', 'q');
+    // A new name under the quota forces a recount ahead of the batch.
+    model.world.list('east', 'resourcequotas')[0].spec.hard = { persistentvolumeclaims: 3, 'requests.storage': 9 };
+    expect(await submit('s', 'p')).toMatchObject([{ allowed: true }, { allowed: true }]);
+  });
+
+  it('refuses only the kind that it may not list', async () => {
+    const model = new Model({ admit }, 1);
+    model.namespace('east', 'a');
+    model.limit('east', 'a', { persistentvolumeclaims: 3, secrets: 3 });
+    const secret = { ...model.draft('east', 'a', 'key', 1), resource: { resource: 'secrets' } };
+    const answers = await model.run(5 * SECOND, () => model.submit('east', [secret, model.draft('east', 'a', 'p', 1)]));
+    expect(answers).toMatchObject([
+      { status: { code: 403, message: expect.stringMatching(/status unknown for quota: .*, resources: secrets/) } },
+      { allowed: true },
+    ]);
   });
 
   it('answers a lone request after two writes, and a burst with fewer writes than requests', async () => {
