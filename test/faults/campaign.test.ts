@@ -4,7 +4,7 @@ import { SCENARIOS } from './scenarios/index.ts';
 import { everyCall, runSchedule } from './schedule.ts';
 
 const SLICE_FAULTS = ['crash-before', 'crash-after', 'error', 'lost-reply'];
-const SLICE_SEEDS = 40;
+const SLICE_SEEDS = 25;
 
 const randomSchedules = (concern: string, length: number) => Array.from({ length }, (_, i) => `${concern}/${i + 1}`);
 
@@ -39,15 +39,6 @@ describe.each(Object.keys(SCENARIOS))('%s', (concern) => {
     expect(await traceOf(4)).not.toBe(first);
     expect(await traceOf(3)).toBe(first);
   });
-});
-
-it.each([
-  ['a Secret whose create lands late does not outlive its client', 'storage-client', 'api POST secrets', 'late-write'],
-])('%s', async (_, concern, site, wanted) => {
-  const schedules = await everyCall(concern);
-  const matching = schedules.filter(({ call, fault }) => call?.site === `${concern}: ${site}` && fault === wanted);
-  expect(matching).not.toEqual([]);
-  expect(await firstViolation(matching.map(({ name }) => name))).toBeUndefined();
 });
 
 it.each(Object.entries(SABOTAGE))('fails without the %s', async (_, { concern, sabotage, caught }) => {

@@ -10,6 +10,18 @@ import { claims } from '../../../lib/kube/resources.ts';
 
 export const WEBHOOK_TIMEOUT = 10 * SECOND;
 
+export const reviewOf = (uid: string, object, oldObject = undefined, dryRun = false) =>
+  webhook.trim({
+    uid,
+    operation: oldObject ? 'UPDATE' : 'CREATE',
+    kind: { group: '', version: 'v1', kind: claims.kind },
+    resource: { group: '', version: 'v1', resource: claims.plural },
+    namespace: object.metadata.namespace,
+    object,
+    oldObject,
+    dryRun,
+  });
+
 /** The API server's call to the quota webhook, through one of two bridges. Gives the function that makes it. */
 export function quotaWebhook(world) {
   const { api, scheduler, random } = world;
@@ -29,15 +41,8 @@ export function quotaWebhook(world) {
 
   /** Gives nothing if no answer came in time. */
   return (object, oldObject, dryRun: boolean) => {
-    const { namespace } = object.metadata;
-    const request = webhook.trim({
-      uid: random.uuid(),
-      operation: oldObject ? 'UPDATE' : 'CREATE',
-      kind: { group: '', version: 'v1', kind: claims.kind },
-      resource: { group: '', version: 'v1', resource: claims.plural },
-      ...{ namespace, object, oldObject, dryRun },
-    });
-    const answer = random.pick(bridges).ask(namespace, { request, bytes: 0, deadline: Infinity });
+    const request = reviewOf(random.uuid(), object, oldObject, dryRun);
+    const answer = random.pick(bridges).ask(request.namespace, { request, bytes: 0, deadline: Infinity });
     return Promise.race([answer.catch(() => undefined), scheduler.sleep(WEBHOOK_TIMEOUT)]);
   };
 }

@@ -107,6 +107,7 @@ export async function soak(seconds: number, seed: number): Promise<boolean> {
     scene.violate(`no convergence: ${message}`),
   );
   await checkSample(scene);
+  if (seconds > 0 && !counts.has('DeleteVolume')) scene.violate('no volume came and went, so nothing was shown');
   const figures = [...counts].map(([what, count]) => `${count} ${what}`).join(', ');
   console.log(`soak: ${figures}; ${Math.round((Date.now() - calm) / SECOND)} s to rest; ${violations.size} violations`);
   for (const violation of violations) console.log(`FAILED ${violation}`);
