@@ -10,7 +10,7 @@ import { claims } from '../../../lib/kube/resources.ts';
 
 export const WEBHOOK_TIMEOUT = 10 * SECOND;
 
-export const reviewOf = (uid: string, object, oldObject = undefined, dryRun = false) =>
+const reviewOf = (uid: string, object, oldObject, dryRun: boolean) =>
   webhook.trim({
     uid,
     operation: oldObject ? 'UPDATE' : 'CREATE',
