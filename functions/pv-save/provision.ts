@@ -1,3 +1,4 @@
+import type { DriverSettings } from '../../lib/config/driver.ts';
 import { digest } from '../../lib/digest.ts';
 import { normal, recordEvent } from '../../lib/kube/events.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
@@ -37,11 +38,15 @@ async function readDemand(context: Context, claim: Claim | undefined): Promise<D
   return { ...classes, driver, fingerprint: digest([driver, node, classUids]) };
 }
 
+async function hasVolume({ kube }: Context, claim: ObjectKey, settings: DriverSettings): Promise<boolean> {
+  return Boolean(await kube.get(persistentVolumes, { name: volumeName(claim.uid, settings) }));
+}
+
 /** Reads everything again, since only what is read under the lease may lead to a new call. */
 async function start(job: Job): Promise<Verdict> {
   const { context, claim: key, settings } = job;
   // In this order. Only the lease's holder makes the PV, so a claim still unbound after the first read has none.
-  if (await context.kube.get(persistentVolumes, { name: volumeName(key.uid, settings) })) return settled;
+  if (await hasVolume(context, key, settings)) return settled;
   const claim = await context.kube.get(claims, key);
   const demand = await readDemand(context, claim);
   return claim && demand?.driver === job.driver ? begin(job, claim, demand) : settled;
@@ -83,6 +88,9 @@ export async function provision(
   if (!driver) return entry ? wakingSource(context, entry.state?.source, await dropIdle(context, entry)) : done;
   const settings = context.settings.drivers.get(driver);
   if (!settings) return retry(`a volume of ${driver} is unsettled, but that driver is no longer configured`);
+
+  // A duplicate that comes between the save and the binding costs no write.
+  if (!entry && (await hasVolume(context, key, settings))) return done;
 
   const { timeout, backoff } = settings;
   const fingerprint = demand?.fingerprint ?? entry?.fingerprint ?? '';

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import { parse } from 'yaml';
 import * as z from 'zod';
 import { errorMessage, InputError } from '../errors.ts';
@@ -22,9 +23,13 @@ function describe(issue: z.core.$ZodIssue, prefix: string[]): string {
   return path.length > 0 ? `${path.join('.')}: ${message}` : `${message}`;
 }
 
+function missingValue({ code, input }: z.core.$ZodRawIssue): string | undefined {
+  return code === 'invalid_type' && (input === undefined || isDeepStrictEqual(input, {})) ? 'needs a value' : undefined;
+}
+
 /** Parses with `schema`, or throws an error that names `source` and every bad setting. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, source: string, prefix: string[] = []): T {
-  const result = schema.safeParse(value);
+  const result = schema.safeParse(value, { error: missingValue });
   if (result.success) return result.data;
   throw new InputError(`${source}: ${result.error.issues.map((issue) => describe(issue, prefix)).join('; ')}`);
 }
@@ -33,8 +38,10 @@ function parseYamlFile(path: string): unknown {
   try {
     const bytes = readFileSync(path);
     if (bytes.length > MAX_CONFIG_BYTES) throw new Error('is larger than 1 MiB');
+    // The parser does not take a lone CR for a line break, so a first comment would swallow the file.
+    const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
     // A section whose lines are all commented out reads as null, and means the defaults.
-    return parse(new TextDecoder().decode(bytes), (_, value) => value ?? {}, { merge: true });
+    return parse(text, (_, value) => value ?? {}, { merge: true });
   } catch (error) {
     throw new InputError(`${path}: ${errorMessage(error)}`, { cause: error });
   }

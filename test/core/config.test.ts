@@ -43,6 +43,7 @@ describe('the settings file', () => {
 
   it.each([
     ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
+    ['CR', `# top\n${CLEAN}`.replaceAll('\n', '\r')],
     ['a BOM', `\uFEFF${CLEAN}`],
     ['comments', `# top\n---\n${CLEAN.replaceAll('\n', ' # why\n')}`],
     ['a section that is all commented out', `${CLEAN}protection:\n  # mode: remove-only\n`],
@@ -50,6 +51,7 @@ describe('the settings file', () => {
 
   it.each([
     ['bultins: off', /bultins: unknown setting/],
+    ['clusters: { a: { eks: { name: } } }', /clusters.a.eks.name: needs a value/],
     ['builtins: maybe', /builtins: expected on or off/],
     ['concerns: { qouta: off }', /concerns.qouta/],
     ['drivers: { d: {} }', /drivers.d.endpoint: is required/],
