@@ -5,7 +5,7 @@ import type { Claim } from '../../lib/kube/objects.ts';
 import { claims } from '../../lib/kube/resources.ts';
 import { readSecret } from '../../lib/kube/secrets.ts';
 import { settled, type Verdict } from '../../lib/loop/attempt.ts';
-import type { Call, Capabilities, Volume } from '../../lib/volumes/backend.ts';
+import { BackendError, type Call, type Capabilities, type Volume } from '../../lib/volumes/backend.ts';
 import { classifyCreate } from './failure.ts';
 import { fail, type Job, tell } from './job.ts';
 import { SELECTED_NODE, selectedNodeOf } from './names.ts';
@@ -63,6 +63,17 @@ function stateAfter({ state, capabilities }: Creation, volume: Volume): Saving |
   return { ...made, phase: 'saving', pv: completeVolume(state, volume, capabilities.topology), tries: 0 };
 }
 
+/** With its source gone a replay can never succeed. The handle is known, and no waiting claim can be misled by its PV. */
+async function answeredBefore(
+  { context, claim: key }: Job,
+  { state }: Creation,
+  error: unknown,
+): Promise<Saving | Discarding | undefined> {
+  if (!state.answered || !(error instanceof BackendError && error.code === 'NotFound')) return undefined;
+  const claim = await context.kube.get(claims, key);
+  return !claim || claim.spec.volumeName ? state.answered : undefined;
+}
+
 async function create(job: Job, creation: Creation): Promise<Verdict> {
   const { context, lease, claim } = job;
   const backend = await context.backend(job.driver);
@@ -76,12 +87,14 @@ async function create(job: Job, creation: Creation): Promise<Verdict> {
       ),
     ),
   ]);
-  if (answer.status === 'rejected') return afterFailure(job, creation, answer.reason);
+  const error: unknown = answer.status === 'rejected' ? answer.reason : undefined;
+  const next =
+    answer.status === 'fulfilled' ? stateAfter(creation, answer.value) : await answeredBefore(job, creation, error);
+  if (!next) return afterFailure(job, creation, error);
 
-  const next = stateAfter(creation, answer.value);
   await lease.record(next).catch(async (error: unknown) => {
     // What others did with this volume meanwhile is unknown, so the entry comes back as a call to replay.
-    await lease.restore(creation.state);
+    await lease.restore({ ...creation.state, answered: next });
     throw error;
   });
   return next.phase === 'saving' ? save(job, next, { replay: !creation.fresh }) : discard(job, next);

@@ -30,6 +30,8 @@ export interface Holding extends Common {
 /** A call may have made the volume. Only success or an operator settles this, and the request never changes. */
 export interface Creating extends Order {
   phase: 'creating';
+  /** What a worker that outlived its entry was answered. Others may have deleted that volume, and its source, since. */
+  answered?: Saving | Discarding;
 }
 
 /** The volume exists, and has no PV that Stowage knows of. */
