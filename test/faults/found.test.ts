@@ -4,6 +4,7 @@ import { everyCall, runSchedule } from './schedule.ts';
 /** Faults that the campaign has found. They are named by their kind of call, since a call's number can change. */
 it.each([
   ['a Secret whose create lands late does not outlive its client', 'storage-client', 'api POST secrets', 'late-write'],
+  ['an entry that a stalled worker restores settles without its source', 'pv-save', 'driver create', 'stall-after'],
 ])('%s', async (_, concern, site, wanted) => {
   const schedules = await everyCall(concern);
   const matching = schedules.filter(({ call, fault }) => call?.site === `${concern}: ${site}` && fault === wanted);
