@@ -90,7 +90,7 @@ storage-client:
       persistentvolumes: [list]
       volumesnapshotcontents.snapshot.storage.k8s.io: [list]
       volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io: [list]
-      persistentvolumeclaims: [get]
+      persistentvolumeclaims: [get, list]
       namespaces: [get]
       storageclaims.ocs.openshift.io: [get, list, patch]
       events: [get, create, patch]

@@ -35,7 +35,7 @@ export async function adoptLegacyClaims(visit: Visit, inventory: Inventory): Pro
     ownersOf(object).some(isClaim) &&
     ownersOf(object).every((owner) => !owner.controller || isClaim(owner) || owner.uid === metadata.uid);
 
-  const found = [...(held.length > 0 ? await itemsElsewhere(visit) : []), ...inventory.items.values()];
+  const found = [...(claims.length > 0 ? await itemsElsewhere(visit) : []), ...inventory.items.values()];
   const items = new Map(found.filter(adoptable).map((item) => [refKey(item.ref), item]));
   const places = [...items.values()]
     .flatMap(({ ref }) => ref.namespace ?? [])

@@ -1,7 +1,8 @@
+import { attributesClassesOf } from '../../lib/kube/claims.ts';
 import { isAlreadyExists, KubeError } from '../../lib/kube/errors.ts';
 import { listNames, normal } from '../../lib/kube/events.ts';
 import { type Draft, isTerminating, type KubeObject } from '../../lib/kube/objects.ts';
-import { attributesClasses, namespaces, type Resource } from '../../lib/kube/resources.ts';
+import { attributesClasses, claims, namespaces, type Resource } from '../../lib/kube/resources.ts';
 import { LeaseLostError } from '../../lib/loop/lease.ts';
 import type { Wanted } from './desired.ts';
 import { type Inventory, type Item, itemOf, ownersFor } from './inventory.ts';
@@ -24,6 +25,15 @@ async function create(visit: Visit, resource: Resource, draft: Draft<KubeObject>
   return kube.patch(resource, created, { metadata: { ownerReferences } }, { deadline: await visit.deadline() });
 }
 
+/** Claims count too: one that is pending, or waits to be modified, holds the class through its protection. */
+async function attributesClassUsers({ context }: Visit, ref: ObjectRef): Promise<string[]> {
+  const wanting = (await context.kube.list(claims)).filter((claim) => attributesClassesOf(claim).includes(ref.name));
+  return [
+    ...usersOf(await listUsers(context, []), [refKey(ref)]).map(({ name }) => name),
+    ...wanting.map(({ metadata }) => `${claims.kind} ${metadata.namespace}/${metadata.name}`),
+  ];
+}
+
 async function replace(
   visit: Visit,
   { ref, resource, object }: Item,
@@ -36,7 +46,7 @@ async function replace(
   });
   if (ref.kind === attributesClasses.kind) {
     // Its protection would leave it terminating, of no use to anyone, for as long as it has users.
-    const users = usersOf(await listUsers(visit.context, []), [refKey(ref)]).map(({ name }) => name);
+    const users = await attributesClassUsers(visit, ref);
     if (users.length > 0) return { reason: 'InUse', message: `it cannot change while used by ${listNames(users)}` };
   }
   await visit.deadline();

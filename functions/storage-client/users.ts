@@ -1,4 +1,5 @@
 import { attributesClassesOf, storageClassOf } from '../../lib/kube/claims.ts';
+import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes, resource, snapshotContents } from '../../lib/kube/resources.ts';
 import type { SecretRef } from '../../lib/kube/secrets.ts';
 import type { Entry } from '../../lib/ledger/entries.ts';
@@ -10,6 +11,13 @@ import { type Content, classKey, contentUses, secretKey, type User, volumeUses }
 interface Provisioning {
   storageClassName?: string;
   secret?: SecretRef;
+  /** The PV that will be saved, with or without its claim. */
+  pv?: PersistentVolume;
+}
+
+/** The part of modification's ledger state that matters here. */
+interface Modification {
+  modify?: { target: string };
 }
 
 const groupContents = GROUP_SNAPSHOT_VERSIONS.map((apiVersion) =>
@@ -27,6 +35,7 @@ async function provisioningUses({ kube }: Context, entry: Entry<Provisioning>, c
     ...classKey('StorageClass', storageClass),
     ...(claim ? attributesClassesOf(claim) : []).flatMap((name) => classKey('VolumeAttributesClass', name)),
     ...secretKey(state?.secret),
+    ...(state?.pv ? volumeUses(state.pv) : []),
   ];
 }
 
@@ -41,6 +50,12 @@ export async function listUsers(context: Context, classes: string[]): Promise<Us
       unsettled: true,
     })),
   );
+  // A PV names its new VolumeAttributesClass only once the change has succeeded.
+  const changing = (await entries.list<Modification>('modify')).map(({ object, state }) => ({
+    name: `the modification of PersistentVolumeClaim ${object.namespace}/${object.name}`,
+    uses: classKey('VolumeAttributesClass', state?.modify?.target),
+    unsettled: true,
+  }));
   const volumes = (await kube.list(persistentVolumes)).map((volume) => ({
     name: `PersistentVolume ${volume.metadata.name}`,
     uses: volumeUses(volume),
@@ -54,5 +69,5 @@ export async function listUsers(context: Context, classes: string[]): Promise<Us
     ),
   );
   // A cluster may serve group snapshots in several versions.
-  return [...unsettled, ...volumes, ...new Map(contents.flat().map((user) => [user.name, user])).values()];
+  return [...unsettled, ...changing, ...volumes, ...new Map(contents.flat().map((user) => [user.name, user])).values()];
 }

@@ -1,12 +1,12 @@
 import type { KubeObject, PersistentVolume } from '../../lib/kube/objects.ts';
 import { refKey } from './resource.ts';
 
-/** A volume, a snapshot or an unsettled provisioning. */
+/** A volume, a snapshot or an unsettled ledger entry. */
 export interface User {
   name: string;
   /** The keys of the classes and Secrets that it needs. */
   uses: string[];
-  /** Its PV is yet to come, and may refer to any Secret that its class names. */
+  /** No PV shows it yet, so it may need any Secret that its class names. */
   unsettled?: boolean;
 }
 

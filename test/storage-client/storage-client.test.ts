@@ -87,9 +87,17 @@ const newVolume = (storageClassName, csi = {}) =>
     },
   });
 
-const newLegacyClaim = (storageClient) =>
+const attributes = (name, iops) => ({
+  apiVersion: attributesClasses.apiVersion,
+  kind: attributesClasses.kind,
+  metadata: { name },
+  driverName: 'provider.test',
+  parameters: { iops },
+});
+
+const newLegacyClaim = (storageClient, finalizers = ['storageclaim.ocs.openshift.io']) =>
   cluster.kube.create(legacyClaims, {
-    metadata: { name: unique('legacy'), finalizers: ['storageclaim.ocs.openshift.io'] },
+    metadata: { name: unique('legacy'), finalizers },
     spec: { storageClient },
   });
 
@@ -231,6 +239,43 @@ describe('a worker that the test drives', () => {
     await worker.run();
     expect(await live(client)).toBeUndefined();
   });
+
+  const unsaved = (spec) => ({ storageClassName: 'foreign', pv: { metadata: {}, spec } });
+
+  it.concurrent.each([
+    ['a change to its VolumeAttributesClass', 'modify', (name) => ({ modify: { target: name, uncertain: true } })],
+    ['an unsaved PV of its VolumeAttributesClass', 'pv-save', (name) => unsaved({ volumeAttributesClassName: name })],
+    [
+      'an unsaved PV that refers to its Secret',
+      'pv-save',
+      (name) => unsaved({ csi: { nodeStageSecretRef: { name, namespace: 'stowage-system' } } }),
+    ],
+  ])('stays for %s, which only the ledger knows', async (_, concern, stateFor) => {
+    const name = unique('fast');
+    const client = await createClient(cluster, await newProvider([secret(name), attributes(name, '1')]));
+    const worker = workerFor(cluster, stowage.table, client);
+    const entries = new Entries(stowage.table, 'in-process');
+    const object = { kind: claims.kind, namespace: 'default', name, uid: name };
+    const entry = { concern, object, revision: 'r', state: stateFor(name) };
+    await worker.run();
+    await entries.replace(undefined, entry);
+    await cluster.kube.delete(storageClients, client);
+    await worker.run();
+    expect((await live(client))?.status.blockedBy).toEqual([expect.stringContaining(`default/${name}`)]);
+    await entries.remove(entry);
+    await worker.run();
+    expect(await live(client)).toBeUndefined();
+  });
+
+  it.concurrent('adopts from a legacy claim whose finalizer was removed by hand', async () => {
+    const [name, clientName, namespace] = [unique('fast'), unique('client'), await cluster.namespace()];
+    const claim = await newLegacyClaim(clientName, []);
+    await cluster.kube.create(secrets, secret(name, { metadata: { namespace, ...ownedBy(claim) } }));
+    const client = await createClient(cluster, await newProvider(), {}, clientName);
+    await workerFor(cluster, stowage.table, client).run();
+    const { ownerReferences } = (await getSecret(name, namespace)).metadata;
+    expect(ownerReferences.map(({ kind }) => kind)).toEqual(['StorageClient', 'Namespace']);
+  });
 });
 
 describe.concurrent('a StorageClient', () => {
@@ -308,21 +353,24 @@ describe.concurrent('a StorageClient', () => {
     expect(await getClass(name)).toEqual(before);
   });
 
-  it('replaces a VolumeAttributesClass only once no volume has it', async () => {
-    const attributes = (name, iops) => ({
-      apiVersion: attributesClasses.apiVersion,
-      kind: attributesClasses.kind,
-      metadata: { name },
-      driverName: 'provider.test',
-      parameters: { iops },
-    });
+  it('replaces a VolumeAttributesClass only once no volume has it and no claim asks for it', async () => {
     const { name, provider, client } = await connected((name) => [attributes(name, '1')]);
     const volume = await newVolume(name);
     await cluster.edit(persistentVolumes, volume, { spec: { volumeAttributesClassName: name } });
     provider.objects[2] = attributes(name, '2');
     await resync(client);
     await statusBecomes(client, { skipped: [{ name, reason: 'InUse' }] });
+    const manifest = claimManifest('missing');
+    const claim = await cluster.kube.create(claims, {
+      ...manifest,
+      spec: { ...manifest.spec, volumeAttributesClassName: name },
+    });
     await cluster.forceDelete(persistentVolumes, volume);
+    await resync(client);
+    const message = `it cannot change while used by PersistentVolumeClaim default/${claim.metadata.name}`;
+    await statusBecomes(client, { skipped: [{ name, reason: 'InUse', message }] });
+    await cluster.kube.delete(claims, claim);
+    await gone(cluster, claims, claim);
     await resync(client);
     await eventually(async () =>
       expect((await cluster.kube.get(attributesClasses, { name })).parameters.iops).toBe('2'),
