@@ -4,11 +4,13 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { parse, stringify } from 'yaml';
 import { WEBHOOKS } from '../../bridge/webhooks.ts';
+import { VOLUME_FINALIZER } from '../../functions/pv-save/names.ts';
 import { accountOf } from '../../functions/quota/account.ts';
 import { parseList } from '../../functions/quota/amounts.ts';
 import { CounterWriter, readCounter } from '../../functions/quota/counter.ts';
-import { sharedQuotas } from '../../functions/quota/quota.ts';
+import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
 import { mutatingWebhooks } from '../../lib/admission.ts';
 import { claims, configMaps, persistentVolumes, pods } from '../../lib/kube/resources.ts';
@@ -74,6 +76,17 @@ async function uncertainClaim() {
   const claim = await createClaim(cluster, storageClass, { metadata: { namespace } });
   await asleep(claim);
   return { claim, heal };
+}
+
+/** Runs `look` while the commands, but not the functions, see changed settings. */
+async function withSettings(change, look) {
+  const published = await cluster.kube.get(configMaps, { namespace: 'stowage-system', name: 'stowage' });
+  await cluster.edit(configMaps, published, { data: { 'stowage.yaml': change(published.data['stowage.yaml']) } });
+  try {
+    return await look();
+  } finally {
+    await cluster.edit(configMaps, published, { data: published.data });
+  }
 }
 
 describe('a healthy stack', () => {
@@ -201,6 +214,26 @@ describe('the commands', () => {
     await bound(cluster, await createClaim(cluster, small, { metadata: { namespace } }));
   });
 
+  it.concurrent('explain a ResourceQuota', async () => {
+    const namespace = await cluster.namespace();
+    const metadata = { name: 'disks', namespace };
+    const quota = await cluster.kube.create(resourceQuotas, {
+      metadata,
+      spec: { hard: { 'requests.storage': '5Gi' } },
+    });
+    const shows = (used) =>
+      eventually(async () =>
+        expect((await cluster.live(resourceQuotas, quota)).status?.used).toEqual({ 'requests.storage': used }),
+      );
+    await shows('0');
+    await bound(cluster, await createClaim(cluster, await createClass(cluster, driver), { metadata: { namespace } }));
+    await shows('1Gi');
+    expect(await run('explain', 'quota/disks', '-n', namespace)).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/Stowage enforces it.*requests\.storage +5Gi +1Gi +0 +4Gi/s),
+    });
+  });
+
   it.concurrent('list orphans at a loopback EC2 with dummy credentials', async () => {
     const signatures = [];
     const tags = '<tagSet><item><key>CSIVolumeName</key><value>pvc-lost</value></item></tagSet>';
@@ -247,6 +280,42 @@ describe('the commands', () => {
     expect(await json('redrive')).toMatchObject({ code: 1, moved: 1, left: 2 });
     await eventually(() => expect(stowage.output()).toContain('PersistentVolume/dead-letter'));
     expect(await json('redrive', 'protection', '--discard-rest')).toMatchObject({ code: 0, moved: 0, discarded: 2 });
+  });
+});
+
+describe('a PV of native EBS', () => {
+  it('is explained, and is not handed to a sidecar that does not exist', async () => {
+    const pv = await cluster.kube.create(persistentVolumes, {
+      metadata: {
+        name: unique('ebs'),
+        annotations: { 'pv.kubernetes.io/provisioned-by': 'ebs.stowage.dev' },
+        finalizers: [VOLUME_FINALIZER],
+      },
+      spec: {
+        storageClassName: 'ebs',
+        capacity: { storage: '1Gi' },
+        accessModes: ['ReadWriteOnce'],
+        persistentVolumeReclaimPolicy: 'Delete',
+        csi: { driver: 'ebs.csi.aws.com', volumeHandle: 'vol-1' },
+      },
+    });
+    const withEbs = (text) => {
+      const settings = parse(text);
+      settings.drivers['ebs.stowage.dev'] = {};
+      return stringify(settings);
+    };
+    const [explained, leaving] = await withSettings(withEbs, () =>
+      Promise.all([json('explain', `pv/${pv.metadata.name}`), json('uninstall', '--keep-finalizers')]),
+    );
+    await cluster.forceDelete(persistentVolumes, pv);
+
+    expect(explained.findings).toEqual([expect.stringMatching(/EBS volume vol-1.*ebs\.csi\.aws\.com attaches/)]);
+    expect(leaving.actions.filter((action) => action.includes('finalizer'))).toEqual([
+      `Remove the finalizer ${VOLUME_FINALIZER} from 1 PersistentVolume`,
+    ]);
+    expect(leaving.next.filter((step) => step.includes('ebs.stowage.dev'))).toEqual([
+      expect.stringContaining('provisioned-by=ebs.csi.aws.com'),
+    ]);
   });
 });
 
@@ -351,11 +420,10 @@ describe('uninstall', () => {
   });
 
   it("leaves the protection finalizers to Kubernetes' own controllers when they are on", async () => {
-    const published = await cluster.kube.get(configMaps, { namespace: 'stowage-system', name: 'stowage' });
-    const settings = published.data['stowage.yaml'].replace('builtins: off', 'builtins: on');
-    await cluster.edit(configMaps, published, { data: { 'stowage.yaml': settings } });
-    const { actions } = await json('uninstall');
-    await cluster.edit(configMaps, published, { data: published.data });
+    const { actions } = await withSettings(
+      (text) => text.replace('builtins: off', 'builtins: on'),
+      () => json('uninstall'),
+    );
     expect(actions.join()).toContain('external-provisioner');
     expect(actions.join()).not.toContain('pvc-protection');
   });

@@ -11,6 +11,7 @@ import { VOLUME_FINALIZER } from '../../../functions/pv-save/names.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from '../../../functions/pv-save/source.ts';
 import { SOURCE_HOLD } from '../../../functions/pv-save/source-guard.ts';
 import { storageClients } from '../../../functions/storage-client/resource.ts';
+import { NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { enabledConcerns } from '../../../lib/config/schema.ts';
 import { listNames } from '../../../lib/kube/events.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
@@ -83,7 +84,11 @@ async function protectionHolds({ kube, settings }: Target, { allClaims, volumes 
 }
 
 /** Other drivers' sidecars use the same finalizers, and keep them. */
-async function provisioningHolds({ kube, settings }: Target, { allClaims, volumes }: Storage): Promise<Hold[]> {
+async function provisioningHolds(
+  { kube, settings }: Target,
+  { allClaims, volumes }: Storage,
+  handOver: boolean,
+): Promise<Hold[]> {
   if (!enabledConcerns(settings).includes('pv-save')) return [];
   const ours = volumes.filter((pv) => settings.drivers.has(provisionerOf(pv) ?? ''));
   const leaving = new Set(allClaims.filter(isTerminating).map(({ metadata }) => metadata.uid));
@@ -93,6 +98,14 @@ async function provisioningHolds({ kube, settings }: Target, { allClaims, volume
     const due = isTerminating(pv) || (claim !== undefined && (leaving.has(claim) || !live.has(claim)));
     return due && pv.spec.persistentVolumeReclaimPolicy === 'Delete' ? 'Its volume has yet to be deleted' : undefined;
   };
+  const guard = { resource: persistentVolumes, finalizer: VOLUME_FINALIZER };
+  // No sidecar answers to native EBS's name, so there is nobody to hand its PVs to.
+  if (handOver)
+    return holds(
+      guard,
+      ours.filter((pv) => provisionerOf(pv) === NATIVE_EBS),
+      owed,
+    );
   const sources = (kind: SourceKind, objects: readonly KubeObject[]): Hold[] => {
     const copies = ({ metadata }: KubeObject): string[] =>
       allClaims.flatMap((claim) => {
@@ -103,11 +116,7 @@ async function provisioningHolds({ kube, settings }: Target, { allClaims, volume
     const held = objects.filter(({ metadata }) => metadata.annotations?.[SOURCE_HOLD]);
     return holds(kind, held, (source) => stillUsed(source, () => copies(source)));
   };
-  return [
-    ...holds({ resource: persistentVolumes, finalizer: VOLUME_FINALIZER }, ours, owed),
-    ...sources(CLONE, allClaims),
-    ...sources(RESTORE, await kube.list(snapshots)),
-  ];
+  return [...holds(guard, ours, owed), ...sources(CLONE, allClaims), ...sources(RESTORE, await kube.list(snapshots))];
 }
 
 /** From live reads. With `handOver`, Kubernetes' controllers and the stock sidecars take over the finalizers. */
@@ -117,9 +126,10 @@ export async function planUninstall(target: Target, binding: Binding, handOver: 
   const entries = binding.state === 'mismatch' ? [] : await target.entries.list();
   const clients = await kube.list(storageClients);
   const storage = { allClaims: await kube.list(claims), volumes: await kube.list(persistentVolumes) };
-  const finalizers = handOver
-    ? []
-    : [...(await provisioningHolds(target, storage)), ...(await protectionHolds(target, storage))];
+  const finalizers = [
+    ...(await provisioningHolds(target, storage, handOver)),
+    ...(handOver ? [] : await protectionHolds(target, storage)),
+  ];
   const webhooks = await Promise.all(
     WEBHOOKS.map(async ({ name, resource }) => {
       const object = await kube.get(resource, { name: `stowage-${name}` });

@@ -1,11 +1,13 @@
 import { CLONE, RESTORE } from '../../../functions/pv-save/source.ts';
 import { SOURCE_HOLD } from '../../../functions/pv-save/source-guard.ts';
 import { SECOND } from '../../../lib/clock.ts';
+import { NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
 import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { bind } from '../../../lib/ledger/binding.ts';
+import { nodeDriverOf, PROVISIONED_BY } from '../../../lib/volumes/ownership.ts';
 import { type CommonOptions, count, NOT_CONFIRMED, type Report, section } from '../report.ts';
 import { type Binding, openTarget, readBinding, type Target, uninstalledUid } from '../target.ts';
 import { type Hold, nameOf, type Plan, planUninstall } from './plan.ts';
@@ -34,13 +36,15 @@ const isServed = ({ state }: Binding): boolean => state === 'bound' || state ===
 
 function nextSteps({ cluster, settings }: Target): string[] {
   const builtins = "Turn Kubernetes' protection and quota controllers and their admission plugins back on";
+  const csi = [...settings.drivers.keys()].filter((driver) => driver !== NATIVE_EBS);
+  const native =
+    `Hand the volumes of ${NATIVE_EBS} to the stock sidecars, or none is deleted: annotate each PV with ` +
+    `${PROVISIONED_BY}=${nodeDriverOf(NATIVE_EBS)}, give its claim's volume.kubernetes.io/storage-provisioner ` +
+    'the same value, and replace their StorageClasses';
   return [
     ...(settings.builtins ? [] : [`${builtins}: until then nothing protects storage in use or enforces quotas`]),
-    ...(settings.drivers.size > 0
-      ? [
-          `Run the stock provisioner and resizer for ${[...settings.drivers.keys()].join(', ')}, or no volume is deleted`,
-        ]
-      : []),
+    ...(csi.length > 0 ? [`Run the stock provisioner and resizer for ${csi.join(', ')}, or no volume is deleted`] : []),
+    ...(settings.drivers.has(NATIVE_EBS) ? [native] : []),
     `Uninstall the Helm chart, and take "${cluster}" out of the stack's settings or remove the stack`,
     'Delete the CRDs storageclients.stowage.dev and sharedquotas.stowage.dev, which Helm leaves',
   ];
