@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Command, InvalidArgumentError } from 'commander';
 import { driverEndpoint } from '../lib/config/driver.ts';
 import { errorMessage } from '../lib/errors.ts';
@@ -43,6 +44,9 @@ async function serve(
   }
   process.exit();
 }
+
+// Listing a large cluster makes much garbage, for which V8 would otherwise keep twice the memory.
+setFlagsFromString('--optimize-for-size');
 
 const program = new Command('stowage-bridge').description('the parts of Stowage that run in a cluster');
 

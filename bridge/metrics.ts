@@ -1,13 +1,20 @@
 import { X509Certificate } from 'node:crypto';
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import { TRIGGERS } from '../functions/triggers.ts';
 import type { AdmissionResponse } from '../lib/admission.ts';
 import { MINUTE, SECOND } from '../lib/clock.ts';
+import { resourcePath } from '../lib/kube/resources.ts';
 import { Connection, type Credentials, type KubeRequest } from '../lib/kube/transport.ts';
 import type { Queues } from '../lib/loop/queues.ts';
 import type { RelayOptions } from './relay.ts';
 
 /** A failure that is not repeated in this time was of a watch that is no longer wanted. */
 const RETRIED_WITHIN = MINUTE;
+
+/** Any tenant's quota can name a kind that the bridge may not watch, and that must not silence it. */
+const OWN_WATCHES = new Set(
+  Object.values(TRIGGERS).flatMap((all) => all.map(({ resource }) => resourcePath(resource))),
+);
 
 /** A watch that has expired, or a kind that the cluster does not serve, is no fault. */
 const isFault = (status = 0): boolean => status >= 400 && status !== 404 && status !== 410;
@@ -118,7 +125,7 @@ export class BridgeMetrics {
     isBad: (result: T) => boolean = () => false,
   ): Promise<T> {
     if (await call.then(isBad, () => true)) {
-      this.#failedAt.set(what, Date.now());
+      if (peer === 'sqs' || OWN_WATCHES.has(what)) this.#failedAt.set(what, Date.now());
       this.failed(peer);
     } else this.#failedAt.delete(what);
     return call;

@@ -20,13 +20,16 @@ it('counts itself as failing until the refused watch works again, or is no longe
   });
   const metrics = new BridgeMetrics();
   const { transport } = metrics.connection({ server, options: async () => ({}) });
-  const failingAfter = (path: string) => transport({ method: 'GET', path }).then(() => metrics.failing);
+  const failingAfter = (path: string) =>
+    transport({ method: 'GET', path: `/api/v1${path}` }).then(() => metrics.failing);
 
-  expect(await failingAfter('/snapshots?status=404')).toBe(false);
+  expect(await failingAfter('/pods?status=404')).toBe(false);
   expect(await failingAfter('/pods?status=403')).toBe(true);
-  expect(await failingAfter('/claims?status=200')).toBe(true);
+  expect(await failingAfter('/namespaces?status=200')).toBe(true);
   expect(await failingAfter('/pods?status=200')).toBe(false);
-  expect(await failingAfter('/secrets?status=403')).toBe(true);
+  // Only a quota makes the bridge watch Secrets.
+  expect(await failingAfter('/secrets?status=403')).toBe(false);
+  expect(await failingAfter('/pods?status=403')).toBe(true);
   vi.setSystemTime(Date.now() + MINUTE);
   expect(metrics.failing).toBe(false);
 });
