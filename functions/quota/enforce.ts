@@ -1,20 +1,23 @@
 import { isDeepStrictEqual } from 'node:util';
-import { validatingWebhooks } from '../../lib/admission.ts';
 import { backoffDelay } from '../../lib/backoff.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { isConflict } from '../../lib/kube/errors.ts';
-import type { KubeObject } from '../../lib/kube/objects.ts';
-import { events, type Resource } from '../../lib/kube/resources.ts';
+import { events } from '../../lib/kube/resources.ts';
 import type { Cluster } from '../../lib/runtime.ts';
 import { SharedReads } from '../../lib/shared-reads.ts';
 import { allQuotas } from './lookup.ts';
-import { CONFIGURATION, enforcingHooks, type Hook, MAIN_HOOK, PROBE_HOOK, PROBE_LABEL, probeHook } from './rules.ts';
-
-export type Configuration = KubeObject & { webhooks?: Hook[] };
-export const configurations = validatingWebhooks as Resource<Configuration>;
+import {
+  CONFIGURATION,
+  configurations,
+  enforcingHooks,
+  MAIN_HOOK,
+  PROBE_HOOK,
+  PROBE_LABEL,
+  probeHook,
+} from './rules.ts';
 
 type Enforcer = Pick<Cluster, 'kube' | 'settings' | 'clock'>;
 

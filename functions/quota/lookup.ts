@@ -3,6 +3,7 @@ import type { Kube } from '../../lib/kube/client.ts';
 import { namespaces } from '../../lib/kube/resources.ts';
 import type { Cluster } from '../../lib/runtime.ts';
 import { enforcedNamespaces, type Quota, readQuota, resourceOf, resourceQuotas, sharedQuotas } from './quota.ts';
+import { CONFIGURATION, configurations, PROBE_HOOK } from './rules.ts';
 import { type Requirement, selectorQuery, selects } from './selectors.ts';
 
 /** A quota with the namespaces that it covers at this moment. */
@@ -10,6 +11,8 @@ export interface Resolved extends Quota {
   namespaces: string[];
   /** Of what is counted, which leaves out the limits: a count stays true when only they change. */
   fingerprint: string;
+  /** The webhook is in place. */
+  guarded: boolean;
 }
 
 type Reader = { kube: Kube; settings: Pick<Cluster['settings'], 'builtins'> };
@@ -19,10 +22,20 @@ async function namespacesMatching(kube: Kube, selector: Requirement[]): Promise<
   return selected.map(({ metadata }) => metadata.name).toSorted();
 }
 
+/** Names one unbroken stretch of enforcement: the webhook's configuration, from when it has its rules. */
+async function readGuard(kube: Kube): Promise<string | undefined> {
+  const configuration = await kube.getShared(configurations, { name: CONFIGURATION });
+  return configuration?.webhooks?.some(({ name }) => name === PROBE_HOOK) ? configuration.metadata.uid : undefined;
+}
+
 export async function resolve(kube: Kube, quota: Quota): Promise<Resolved> {
-  const covered = quota.selector ? await namespacesMatching(kube, quota.selector) : [quota.namespace];
-  const fingerprint = digest([[...quota.hard.keys()].toSorted(), quota.scopes, covered]);
-  return { ...quota, namespaces: covered, fingerprint };
+  const [covered, guard] = await Promise.all([
+    quota.selector ? namespacesMatching(kube, quota.selector) : [quota.namespace],
+    readGuard(kube),
+  ]);
+  // A count from before the webhook was taken away knows nothing of what came in meanwhile.
+  const fingerprint = digest([[...quota.hard.keys()].toSorted(), quota.scopes, covered, guard]);
+  return { ...quota, namespaces: covered, fingerprint, guarded: guard !== undefined };
 }
 
 export async function getQuota(

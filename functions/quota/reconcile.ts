@@ -6,12 +6,13 @@ import type { Context, Reconciler } from '../../lib/loop/context.ts';
 import type { Hint } from '../../lib/loop/message.ts';
 import { done, type Outcome, retry, wait } from '../../lib/loop/outcome.ts';
 import { accountOf } from './account.ts';
-import { configurations, confirmWebhook, syncWebhook } from './enforce.ts';
+import { confirmWebhook, syncWebhook } from './enforce.ts';
 import { getQuota, isEnforced, quotasOver } from './lookup.ts';
 import { leaveAbandonedPools } from './pools.ts';
 import { isShared, type Quota, resourceOf, resourceQuotas } from './quota.ts';
 import { RESERVATION_LIFETIME, Records } from './records.ts';
 import { awaitRecount } from './recount.ts';
+import { CONFIGURATION, configurations } from './rules.ts';
 import { statusIsCurrent, statusPatch } from './status.ts';
 
 /** Enforces, then recounts, then shows: a status never appears before the quota holds. */
@@ -26,6 +27,7 @@ async function refresh(context: Context, quota: Quota): Promise<Outcome> {
   const recount = await awaitRecount(context, quota, { shown: true });
   if (unenforced) return retry(unenforced);
   if (typeof recount !== 'object') return done;
+  if (!recount.quota.guarded) await complain('NotEnforced', `the webhook ${CONFIGURATION} is not in place`);
   if (recount.problems.length > 0) await complain('NotCounted', listNames(recount.problems));
   if (!isDeepStrictEqual(recount.quota.object.spec, quota.object.spec)) return wait(0, 'the quota has changed');
   const patch = ownsStatus && statusPatch(recount, context.cluster, clock.now());

@@ -1,7 +1,10 @@
 import type { AdmissionRequest } from '../../lib/admission.ts';
+import { validatingWebhooks } from '../../lib/admission.ts';
 import { SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
 import { digest } from '../../lib/digest.ts';
 import { splitResourceName } from '../../lib/kube/discovery.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
+import type { Resource } from '../../lib/kube/resources.ts';
 import { CLAIMS, PODS, type ResourceName, SERVICES } from './names.ts';
 import type { Quota } from './quota.ts';
 import type { Requirement } from './selectors.ts';
@@ -13,6 +16,7 @@ export interface Hook {
   [field: string]: unknown;
 }
 
+export const configurations = validatingWebhooks as Resource<KubeObject & { webhooks?: Hook[] }>;
 export const CONFIGURATION = 'stowage-quota';
 /** The hook that the chart ships. The others are made from it. */
 export const MAIN_HOOK = 'quota.stowage.dev';

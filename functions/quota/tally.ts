@@ -23,7 +23,7 @@ export interface Tally {
   observedByNamespace: ReadonlyMap<string, Amounts>;
   /** The true usage. */
   counted: Amounts;
-  /** The true usage of each place. */
+  /** What each place may come to hold, for which a request need not pay again. */
   held: ReadonlyMap<string, Amounts>;
   /** Records to remove, and entries to remove from the other records, once the tally is committed. */
   finished: number[];
@@ -51,16 +51,24 @@ export function tally({ quota, began, objects, records }: Evidence): Tally {
       .map(([namespace, own]) => [namespace, sum(own.map((object) => held.get(placeOf(object))))]),
   );
 
+  const costs = new Map(held);
+  const hold = (entry: Reservation): void => {
+    const place = placeOf(entry);
+    // An update paid only for its rise over one version. Over any other, its usage has not been paid for.
+    const paidFor = entry.replaces === undefined || entry.replaces === listed.get(entry.uid)?.resourceVersion;
+    for (const usages of paidFor ? [costs, held] : [costs]) {
+      usages.set(place, largest([usages.get(place), limitedBy(quota.hard, entry.usage)]));
+    }
+  };
+
   const finished: Tally['finished'] = [];
   const spent: Tally['spent'] = [];
   for (const { number, entries, voidUntil = 0 } of records) {
     const ids = [...entries].flatMap(([id, entry]) => (isSpent(entry, number) ? [id] : []));
-    for (const entry of entries.values().filter((each) => covers(each) && !isSpent(each, number))) {
-      held.set(placeOf(entry), largest([held.get(placeOf(entry)), limitedBy(quota.hard, entry.usage)]));
-    }
+    for (const entry of entries.values().filter((each) => covers(each) && !isSpent(each, number))) hold(entry);
     if (ids.length === entries.size && voidUntil < began.at) finished.push(number);
     else if (ids.length > 0) spent.push({ number, ids });
   }
   const observed = sum(observedByNamespace.values());
-  return { observed, observedByNamespace, counted: sum(held.values()), held, finished, spent };
+  return { observed, observedByNamespace, counted: sum(costs.values()), held, finished, spent };
 }

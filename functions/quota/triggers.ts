@@ -10,11 +10,10 @@ import {
 } from '../../lib/kube/resources.ts';
 import type { Hint } from '../../lib/loop/message.ts';
 import { type Memory, type Seen, type Trigger, trigger } from '../../lib/loop/trigger.ts';
-import { configurations } from './enforce.ts';
 import { CLAIMS, PODS, type ResourceName } from './names.ts';
 import { classChains } from './parameters.ts';
 import { enforcedNamespaces, isShared, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from './quota.ts';
-import { CONFIGURATION } from './rules.ts';
+import { CONFIGURATION, configurations } from './rules.ts';
 import { traitsOf } from './scopes.ts';
 import { type Requirement, selects } from './selectors.ts';
 import { isMeasured, usageOf } from './usage.ts';
@@ -112,7 +111,11 @@ const webhookConfiguration: Trigger<string> = trigger({
     metadata.name === CONFIGURATION
       ? digest(webhooks?.map(({ matchConditions, ...hook }) => [hook, matchConditions?.map(({ name }) => name)]))
       : undefined,
-  wake: ({ after }) => (after ? [WEBHOOK] : []),
+  wake({ before, after }, memory) {
+    const cameOrWent = !before || !after;
+    const affected = keysOf([...memory.all(localQuotas), ...memory.all(spanningQuotas)], () => cameOrWent);
+    return after ? [WEBHOOK, ...affected] : affected;
+  },
 });
 
 const classes = (resource: Resource<KubeObject & { parameters?: object }>): Trigger<string> =>

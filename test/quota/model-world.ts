@@ -1,3 +1,4 @@
+import { PROBE_HOOK } from '../../functions/quota/rules.ts';
 import { KubeError } from '../../lib/kube/errors.ts';
 import { parseQuantity, UNIT } from '../../lib/quantity.ts';
 import { Random } from '../faults/sim/random.ts';
@@ -82,6 +83,7 @@ export class ModelWorld {
     return {
       request: () => Promise.reject(new KubeError(403, { message: 'forbidden' })),
       get: (resource, key) => this.#call('read', () => matching(resource, key)[0]),
+      getShared: async () => ({ metadata: { uid: 'webhook' }, webhooks: [{ name: PROBE_HOOK }] }),
       list: (resource, options = {}) => {
         const kind = resource.kind === 'PersistentVolumeClaim' ? 'list' : 'read';
         return stalled(kind, () => this.#call(kind, () => matching(resource, options)));

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { admit } from '../../functions/quota/admission.ts';
+import { tally } from '../../functions/quota/tally.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { explore, Model } from './model.ts';
 import { loadQuotaCode, MUTANTS } from './mutants.ts';
@@ -71,4 +72,16 @@ describe('the quota protocol', () => {
     expect(burst.admitted).toBe(49);
     expect(burst.writes).toBeLessThan(10);
   });
+});
+
+it('counts a late update to an old version, but lets no other request lean on it', () => {
+  const storage = (amount) => new Map([['requests.storage', BigInt(amount)]]);
+  const x = { resource: 'persistentvolumeclaims', namespace: 'a', name: 'x', uid: 'x' };
+  const { counted, held } = tally({
+    quota: { hard: storage(20), namespaces: ['a'], resources: [x.resource] },
+    began: { at: 0, seq: 1 },
+    objects: [{ ...x, resourceVersion: '2', usage: storage(2) }],
+    records: [{ number: 2, entries: new Map([['0', { ...x, replaces: '1', usage: storage(11), deadline: 1 }]]) }],
+  });
+  expect([counted, ...held.values()]).toEqual([storage(11), storage(2)]);
 });

@@ -246,4 +246,16 @@ describe('under strain', () => {
     await expect(newConfigMap()).rejects.toThrow('exceeded quota: late');
     await newClaim(cluster, namespace);
   });
+
+  it('says that it is not enforced once the glass is broken, and counts what came in before it admits again', async () => {
+    const { namespace, quota } = await limited({ persistentvolumeclaims: '2' });
+    await cluster.kubectl('delete', 'validatingwebhookconfiguration', 'stowage-quota');
+    await eventSeen(cluster, quota, 'NotEnforced', /is not in place/);
+    await stowage.kill();
+    await eventually(() => newClaim(cluster, namespace));
+    await newClaim(cluster, namespace);
+
+    await stowage.start();
+    await expect(newClaim(cluster, namespace)).rejects.toThrow('exceeded quota');
+  });
 });

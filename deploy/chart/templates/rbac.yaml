@@ -32,11 +32,11 @@ rules:
   # Its UID tells this cluster from another of the same name.
   - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
   {{- end }}
-  {{- if eq $name "quota" }}
+  {{- if hasPrefix "quota" $name }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [stowage-quota]
-    verbs: [get, patch]
+    verbs: [get{{ if eq $name "quota" }}, patch{{ end }}]
   {{- end }}
   {{- range $resource, $verbs := $verbsByResource }}
   {{- $path := splitList "/" $resource }}
