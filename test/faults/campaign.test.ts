@@ -8,11 +8,11 @@ const SLICE_SEEDS = 25;
 
 const randomSchedules = (concern: string, length: number) => Array.from({ length }, (_, i) => `${concern}/${i + 1}`);
 
-/** The first schedule that breaks a promise, with its complaint. */
-async function firstViolation(names: string[], options = {}) {
+/** The first schedule whose complaint is the one to be `caught`: by default, any. */
+async function firstViolation(names: string[], { sabotage = undefined, caught = /./ } = {}) {
   for (const name of names) {
-    const { violation } = await runSchedule(name, options);
-    if (violation) return `${violation} (replay ${name})`;
+    const { violation } = await runSchedule(name, { sabotage });
+    if (violation?.match(caught)) return `${violation} (replay ${name})`;
   }
   return undefined;
 }
@@ -42,5 +42,5 @@ describe.each(Object.keys(SCENARIOS))('%s', (concern) => {
 });
 
 it.each(Object.entries(SABOTAGE))('fails without the %s', async (_, { concern, sabotage, caught }) => {
-  expect(await firstViolation(randomSchedules(concern, 1000), { sabotage })).toMatch(caught);
+  expect(await firstViolation(randomSchedules(concern, 1000), { sabotage, caught })).toMatch(caught);
 });

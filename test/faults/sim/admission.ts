@@ -1,9 +1,8 @@
 import { Batcher } from '../../../bridge/batcher.ts';
 import { admit } from '../../../functions/quota/admission.ts';
-import { configurations } from '../../../functions/quota/enforce.ts';
 import { CONFIGURATION, PROBE_HOOK, PROBE_LABEL } from '../../../functions/quota/rules.ts';
 import { webhook } from '../../../functions/quota/webhook.ts';
-import { ADMISSION_FORMAT } from '../../../lib/admission.ts';
+import { ADMISSION_FORMAT, validatingWebhooks } from '../../../lib/admission.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import { claims } from '../../../lib/kube/resources.ts';
@@ -25,7 +24,7 @@ const reviewOf = (uid: string, object, oldObject, dryRun: boolean) =>
 /** The API server's call to the quota webhook, through one of two bridges. Gives the function that makes it. */
 export function quotaWebhook(world) {
   const { api, scheduler, random } = world;
-  api.create(configurations, { metadata: { name: CONFIGURATION }, webhooks: webhook.hooks({}, world.settings) });
+  api.create(validatingWebhooks, { metadata: { name: CONFIGURATION }, webhooks: webhook.hooks({}, world.settings) });
   api.admission.push((_, { metadata }) => {
     if (metadata.labels?.[PROBE_LABEL]) throw new KubeError(403, { message: `webhook "${PROBE_HOOK}" denied it` });
   });
