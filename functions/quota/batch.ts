@@ -58,7 +58,7 @@ export class Batch {
   /** Answers every ticket, unless `signal` aborts first. */
   async run(signal: AbortSignal): Promise<void> {
     while (this.#pending().length > 0 && !signal.aborted) {
-      const doubted = await this.#round();
+      const doubted = await this.#round(signal);
       await Promise.all([...doubted].map((book) => this.#recount(book, signal)));
     }
     const refused = this.#all.filter(({ ticket }) => !ticket.answer?.allowed);
@@ -72,8 +72,10 @@ export class Batch {
   }
 
   /** Gives the quotas that must be recounted before the next round. */
-  async #round(): Promise<Set<Book>> {
+  async #round(signal: AbortSignal): Promise<Set<Book>> {
     await this.#assess();
+    // Lambda freezes a batch that ran out of time and resumes it in a later invocation, when nobody wants its grants.
+    if (signal.aborted) return new Set();
     const candidates = this.#pending();
     const uncounted = candidates
       .flatMap(({ needs }) => needs)
