@@ -8,8 +8,8 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from 'node:http2';
-import { type AddressInfo, createConnection } from 'node:net';
-import { MINUTE } from '../lib/clock.ts';
+import { type AddressInfo, createConnection, type Socket } from 'node:net';
+import { MINUTE, SECOND, systemClock } from '../lib/clock.ts';
 import { errorMessage } from '../lib/errors.ts';
 import type { Logger } from '../lib/log.ts';
 import { readTlsFiles } from '../lib/tls-files.ts';
@@ -119,6 +119,12 @@ export async function startGateway({ csiAddress, tlsDir, host, port, log }: Gate
   };
 
   const server = createSecureServer({ ...files, requestCert: true, rejectUnauthorized: true });
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
+  const calls = new Set<Promise<unknown>>();
   server.on('session', (session) => {
     sessions.add(session);
     session.once('close', () => sessions.delete(session));
@@ -133,6 +139,10 @@ export async function startGateway({ csiAddress, tlsDir, host, port, log }: Gate
     const method = headers[':path'] ?? '';
     const began = Date.now();
     call.on('error', () => {});
+    const ended: Promise<unknown> = new Promise((resolve) => call.once('close', resolve)).then(() =>
+      calls.delete(ended),
+    );
+    calls.add(ended);
     if (!PASSED_ON.test(method) || headers[':method'] !== 'POST') {
       return answerWith(call, grpcStatus(UNIMPLEMENTED, 'the gateway passes on only Identity and Controller calls'));
     }
@@ -159,7 +169,10 @@ export async function startGateway({ csiAddress, tlsDir, host, port, log }: Gate
       stopFollowing();
       const closed = new Promise((resolve) => server.close(resolve));
       closeSessions();
-      await closed;
+      await Promise.all(calls);
+      // A peer that is mid-handshake, or never hangs up, must not keep the pod from ending.
+      await Promise.race([closed, systemClock.sleep(SECOND)]);
+      for (const socket of sockets) socket.destroy();
       driver.close();
     },
   };

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { Client, credentials, Server, ServerCredentials, status } from '@grpc/grpc-js';
 import { pino } from 'pino';
@@ -136,10 +138,15 @@ describe.concurrent('the CSI gateway', () => {
     await expect(call()).rejects.toMatchObject({ code: status.UNAVAILABLE });
   });
 
-  it('finishes a call that is under way before it stops', async ({ expect, onTestFinished }) => {
+  it('finishes a call that is under way before it stops, and waits for no silent peer', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const arrived = Promise.withResolvers();
     const { call, gateway } = await setUp({ onTestFinished }, (_, reply) => arrived.resolve(reply));
     const answer = call();
+    const silent = connect(gateway.port, '127.0.0.1').on('error', () => {});
+    await once(silent, 'connect');
     const reply = await arrived.promise;
     const stopped = gateway.stop();
     reply(null, Buffer.from('late'));
