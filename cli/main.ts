@@ -1,6 +1,5 @@
-import { enableCompileCache } from 'node:module';
+import './quick-start.ts';
 
-// Set before the imports below, which are most of the start-up time.
-enableCompileCache();
+// Imported only now, so that the line above applies to it.
 const { run } = await import('./program.ts');
 await run(process.argv);

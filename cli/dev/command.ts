@@ -1,4 +1,5 @@
 import { accessSync } from 'node:fs';
+import { flushCompileCache } from 'node:module';
 import { isIP } from 'node:net';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { SECOND } from '../../lib/clock.ts';
@@ -60,6 +61,8 @@ async function runUntilStopped(options: DevOptions): Promise<void> {
   const stack = await Promise.race([startStack(options, cleanup), stopped]);
   if (!stack) return;
   announce(stack);
+  // Node writes its compile cache only on a clean exit.
+  flushCompileCache();
   const failure = await Promise.race([stopped, ...(stack.controlPlane ? [stack.controlPlane.failed] : [])]);
   if (failure) throw failure;
 }
