@@ -1,20 +1,40 @@
 import { defineConfig } from 'vitest/config';
 
+/** The API server gives a webhook ten seconds, which a machine that is busy with other tests can miss. */
+const ADMISSION = ['test/quota/quota.test.ts', 'test/quota/clusters.test.ts'];
+
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
-    globalSetup: 'test/support/install.ts',
     env: {
       AWS_EC2_METADATA_DISABLED: 'true',
       AWS_ACCESS_KEY_ID: 'local',
       AWS_SECRET_ACCESS_KEY: 'local',
       AWS_REGION: 'us-east-1',
       POWERTOOLS_METRICS_DISABLED: 'true',
+      // Kubernetes' programs spend memory instead of time.
+      GOGC: '400',
     },
-    // Most tests wait on a real API server, so more files run at once than a small machine has cores.
-    maxWorkers: 4,
-    maxConcurrency: 12,
+    globalSetup: 'test/support/install.ts',
+    setupFiles: 'cli/quick-start.ts',
     testTimeout: 150_000,
     hookTimeout: 150_000,
+    projects: [
+      {
+        extends: true,
+        test: { name: 'admission', include: ADMISSION, maxWorkers: 2, maxConcurrency: 2, sequence: { groupOrder: 0 } },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'others',
+          include: ['test/**/*.test.ts'],
+          exclude: ADMISSION,
+          // Most tests wait on a real API server, so more files run at once than a small machine has cores.
+          maxWorkers: 4,
+          maxConcurrency: 12,
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
   },
 });

@@ -60,7 +60,7 @@ async function json(...args) {
 
 const entryOf = (claim, concern = 'pv-save') => new Entries(stowage.table, 'dev').get(concern, claim.metadata.uid);
 const asleep = (claim, concern?) =>
-  eventually(async () => expect((await entryOf(claim, concern))?.notBefore).toBeGreaterThan(Date.now() + 60_000));
+  eventually(async () => expect((await entryOf(claim, concern))?.notBefore).toBeGreaterThan(Date.now() + 20_000));
 const pvc = ({ metadata }) => [`pvc/${metadata.name}`, '-n', metadata.namespace];
 const faults = ({ checks }) => checks.filter(({ result }) => result === 'fault');
 

@@ -107,7 +107,7 @@ const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
 
 // Not concurrent with the suite below, which turns on Stowage's own worker.
 describe('a worker that the test drives', () => {
-  const COUNTS = Array.from({ length: 20 }, (_, index) => index + 1);
+  const COUNTS = Array.from({ length: 24 }, (_, index) => index + 1);
 
   it.concurrent.each(COUNTS)(
     'leaves what the next run completes, if it crashes after change number %i',
