@@ -16,7 +16,8 @@ function table(head: string[], rows: string[][]): string {
 }
 
 const figure = (value: number): string => String(Number(value.toPrecision(3)));
-const spread = ({ median, min, max }: Timing): string => `${median.toFixed(1)} s (${min.toFixed(1)}–${max.toFixed(1)})`;
+const spread = ({ median, min, max }: Timing): string =>
+  `${median.toFixed(1)} s${min === max ? '' : ` (${min.toFixed(1)}–${max.toFixed(1)})`}`;
 const against = (value: number, most: number | undefined, unit = ''): string =>
   most === undefined
     ? figure(value)
