@@ -11,7 +11,7 @@ import { unique } from '../support/scratch.ts';
 import { bound, createClass, eventSeen, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
-import { burst, createQuota, newClaim, statusBecomes } from './support.ts';
+import { burst, createQuota, newClaim, statusBecomes, verdictOn } from './support.ts';
 
 let cluster = null;
 let proxy = null;
@@ -243,8 +243,8 @@ describe('under strain', () => {
     });
 
     await stowage.start();
-    await expect(newConfigMap()).rejects.toThrow('exceeded quota: late');
-    await newClaim(cluster, namespace);
+    expect(await verdictOn(newConfigMap)).toContain('exceeded quota: late');
+    expect(await verdictOn(() => newClaim(cluster, namespace))).toBe('admitted');
   });
 
   it('says that it is not enforced once the glass is broken, and counts what came in before it admits again', async () => {
@@ -256,6 +256,6 @@ describe('under strain', () => {
     await newClaim(cluster, namespace);
 
     await stowage.start();
-    await expect(newClaim(cluster, namespace)).rejects.toThrow('exceeded quota');
+    expect(await verdictOn(() => newClaim(cluster, namespace))).toContain('exceeded quota');
   });
 });

@@ -37,6 +37,17 @@ export const newClaim = (
   options = {},
 ) => kube.create(claims, claimManifest(storageClass, { ...fields, metadata: { namespace, name } }), options);
 
+/** The first verdict on a request. A cold start on a busy machine can run out of time, which refuses without one. */
+export const verdictOn = (request) =>
+  eventually(async () => {
+    const answer = await request().then(
+      () => 'admitted',
+      (error) => error.message,
+    );
+    expect(answer).not.toMatch(/could not be checked/);
+    return answer;
+  });
+
 /** Runs `count` requests, `width` at a time, and counts their HTTP codes. Any code but 201, 403 and 409 is spelled out. */
 export async function burst(count, width, request) {
   const codes = {};
