@@ -11,7 +11,7 @@ provider:
   logRetentionInDays: ${file(dist/stack.json):logRetentionDays}
   vpc: ${file(dist/stack.json):vpc, null}
   environment:
-    STOWAGE_CONFIG: stowage.yaml
+    STOWAGE_CONFIG: stowage.json
     STOWAGE_DEPLOYMENT: ${self:service}-${sls:stage}
     STOWAGE_TABLE: ${self:service}-${sls:stage}-ledger
     STOWAGE_QUEUE_PREFIX: &queuePrefix

@@ -1,5 +1,5 @@
 import { alarms } from '../deploy/stack/alarms.ts';
-import { resolveConfig } from '../lib/config/load.ts';
+import { resolveConfig } from '../lib/config/resolve.ts';
 import { CONCERNS } from '../lib/config/schema.ts';
 import type { CountedCalls } from './calls.ts';
 import { combine, NO_CALLS } from './counter.ts';

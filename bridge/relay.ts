@@ -12,9 +12,9 @@ import {
   type Webhook,
 } from '../lib/admission.ts';
 import { SECOND } from '../lib/clock.ts';
-import { validate } from '../lib/config/load.ts';
 import { errorMessage, InputError } from '../lib/errors.ts';
 import type { Logger } from '../lib/log.ts';
+import { validate } from '../lib/validate.ts';
 import { Batcher, type Waiting } from './batcher.ts';
 import { WEBHOOKS } from './webhooks.ts';
 

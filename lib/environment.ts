@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { credentialsOverride, type StaticCredentials } from './aws-credentials.ts';
 import { SECOND, systemClock } from './clock.ts';
-import { loadConfig } from './config/load.ts';
+import { resolveConfig } from './config/resolve.ts';
 import { InputError } from './errors.ts';
 import { clusterCredentials } from './kube/access.ts';
 import { Connection } from './kube/transport.ts';
@@ -57,7 +58,9 @@ function deploymentMetrics(component: string): Metrics {
 
 /** The real world, as `serverless.yml` describes it to a function. */
 export function runtimeFromEnvironment(component: string): Runtime {
-  const config = loadConfig(requiredEnv('STOWAGE_CONFIG'));
+  // The build writes the settings as JSON, which spares every cold start a YAML parser.
+  const file = requiredEnv('STOWAGE_CONFIG');
+  const config = resolveConfig(JSON.parse(readFileSync(file, 'utf8')), file);
   return createRuntime({
     config,
     clock: systemClock,

@@ -1,11 +1,12 @@
-import { copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { zipSync } from 'fflate';
 import { readService } from '../cli/dev/aws/service.ts';
 import { packageFile } from '../cli/paths.ts';
 import { checkDeployable, loadStackOptions } from '../deploy/stack/options.ts';
 import { describeStack } from '../deploy/stack/stack.ts';
-import { loadConfig } from '../lib/config/load.ts';
+import { readConfigDocument } from '../lib/config/load.ts';
+import { resolveConfig } from '../lib/config/resolve.ts';
 import { bundle } from './bundle.ts';
 
 export interface ServiceSources {
@@ -27,15 +28,16 @@ async function zipFunction(handler: string, settings: Uint8Array): Promise<Uint8
     posix.join(posix.dirname(source), name),
     bytes,
   ]);
-  return zipSync({ ...Object.fromEntries(files), 'stowage.yaml': settings }, ZIP_OPTIONS);
+  return zipSync({ ...Object.fromEntries(files), 'stowage.json': settings }, ZIP_OPTIONS);
 }
 
 /** Writes what `serverless.yml` expects under `directory`. Bad settings leave an earlier build as it was. */
 export async function buildService(sources: ServiceSources, directory: string): Promise<void> {
-  const config = loadConfig(sources.config);
+  const document = readConfigDocument(sources.config);
+  const config = resolveConfig(document, sources.config);
   checkDeployable(config, sources.config);
   const stack = describeStack(config, loadStackOptions(sources.stack));
-  const settings = await readFile(sources.config);
+  const settings = Buffer.from(JSON.stringify(document));
 
   const zips = join(directory, 'dist/lambda');
   await rm(zips, { recursive: true, force: true });

@@ -1,11 +1,11 @@
 import { BlockList } from 'node:net';
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { validate } from '../../lib/config/load.ts';
 import { type ClusterSettings, clusterName, clusterSettings, SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../lib/errors.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { configMaps } from '../../lib/kube/resources.ts';
+import { validate } from '../../lib/validate.ts';
 
 const SOURCE = `ConfigMap ${SYSTEM_NAMESPACE}/stowage`;
 

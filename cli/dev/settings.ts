@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
-import { type ConfigDocument, readConfigDocument, resolveConfig } from '../../lib/config/load.ts';
+import { readConfigDocument } from '../../lib/config/load.ts';
+import { type ConfigDocument, resolveConfig } from '../../lib/config/resolve.ts';
 import type { Config } from '../../lib/config/schema.ts';
 import { InputError } from '../../lib/errors.ts';
 

@@ -49,8 +49,8 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
     notes.push(`Volumes of the StorageClass "stowage" are folders in ${join(directory, 'volumes')}`);
   }
   const { document, config, ownCluster } = devSettings(options, endpoints);
-  const configFile = join(directory, 'stowage.effective.yaml');
-  await writeFile(configFile, stringify(document));
+  const configFile = join(directory, 'stowage.effective.json');
+  await writeFile(configFile, JSON.stringify(document, null, 2));
 
   const provider = await startLocalProvider(directory);
   cleanup.defer(provider.stop);

@@ -1,7 +1,8 @@
 import * as z from 'zod';
-import { readConfigDocument, validate } from '../../lib/config/load.ts';
+import { readConfigDocument } from '../../lib/config/load.ts';
 import type { ClusterSettings, Config } from '../../lib/config/schema.ts';
 import { InputError } from '../../lib/errors.ts';
+import { validate } from '../../lib/validate.ts';
 
 const RETENTIONS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3653];
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { duration } from './duration.ts';
 
 export const NATIVE_EBS = 'ebs.stowage.dev';

@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import { request as httpRequest } from 'node:http';
 import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { SECOND } from '../clock.ts';
@@ -24,6 +23,9 @@ export interface Credentials {
   /** TLS material and headers. Asked for every request, so that a token can be refreshed. */
   options(): Promise<RequestOptions>;
 }
+
+// An `import` of node:http would load Node's whole fetch stack, a fifth of a cold start.
+const { request: httpRequest } = process.getBuiltinModule('node:http');
 
 const REQUEST_TIMEOUT = 30 * SECOND;
 

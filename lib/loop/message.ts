@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { validate } from '../config/load.ts';
 import { clusterName } from '../config/schema.ts';
 import { InputError } from '../errors.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
+import { validate } from '../validate.ts';
 
 export const MESSAGE_FORMAT = 1;
 const MAX_MESSAGE_LENGTH = 4096;

@@ -2,9 +2,9 @@ import { createSecureContext } from 'node:tls';
 import { type ChannelCredentials, type ChannelOptions, credentials } from '@grpc/grpc-js';
 import * as z from 'zod';
 import type { DriverSettings } from '../config/driver.ts';
-import { validate } from '../config/load.ts';
 import { InputError } from '../errors.ts';
 import { checkTlsFiles, readTlsFiles, type TlsFiles } from '../tls-files.ts';
+import { validate } from '../validate.ts';
 
 export interface ChannelSecurity {
   credentials: ChannelCredentials;

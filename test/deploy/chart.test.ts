@@ -5,7 +5,7 @@ import { WEBHOOKS } from '../../bridge/webhooks.ts';
 import { packageFile } from '../../cli/paths.ts';
 import { CLUSTER_CLIENTS } from '../../deploy/stack/permissions.ts';
 import { TRIGGERS } from '../../functions/triggers.ts';
-import { resolveConfig } from '../../lib/config/load.ts';
+import { resolveConfig } from '../../lib/config/resolve.ts';
 import { CONCERNS } from '../../lib/config/schema.ts';
 import { haveTools } from '../support/tools.ts';
 import { CHART, helm, render } from './support/helm.ts';

@@ -5,7 +5,7 @@ import { readService } from '../../cli/dev/aws/service.ts';
 import { loadStackOptions } from '../../deploy/stack/options.ts';
 import { FUNCTIONS } from '../../deploy/stack/permissions.ts';
 import { describeStack } from '../../deploy/stack/stack.ts';
-import { resolveConfig } from '../../lib/config/load.ts';
+import { resolveConfig } from '../../lib/config/resolve.ts';
 import { buildService } from '../../scripts/service.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { writeFiles } from './support/files.ts';

@@ -9,7 +9,7 @@ import { startRelay } from '../../bridge/relay.ts';
 import { selfSignedCertificate } from '../../cli/dev/certificate.ts';
 import { admit } from '../../functions/quota/admission.ts';
 import { systemClock } from '../../lib/clock.ts';
-import { resolveConfig } from '../../lib/config/load.ts';
+import { resolveConfig } from '../../lib/config/resolve.ts';
 import { awsClientOptions } from '../../lib/environment.ts';
 import { dynamoTable } from '../../lib/ledger/dynamo.ts';
 import { createRuntime } from '../../lib/runtime.ts';

@@ -5,7 +5,7 @@ import { reconcile as quota } from '../../../functions/quota/reconcile.ts';
 import { reconcilerWith } from '../../../functions/storage-client/reconcile.ts';
 import { sweep } from '../../../functions/sweep/sweep.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
-import { resolveConfig } from '../../../lib/config/load.ts';
+import { resolveConfig } from '../../../lib/config/resolve.ts';
 import { CONCERNS, SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { queueHandler } from '../../../lib/loop/handler.ts';

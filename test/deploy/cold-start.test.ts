@@ -1,0 +1,23 @@
+import { basename } from 'node:path';
+import { expect, it } from 'vitest';
+import { readService } from '../../cli/dev/aws/service.ts';
+import { bundle } from '../../scripts/bundle.ts';
+
+/** The code that importing `entry` reads: its own file, and the chunks that are not loaded on first use. */
+async function readAtStart(entry) {
+  const files = await bundle(`${entry}.ts`);
+  const code = (name) => Buffer.from(files[name]).toString();
+  const names = new Set([`${basename(entry)}.mjs`]);
+  for (const name of names) {
+    for (const [, chunk] of code(name).matchAll(/(?:from|import)\s*"\.\/([^"]+)"/g)) names.add(chunk);
+  }
+  return [...names].map(code).join('\n');
+}
+
+const baseline = await readAtStart('bench/baseline');
+
+it.each(Object.entries(readService().functions))('%s loads no heavy library at its start', async (_, { handler }) => {
+  const code = await readAtStart(handler.split('.')[0]);
+  expect(code.length / baseline.length).toBeLessThan(2.2);
+  expect(/from\s*"(node:)?http"/.test(code), 'an import of node:http loads the fetch stack').toBe(false);
+});
