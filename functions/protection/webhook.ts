@@ -1,7 +1,14 @@
-import { mutatingWebhooks, type Webhook } from '../../lib/admission.ts';
+import { type AdmissionRequest, mutatingWebhooks, type Webhook } from '../../lib/admission.ts';
 import { EXEMPT_NAMESPACES, enabledConcerns } from '../../lib/config/schema.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
 import { addsFinalizers, PROTECTED } from './decide.ts';
+
+/** Of the object, only its finalizers leave the cluster. */
+function trim({ uid, operation, kind, resource, subResource, object }: AdmissionRequest): AdmissionRequest {
+  const metadata = object?.metadata && { finalizers: object.metadata.finalizers };
+  return { uid, operation, kind, resource, subResource, object: { metadata } as KubeObject };
+}
 
 export const webhook: Webhook = {
   name: 'protection',
@@ -28,4 +35,5 @@ export const webhook: Webhook = {
     },
   ],
   probe: (kube) => kube.create(persistentVolumes, { metadata: { name: 'stowage-probe' }, spec: {} }, { dryRun: true }),
+  trim,
 };
