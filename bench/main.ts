@@ -31,7 +31,7 @@ const ids = WORKLOADS.map(({ id }) => id);
 const options = new Command('npm run bench --')
   .description("measure Stowage beside Kubernetes' own controllers (Linux only)")
   .option('--sidecars <folder>', 'holds csi-provisioner and csi-resizer; without it they are not run', sidecarFolder)
-  .option('--runs <count>', 'for each median', runCount, 3)
+  .option('--runs <count>', 'for each median', runCount, 5)
   .addOption(new Option('--parts <parts...>', 'measure only these').choices(PARTS).default(PARTS))
   .addOption(new Option('--work <workloads...>', 'race and scale only these').choices(ids).default(ids))
   .option('--write', 'put the figures and the chart into docs/')
