@@ -68,7 +68,10 @@ export async function boundVolume(cluster, driver, { from = 'A', csi = {}, spec 
     actual: () => driver.volumes.get(id),
     requests: (method) => driver.requests(method, mine),
     /** What the driver has been asked for, in order: a class's letter, or a size. */
-    calls: () => driver.calls.filter(({ request }) => mine(request)).map(({ request }) => labelOf(request)),
+    calls: () =>
+      driver.calls
+        .filter(({ method, request }) => [MODIFY, EXPAND].includes(method) && mine(request))
+        .map(({ request }) => labelOf(request)),
     event: (reason, message?) => eventSeen(cluster, claim, reason, message),
     setStatus: (status) => cluster.edit(claims, claim, { status }, 'status'),
     wantClass: (letter) => cluster.edit(claims, claim, { spec: { volumeAttributesClassName: className(letter) } }),
