@@ -163,6 +163,11 @@ describe('creating', () => {
     expect([(await create({}, { generation: 1 })).handle]).toEqual([...ec2.volumes.keys()]);
   });
 
+  it('does not blame the KMS key for a volume that was made and then deleted', async () => {
+    await backend.delete((await create()).handle, call());
+    expect(await failure(create())).toMatchObject({ spoiled: true, message: expect.stringContaining('been deleted') });
+  });
+
   it('deletes a volume that ends in error, and takes a new token', async () => {
     ec2.newVolumes = 'error';
     expect(await createFailure()).toBe('spoiled');

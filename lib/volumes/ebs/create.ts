@@ -7,6 +7,7 @@ import { type Owner, orderFor, volumeFrom } from './order.ts';
 import { clusterTag, TAG } from './tags.ts';
 
 const FAILED_LATER = 'EC2 accepted the volume and then failed to make it, as it does when it cannot use the KMS key';
+const TOKEN_SPENT = 'an earlier try made a volume that has since been deleted, or that EC2 could not finish';
 
 const spoiled = (why: string): BackendError => new BackendError('Aborted', why, { spoiled: true });
 
@@ -61,7 +62,7 @@ export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owne
     const mismatch = error.reason === 'IdempotentParameterMismatch';
     const hidden = mismatch || error.code === 'FailedPrecondition' ? await find().catch(perhapsMade) : undefined;
     if (hidden) return hidden;
-    if (mismatch) throw spoiled(`${FAILED_LATER} (${error.details})`);
+    if (mismatch) throw spoiled(`${TOKEN_SPENT} (${error.details})`);
     return nothingMade(error);
   };
 
