@@ -12,6 +12,11 @@ import type { Outcome } from './outcome.ts';
  * is let go before that: the sweep finds its work again, in the ledger or in the cluster.
  */
 const RETIRE_AT_RECEIVES = 900;
+/**
+ * A failure that no ledger entry paces has no one sleeper, and each sweep adds a message for it. So that these do
+ * not pile up, each is let go once its backoff has slowed to the sweep's own pace.
+ */
+const RETIRE_UNPACED_AT_RECEIVES = 10;
 
 const LOG_LEVELS = { done: 'info', wait: 'info', retry: 'warn', stop: 'warn', poison: 'error' } as const;
 
@@ -31,7 +36,7 @@ async function settle(
       await queues.deadLetter(concern, record.body, outcome.reason);
       return undefined;
     }
-    if (receives >= RETIRE_AT_RECEIVES) return undefined;
+    if (receives >= (outcome.ms === undefined ? RETIRE_UNPACED_AT_RECEIVES : RETIRE_AT_RECEIVES)) return undefined;
     await queues.defer(concern, record.receiptHandle, outcome.ms ?? backoffDelay(DEFAULT_BACKOFF, receives, random()));
   } catch (error) {
     log.warn({ error: errorMessage(error) }, "the message will return after the queue's own visibility timeout");

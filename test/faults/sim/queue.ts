@@ -19,6 +19,11 @@ export class Queue {
     this.#lambda = lambda;
   }
 
+  /** Hidden messages included. */
+  get size() {
+    return this.#messages.size;
+  }
+
   send(body: string, delayMs = 0) {
     const { plan, random } = this.#world;
     if (random.chance(plan.lose)) return;
