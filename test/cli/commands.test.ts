@@ -13,7 +13,7 @@ import { CounterWriter, readCounter } from '../../functions/quota/counter.ts';
 import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
 import { mutatingWebhooks } from '../../lib/admission.ts';
-import { claims, configMaps, persistentVolumes, pods } from '../../lib/kube/resources.ts';
+import { claims, configMaps, events, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { bind, boundUid } from '../../lib/ledger/binding.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { encodeMessage, keyOf } from '../../lib/loop/message.ts';
@@ -134,6 +134,18 @@ describe('the commands', () => {
     expect(await entryOf(claim)).toBeUndefined();
     expect(driver.volumes.get(handle)).toBeDefined();
     await eventSeen(cluster, claim, 'SettledByOperator', new RegExp(handle));
+  });
+
+  it.concurrent('list the Events of one second in the order of their writing', async () => {
+    const namespace = await cluster.namespace();
+    const claim = await cluster.kube.create(claims, claimManifest('', { metadata: { namespace } }));
+    const { uid } = claim.metadata;
+    for (const reason of ['c', 'a', 'b']) {
+      const event = { reason, involvedObject: { namespace, uid }, lastTimestamp: '2026-01-01T00:00:00Z' };
+      await cluster.kube.create(events, { metadata: { namespace, name: reason }, ...event });
+    }
+    const explained = await json('explain', ...pvc(claim));
+    expect(explained.events.slice(0, 3).map(({ reason }) => reason)).toEqual(['c', 'a', 'b']);
   });
 
   it.concurrent('show an uncertain expansion, and resync retries it at once', async () => {

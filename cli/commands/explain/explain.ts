@@ -61,13 +61,17 @@ async function findingsOf(target: Target, subject: Subject, object: KubeObject |
 
 const timeOf = (event: KubeEvent): string => event.lastTimestamp ?? event.metadata.creationTimestamp ?? '';
 
+/** Times have whole seconds, so the order of writing breaks a tie. */
+const oldestFirst = (a: KubeEvent, b: KubeEvent): number =>
+  timeOf(a).localeCompare(timeOf(b)) || Number(a.metadata.resourceVersion) - Number(b.metadata.resourceVersion);
+
 async function eventsOf({ kube }: Target, { namespace }: Subject, uid: string | undefined): Promise<KubeEvent[]> {
   if (!uid) return [];
   const found = await kube.list(events, {
     namespace: namespace || 'default',
     fieldSelector: `involvedObject.uid=${uid}`,
   });
-  return found.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b))).slice(-MOST_EVENTS);
+  return found.toSorted(oldestFirst).slice(-MOST_EVENTS);
 }
 
 function workLines(work: Work, uid: string | undefined, halted: boolean): string[] {
