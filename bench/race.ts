@@ -84,6 +84,6 @@ export async function race(workload: Workload, runs: number, sidecars: string | 
   const ours = await time(stowage, workload, runs);
   if (workload.sidecar && !sidecars) return { workload, ours };
   const lifted = await time(peer(true, sidecars), workload, runs);
-  // Its rate limit sets its time, so one slow run is enough.
+  // One run: it takes minutes, and except in admission its rate limit sets its time.
   return { workload, ours, peers: { lifted, default: await time(peer(false, sidecars), workload, 1) } };
 }
