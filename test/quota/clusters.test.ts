@@ -63,7 +63,8 @@ describe.concurrent('a SharedQuota', () => {
     await expect(newClaim(east, other)).rejects.toThrow(`exceeded quota: ${quota.metadata.name}`);
     await statusBecomes(east, quota, { reserved: { persistentvolumeclaims: '1' } });
     await sleep(deadline - 4000 - Date.now());
-    await eventually(() => newClaim(east, other));
+    // Under one name, since a try that is granted and then fails would hold the room against any other.
+    await eventually(() => newClaim(east, other, { name: 'next' }));
     expect(Date.now()).toBeGreaterThan(deadline);
   });
 
