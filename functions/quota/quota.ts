@@ -1,4 +1,5 @@
 import { type ClusterSettings, EXEMPT_NAMESPACES } from '../../lib/config/schema.ts';
+import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
 import { type Resource, resource } from '../../lib/kube/resources.ts';
 import { keyOf, type ObjectKey } from '../../lib/runtime/request.ts';
@@ -54,10 +55,13 @@ export const isShared = ({ kind }: { kind: string }): boolean => kind === shared
 export const resourceOf = (key: { kind: string }): Resource<QuotaObject> =>
   isShared(key) ? sharedQuotas : resourceQuotas;
 
+/** No quota applies in these. A placeholder in the trash's namespace must never be refused, or a volume would not be held. */
+export const QUOTA_EXEMPT = [...EXEMPT_NAMESPACES, TRASH_NAMESPACE];
+
 export const NOT_EXEMPT: Requirement = {
   key: 'kubernetes.io/metadata.name',
   operator: 'NotIn',
-  values: EXEMPT_NAMESPACES,
+  values: QUOTA_EXEMPT,
 };
 export const OPT_IN_LABEL = 'stowage.dev/quota';
 

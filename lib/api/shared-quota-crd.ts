@@ -40,7 +40,9 @@ const namespaceSelector = z
   .object({ matchLabels, matchExpressions: z.array(labelRequirement).max(32) })
   .partial()
   .meta(ATOMIC)
-  .describe('The namespaces that share the budget. An empty selector takes all but kube-system and stowage-system.');
+  .describe(
+    'The namespaces that share the budget. An empty selector takes all but kube-system, stowage-system and stowage-trash.',
+  );
 
 const quantity = z.unknown().meta({
   'x-kubernetes-int-or-string': true,

@@ -48,6 +48,7 @@ it('covers more, and never less, when the exact hooks cannot be stored', () => {
   const seen = plan(times(1100, (index) => wanting({ [`label-${index}`]: 'yes' }, 'secrets')));
   for (const index of [0, 550, 1099]) expect(seen({ [`label-${index}`]: 'yes' })).toContain('secrets');
   expect(seen({ [NAME]: 'kube-system' })).toEqual([]);
+  expect(seen({ [NAME]: 'stowage-trash' })).toEqual([]);
 });
 
 it('keeps tenants who name thousands of kinds from widening what any other namespace sends', () => {

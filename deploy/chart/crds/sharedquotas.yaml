@@ -94,7 +94,8 @@ spec:
                           - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                             message: In and NotIn need values, and the other operators take none
                   x-kubernetes-map-type: atomic
-                  description: The namespaces that share the budget. An empty selector takes all but kube-system and stowage-system.
+                  description: The namespaces that share the budget. An empty selector takes all but kube-system, stowage-system and
+                    stowage-trash.
                 hard:
                   type: object
                   additionalProperties:

@@ -21,7 +21,7 @@ webhooks:
     timeoutSeconds: 10
     namespaceSelector:
       matchExpressions:
-        - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, stowage-system] }
+        - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, stowage-system, stowage-trash] }
         {{- if $cluster.builtins }}
         - { key: stowage.dev/quota, operator: In, values: ["on"] }
         {{- end }}

@@ -1,13 +1,13 @@
 import { switchedOff } from '../../../lib/commands/findings.ts';
 import type { CommandScope, Explainer } from '../../../lib/commands/hooks.ts';
 import { explainer } from '../../../lib/commands/hooks.ts';
-import { EXEMPT_NAMESPACES, isEnabled } from '../../../lib/config/schema.ts';
+import { isEnabled } from '../../../lib/config/schema.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { isEnforced, quotasOver } from '../lookup.ts';
-import { OPT_IN_LABEL, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from '../quota.ts';
+import { OPT_IN_LABEL, QUOTA_EXEMPT, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from '../quota.ts';
 import { formatList, mask } from '../resource-list.ts';
 import { statusIsCurrent } from '../status.ts';
 import { enforcementGap, leftToKubernetes } from '../webhook-config/enforce.ts';
@@ -23,7 +23,7 @@ async function explainQuota(
   const quota = readQuota(resource, object);
   if (!isEnabled(scope.settings, 'quota')) return switchedOff(scope, 'quota');
   if (!(await isEnforced(scope, quota))) {
-    const why = EXEMPT_NAMESPACES.includes(quota.namespace) ? 'is exempt' : `lacks the label ${OPT_IN_LABEL}=on`;
+    const why = QUOTA_EXEMPT.includes(quota.namespace) ? 'is exempt' : `lacks the label ${OPT_IN_LABEL}=on`;
     return [`Stowage does not enforce it: its namespace ${why}`];
   }
   const configuration = await scope.kube.get(configurations, { name: CONFIGURATION });

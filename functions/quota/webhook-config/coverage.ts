@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../../../lib/digest.ts';
 import type { ResourceName } from '../names.ts';
 import { NOT_EXEMPT } from '../quota.ts';
@@ -109,9 +108,9 @@ export function planHooks(wanted: readonly Coverage[]): HookCoverage[] {
 }
 
 function implies(narrow: Requirement, wide: Requirement): boolean {
-  if (narrow.key !== wide.key) return false;
-  if (narrow.operator !== 'In' || wide.operator !== 'In') return isDeepStrictEqual(narrow, wide);
-  return new Set(narrow.values).isSubsetOf(new Set(wide.values));
+  if (narrow.key !== wide.key || narrow.operator !== wide.operator) return false;
+  const [fewer, more] = narrow.operator === 'NotIn' ? [wide, narrow] : [narrow, wide];
+  return new Set(fewer.values).isSubsetOf(new Set(more.values));
 }
 
 /** Returns the kinds of `wanted` that no coverage in `present` takes in for all of its namespaces. */
