@@ -1,9 +1,10 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { Kube } from '../../lib/kube/client.ts';
+import { Kube, withQuery } from '../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict } from '../../lib/kube/errors.ts';
 import {
   attributesClasses,
   claims,
+  events,
   namespaces,
   persistentVolumes,
   pods,
@@ -25,13 +26,14 @@ import {
 } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 import { ApiServer } from './sim/api-server.ts';
-import { startBinder, startGarbageCollector } from './sim/controllers.ts';
+import { startBinder } from './sim/binder.ts';
+import { startGarbageCollector } from './sim/controllers.ts';
 
 function startStandIn() {
   const api = new ApiServer(Date.now, () => crypto.randomUUID());
   api.create(namespaces, { metadata: { name: 'default' } });
   api.unserved.add(snapshots.plural);
-  startBinder(api, setImmediate);
+  startBinder(api, setImmediate, (run) => setTimeout(run, 100));
   startGarbageCollector(api, setImmediate);
   return { kube: new Kube(async (request) => api.handle(request, 'user')), stop() {} };
 }
@@ -75,6 +77,11 @@ describe.each([
     return bound(cluster, claim);
   }
 
+  const claimNaming = ({ metadata, spec }, fields = {}) =>
+    kube.create(claims, claimManifest(spec.storageClassName, { volumeName: metadata.name, ...fields }));
+  const claimRefOf = ({ metadata: { namespace, name, uid } }) => ({ spec: { claimRef: { namespace, name, uid } } });
+  const pointAt = (pv, claim) => edit(persistentVolumes, pv, claimRefOf(claim));
+
   describe.concurrent('objects', () => {
     it('refuses a second object of one name, and gives a successor a new UID', async () => {
       const first = await newSecret();
@@ -93,6 +100,11 @@ describe.each([
       const draft = claimManifest('none');
       await kube.create(claims, draft, { dryRun: true });
       expect(await kube.get(claims, draft.metadata)).toBeUndefined();
+      const secret = await newSecret();
+      await edit(secrets, secret, label('a'), { dryRun: true });
+      await kube.request({ method: 'DELETE', path: `${resourcePath(secrets, secret.metadata)}?dryRun=All` });
+      await kube.request({ method: 'DELETE', path: resourcePath(secrets, secret.metadata), body: { dryRun: ['All'] } });
+      expect(await kube.get(secrets, secret.metadata)).toMatchObject({ metadata: secret.metadata });
     });
 
     it('merges a patch, refuses a stale one, and keeps the version when nothing changes', async () => {
@@ -170,6 +182,30 @@ describe.each([
       await expect(kube.request({ method: 'GET', path: resourcePath(snapshots) })).rejects.toMatchObject({ code: 404 });
     });
 
+    it('selects by a label that is a lesser or a greater number, or is absent', async () => {
+      const group = unique('group');
+      for (const due of ['9', '10', '1893456000000', 'soon']) await newSecret({ labels: { group, due } });
+      await newSecret({ labels: { group } });
+      const selected = async (term) =>
+        (await kube.list(secrets, { labelSelector: `group=${group},${term}` })).map(
+          ({ metadata }) => metadata.labels.due,
+        );
+      expect(await selected('due<10')).toEqual(['9']);
+      expect(await selected('due>10')).toEqual(['1893456000000']);
+      expect(await selected('!due')).toEqual([undefined]);
+    });
+
+    it("deletes an object's Events of one reason", async () => {
+      const { name, namespace, uid } = (await newSecret()).metadata;
+      const involvedObject = { kind: 'Secret', name, namespace, uid };
+      for (const reason of ['Dropped', 'Dropped', 'Kept'])
+        await kube.create(events, { metadata: { name: unique('event'), namespace }, involvedObject, reason });
+      const fieldSelector = `involvedObject.uid=${uid}`;
+      const path = withQuery(resourcePath(events, { namespace }), { fieldSelector: `${fieldSelector},reason=Dropped` });
+      await kube.request({ method: 'DELETE', path });
+      expect(await kube.list(events, { namespace, fieldSelector })).toMatchObject([{ reason: 'Kept' }]);
+    });
+
     it('writes status only through its subresource, and spec only outside it', async () => {
       const { claim } = await boundClaim();
       const both = (storage) => ({ spec: { resources: { requests: { storage } } }, status: { capacity: { storage } } });
@@ -216,6 +252,57 @@ describe.each([
       const pv = await newVolume(first);
       await eventually(async () => expect(await phaseOf(persistentVolumes, pv)).toBe('Released'));
       expect(await phaseOf(claims, second)).toBe('Pending');
+    });
+
+    it('gives a PV to the claim that it is pointed at, and calls its old claim Lost', async () => {
+      const { claim, pv } = await boundClaim();
+      const next = await claimNaming(pv);
+      await pointAt(pv, next);
+      await bound(cluster, next);
+      await eventually(async () => expect(await phaseOf(claims, claim)).toBe('Lost'));
+      expect((await kube.get(claims, claim.metadata)).status).toEqual({ phase: 'Lost' });
+      await pointAt(pv, claim);
+      await bound(cluster, claim);
+    });
+
+    it('binds a Released PV that is pointed at a new claim, even while the PV is being deleted', async () => {
+      const { claim, pv } = await boundClaim();
+      await edit(persistentVolumes, pv, { metadata: { finalizers: [HOLD] } });
+      await kube.delete(persistentVolumes, pv);
+      await kube.delete(claims, claim);
+      await eventually(async () => expect(await phaseOf(persistentVolumes, pv)).toBe('Released'));
+      const next = await claimNaming(pv, { storageClassName: 'other', resources: { requests: { storage: '5Gi' } } });
+      await pointAt(pv, next);
+      expect((await bound(cluster, next)).claim.status.capacity).toEqual({ storage: '1Gi' });
+    });
+
+    it('binds a PV that is reserved by name to a claim of that name, unless that claim was bound before', async () => {
+      const [fresh, used] = [claimManifest('none'), claimManifest('none')];
+      const [pv, other] = [await newVolume(fresh), await newVolume(used)];
+      await kube.create(claims, fresh);
+      expect((await bound(cluster, fresh)).pv.metadata.uid).toBe(pv.metadata.uid);
+      const metadata = { ...used.metadata, annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } };
+      await claimNaming(other, { metadata });
+      await eventually(async () => expect(await phaseOf(claims, used)).toBe('Lost'));
+    });
+
+    it("binds a claim again whose PV has lost its claimRef, and records who wrote the claim's UID", async () => {
+      const { claim, pv } = await boundClaim();
+      await edit(persistentVolumes, pv, { spec: { claimRef: null } });
+      await eventually(async () => {
+        const { metadata, spec } = await kube.get(persistentVolumes, pv.metadata);
+        const writers = metadata.managedFields.filter(({ fieldsV1 }) => fieldsV1['f:spec']?.['f:claimRef']);
+        expect(spec.claimRef.uid).toBe(claim.metadata.uid);
+        expect(writers).toMatchObject([{ manager: 'kube-controller-manager' }]);
+      });
+    });
+
+    it("lets a claim's class and PV be filled in, and never changed", async () => {
+      const claim = await kube.create(claims, claimManifest(undefined));
+      for (const field of ['storageClassName', 'volumeName']) {
+        await edit(claims, claim, { spec: { [field]: 'first' } });
+        await expect(edit(claims, claim, { spec: { [field]: 'second' } })).rejects.toMatchObject(invalid);
+      }
     });
 
     it('lets a bound claim lower its request only above its capacity, and never drop its class', async () => {

@@ -1,14 +1,4 @@
 const BINDER_ANNOTATIONS = ['pv.kubernetes.io/bind-completed', 'pv.kubernetes.io/bound-by-controller'];
-/** What the API server records of whoever creates a PV with a claim's UID in it. The stand-in keeps what it is given. */
-const WROTE_UID = [
-  {
-    manager: 'restore',
-    operation: 'Update',
-    apiVersion: 'v1',
-    fieldsType: 'FieldsV1',
-    fieldsV1: { 'f:spec': { 'f:claimRef': { 'f:uid': {} } } },
-  },
-];
 
 function copyOf({ metadata: { name, namespace, finalizers, annotations = {} } }, spec, metadata) {
   const kept = Object.entries(annotations).filter(([key]) => !BINDER_ANNOTATIONS.includes(key));
@@ -26,6 +16,6 @@ export function restored({ claim, pv }, { namespace = undefined, staleUid = fals
   const claimRef = { ...owner, uid: staleUid ? claim.metadata.uid : undefined };
   return {
     claim: copyOf(claim, { ...claim.spec, volumeName }, owner),
-    pv: copyOf(pv, { ...pv.spec, claimRef }, { name: volumeName, managedFields: staleUid ? WROTE_UID : undefined }),
+    pv: copyOf(pv, { ...pv.spec, claimRef }, { name: volumeName }),
   };
 }

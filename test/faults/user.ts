@@ -1,17 +1,7 @@
-import { KubeError } from '../../lib/kube/errors.ts';
 import { attributesClasses, claims, persistentVolumes, pods, storageClasses } from '../../lib/kube/resources.ts';
+import { tolerating } from './sim/api-server.ts';
 
 const allowedTopologies = [{ matchLabelExpressions: [{ key: 'topology.kubernetes.io/zone', values: ['zone-a'] }] }];
-
-/** The API server may refuse a user, who then lets it be. */
-export function tolerating(write) {
-  try {
-    return write();
-  } catch (error) {
-    if (!(error instanceof KubeError)) throw error;
-    return undefined;
-  }
-}
 
 export const claimDraft = (name: string, { storage = '1Gi', namespace = 'default', ...spec } = {}) => ({
   metadata: { name, namespace },

@@ -1,7 +1,7 @@
 import { claims } from '../../../lib/kube/resources.ts';
 import { quotaWebhook } from '../sim/admission.ts';
+import { tolerating } from '../sim/api-server.ts';
 import { LATEST_WRITE } from '../sim/process.ts';
-import { tolerating } from '../user.ts';
 
 /** A write as the API server makes it: admission first, and the write itself at once, late or never. `promise` is told of each stage. */
 export function admittedWrites(world, promise = undefined) {

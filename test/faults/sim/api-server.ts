@@ -17,6 +17,16 @@ const hasFields = (object, query: URLSearchParams) =>
   selects(query.get('fieldSelector'), (key) => key.split('.').reduce((at, field) => at?.[field], object));
 const idOf = ({ namespace, name }) => `${namespace ?? ''}/${name}`;
 
+/** The API server may refuse a user or a controller, who then lets it be. */
+export function tolerating(write) {
+  try {
+    return write();
+  } catch (error) {
+    if (!(error instanceof KubeError)) throw error;
+    return undefined;
+  }
+}
+
 /** The server keeps no empty list or map in an object's metadata. */
 function tidy(object) {
   const kept = Object.entries(object.metadata).filter(([, v]) => typeof v !== 'object' || Object.keys(v).length > 0);
@@ -29,6 +39,8 @@ export class ApiServer {
   watchers = [];
   /** Each may change a new object, or give nothing to leave it be, or throw a refusal. */
   admission = [];
+  /** Each is given `(plural, before, after)` of an update or a deletion, and may return why it is refused. */
+  policies = new Set<(plural: string, before, after) => string | false | undefined>();
   /** Resources whose definitions are not installed. */
   unserved = new Set<string>();
   #stores = new Map();
@@ -88,8 +100,11 @@ export class ApiServer {
   #route({ method, path, body, contentType, accept }: KubeRequest, actor: string) {
     const { plural, namespace, name, status, query } = parsePath(path);
     if (this.unserved.has(plural)) throw refusal(404, 'NotFound');
-    const options = { actor, status, dryRun: query.has('dryRun') };
     const sent = body && JSON.parse(JSON.stringify(body));
+    // A deletion that has a body takes its options from there alone.
+    const dryRun = method === 'DELETE' && sent ? Boolean(sent.dryRun) : query.has('dryRun');
+    const options = { actor, status, dryRun };
+    if (method === 'DELETE' && !name) return this.#deleteAll(plural, namespace, query, options);
     if (method === 'POST') return this.create({ plural }, sent, options);
     if (!name) return this.#list(plural, namespace, query, accept);
     const object = this.find({ plural }, { namespace, name });
@@ -122,6 +137,12 @@ export class ApiServer {
     return { items, metadata: { resourceVersion: String(this.#version) } };
   }
 
+  #deleteAll(plural: string, namespace: string, query: URLSearchParams, options) {
+    const list = this.#list(plural, namespace, query);
+    for (const item of list.items) this.delete({ plural }, item, options);
+    return list;
+  }
+
   create({ plural }, draft, { actor = 'user', dryRun = false, uid = this.#newId() } = {}) {
     const { defaults, status } = RULES[plural] ?? {};
     const metadata = { ...draft.metadata, uid, generation: 1, creationTimestamp: this.#timestamp() };
@@ -145,24 +166,34 @@ export class ApiServer {
       (added && before.metadata.deletionTimestamp && 'metadata.finalizers: none can be added during deletion') ||
       RULES[plural]?.refusal?.(before, after);
     if (problem) throw invalid(problem);
+    if (!status) this.#enforcePolicies(plural, before, after);
     if (dryRun || isDeepStrictEqual(before, after)) return after;
     if (!isDeepStrictEqual(before.spec, after.spec)) after.metadata.generation++;
     return this.#commit(plural, before, after, actor);
   }
 
-  delete({ plural }, before, { actor = 'user', preconditions = {}, gracePeriodSeconds = 30 } = {}) {
+  delete({ plural }, before, { actor = 'user', preconditions = {}, gracePeriodSeconds = 30, dryRun = false } = {}) {
     if (Object.entries(preconditions).some(([field, value]) => before.metadata[field] !== value)) {
       throw refusal(409, 'Conflict', 'precondition failed');
     }
+    this.#enforcePolicies(plural, before, undefined);
     // A scheduled pod stays until its kubelet deletes it with no grace.
     const deletionGracePeriodSeconds = plural === 'pods' && before.spec.nodeName ? gracePeriodSeconds : 0;
-    if (before.metadata.deletionGracePeriodSeconds <= deletionGracePeriodSeconds) return before;
+    if (dryRun || before.metadata.deletionGracePeriodSeconds <= deletionGracePeriodSeconds) return before;
     const metadata = { deletionTimestamp: this.#timestamp(), deletionGracePeriodSeconds };
     return this.#commit(plural, before, mergePatch(before, { metadata }), actor);
   }
 
+  #enforcePolicies(plural: string, before, after) {
+    for (const policy of this.policies) {
+      const message = policy(plural, before, after);
+      if (message) throw refusal(403, 'Forbidden', message);
+    }
+  }
+
   #commit(plural: string, before, object, actor: string) {
     const { metadata } = object;
+    RULES[plural]?.recordWriter?.(before, object, actor);
     const gone = metadata.deletionGracePeriodSeconds === 0 && !metadata.finalizers;
     metadata.resourceVersion = String(++this.#version);
     if (gone) this.#store(plural).delete(idOf(metadata));

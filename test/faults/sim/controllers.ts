@@ -9,44 +9,17 @@ import {
   secrets,
   storageClasses,
 } from '../../../lib/kube/resources.ts';
-import type { ApiServer } from './api-server.ts';
+import { IN_USE_FINALIZERS } from '../user.ts';
+import { type ApiServer, tolerating } from './api-server.ts';
 
 const actor = 'kubernetes';
-const PROVISIONER = 'volume.kubernetes.io/storage-provisioner';
-const BIND_COMPLETED = 'pv.kubernetes.io/bind-completed';
 export const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 
-const waitsForPod = (storageClass, { metadata }) =>
+export const waitsForPod = (storageClass, { metadata }) =>
   storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !metadata.annotations?.[SELECTED_NODE];
 
-function askForVolume(api: ApiServer, claim) {
-  const storageClass = api.find(storageClasses, { name: claim.spec.storageClassName });
-  if (!storageClass || claim.spec.volumeName || waitsForPod(storageClass, claim)) return;
-  api.patch(claims, claim, { metadata: { annotations: { [PROVISIONER]: storageClass.provisioner } } }, { actor });
-}
-
-/** The next of the binder's writes for one PV. Each is a step of its own, as it is in a cluster. */
-function bindOrRelease(api: ApiServer, volume) {
-  const { claimRef, accessModes, capacity, volumeAttributesClassName } = volume.spec;
-  const claim = claimRef && api.find(claims, claimRef);
-  const enter = (phase) => api.patch(persistentVolumes, volume, { status: { phase } }, { actor, status: true });
-  if (!claimRef?.uid) {
-    if (claim?.spec.volumeName !== volume.metadata.name || volume.metadata.deletionTimestamp) return enter('Available');
-    return api.patch(persistentVolumes, volume, { spec: { claimRef: { uid: claim.metadata.uid } } }, { actor });
-  }
-  if (!claim || (claim.spec.volumeName ?? volume.metadata.name) !== volume.metadata.name) return enter('Released');
-  if (volume.status.phase !== 'Bound') return volume.metadata.deletionTimestamp ? undefined : enter('Bound');
-  if (!claim.spec.volumeName || !claim.metadata.annotations?.[BIND_COMPLETED]) {
-    const metadata = { annotations: { [BIND_COMPLETED]: 'yes' } };
-    return api.patch(claims, claim, { metadata, spec: { volumeName: volume.metadata.name } }, { actor });
-  }
-  if (claim.status.phase !== 'Pending') return undefined;
-  const status = { phase: 'Bound', accessModes, capacity, currentVolumeAttributesClassName: volumeAttributesClassName };
-  return api.patch(claims, claim, { status }, { actor, status: true });
-}
-
 /** Runs `sync` some time after any of `resources` has changed. `later` decides how far it lags. */
-function control(api: ApiServer, later: (run: () => void) => void, resources, sync: () => void) {
+export function control(api: ApiServer, later: (run: () => void) => void, resources, sync: () => void) {
   let due = false;
   api.watchers.push(({ plural }) => {
     if (due || !resources.some((resource) => resource.plural === plural)) return;
@@ -58,11 +31,22 @@ function control(api: ApiServer, later: (run: () => void) => void, resources, sy
   });
 }
 
-/** Kubernetes' binder, for volumes that were provisioned for a claim or that a claim names. */
-export function startBinder(api: ApiServer, later: (run: () => void) => void) {
-  control(api, later, [claims, persistentVolumes, storageClasses], () => {
-    for (const claim of api.all(claims)) askForVolume(api, claim);
-    for (const volume of api.all(persistentVolumes)) bindOrRelease(api, volume);
+/** Kubernetes' own protection of claims and PVs, which goes on while Stowage is down or uninstalled. */
+export function startProtection({ api, later }) {
+  const isMounted = ({ metadata: { namespace, name } }) =>
+    api
+      .all(pods)
+      .filter(({ metadata, spec }) => metadata.namespace === namespace && spec.nodeName)
+      .some(({ spec }) => spec.volumes[0].persistentVolumeClaim.claimName === name);
+  function release(resource, isUsed) {
+    for (const object of api.all(resource).filter(({ metadata }) => metadata.deletionTimestamp)) {
+      const finalizers = object.metadata.finalizers.filter((name) => name !== IN_USE_FINALIZERS[resource.plural]);
+      if (!isUsed(object)) tolerating(() => api.patch(resource, object, { metadata: { finalizers } }, { actor }));
+    }
+  }
+  control(api, later, [pods, claims, persistentVolumes], () => {
+    release(claims, isMounted);
+    release(persistentVolumes, ({ status }) => status.phase === 'Bound');
   });
 }
 
@@ -104,7 +88,7 @@ export function startNamespaceController({ api, later, random }) {
           .map((object) => [resource, object]),
       );
       const next = random.pick(left.filter(([, { metadata }]) => !metadata.deletionTimestamp));
-      if (next) api.delete(...next, { actor, gracePeriodSeconds: 0 });
+      if (next) tolerating(() => api.delete(...next, { actor, gracePeriodSeconds: 0 }));
       if (left.length === 0) api.patch(namespaces, namespace, { metadata: { finalizers: null } }, { actor });
     }
   });

@@ -1,16 +1,18 @@
 import { CONTROLLER_NAMES, CONTROLLERS, controllerNamed } from '../../../functions/index.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { queueHandler } from '../../../lib/runtime/queue-handler.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
 import { configOf } from '../../support/in-process.ts';
 import { ApiServer } from './api-server.ts';
+import { RESYNC, startBinder } from './binder.ts';
 import { Bridge } from './bridge.ts';
-import { startBinder } from './controllers.ts';
 import { Driver } from './driver.ts';
 import { Ebs } from './ec2.ts';
 import { CALM } from './faults.ts';
+import { holdGuard } from './hold-guard.ts';
 import { Lambda } from './lambda.ts';
 import { Queue } from './queue.ts';
 import { Random } from './random.ts';
@@ -65,9 +67,10 @@ export class World {
       this.touched = true;
       this.note(() => `${actor} ${after ? 'writes' : 'removes'} ${plural}/${(after ?? before).metadata.name}`, after);
     });
-    for (const name of ['kube-system', 'default', SYSTEM_NAMESPACE])
+    for (const name of ['kube-system', 'default', SYSTEM_NAMESPACE, TRASH_NAMESPACE])
       this.api.create(namespaces, { metadata: { name } });
-    startBinder(this.api, this.later);
+    this.api.policies.add(holdGuard);
+    startBinder(this.api, this.later, (run) => this.scheduler.after(this.random.between(1, RESYNC), run));
     this.bridge = new Bridge(this);
     for (const name of controllers) {
       const handler = (runtime) => queueHandler(controllerNamed(name), RECONCILERS.get(name), runtime);
