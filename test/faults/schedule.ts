@@ -15,12 +15,15 @@ import { userOf } from './user.ts';
 const CONVERGENCE_LIMIT = 20 * MINUTE;
 /** In seconds. */
 const LONGEST_AMBUSH = 5;
+/** Between two such calls, it makes no difference when a user changes a PV. */
+const BEARS_ON_VOLUME = /api (GET|POST|PATCH|DELETE) persistentvolume|driver delete/;
 
 /**
  * A schedule's name is all that it takes to run it again:
  * - `pv-save/17` is the random schedule of seed 17;
  * - `pv-save/bounded` is the story under that variant, with no fault;
- * - `pv-save/bounded/12/crash-after` is the same with one fault, at call 12.
+ * - `pv-save/bounded/12/crash-after` is the same with one fault, at call 12;
+ * - `trash/csi/12/sets-retain` has no fault, but a user who acts while call 12 is on its way.
  */
 function parse(name: string) {
   const [scenarioName, second, call, fault] = name.split('/');
@@ -30,10 +33,12 @@ function parse(name: string) {
     const random = new Random(seed, 'faults');
     return { scenario, seed, variant: random.pick(Object.keys(scenario.variants)), plan: randomFaults(random) };
   }
-  const known = scenario && Object.hasOwn(scenario.variants, second) && (!call || Object.hasOwn(FAULTS, fault));
+  const intrusion = scenario?.intrusions?.includes(fault) && { at: Number(call), name: fault };
+  const known =
+    scenario && Object.hasOwn(scenario.variants, second) && (!call || intrusion || Object.hasOwn(FAULTS, fault));
   if (!known) throw new Error(`no schedule is named "${name}"`);
-  const plan = call ? singleFault(Number(call), fault) : CALM;
-  return { scenario, seed: 0, variant: second, plan, scripted: true };
+  const plan = call && !intrusion ? singleFault(Number(call), fault) : CALM;
+  return { scenario, seed: 0, variant: second, plan, scripted: true, intrusion };
 }
 
 /** A window between two calls is too short to hit by chance, so this move waits a while for some calls to be made. */
@@ -75,14 +80,14 @@ async function converge(world: World, checks, run) {
 
 /** Runs one schedule to its end, or to the first broken promise. */
 export async function runSchedule(name: string, { sabotage = undefined, trace = undefined } = {}) {
-  const { scenario, seed, variant, plan, scripted } = parse(name);
+  const { scenario, seed, variant, plan, scripted, intrusion } = parse(name);
   const settings = scenario.variants[variant];
   const world = new World({ seed, plan, settings, controllers: scenario.controllers, sabotage, trace });
   const random = new Random(seed, 'users');
   const wishes = new Wishes(world);
   const leaks = noLeak(world, wishes);
   const promises = [leaks, inUse(world, wishes), truthfulStatus(world, wishes)];
-  const play = scenario.begin(world, userOf(world), random, variant);
+  const play = scenario.begin(world, userOf(world), random, variant, wishes);
   const checks = [...promises, secrecy(world, play.secrets), play];
   const run = (ms: number) =>
     world.scheduler.run(ms, () => {
@@ -95,6 +100,8 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
   const length = (actions.at(-1)[0] + LONGEST_AMBUSH + (scripted ? 0 : random.between(1, 50))) * SECOND;
   for (const [second, act] of actions) world.scheduler.after(second * SECOND, act);
   for (let i = 0; i < plan.upsets; i++) world.scheduler.after(random.between(0, length), () => world.upset());
+  if (intrusion)
+    world.callWatchers.add(({ index }) => index === intrusion.at && world.scheduler.after(0, play[intrusion.name]));
   world.bridge.start();
   world.startSweep();
   await run(length);
@@ -107,6 +114,7 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
   await new Promise(setImmediate);
   return {
     violation: world.violation,
+    seen: play.seen,
     calls,
     calmAt,
     steps: world.scheduler.steps,
@@ -114,10 +122,10 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
   };
 }
 
-/** Records the story of each variant, and names a schedule for every fault that each of its calls can meet. */
+/** Records the story of each variant, and names a schedule for every fault or user that each of its calls can meet. */
 export async function everyCall(scenarioName: string) {
   const schedules = [];
-  const { variants, recorded = Object.keys(variants) } = SCENARIOS[scenarioName];
+  const { variants, recorded = Object.keys(variants), intrusions = [] } = SCENARIOS[scenarioName];
   for (const variant of recorded) {
     const name = `${scenarioName}/${variant}`;
     const { calls, calmAt } = await runSchedule(name);
@@ -125,7 +133,8 @@ export async function everyCall(scenarioName: string) {
     const telling = ({ at, site }, index) => at <= calmAt || calls.findIndex((call) => call.site === site) === index;
     schedules.push({ name });
     for (const call of calls.filter(telling)) {
-      for (const fault of faultsFor(call)) schedules.push({ name: `${name}/${call.index}/${fault}`, call, fault });
+      for (const fault of [...faultsFor(call), ...(BEARS_ON_VOLUME.test(call.site) ? intrusions : [])])
+        schedules.push({ name: `${name}/${call.index}/${fault}`, call, fault });
     }
   }
   return schedules;

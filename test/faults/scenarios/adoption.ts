@@ -4,13 +4,12 @@ import { handBack, takeOver } from '../../../lib/adoption/hand-over.ts';
 import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
-import { Kube } from '../../../lib/kube/client.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { standbysOf } from '../../support/standby.ts';
 import { isKept } from '../promises/no-leak.ts';
 import { DRIVER } from '../sim/driver.ts';
 import { CALM } from '../sim/faults.ts';
+import { startSidecars } from '../sim/sidecars.ts';
 import { addFinalizers } from '../user.ts';
 
 const CLAIMS = ['a', 'b', 'c'];
@@ -18,29 +17,6 @@ const CLASSES = { slow: '1000', fast: '3000' };
 const withSidecars = (failBackAfter: string) => ({
   drivers: { [DRIVER]: { endpoint: 'driver:1', sidecars: { failBackAfter } } },
 });
-
-/** The sidecars meet no faults: what they lose by themselves is not Stowage's to find. */
-function startSidecars(world) {
-  const { scheduler, api, driver } = world;
-  const clock = { now: () => scheduler.now, sleep: (ms) => scheduler.sleep(ms) };
-  const call = ({ perform, deadline, fail }) =>
-    new Promise((resolve, reject) => {
-      const cancel = scheduler.after(deadline - scheduler.now, () => fail('unanswered').catch(reject));
-      perform().then(resolve, reject).finally(cancel);
-    });
-  const process = {
-    component: 'sidecar',
-    clock,
-    call,
-    get invokedAt() {
-      return scheduler.now - SECOND;
-    },
-  };
-  const kube = new Kube(async (request) => api.handle(request, 'sidecar'), clock);
-  const standbys = standbysOf({ kube, clock, backend: driver.backend(process), driver: DRIVER }, 'kube-system');
-  for (const standby of standbys) void standby.run();
-  return standbys;
-}
 
 /** Stowage makes no call while a sidecar leads, and no sidecar begins to lead while a call of Stowage's may last. */
 function* oneSideAtATime(world, standbys, last: { until: number }) {

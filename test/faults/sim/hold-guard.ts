@@ -1,23 +1,37 @@
-import { isDeepStrictEqual } from 'node:util';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 
 const endedHold = (object) => object.metadata.annotations?.['stowage.dev/hold-ended'];
 
-function refusalForVolume(before, after) {
-  const { claimRef } = before.spec;
-  if (claimRef?.namespace !== TRASH_NAMESPACE || endedHold(after ?? before) === claimRef.uid) return undefined;
-  if (!after) return !['Released', 'Failed'].includes(before.status.phase) && 'a held PV cannot be deleted';
-  if (!isDeepStrictEqual(claimRef, after.spec.claimRef)) return "a held PV's claimRef cannot be changed";
+function refusalForHeld(before, after) {
+  const { namespace, name, uid } = before.spec.claimRef;
+  if (['Released', 'Failed'].includes(before.status.phase) || endedHold(after ?? before) === (uid ?? 'none'))
+    return undefined;
+  if (!after) return 'a held PV cannot be deleted';
+  const next = after.spec.claimRef ?? {};
+  if (next.namespace !== namespace || next.name !== name || (uid && next.uid !== uid))
+    return 'a held PV keeps its placeholder';
   return before.metadata.deletionTimestamp && !after.metadata.finalizers && 'a held PV keeps its last finalizer';
 }
 
+/** A backup must not take a volume that is covered, or has been held, from under the claim that has it now. */
+function refusalForBound(before, after) {
+  const isGuarded = before.metadata.annotations?.['stowage.dev/cover'] || endedHold(before);
+  if (!isGuarded || before.status.phase !== 'Bound' || after?.spec.persistentVolumeReclaimPolicy !== 'Delete')
+    return undefined;
+  const { namespace, uid } = after.spec.claimRef ?? {};
+  const isNewHold = namespace === TRASH_NAMESPACE && uid !== endedHold(before);
+  return uid && uid !== before.spec.claimRef?.uid && !isNewHold && 'the PV is bound to a claim of another UID';
+}
+
 const REFUSALS = {
-  [persistentVolumes.plural]: refusalForVolume,
-  [claims.plural]: (before, after) =>
+  [persistentVolumes.plural]: (before, after) =>
+    (before.spec.claimRef?.namespace === TRASH_NAMESPACE ? refusalForHeld : refusalForBound)(before, after),
+  [claims.plural]: ({ metadata, spec }, after) =>
     !after &&
-    before.metadata.namespace === TRASH_NAMESPACE &&
-    endedHold(before) !== before.metadata.uid &&
+    metadata.namespace === TRASH_NAMESPACE &&
+    spec.volumeName === metadata.name &&
+    endedHold({ metadata }) !== metadata.uid &&
     'a placeholder cannot be deleted',
   [namespaces.plural]: (before, after) =>
     !after && before.metadata.name === TRASH_NAMESPACE && !endedHold(before) && 'the trash cannot be deleted',

@@ -42,7 +42,7 @@ export class Lambda {
 
   #coldStart() {
     const process = new Process(this.#world, this.#definition.name);
-    const runtime = createRuntime(this.#world.sabotage(portsOf(this.#world, process)));
+    const runtime = createRuntime(this.#world.sabotage(portsOf(this.#world, process), this.#world));
     return { process, handler: this.#definition.handler(runtime) };
   }
 }
