@@ -6,7 +6,7 @@ import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';
 import { clusterIdInTags } from '../../lib/backends/ebs/location.ts';
 import { allows, arn } from '../deploy/support/iam.ts';
-import { readFixture } from '../upgrade/fixture.ts';
+import { fixtureOf } from '../upgrade/fixture.ts';
 import { failure, steppedClock } from './calls.ts';
 import { ec2Error, startEc2 } from './scripted-ec2.ts';
 
@@ -104,7 +104,7 @@ describe("under the EBS CSI driver's name", () => {
 });
 
 it('repeats a request of the released version as that version sent it', async () => {
-  const [sent] = readFixture('ec2-calls');
+  const [sent] = fixtureOf('f122c5c')('ec2-calls');
   const name = sent['TagSpecification.1.Tag.1.Value'];
   const metadata = { 'pv/name': name, 'pvc/name': 'holding-generation', 'pvc/namespace': 'default' };
   const parameters = Object.fromEntries(

@@ -24,7 +24,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { bound, claimManifest, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
-import { readFixture, restoreCluster, restoreStores } from './fixture.ts';
+import { fixtureOf, restoreCluster, restoreStores } from './fixture.ts';
 
 const resourceQuotas = resource('v1', 'ResourceQuota', 'resourcequotas');
 const sharedQuotas = resource('stowage.dev/v1alpha1', 'SharedQuota', 'sharedquotas');
@@ -34,6 +34,7 @@ const GIB = 2 ** 30;
 /** Longer than the 36 s for which a dead worker's save may still land, and than a sweep's interval. */
 const PATIENCE = 100_000;
 
+const readFixture = fixtureOf('f122c5c');
 const oldObjects = readFixture('objects');
 const oldItems = readFixture('ledger').map((item) => unmarshall(item));
 const oldVolumes = readFixture('volumes');
@@ -76,7 +77,7 @@ beforeAll(async () => {
 
   const [controlPlane] = await Promise.all([
     start(restoreCluster(scratch.path, objects)),
-    start(restoreStores(scratch.path)),
+    start(restoreStores(scratch.path, readFixture)),
   ]);
   cluster = connectTo(controlPlane.kubeconfig);
   ec2 = await start(startEc2());

@@ -7,14 +7,37 @@ import { ensureQueues, ensureTable } from '../../dev/aws/provision.ts';
 import { readService } from '../../dev/aws/service.ts';
 import { startEmbeddedStores } from '../../dev/aws/stores.ts';
 import { startControlPlane } from '../../dev/cluster/control-plane.ts';
+import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { packageFile } from '../../lib/package-file.ts';
 
-/** One file of test/fixtures/f122c5c, which holds a JSON value on each line. */
-export function readFixture(name: string) {
-  const lines = readFileSync(packageFile('test/fixtures/f122c5c', `${name}.jsonl`), 'utf8')
-    .trim()
-    .split('\n');
-  return lines.map((line) => JSON.parse(line));
+/**
+ * Returns the reader of one release's folder in test/fixtures, whose files hold a JSON value on each line.
+ * `rewrite` may change a file's text first.
+ */
+export function fixtureOf(release: string, rewrite = (text: string) => text) {
+  return (name: string) =>
+    rewrite(readFileSync(packageFile('test/fixtures', release, `${name}.jsonl`), 'utf8'))
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+}
+
+/**
+ * Returns a `rewrite` after which a recording that ended at `end` has ended just now. It moves every time from an hour
+ * before that to a year after, whether written as a date, in seconds or in milliseconds. Later dates are a user's own.
+ */
+export function endingNow(end: string) {
+  const endedAt = Date.parse(end);
+  const shift = Math.floor((Date.now() - endedAt) / SECOND) * SECOND;
+  const moved = (time) =>
+    time > endedAt - 60 * MINUTE && time < endedAt + 365 * 24 * 60 * MINUTE ? time + shift : time;
+  return (text: string) =>
+    text
+      .replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d/g, (date) =>
+        new Date(moved(Date.parse(`${date}Z`))).toISOString().slice(0, 19),
+      )
+      .replace(/\b[1-9]\d{12}\b/g, (ms) => String(moved(Number(ms))))
+      .replace(/\b[1-9]\d{9}\b/g, (seconds) => String(moved(Number(seconds) * SECOND) / SECOND));
 }
 
 /** Where the API server keeps an object in etcd. */
@@ -29,7 +52,7 @@ function etcdKey({ apiVersion, kind, metadata: { namespace, name } }) {
  * Starts a control plane that holds `objects`. They go straight into etcd, since a create would give them new UIDs and
  * drop their status, their deletion times and their field managers. No controller runs until all of them are there.
  */
-export async function restoreCluster(directory: string, objects) {
+export async function restoreCluster(directory: string, objects, { builtins = false } = {}) {
   const empty = await startControlPlane({ directory, builtins: false, controllerManagerFlags: false });
   try {
     for (const {
@@ -47,11 +70,11 @@ export async function restoreCluster(directory: string, objects) {
   } finally {
     await empty.stop();
   }
-  return startControlPlane({ directory, builtins: false });
+  return startControlPlane({ directory, builtins });
 }
 
-/** Starts a table and queues that hold the fixture's items and messages, unchanged, and points the environment at them. */
-export async function restoreStores(directory: string) {
+/** Starts a table and queues that hold the fixture's items and messages, and points the environment at them. */
+export async function restoreStores(directory: string, readFixture) {
   const stores = await startEmbeddedStores(join(directory, 'ledger'));
   vi.stubEnv('AWS_ENDPOINT_URL_DYNAMODB', stores.dynamodb);
   vi.stubEnv('AWS_ENDPOINT_URL_SQS', stores.sqs);
