@@ -10,7 +10,7 @@ export const GAUGES = {
   sweep_succeeded: 'Whether that sweep did all of its work',
   unfinished_work: 'Ledger entries',
   unfinished_work_oldest_age_seconds: "The age of a controller's oldest ledger entry at the last sweep",
-  stuck_entries: 'Ledger entries that only an operator can end',
+  stuck_entries: 'Ledger entries that only an operator can end, and volumes whose PV has vanished',
   unreadable_entries: 'Ledger entries that cannot be read',
   queue_lag_seconds: "How long the sweep's last probe waited in the queue, or has been waiting",
   consumer_silence_seconds: 'How long a controller has answered no probe',

@@ -5,6 +5,7 @@ import type { UnreadableItem } from '../../lib/ledger/entries.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
 import { isRunning } from '../../lib/ledger/entry.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
+import { loadCommandHooks } from '../target/hooks.ts';
 import { describeItem, readLedger } from '../target/ledger.ts';
 import { type Binding, openTarget, readBinding, type Target } from '../target/target.ts';
 import { workOf } from '../target/work.ts';
@@ -40,6 +41,12 @@ async function forget({ entries, table, clock }: Target, old: Entry[], unreadabl
   for (const { key } of unreadable) await table.delete(key);
 }
 
+async function runHooks(target: Target, { state }: Binding, confirmed: boolean): Promise<string[]> {
+  const how = { rebuilt: state === 'mismatch', confirmed };
+  const lines = [...(await loadCommandHooks()).values()].map((hooks) => hooks.rebind?.(target, how) ?? []);
+  return (await Promise.all(lines)).flat();
+}
+
 export async function rebind(options: RebindOptions): Promise<Report> {
   const target = await openTarget(options);
   const { cluster, table } = target;
@@ -61,6 +68,7 @@ export async function rebind(options: RebindOptions): Promise<Report> {
   );
   const lines = [
     ...describeChange(target, binding),
+    ...(await runHooks(target, binding, false)),
     ...section("The old cluster's unsettled entries", risks),
     ...section(
       'What to do with them',
@@ -77,6 +85,7 @@ export async function rebind(options: RebindOptions): Promise<Report> {
 
   // While the cluster is still halted, so that no function begins to finish them.
   if (options.entries === 'forget') await forget(target, old, unreadable);
+  await runHooks(target, binding, true);
   if (!(await bind(table, cluster, binding.liveUid, binding.boundUid))) {
     throw new InputError(`someone else has just rebound "${cluster}"`);
   }

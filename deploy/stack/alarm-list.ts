@@ -108,7 +108,7 @@ const SWEEP_ALARMS: Alarm[] = [
   {
     // A claim that has long been refused looks stuck to one sweep, if that meets it as its volume is at last made.
     kind: 'stuck-entry',
-    meaning: 'A volume may have been without a PV for over half an hour',
+    meaning: 'A volume has no PV, or cannot be deleted without its Secret',
     metric: ownMetric('sweep', 'StuckEntries', 'Maximum'),
     above: 0,
     minutes: [4, 5],

@@ -50,6 +50,11 @@ export function directoryDriver(name: string, volumes: DirectoryVolumes): Method
       return {};
     },
 
+    ValidateVolumeCapabilities({ volumeId }: { volumeId: string }) {
+      volumes.get(volumeId);
+      return {};
+    },
+
     ControllerModifyVolume({ volumeId, mutableParameters }: { volumeId: string; mutableParameters: Parameters }) {
       const volume = volumes.get(volumeId);
       volumes.save({ ...volume, attributes: { ...volume.attributes, ...mutableParameters } });

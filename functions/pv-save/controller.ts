@@ -10,6 +10,7 @@ import { watches } from './watches.ts';
 export const pvSave = defineController({
   ...PROVISION_ENTRIES,
   watches,
+  stuck: async (ledger) => (await import('./records/sweep.ts')).vanishedVolumes(ledger),
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [
     { resource: kinds.claims, verbs: ['get', 'list', 'patch'] },
@@ -29,4 +30,20 @@ export const pvSave = defineController({
   describeEntry,
   explain: async () => (await import('./commands/explain.ts')).explainers,
   commandHooks: async () => (await import('./commands/hooks.ts')).hooks,
+  subcommands: [
+    {
+      name: 'vanished',
+      description: 'list the volumes whose PV has vanished, give one a PV, delete it or forget it. -n selects by claim',
+      arguments: {
+        '<action>': 'list, restore, delete or forget',
+        '[volume]': "the volume's handle, or its PV's name",
+      },
+      options: {
+        '--claim <namespace/name>': 'restore: reserve the PV for this claim (default: its last)',
+        '--all': 'restore, forget: every volume in the list',
+        '--yes': 'delete, forget: do it; without this it is a dry run',
+      },
+      run: async (...args) => (await import('./commands/vanished-actions.ts')).runVanished(...args),
+    },
+  ],
 });

@@ -6,6 +6,8 @@ import { done, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { provision } from './provision/provision.ts';
 import { reclaim } from './reclaim/reclaim.ts';
+import { reconcileRecord } from './records/reconcile.ts';
+import { VOLUME_RECORD } from './records/request.ts';
 import { CLONE, RESTORE } from './request/source.ts';
 import { releaseSource } from './source-guard.ts';
 
@@ -24,6 +26,8 @@ export async function reconcile(scope: Scope<ProvisionState>): Promise<Result> {
       return reconcileClaim(scope);
     case persistentVolumes.kind:
       return reclaim(scope);
+    case VOLUME_RECORD:
+      return reconcileRecord(scope);
     case sidecarLeases.kind:
       return renewLease(scope);
     case snapshots.kind:

@@ -16,6 +16,7 @@ import { ATTACHMENTS_BY_VOLUME, VOLUMES_BY_HANDLE, VOLUMES_BY_NAME } from './ind
 import { awaitedDriver, selectedNodeOf, volumeName } from './names.ts';
 import { reclaimStep } from './reclaim/decide.ts';
 import { KEEP_VOLUME } from './reclaim/keep-mark.ts';
+import { recordWatch } from './records/watch.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './request/source.ts';
 import { topologyView, topologyWatches } from './topology-view.ts';
 
@@ -103,6 +104,7 @@ const protectedClaims = protectedSources(CLONE);
 const protectedSnapshots = protectedSources(RESTORE);
 
 export const watches: Watch[] = [
+  recordWatch(volumesByHandle),
   volumesByHandle,
   attachmentsByVolume,
   ...topologyWatches,

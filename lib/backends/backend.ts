@@ -80,6 +80,8 @@ export interface VolumeBackend {
   checkParameters?(parameters: Parameters, kind: 'StorageClass' | 'VolumeAttributesClass'): void;
   create(request: CreateRequest, call: Call): Promise<Volume>;
   delete(handle: string, call: Call): Promise<void>;
+  /** True only if the backend says that it has no such volume. Many cannot tell. It changes no volume. */
+  isMissing?(handle: string, call: Call): Promise<boolean>;
   modify(handle: string, parameters: Parameters, call: Call): Promise<void>;
   expand(handle: string, bytes: bigint, capability: VolumeCapability, call: Call): Promise<Expansion>;
   /** Whether the node plugin grows volumes. It matters only where `Capabilities.expand` is false. */

@@ -53,6 +53,8 @@ export interface EntryDescription {
   detail: string;
   /** What nothing else would remember if the entry were removed. */
   risk?: string;
+  /** No retry can succeed until someone acts. */
+  needsOperator?: boolean;
   volume?: { driver: string; name?: string; handle?: string };
 }
 
@@ -103,6 +105,8 @@ export interface CommandHooks<State = unknown> {
   explain?(scope: CommandScope, subject: Subject): Promise<ReportPart & { knows?: boolean }>;
   /** Says what `stowage uninstall` leaves behind. */
   leftByUninstall?(scope: CommandScope): Promise<string[]>;
+  /** Runs before `stowage rebind` resumes a cluster, and says what that leads to. Unless `confirmed`, it only reads. */
+  rebind?(scope: CommandScope, how: { rebuilt: boolean; confirmed: boolean }): Promise<string[]>;
   /** Runs before `stowage resync` enqueues a whole cluster. */
   resync?(scope: CommandScope): Promise<void>;
   /** Returns `state` with the backoffs that it holds ended, for `stowage resync`. */

@@ -22,6 +22,8 @@ export interface Controller<State = unknown> extends EntryOwner<State>, Permissi
   watches: Watch[];
   /** For a controller with times of its own in the ledger: what is due. Every sweep enqueues it. */
   dueRequests?(cluster: Cluster): Promise<Request[]>;
+  /** Names what waits for an operator without having a ledger entry. Every sweep counts it for the alarm `stuck-entry`. */
+  stuck?(ledger: Pick<Cluster, 'table' | 'cluster' | 'newId'>): Promise<string[]>;
   reconcile(): Promise<Reconciler<State>>;
   /** An admission webhook, which the function `<name>-admission` answers. */
   webhook?: Webhook;

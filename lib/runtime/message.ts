@@ -22,9 +22,13 @@ const messageSchema = z.object({
   name: z.string().min(1).max(MAX_NAME_LENGTH),
   uid: z.string().min(1).max(128),
   deleted: z.boolean().default(false),
-  // These two only spare reads, so a request does without one that cannot be read.
+  // These only spare reads, so a request does without one that cannot be read.
   views: z.array(viewSchema).optional().catch(undefined),
   changedIn: z.array(z.string()).optional().catch(undefined),
+  lastSeen: z
+    .record(z.string(), z.union([z.string(), z.boolean()]))
+    .optional()
+    .catch(undefined),
 });
 
 /** SQS refuses some characters that JSON leaves unescaped, and a refused message would hold up its queue's others. */
@@ -36,9 +40,9 @@ const toAsciiJson = (value: object): string =>
  * nothing looks those objects up, and their deletion goes by the UID.
  */
 export function encodeMessage(message: Message): string {
-  const { cluster, kind, namespace, name, uid, deleted = false, views, changedIn } = message;
+  const { cluster, kind, namespace, name, uid, deleted = false, views, changedIn, lastSeen } = message;
   const key = { v: MESSAGE_FORMAT, cluster, kind, namespace, name: name.slice(0, MAX_NAME_LENGTH), uid, deleted };
-  const whole = toAsciiJson({ ...key, views, changedIn });
+  const whole = toAsciiJson({ ...key, views, changedIn, lastSeen });
   return whole.length <= MAX_MESSAGE_LENGTH ? whole : toAsciiJson(key);
 }
 

@@ -24,6 +24,8 @@ export interface Request extends ObjectKey {
    * Without it, anything may have.
    */
   changedIn?: string[];
+  /** What the bridge last knew of a deleted object, which no read can tell any more. */
+  lastSeen?: Record<string, string | boolean>;
 }
 
 /** As many as a message has room for. */
@@ -36,6 +38,7 @@ export function mergeRequests<R extends Request>(earlier: R, later: R): R {
     ...later,
     deleted: earlier.deleted || later.deleted,
     views: later.views ?? earlier.views,
+    lastSeen: later.lastSeen ?? earlier.lastSeen,
     changedIn: changedIn && changedIn.length <= MOST_CHANGED_NAMESPACES ? changedIn : undefined,
   };
 }

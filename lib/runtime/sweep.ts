@@ -12,7 +12,7 @@ import type { Cluster, Runtime } from './ports.ts';
 import { keyOf, type Request } from './request.ts';
 import { enqueueDelay, listIsDue } from './sweep-schedule.ts';
 import { reportUnreadable } from './unreadable.ts';
-import { requestsForListed, type Watch } from './watch.ts';
+import { type ListComparison, requestsForListed, type Watch } from './watch.ts';
 
 export interface SweepOptions {
   /** List the cluster now, whatever the pace. */
@@ -30,6 +30,8 @@ interface Listener {
   controller: string;
   watch: Watch;
 }
+
+type Comparison = Pick<ListComparison, 'add'> & { end(): Promise<void> };
 
 /** Lets every task finish, so that one failure starves none of the others, and then reports them all. */
 async function runAll(tasks: Promise<void>[]): Promise<void> {
@@ -84,6 +86,25 @@ async function requestsForPage(scope: SweepScope, watch: Watch, objects: KubeObj
   return requests;
 }
 
+/** Begins a listener's comparison. If that fails, `end` says so, and the list still serves every watch. */
+async function beginComparison(scope: SweepScope, { controller, watch }: Listener): Promise<Comparison> {
+  let comparison: ListComparison | undefined;
+  const errors: unknown[] = [];
+  try {
+    comparison = await watch.compareList?.(scope);
+  } catch (error) {
+    errors.push(error);
+  }
+  return {
+    add: (page) => comparison?.add(page),
+    async end() {
+      throwAll(errors);
+      const messages = (await comparison?.end())?.map((request) => ({ ...request, cluster: scope.cluster }));
+      if (messages) await scope.queues.send(controller, messages);
+    },
+  };
+}
+
 /** A queue that fails is left out of the later pages, so that the other controllers still get theirs. */
 async function enqueueListed(
   scope: SweepScope,
@@ -92,15 +113,20 @@ async function enqueueListed(
   changedIn: Request['changedIn'],
 ): Promise<void> {
   const failures = new Map<string, unknown>();
-  for await (const { items } of scope.kube.pages(resource, { allowInconsistent: true })) {
+  const comparisons = await Promise.all(listeners.map((listener) => beginComparison(scope, listener)));
+  for await (const page of scope.kube.pages(resource, { allowInconsistent: true })) {
+    for (const comparison of comparisons) comparison.add(page);
     for (const { controller, watch } of listeners) {
       if (failures.has(controller)) continue;
-      const requests = await requestsForPage(scope, watch, items);
+      const requests = await requestsForPage(scope, watch, page.items);
       const messages = requests.map((request) => ({ ...request, changedIn, cluster: scope.cluster }));
       await scope.queues.send(controller, messages).catch((error: unknown) => failures.set(controller, error));
     }
   }
-  throwAll([...failures.values()]);
+  await runAll([
+    ...comparisons.map(({ end }) => end()),
+    ...[...failures.values()].map((error) => Promise.reject(error)),
+  ]);
 }
 
 /** A kind whose list fails is tried again by each later sweep, alone. The other kinds keep their slow pace. */

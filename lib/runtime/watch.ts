@@ -1,6 +1,8 @@
 import type { ClusterSettings } from '../config/schema.ts';
+import type { Page } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
+import type { Cluster } from './ports.ts';
 import { keyOf, type ObjectKey, type Request } from './request.ts';
 import type { Index, View } from './view.ts';
 import { MOST_VIEW_NAMES, viewName } from './view.ts';
@@ -38,6 +40,13 @@ export interface DynamicKinds<Projection = unknown> {
   watch(name: string, resource: Resource): Watch;
 }
 
+/** Compares one of the sweep's lists with what a controller keeps in the ledger, and so finds objects that are missing. */
+export interface ListComparison<T extends KubeObject = KubeObject> {
+  add(page: Page<T>): void;
+  /** Is called only if the list was complete. Returns the requests for what differs. */
+  end(): Promise<Request[]>;
+}
+
 /** Says which changes to one kind of object lead to which requests. The bridge and the sweep both follow it. */
 export interface Watch<Projection = unknown, T extends KubeObject = KubeObject> {
   resource: Resource<T>;
@@ -50,6 +59,8 @@ export interface Watch<Projection = unknown, T extends KubeObject = KubeObject> 
   enqueue?(change: ProjectionChange<Projection>, store: Store): Request[];
   /** Returns the views that go with every request for an object that has this projection. */
   views?(item: StoreItem<Projection>, store: Store): View[];
+  /** Is called before each of the sweep's lists begins. */
+  compareList?(cluster: Cluster): Promise<ListComparison<T>>;
   /** Set by `indexWatch`. */
   index?: string;
   /** When the sweep lists the resource. By default it does so every `sweep.listInterval`. */

@@ -92,7 +92,7 @@ async function addNode(name, zone) {
 beforeAll(() => Promise.all(['a', 'b'].map((zone) => addNode(`node-${zone}`, zone))));
 
 describe('calls', () => {
-  it('provisions a volume with 5 requests and 3 ledger writes, and changes its class with 8 requests', async () => {
+  it('provisions a volume with 5 requests and 4 ledger writes, and changes its class with 8 requests', async () => {
     const [storageClass, fast] = [
       await createClass(cluster, plain),
       await createAttributesClass(cluster, plain, { iops: '1' }),
@@ -100,7 +100,7 @@ describe('calls', () => {
     const claim = claimManifest(storageClass.metadata.name);
     const created = await costOf(async () => bound(cluster, await kube.create(claims, claim)));
     expect(created.requests.filter((each) => !isBindingCheck(each))).toHaveLength(5);
-    expect(created.writes).toBe(3);
+    expect(created.writes).toBe(4);
     const changed = await costOf(() => changeClass(claim, fast));
     expect(changed.requests.filter((each) => !isBindingCheck(each))).toHaveLength(8);
     const reasons = (await cluster.events(await cluster.live(claims, claim)))

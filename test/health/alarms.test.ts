@@ -4,11 +4,11 @@ import { installBasics } from '../../dev/install.ts';
 import { CONTROLLERS } from '../../functions/index.ts';
 import { ADOPTION, leaseName, SIDECARS, sidecarLeases } from '../../lib/adoption/election.ts';
 import { holderIdentity } from '../../lib/adoption/holder.ts';
-import { claims } from '../../lib/kube/resources.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { findProblems } from '../../lib/runtime/health/checks.ts';
 import { startCluster } from '../support/cluster.ts';
 import { grpcError, startDriver } from '../support/driver.ts';
-import { createClaim, createClass } from '../support/storage.ts';
+import { bound, createClaim, createClass } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 import { deploymentOver } from './deployment.ts';
 
@@ -26,6 +26,7 @@ async function withDriver(settings = {}) {
 async function waitingClaim(storageClass) {
   const claim = await createClaim(cluster, storageClass, { metadata: { namespace: await cluster.namespace() } });
   await eventually(async () => expect((await cluster.live(claims, claim)).metadata.annotations).toBeDefined());
+  return claim;
 }
 
 it("finds no problem in a probe that takes longer than a driver's short timeout, as a connection's set-up can", async () => {
@@ -97,8 +98,8 @@ it('rings for a single volume that has had no PV for half an hour', async () => 
   expect(await deployment.after(4)).toEqual(['stuck-entry']);
 });
 
-it('rings within two minutes of a fail-back, and says who serves', async () => {
-  const { driver, deployment } = await withDriver({ sidecars: { failBackAfter: '5m' } });
+async function adopted(failBackAfter: number) {
+  const { driver, deployment } = await withDriver({ sidecars: { failBackAfter: `${failBackAfter}m` } });
   const holder = await holderIdentity(await deployment.runtime.cluster('dev'));
   const annotations = { [ADOPTION]: JSON.stringify({ holder, phase: 'serving' }) };
   const renewTime = new Date().toISOString().replace('Z', '000Z');
@@ -106,15 +107,75 @@ it('rings within two minutes of a fail-back, and says who serves', async () => {
     SIDECARS.map((sidecar) =>
       cluster.kube.create(sidecarLeases, {
         metadata: { namespace: 'kube-system', name: leaseName(sidecar, driver.name), annotations },
-        spec: { holderIdentity: holder, leaseDurationSeconds: 300, renewTime },
+        spec: { holderIdentity: holder, leaseDurationSeconds: failBackAfter * 60, renewTime },
       }),
     ),
   );
+  const failBack = async () => {
+    for (const lease of leases) await cluster.edit(sidecarLeases, lease, { spec: { holderIdentity: 'sidecar-0' } });
+  };
+  return { driver, deployment, failBack };
+}
+
+it('rings within two minutes of a fail-back, and says who serves', async () => {
+  const { deployment, failBack } = await adopted(5);
   expect(await deployment.after(2)).toEqual([]);
   expect((await deployment.report()).drivers).toMatchObject([{ servedBy: 'stowage', lost: false }]);
-  for (const lease of leases) await cluster.edit(sidecarLeases, lease, { spec: { holderIdentity: 'sidecar-0' } });
+  await failBack();
   expect(await deployment.after(2)).toEqual(['fail-back']);
   expect((await deployment.report()).drivers).toMatchObject([{ servedBy: 'sidecars', lost: true }]);
+});
+
+async function provisioned(deployment, driver) {
+  const claim = await waitingClaim(await createClass(cluster, driver));
+  deployment.skip(5);
+  await deployment.after(1);
+  return bound(cluster, claim);
+}
+
+it("rings while a volume's PV has vanished, though no bridge saw it go", async () => {
+  const { driver, deployment } = await withDriver();
+  const { pv } = await provisioned(deployment, driver);
+  await cluster.forceDelete(persistentVolumes, pv);
+  deployment.skip(5);
+  expect(await deployment.after(5)).toEqual(['stuck-entry']);
+  await cluster.kube.create(persistentVolumes, { metadata: { name: `by-hand-${pv.metadata.name}` }, spec: pv.spec });
+  deployment.skip(5);
+  expect(await deployment.after(3)).toEqual([]);
+});
+
+it.for(['remembers', 'has forgotten'])(
+  'does not ring for a volume that a sidecar deleted unseen, if the API server %s that',
+  async (history) => {
+    const { driver, deployment, failBack } = await adopted(10);
+    const { claim, pv } = await provisioned(deployment, driver);
+    const records = () => deployment.runtime.table.query('dev#volumes');
+    expect(await records()).toHaveLength(1);
+    await failBack();
+    await cluster.kube.delete(claims, claim);
+    await eventually(async () => expect((await cluster.live(persistentVolumes, pv)).status.phase).toBe('Released'));
+    await cluster.forceDelete(persistentVolumes, pv);
+    if (history === 'has forgotten') await cluster.restartApiServer();
+    deployment.skip(5);
+    expect(await deployment.after(6)).toEqual(['fail-back']);
+    expect(await records()).toEqual([]);
+  },
+);
+
+it('rings for a deletion that has lacked its Secret for half an hour, and not for one that only fails', async () => {
+  const { driver, deployment } = await withDriver();
+  driver.script('DeleteVolume', Boolean, () => Promise.reject(grpcError('Unauthenticated')));
+  const { claim, pv } = await provisioned(deployment, driver);
+  await cluster.kube.delete(claims, claim);
+  await eventually(async () => expect((await cluster.live(persistentVolumes, pv)).status.phase).toBe('Released'));
+  await deployment.after(5);
+  deployment.skip(30);
+  expect(await deployment.after(5)).toEqual([]);
+  const stem = 'volume.kubernetes.io/provisioner-deletion-secret';
+  const annotations = { [`${stem}-namespace`]: 'gone', [`${stem}-name`]: 'key' };
+  await cluster.edit(persistentVolumes, pv, { metadata: { annotations } });
+  deployment.skip(5);
+  expect(await deployment.after(5)).toEqual(['stuck-entry']);
 });
 
 it('still reports on a cluster that cannot be reached', async () => {

@@ -59,7 +59,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: A volume may have been without a PV for over half an hour.
+          summary: A volume has no PV, or cannot be deleted without its Secret.
           runbook_url: docs/runbook.md#stuck-entry
       - alert: StowageDeadLetters
         expr: max by (cluster, concern) (stowage_queue_messages{state="dead"}) > 0

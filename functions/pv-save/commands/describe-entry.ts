@@ -2,6 +2,7 @@ import type { Creating, Discarding, ProvisionState, Saving } from '../../../lib/
 import type { EntryDescription } from '../../../lib/commands/hooks.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
+import { missingSecretIn } from '../missing-secret.ts';
 
 function describeUncertainCall({ driver, request: { name }, superseded }: Creating): EntryDescription {
   const afterwards = superseded ? '. A correction superseded the request, so that volume will be deleted' : '';
@@ -28,8 +29,16 @@ function describeVolumeWithoutPv(state: Saving | Discarding): EntryDescription {
   return { state: 'discarding', detail, ...made };
 }
 
-export function describeEntry({ object, state }: Entry<ProvisionState>): EntryDescription {
-  if (object.kind === persistentVolumes.kind) return { state: 'deleting', detail: 'Its volume is being deleted' };
+function describeDeletion({ object, lastError }: Entry<ProvisionState>): EntryDescription {
+  const secret = missingSecretIn(lastError);
+  if (!secret) return { state: 'deleting', detail: 'Its volume is being deleted' };
+  const detail = `The volume of the PV ${object.name} cannot be deleted until the Secret ${secret} is brought back`;
+  return { state: 'needs-secret', detail, needsOperator: true };
+}
+
+export function describeEntry(entry: Entry<ProvisionState>): EntryDescription {
+  const { object, state } = entry;
+  if (object.kind === persistentVolumes.kind) return describeDeletion(entry);
   switch (state?.phase) {
     case 'creating':
       return describeUncertainCall(state);

@@ -1,19 +1,28 @@
 import type { ProvisionState } from '../../../lib/api/provision-state.ts';
+import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
 import { claimKeyOf, withoutVolume } from '../state.ts';
 import { classProblems, keptVolumes } from './hand-over.ts';
+import { recordsAtRebind, vanishedLeftBehind, vanishedStatus } from './vanished.ts';
 
 export const hooks: CommandHooks<ProvisionState> = {
-  async status(_scope, entries) {
+  async status(scope, entries, namespace) {
     const inState = (...states: string[]): number => entries.filter(({ state }) => states.includes(state)).length;
+    const vanished = await vanishedStatus(scope, namespace);
+    const secrets = entries.filter(({ state }) => state === 'needs-secret').map(({ detail }) => detail);
     return {
+      data: vanished.data,
+      lines: [...(vanished.lines ?? []), ...section('Deletions that wait for a Secret', secrets)],
       totals: [
         { key: 'unsavedVolumes', label: 'Unsaved PVs', count: inState('unsaved-pv', 'discarding', 'kept') },
         { key: 'uncertainCreates', label: 'Uncertain creates', count: inState('uncertain-create') },
+        ...vanished.totals,
       ],
     };
   },
 
+  leftByUninstall: vanishedLeftBehind,
+  rebind: recordsAtRebind,
   classProblems,
   keptVolumes,
   // A kept volume waits for an operator, whoever serves its driver.

@@ -1,7 +1,9 @@
 import type { Discarding, Saving } from '../../../lib/api/provision-state.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import { deleteWith } from '../missing-secret.ts';
 import { readSecretIfPresent } from '../reclaim/deletion-secret.ts';
+import { isRemembered, rememberRemoved } from '../records/remember.ts';
 import { withoutVolume } from '../state.ts';
 import { fail, type ProvisionScope, readDriver } from './scope.ts';
 
@@ -9,13 +11,15 @@ import { fail, type ProvisionScope, readDriver } from './scope.ts';
 export async function deleteVolume(scope: ProvisionScope, state: Discarding): Promise<Result> {
   const { lease, driverSettings: settings } = scope;
   lease.state = state;
+  // After a restore of etcd, the driver answers a claim that is Pending again with the volume that it has since filled.
+  if (await isRemembered(scope, state.driver, state.handle)) return forgetVolume(scope, state);
   try {
     const [backend, secrets] = await Promise.all([
       scope.backend(state.driver),
       readSecretIfPresent(scope, state.secret),
       readDriver(scope),
     ]);
-    await backend.delete(state.handle, { secrets: secrets ?? {}, deadline: lease.deadline() });
+    await deleteWith(backend, state.handle, { secret: state.secret, secrets, deadline: lease.deadline() });
   } catch (error) {
     const reason = `failed to delete the volume ${state.handle}, which has no PV: ${errorMessage(error)}`;
     await scope.recorder.warning('ProvisioningCleanupFailed', reason);
@@ -38,7 +42,9 @@ async function announceKept(scope: ProvisionScope, message: string): Promise<voi
   await scope.recorder.warning('VolumeKept', message, { single: true });
 }
 
-export async function forgetVolume(scope: ProvisionScope, { handle, driver }: Saving | Discarding): Promise<Result> {
+export async function forgetVolume(scope: ProvisionScope, state: Saving | Discarding): Promise<Result> {
+  const { handle, driver } = state;
+  if (state.phase === 'saving') await rememberRemoved(scope, state);
   await announceKept(
     scope,
     `The PV of the volume ${handle} of ${driver} was removed, so Stowage leaves the volume alone`,

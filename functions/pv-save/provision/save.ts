@@ -3,36 +3,42 @@ import { nodeDriverOf } from '../../../lib/backends/ownership.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import { isAlreadyExists, isConnectionRefused, isRefusal } from '../../../lib/kube/errors.ts';
+import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { atMost, backoffDelay } from '../../../lib/runtime/backoff.ts';
 import { done } from '../../../lib/runtime/result.ts';
 import { namesVolume } from '../indexes.ts';
+import { rememberSaved } from '../records/remember.ts';
 import { LATE_WRITE } from '../state.ts';
 import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
 
 /** With `LATE_WRITE`, a save that gets no answer can land up to 44 s after it was sent. */
 const SAVE_TIMEOUT = 8 * SECOND;
 
-/** Returns why the PV is not known to be saved, and leaves in the lease when that save can no longer land. */
-async function trySave({ kube, lease }: ProvisionScope, state: Saving): Promise<string | undefined> {
+/** Returns the PV, or why it is not known to be saved. It leaves in the lease when that save can no longer land. */
+async function trySave({ kube, lease }: ProvisionScope, state: Saving): Promise<PersistentVolume | string> {
   const deadline = lease.deadline(SAVE_TIMEOUT);
   const tried = { ...state, tries: state.tries + 1 };
   lease.state = { ...tried, quietAt: deadline + LATE_WRITE };
   try {
-    await kube.create(persistentVolumes, state.pv, { deadline });
-    return undefined;
+    return await kube.create(persistentVolumes, state.pv, { deadline });
   } catch (error) {
     if (isConnectionRefused(error) || (isRefusal(error) && !isAlreadyExists(error))) lease.state = tried;
     if (!isAlreadyExists(error)) return errorMessage(error);
     const existing = await kube.get(persistentVolumes, state.pv.metadata);
-    if (existing && namesVolume(existing, nodeDriverOf(state.driver), state.handle)) return undefined;
+    if (existing && namesVolume(existing, nodeDriverOf(state.driver), state.handle)) return existing;
     lease.state = tried;
     return `a PV of that name exists, but not for the volume ${state.handle}`;
   }
 }
 
-export async function confirmSaved(scope: ProvisionScope, state: Saving): Promise<StepResult> {
+export async function confirmSaved(
+  scope: ProvisionScope,
+  state: Saving,
+  saved?: PersistentVolume,
+): Promise<StepResult> {
   const { pv, tries: _tries, betweenSaves: _betweenSaves, ...created } = state;
+  await rememberSaved(scope, state, saved);
   await scope.recorder.normal('ProvisioningSucceeded', `Successfully provisioned volume ${pv.metadata.name}`);
   if (state.quietAt <= scope.clock.now()) return done;
   scope.lease.state = { ...created, phase: 'saved', kept: undefined };
@@ -47,10 +53,10 @@ export async function giveUp({ lease }: ProvisionScope, state: Saving, why: stri
 
 export async function save(scope: ProvisionScope, state: Saving): Promise<StepResult> {
   const { lease, driverSettings: settings } = scope;
-  const problem = await trySave(scope, state);
-  if (problem === undefined) return confirmSaved(scope, state);
+  const outcome = await trySave(scope, state);
+  if (typeof outcome !== 'string') return confirmSaved(scope, state, outcome);
 
-  const reason = `failed to save PersistentVolume ${state.pv.metadata.name}: ${problem}`;
+  const reason = `failed to save PersistentVolume ${state.pv.metadata.name}: ${outcome}`;
   const failed: Saving = { ...(lease.state as Saving), betweenSaves: true };
   lease.state = failed;
   // A save costs the driver nothing, and until it sticks the ledger is the volume's only record.

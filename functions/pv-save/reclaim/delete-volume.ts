@@ -13,6 +13,8 @@ import { done, failedWith, type Result, requeueAfter } from '../../../lib/runtim
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import type { LeasedScope } from '../../../lib/runtime/with-lease.ts';
 import { findAttachedNodes } from '../look-ups.ts';
+import { deleteWith } from '../missing-secret.ts';
+import { forgetDeleted } from '../records/remember.ts';
 import { deletedBefore } from './decide.ts';
 import { deletionSecret, readSecretIfPresent } from './deletion-secret.ts';
 import { marking, unmarking } from './keep-mark.ts';
@@ -66,7 +68,8 @@ export async function deleteReleasedVolume(
   try {
     const backend = await scope.backend(driver.name, `${pv.spec.claimRef?.namespace} ${pv.spec.storageClassName}`);
     const { attach } = await backend.capabilities(lease.deadline());
-    const secrets = await readSecretIfPresent(scope, await deletionSecret(kube, pv));
+    const secret = await deletionSecret(kube, pv);
+    const secrets = await readSecretIfPresent(scope, secret);
     others = await checkUnused(scope, pv, attach);
     if (!others) return done;
     const first = deletedBefore(pv, others, scope.settings);
@@ -79,7 +82,7 @@ export async function deleteReleasedVolume(
     const current = await kube.get(persistentVolumes, pv.metadata);
     if (current?.metadata.resourceVersion !== pv.metadata.resourceVersion) return requeueAfter(0, 'the PV has changed');
     called = true;
-    await backend.delete(handleOf(pv) ?? '', { secrets: secrets ?? {}, deadline: lease.deadline() });
+    await deleteWith(backend, handleOf(pv) ?? '', { secret, secrets, deadline: lease.deadline() });
   } catch (error) {
     if (isDeferred(error)) return requeueAfter(error.retryAfter, error.details);
     await recorder.warning(FAILED_DELETE, errorMessage(error));
@@ -90,6 +93,7 @@ export async function deleteReleasedVolume(
     { handle: handleOf(pv), claim: `${namespace}/${name}`, reason: 'its PV is Released under the policy Delete' },
     'volume deleted',
   );
+  await forgetDeleted(scope, pv);
   await removePv(scope, pv, others);
   return done;
 }

@@ -12,6 +12,7 @@ import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
+import { rememberIfRetained } from '../records/remember.ts';
 import { type ReclaimStep, reclaimStep } from './decide.ts';
 import { deleteReleasedVolume, FAILED_DELETE } from './delete-volume.ts';
 
@@ -59,6 +60,7 @@ export async function reclaim(scope: Scope<ProvisionState>): Promise<Result> {
   const waiting = step === 'add-finalizer' ? undefined : await waitForProvisioning(scope, pv, step);
   if (waiting) return waiting;
   if (step === 'delete') return deleteUnderLease(scope, pv, entry);
+  await rememberIfRetained(scope, pv);
   const patch = (step === 'add-finalizer' ? addingFinalizer : removingFinalizer)(pv, VOLUME_FINALIZER);
   await kube.patch(persistentVolumes, pv, patch ?? {}).catch(ignoreNotFound);
   return removeIdleEntry(scope, entry);

@@ -133,6 +133,21 @@ export class CsiBackend implements VolumeBackend {
     await this.#call('DeleteVolume', call, { volumeId });
   }
 
+  /** Every driver must offer this call, and answer NotFound for a volume that does not exist. Any capability will do. */
+  async isMissing(volumeId: string, call: Call): Promise<boolean> {
+    const capability = wire.encodeCapability({
+      accessMode: 'SINGLE_NODE_WRITER',
+      mount: { fsType: '', mountFlags: [] },
+    });
+    try {
+      await this.#call('ValidateVolumeCapabilities', call, { volumeId, volumeCapabilities: [capability] });
+      return false;
+    } catch (error) {
+      if (error instanceof BackendError && error.code === 'NotFound') return true;
+      throw error;
+    }
+  }
+
   async modify(volumeId: string, mutableParameters: Parameters, call: Call): Promise<void> {
     await this.#call('ControllerModifyVolume', call, { volumeId, mutableParameters });
   }

@@ -60,6 +60,10 @@ export class EbsBackend implements VolumeBackend {
     return this.#ec2.deleteVolume(handle, deadline);
   }
 
+  async isMissing(handle: string, { deadline }: Call): Promise<boolean> {
+    return (await this.#ec2.volumes([{ Name: 'volume-id', Values: [handle] }], deadline)).length === 0;
+  }
+
   async modify(handle: string, parameters: Parameters, { deadline }: Call): Promise<void> {
     await modifyVolume(
       this.#ec2,

@@ -64,6 +64,7 @@ export function guarded(
     );
   };
   let capabilities: Promise<Capabilities> | undefined;
+  const isMissing = backend.isMissing?.bind(backend);
   const both = backend.modifyAndExpand?.bind(backend);
 
   return {
@@ -74,6 +75,7 @@ export function guarded(
     probe: (calls, deadline) => backend.probe(calls, deadline),
     create: (request, call) => volumeCall(call, (limited) => backend.create(request, limited)),
     delete: (handle, call) => volumeCall(call, (limited) => backend.delete(handle, limited)),
+    isMissing: isMissing && ((handle, call) => volumeCall(call, (limited) => isMissing(handle, limited))),
     modify: (handle, parameters, call) => volumeCall(call, (limited) => backend.modify(handle, parameters, limited)),
     expand: (handle, bytes, capability, call) =>
       volumeCall(call, (limited) => backend.expand(handle, bytes, capability, limited)),

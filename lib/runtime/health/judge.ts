@@ -9,12 +9,15 @@ const STUCK_AFTER = 30 * MINUTE;
 export type DescribedEntry = Pick<Entry, 'controller' | 'object' | 'createdAt'> & { description: EntryDescription };
 
 /**
- * Returns the old entries that only an operator can end. A volume that exists without a PV is always one. Creates of
- * unknown result are if they span namespaces: in one alone, the cause may be what that tenant asks for.
+ * Returns the old entries that only an operator can end. A volume that exists without a PV is always one, as is an entry
+ * that says so. Creates of unknown result are if they span namespaces: in one alone, the cause may be what that tenant asks for.
  */
 export function stuckEntries(entries: readonly DescribedEntry[], now: number): DescribedEntry[] {
-  const old = entries.filter(({ createdAt, description }) => description.volume && now - createdAt > STUCK_AFTER);
-  const exists = ({ description }: DescribedEntry): boolean => description.volume?.handle !== undefined;
+  const old = entries.filter(
+    ({ createdAt, description }) => (description.volume || description.needsOperator) && now - createdAt > STUCK_AFTER,
+  );
+  const exists = ({ description }: DescribedEntry): boolean =>
+    description.needsOperator || description.volume?.handle !== undefined;
   const namespacesInDoubt = new Set(old.filter((entry) => !exists(entry)).map(({ object }) => object.namespace));
   return namespacesInDoubt.size > 1 ? old : old.filter(exists);
 }

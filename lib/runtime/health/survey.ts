@@ -26,14 +26,15 @@ interface DriverFindings {
   problems: (Problem & { controller: string })[];
 }
 
-async function surveyWork({ table, clock, log }: Runtime, { name, controllers }: Survey): Promise<WorkSummary> {
+async function surveyWork({ table, clock, log, newId }: Runtime, { name, controllers }: Survey): Promise<WorkSummary> {
   const { entries, unreadable } = await new Entries(table, name).listAll(controllers);
   const described = controllers.flatMap(({ name: owner, describeEntry }) =>
     entries
       .filter(({ controller }) => controller === owner)
       .map((entry) => ({ ...entry, description: describeEntry(entry) })),
   );
-  const stuck = stuckEntries(described, clock.now()).map(({ object }) => describeKey(object));
+  const others = await Promise.all(controllers.map((each) => each.stuck?.({ table, cluster: name, newId }) ?? []));
+  const stuck = [...stuckEntries(described, clock.now()).map(({ object }) => describeKey(object)), ...others.flat()];
   if (stuck.length > 0) log.error({ cluster: name, keys: listNames(stuck) }, 'entries are stuck');
   return { groups: groupWork(described), stuck: stuck.length, unreadable: unreadable.length };
 }

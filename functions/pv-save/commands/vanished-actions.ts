@@ -1,0 +1,198 @@
+import { type DraftVolume, PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
+import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
+import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
+import { NOT_CONFIRMED, type Report } from '../../../lib/commands/format.ts';
+import type { CommandScope } from '../../../lib/commands/hooks.ts';
+import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { findPv } from '../records/find-pv.ts';
+import { recordOf } from '../records/record.ts';
+import { type StoredRecord, VolumeRecords } from '../records/store.ts';
+import { CHOICES, claimNameOf, describeVanished, listVanished, vanishedTable } from './vanished.ts';
+
+interface Options {
+  namespace?: string;
+  claim?: string;
+  all?: boolean;
+  yes?: boolean;
+}
+
+type ClaimRef = NonNullable<StoredRecord['claim']>;
+
+/** What one action does to one volume. */
+interface Outcome {
+  line: string;
+  done: boolean;
+  failed?: boolean;
+}
+
+const DELETION_PATIENCE = MINUTE;
+
+const nameOf = (record: StoredRecord): string =>
+  `the volume ${record.handle}${record.claim ? ` of the claim ${claimNameOf(record)}` : ''}`;
+
+/** Throws if anything in the cluster or the ledger is about to use the volume. Returns the claim of the recorded name. */
+async function checkUnused(scope: CommandScope, record: StoredRecord): Promise<Claim | undefined> {
+  const { claim: { namespace, name = '', uid } = {}, handle } = record;
+  const claim = await scope.kube.get(claims, { namespace, name });
+  const entry = uid ? await scope.entries.get(PROVISION_ENTRIES, uid) : undefined;
+  const provisioning = entry?.state !== undefined && entry.state.phase !== 'holding';
+  if (provisioning || (claim && claim.metadata.uid === uid && !claim.spec.volumeName)) {
+    throw new InputError(
+      `the claim ${claimNameOf(record)} is being provisioned again, and the driver may answer with ${handle}. Wait for that`,
+    );
+  }
+  const pv = await findPv(scope, record);
+  if (pv) throw new InputError(`the PV ${(pv === 'being-rewritten' ? record.pv : pv).metadata.name} names ${handle}`);
+  return claim;
+}
+
+/** The recorded PV, under another name if a PV for another volume has taken its own. */
+async function draftOf({ kube }: CommandScope, { id, pv }: StoredRecord): Promise<DraftVolume> {
+  const { name, labels, annotations } = pv.metadata;
+  const taken = await kube.get(persistentVolumes, { name });
+  return {
+    metadata: { name: taken ? `${name.slice(0, 240)}-${id.slice(0, 8)}` : name, labels, annotations },
+    spec: pv.spec,
+  };
+}
+
+async function createPv(scope: CommandScope, record: StoredRecord, draft: DraftVolume): Promise<PersistentVolume> {
+  const pv = await scope.kube.create(persistentVolumes, draft);
+  await new VolumeRecords(scope).replace(record, recordOf(pv, scope.clusterUid, record));
+  return pv;
+}
+
+function parseClaim(text: string): ClaimRef {
+  const [, namespace, name] = /^([a-z0-9-]+)\/([a-z0-9.-]+)$/.exec(text) ?? [];
+  if (!namespace || !name) throw new InputError(`--claim takes NAMESPACE/NAME, not "${text}"`);
+  if (namespace === TRASH_NAMESPACE) throw new InputError(`the namespace ${TRASH_NAMESPACE} is for placeholders only`);
+  return { namespace, name };
+}
+
+/** The PV is reserved, so no other tenant can bind it. It has Retain, since the record's policy may be out of date. */
+async function restore(scope: CommandScope, record: StoredRecord, options: Options): Promise<Outcome> {
+  const { namespace, name } = (options.claim ? parseClaim(options.claim) : record.claim) ?? {};
+  if (!name) throw new InputError(`${record.handle} has no claim on record. Name one with --claim NAMESPACE/NAME`);
+  await checkUnused(scope, record);
+  const [{ metadata, spec }, claim] = await Promise.all([
+    draftOf(scope, record),
+    scope.kube.get(claims, { namespace, name }),
+  ]);
+  const boundTo = claim?.spec.volumeName;
+  if (boundTo && boundTo !== metadata.name) {
+    throw new InputError(
+      `the claim ${namespace}/${name} has another volume. Name a new one with --claim NAMESPACE/NAME`,
+    );
+  }
+  // Kubernetes gives a Lost claim its PV back only if that has the claim's UID.
+  const claimRef = { namespace, name, uid: boundTo ? claim?.metadata.uid : undefined };
+  await createPv(scope, record, { metadata, spec: { ...spec, claimRef, persistentVolumeReclaimPolicy: 'Retain' } });
+  const next = boundTo
+    ? ''
+    : ` Give that claim volumeName: ${metadata.name} and the class "${spec.storageClassName ?? ''}".`;
+  return {
+    done: true,
+    line: `The volume ${record.handle} has the PV ${metadata.name}, under Retain, for the claim ${namespace}/${name}.${next}`,
+  };
+}
+
+/**
+ * Writes a PV whose claim is gone, under Delete. Whoever serves the driver then deletes the volume as it does any other,
+ * with its own rights and after its own checks.
+ */
+async function remove(scope: CommandScope, record: StoredRecord, { yes }: Options): Promise<Outcome> {
+  const { kube, clock } = scope;
+  const claim = await checkUnused(scope, record);
+  const { metadata, spec } = await draftOf(scope, record);
+  if (claim?.spec.volumeName === metadata.name) {
+    throw new InputError(
+      `the claim ${claimNameOf(record)} still names its PV. Restore the PV, or delete the claim first`,
+    );
+  }
+  if (!yes) {
+    const doubt =
+      record.clusterUid === scope.clusterUid
+        ? 'If the ledger has been restored, its user may have set Retain since'
+        : 'Its PV was in the cluster that this one replaced, which may still use it';
+    return { done: false, line: `This would delete ${nameOf(record)}, for good. ${doubt}.` };
+  }
+  const claimRef = { namespace: 'default', name: metadata.name, ...record.claim, uid: scope.newId() };
+  const annotations = { [PROVISIONED_BY]: record.driver, ...metadata.annotations };
+  const pv = await createPv(scope, record, {
+    metadata: { ...metadata, annotations, finalizers: [VOLUME_FINALIZER] },
+    spec: { ...spec, claimRef, persistentVolumeReclaimPolicy: 'Delete' },
+  });
+  for (const end = clock.now() + DELETION_PATIENCE; await kube.get(persistentVolumes, pv.metadata); ) {
+    if (clock.now() > end) throw new InputError(`its deletion goes on. See stowage explain pv/${metadata.name}`);
+    await clock.sleep(SECOND / 4);
+  }
+  return { done: true, line: `Deleted ${nameOf(record)}.` };
+}
+
+async function forget(scope: CommandScope, record: StoredRecord, { yes }: Options): Promise<Outcome> {
+  if (!yes) return { done: false, line: `This would forget ${nameOf(record)}. If it exists, it stays.` };
+  if (!(await new VolumeRecords(scope).remove(record))) throw new InputError('its record has just changed. Try again');
+  return { done: true, line: `Forgot ${nameOf(record)}. If it exists, it stays.` };
+}
+
+const ACTIONS = new Map([
+  ['restore', restore],
+  ['delete', remove],
+  ['forget', forget],
+]);
+
+function pick(records: StoredRecord[], word: string): StoredRecord {
+  const found = records.filter(({ driver, handle, pv }) =>
+    [handle, `${driver}/${handle}`, pv.metadata.name].includes(word),
+  );
+  if (!found[0]) throw new InputError(`no volume without a PV is known as ${word}. See stowage vanished list`);
+  if (found.length === 1) return found[0];
+  throw new InputError(
+    `${word} is ambiguous. Choose ${found.map((each) => `${each.driver}/${each.handle}`).join(' or ')}`,
+  );
+}
+
+function checkArguments(action: string, word: string | undefined, { all, claim }: Options): void {
+  if (!ACTIONS.has(action)) throw new InputError(`expected list, restore, delete or forget, not "${action}"`);
+  if (all && action === 'delete') throw new InputError('delete takes one volume at a time');
+  if (Boolean(word) === Boolean(all)) {
+    throw new InputError(`name the volume or the PV to ${action}${action === 'delete' ? '' : ', or give --all'}`);
+  }
+  if (claim && (all || action !== 'restore')) throw new InputError('--claim is for restoring one volume');
+}
+
+export async function runVanished(
+  scope: CommandScope,
+  [action = '', word]: string[],
+  options: Options,
+): Promise<Report> {
+  if (action !== 'list') checkArguments(action, word, options);
+  const records = await listVanished(scope, options.namespace);
+  const act = ACTIONS.get(action);
+  if (!act || (!word && records.length === 0)) {
+    const lines =
+      records.length > 0 ? [...vanishedTable(records, scope.clock.now()), '', CHOICES] : ['No PV has vanished.'];
+    const data = { vanished: records.map(describeVanished), skipped: scope.skipped.notes };
+    return { data, lines: [...lines, ...scope.skipped.lines] };
+  }
+  const outcomes: (Outcome & { record: StoredRecord })[] = [];
+  for (const record of word ? [pick(records, word)] : records) {
+    const outcome = await act(scope, record, options).catch((error: unknown): Outcome => {
+      if (word) throw error;
+      return { done: false, failed: true, line: `${record.handle}: ${errorMessage(error)}` };
+    });
+    outcomes.push({ ...outcome, record });
+  }
+  const dryRun = action !== 'restore' && !options.yes;
+  return {
+    data: {
+      vanished: outcomes.map(({ record, done, line }) => ({ ...describeVanished(record), done, message: line })),
+    },
+    lines: [...outcomes.map(({ line }) => line), ...(dryRun ? [NOT_CONFIRMED] : [])],
+    failed: outcomes.some(({ failed }) => failed),
+  };
+}

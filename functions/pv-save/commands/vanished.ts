@@ -1,0 +1,95 @@
+import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { count, section, span, table } from '../../../lib/commands/format.ts';
+import type { CommandScope, StatusPart } from '../../../lib/commands/hooks.ts';
+import { mapConcurrently } from '../../../lib/concurrently.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import { volumeKeyIn } from '../records/record.ts';
+import { type StoredRecord, VolumeRecords } from '../records/store.ts';
+import { readVanished } from '../records/sweep.ts';
+
+const CONCURRENT_WRITES = 16;
+
+export const claimNameOf = ({ claim }: StoredRecord): string | undefined => claim && `${claim.namespace}/${claim.name}`;
+
+async function withoutPv({ kube }: CommandScope, records: StoredRecord[]): Promise<StoredRecord[]> {
+  if (records.length === 0) return [];
+  const named = new Set(await kube.listAs(persistentVolumes, {}, volumeKeyOf));
+  return records.filter((record) => !named.has(volumeKeyIn(record)));
+}
+
+/** Returns the vanished volumes that still have no PV, those of one namespace's claims if that is given. */
+export async function listVanished(scope: CommandScope, namespace?: string): Promise<StoredRecord[]> {
+  const { records: all, unreadable } = await readVanished(scope);
+  for (const { id, reason } of unreadable) scope.skipped.add(`The volume record ${id}`, reason);
+  const records = all.filter(({ claim }) => !namespace || claim?.namespace === namespace);
+  return (await withoutPv(scope, records)).toSorted((a, b) => a.pv.metadata.name.localeCompare(b.pv.metadata.name));
+}
+
+export function describeVanished(record: StoredRecord): object {
+  const { driver, handle, pv, vanishedAt = 0 } = record;
+  return {
+    driver,
+    handle,
+    pv: pv.metadata.name,
+    claim: claimNameOf(record),
+    size: pv.spec.capacity?.storage,
+    reclaimPolicy: pv.spec.persistentVolumeReclaimPolicy,
+    since: new Date(vanishedAt).toISOString(),
+  };
+}
+
+export function vanishedTable(records: StoredRecord[], now: number): string[] {
+  const rows = records.map((record) => [
+    record.handle,
+    record.driver,
+    record.pv.metadata.name,
+    claimNameOf(record),
+    record.pv.spec.capacity?.storage,
+    record.pv.spec.persistentVolumeReclaimPolicy,
+    span(now - (record.vanishedAt ?? now)),
+  ]);
+  return rows.length > 0 ? table(['VOLUME', 'DRIVER', 'PV', 'CLAIM', 'SIZE', 'POLICY', 'AGE'], rows) : [];
+}
+
+export const CHOICES =
+  'stowage vanished restore VOLUME gives one a PV, stowage vanished delete VOLUME deletes it, and ' +
+  'stowage vanished forget VOLUME leaves it to you.';
+
+export async function vanishedStatus(scope: CommandScope, namespace?: string): Promise<StatusPart> {
+  const records = await scope.skipped.or([], 'Volumes whose PV has vanished', () => listVanished(scope, namespace));
+  const lines = records.length > 0 ? [...vanishedTable(records, scope.clock.now()), CHOICES] : [];
+  return {
+    totals: [{ key: 'vanishedVolumes', label: 'Vanished PVs', count: records.length }],
+    data: { vanished: records.map(describeVanished) },
+    lines: section('Volumes whose PV has vanished', lines),
+  };
+}
+
+export async function vanishedLeftBehind(scope: CommandScope): Promise<string[]> {
+  const records = await scope.skipped.or([], 'Volumes whose PV has vanished', () => listVanished(scope));
+  return records.map(
+    ({ driver, handle, pv }) => `The volume ${handle} of ${driver} has lost its PV ${pv.metadata.name}, and stays`,
+  );
+}
+
+/**
+ * A rebuilt cluster lacks the old one's PVs, so their volumes will be listed. After an uninstall, a PV that is gone went
+ * under another provisioner or by its user's wish, so its record ends.
+ */
+export async function recordsAtRebind(
+  scope: CommandScope,
+  { rebuilt, confirmed }: { rebuilt: boolean; confirmed: boolean },
+): Promise<string[]> {
+  const store = new VolumeRecords(scope);
+  const missing = await withoutPv(scope, (await store.list()).records);
+  if (!rebuilt) {
+    const ended = confirmed ? missing.filter(({ vanishedAt }) => !vanishedAt) : [];
+    await mapConcurrently(ended, CONCURRENT_WRITES, (record) => store.remove(record));
+    return [];
+  }
+  if (missing.length === 0) return [];
+  return [
+    `This cluster has no PV for ${count(missing.length, 'volume')} of the old one. Rebinding deletes none. ` +
+      'stowage status will list each, and raise the alarm, until it has a PV or is deleted or forgotten.',
+  ];
+}

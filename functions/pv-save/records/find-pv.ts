@@ -1,0 +1,33 @@
+import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import type { PersistentVolume } from '../../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { findView, type View } from '../../../lib/runtime/view.ts';
+import { VOLUMES_BY_HANDLE } from '../indexes.ts';
+import { findVolumes, type Reader } from '../look-ups.ts';
+import { type VolumeRecord, volumeKeyIn } from './record.ts';
+
+/** On a placeholder, while its PV is being written anew. */
+const PV_MANIFEST = 'stowage.dev/pv';
+
+/** Returns a PV of any name that has the recorded volume, or `being-rewritten` for a held PV that is about to be back. */
+export async function findPv(
+  reader: Reader,
+  record: VolumeRecord,
+  views?: View[],
+): Promise<PersistentVolume | 'being-rewritten' | undefined> {
+  const { kube } = reader;
+  const key = volumeKeyIn(record);
+  const { name } = record.pv.metadata;
+  const firstOf = async (names: string[]): Promise<PersistentVolume | undefined> => {
+    const pvs = await Promise.all(names.map((each) => kube.get(persistentVolumes, { name: each })));
+    return pvs.find((pv) => pv && volumeKeyOf(pv) === key);
+  };
+  const found =
+    (await firstOf([name])) ??
+    (await firstOf(await findVolumes(reader, key, findView(views, VOLUMES_BY_HANDLE.name, key))));
+  if (found) return found;
+  const placeholder = await kube.get(claims, { namespace: TRASH_NAMESPACE, name });
+  // The annotation goes only once the PV is back, so the PV is read again after it.
+  return placeholder?.metadata.annotations?.[PV_MANIFEST] ? 'being-rewritten' : firstOf([name]);
+}

@@ -1,0 +1,66 @@
+import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { SECOND } from '../../../lib/clock.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import { isRunning } from '../../../lib/ledger/entry.ts';
+import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import type { Scope } from '../../../lib/runtime/scope.ts';
+import { fateOf, lastStateSchema } from './fate.ts';
+import { findPv } from './find-pv.ts';
+import { contentOf, recordOf } from './record.ts';
+import { recordIdOf } from './request.ts';
+import { type StoredRecord, VolumeRecords } from './store.ts';
+import { driverDenies, readTraces } from './traces.ts';
+
+const changedMeanwhile = requeueAfter(SECOND, "the volume's record has changed");
+
+/** Records a volume that a sidecar or an earlier release has made. */
+async function beginRecord(scope: Scope, records: VolumeRecords): Promise<Result> {
+  const { kube, request, entries, controller, clock } = scope;
+  const pv = await kube.get(persistentVolumes, { name: request.name });
+  if (!pv || recordIdOf(volumeKeyOf(pv) ?? '') !== request.uid) return done;
+  const record = await records.replace(undefined, recordOf(pv, scope.clusterUid));
+  if (!record) return done;
+  // A deletion that was under way may have ended the record before it was written. Its entry outlasts its PV.
+  const deletion = await entries.get(controller, pv.metadata.uid);
+  const tooLate = (deletion && isRunning(deletion, clock.now())) || !(await kube.get(persistentVolumes, pv.metadata));
+  if (tooLate) await records.remove(record);
+  return done;
+}
+
+/** Ends the record of a volume that has no PV, or marks it as vanished. Returns false if it has changed meanwhile. */
+async function judge(scope: Scope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
+  const { uid, ...state } = scope.request.lastSeen ?? {};
+  const seenAs = lastStateSchema.safeParse(state).data;
+  // A verdict stands, unless the bridge's word about this very PV was still in the queue.
+  if (record.vanishedAt && !(seenAs?.removable && uid === record.pv.metadata.uid)) return true;
+
+  const likely = fateOf(record, await readTraces(scope, record, seenAs));
+  const fate = likely === 'unless-deleted' && (await driverDenies(scope, record)) ? 'deleted' : likely;
+  const about = { driver: record.driver, handle: record.handle, pv: record.pv.metadata.name };
+  if (fate === 'kept' || fate === 'deleted') {
+    scope.log.info({ ...about, fate }, 'volume no longer recorded');
+    return records.remove(record);
+  }
+  if (record.vanishedAt) return true;
+  scope.log.warn(about, "a volume's PV has vanished");
+  return (await records.replace(record, { ...record, vanishedAt: scope.clock.now() })) !== undefined;
+}
+
+/** Returns false if the record has changed meanwhile. */
+async function update(scope: Scope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
+  const pv = await findPv(scope, record, scope.request.views);
+  if (pv === 'being-rewritten') return true;
+  if (!pv) return judge(scope, records, record);
+  const current = recordOf(pv, scope.clusterUid, record);
+  return contentOf(current) === contentOf(record) || (await records.replace(record, current)) !== undefined;
+}
+
+/** Brings one volume's record into line with the cluster. It changes nothing but the ledger. */
+export async function reconcileRecord(scope: Scope): Promise<Result> {
+  const { uid: id, deleted } = scope.request;
+  const records = new VolumeRecords(scope);
+  const record = await records.get(id);
+  if (!deleted && (await records.isIndexed(id)) !== Boolean(record?.vanishedAt)) await records.index(id, record);
+  if (!record) return deleted ? done : beginRecord(scope, records);
+  return (await update(scope, records, record)) ? done : changedMeanwhile;
+}

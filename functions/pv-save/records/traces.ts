@@ -1,0 +1,73 @@
+import { sidecarsLedSince } from '../../../lib/adoption/tenure.ts';
+import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { errorFields } from '../../../lib/errors.ts';
+import { readHistory } from '../../../lib/kube/history.ts';
+import type { PersistentVolume } from '../../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import type { Scope } from '../../../lib/runtime/scope.ts';
+import { deletionSecret, readSecretIfPresent } from '../reclaim/deletion-secret.ts';
+import { type LastState, lastStateOf, type Traces } from './fate.ts';
+import { type VolumeRecord, volumeKeyIn } from './record.ts';
+import { VolumeRecords } from './store.ts';
+
+/** Returns the versions that the recorded PV has had since `resourceVersion`, or undefined if they are forgotten. */
+async function versionsSince(
+  scope: Scope,
+  record: VolumeRecord,
+  resourceVersion: string | undefined,
+): Promise<PersistentVolume[] | undefined> {
+  if (!resourceVersion) return undefined;
+  const { name } = record.pv.metadata;
+  const versions = await readHistory(scope, persistentVolumes, name, resourceVersion).catch((error: unknown) => {
+    scope.log.warn(errorFields(error), "could not read the PV's history");
+    return undefined;
+  });
+  return versions?.filter((pv) => volumeKeyOf(pv) === volumeKeyIn(record));
+}
+
+async function readRemoval(
+  scope: Scope,
+  record: VolumeRecord,
+  listedAt: string | undefined,
+): Promise<Pick<Traces, 'removedAs' | 'lost'>> {
+  if (record.clusterUid !== scope.clusterUid) return { lost: true };
+  const present = Number(await scope.kube.currentVersion(persistentVolumes));
+  if (Number(record.resourceVersion) > present || Number(listedAt) > present) return { lost: true };
+  const whole = await versionsSince(scope, record, record.resourceVersion);
+  // The PV existed at that version, and this etcd has never heard of its removal.
+  if (whole?.length === 0 && record.pv.metadata.uid) return { lost: true };
+  const last = (whole ?? (await versionsSince(scope, record, listedAt)))?.at(-1);
+  return { removedAs: last && lastStateOf(last) };
+}
+
+/** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */
+export async function readTraces(scope: Scope, record: VolumeRecord, seenAs: LastState | undefined): Promise<Traces> {
+  const { kube, clock, settings } = scope;
+  const tenure = settings.drivers.has(record.driver) ? await scope.tenure(record.driver) : undefined;
+  const ledSince = (time: number): boolean => !tenure || sidecarsLedSince(tenure, time);
+  // A PV that was last seen like this had nothing left to do but go.
+  if (seenAs?.removable && (seenAs.retained || seenAs.released)) {
+    return { removedAs: seenAs, sidecarsLed: ledSince(clock.now()) };
+  }
+  const [list] = await new VolumeRecords(scope).lastLists();
+  const [removal, claim] = await Promise.all([
+    readRemoval(scope, record, list?.resourceVersion),
+    record.claim?.uid ? kube.get(claims, record.claim) : undefined,
+  ]);
+  return { ...removal, seenAs, claimExists: claim !== undefined, sidecarsLed: ledSince(list?.at ?? 0) };
+}
+
+/** Whether the driver says that it has no such volume. Many drivers cannot tell, and a failure proves nothing. */
+export async function driverDenies(scope: Scope, { driver, handle, pv, claim }: VolumeRecord): Promise<boolean> {
+  try {
+    const deadline = scope.clock.now() + (scope.settings.drivers.get(driver)?.timeout ?? 0);
+    const backend = await scope.backend(driver, 'records');
+    await backend.capabilities(deadline);
+    const claimed = { ...pv, spec: { ...pv.spec, claimRef: claim } } as PersistentVolume;
+    const secrets = await readSecretIfPresent(scope, await deletionSecret(scope.kube, claimed));
+    return secrets !== undefined && (await backend.isMissing?.(handle, { secrets, deadline })) === true;
+  } catch (error) {
+    scope.log.info(errorFields(error), 'the driver did not say whether the volume exists');
+    return false;
+  }
+}

@@ -1,0 +1,28 @@
+import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { provisionerOf } from '../../../lib/backends/ownership.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import { defineWatch, indexView, type Watch } from '../../../lib/runtime/watch.ts';
+import { lastStateOf } from './fate.ts';
+import { recordIdOf, recordRequest } from './request.ts';
+
+/**
+ * Tells a volume's record of a new reclaim policy, and of the state in which a PV went. List it before `volumesByHandle`,
+ * which then still has the volume of a PV that has just been deleted.
+ */
+export const recordWatch = (volumesByHandle: Watch<string[]>): Watch =>
+  defineWatch({
+    resource: persistentVolumes,
+    project: (pv, { drivers }) =>
+      drivers.has(provisionerOf(pv) ?? '') && volumeKeyOf(pv) ? lastStateOf(pv) : undefined,
+    enqueue({ key, before, after, deleted }, store) {
+      const [volume] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
+      if (!before || !volume) return [];
+      const request = recordRequest(recordIdOf(volume), key.name);
+      if (deleted) {
+        const views = indexView(store, volumesByHandle, volume);
+        return [{ ...request, deleted, views, lastSeen: { ...before, uid: key.uid } }];
+      }
+      return after && after.retained !== before.retained ? [request] : [];
+    },
+    compareList: async (cluster) => (await import('./sweep.ts')).compareRecords(cluster),
+  });
