@@ -71,12 +71,21 @@ interface Site {
   etcdUrl: string;
   /** Of the programs' version. */
   minor: number;
+  /** What `etcd --version` prints. */
+  etcdVersion: string;
 }
+
+/**
+ * The API server asks only etcd 3.4.31, 3.5.13 and later for its progress. Unasked, etcd reports it every ten minutes, and
+ * the watch cache of a quiet kind stays behind for that long.
+ */
+const progressFlags = (etcdVersion: string): string[] =>
+  /^etcd Version: 3\.[45]\./.test(etcdVersion) ? ['--experimental-watch-progress-notify-interval=500ms'] : [];
 
 /** The programs to run with their flags, in the order in which they start. */
 function commandLines(
   options: ControlPlaneOptions,
-  { directory, kubeconfig, port, etcdUrl, minor }: Site,
+  { directory, kubeconfig, port, etcdUrl, minor, etcdVersion }: Site,
 ): Map<string, string[]> {
   const { builtins, apiServerFlags = [], etcdFlags = [], controllerManagerFlags = [] } = options;
   const file = (name: string): string => join(directory, name);
@@ -93,6 +102,7 @@ function commandLines(
     `--listen-client-urls=${etcdUrl}`,
     `--advertise-client-urls=${etcdUrl}`,
     '--listen-peer-urls=http://127.0.0.1:0',
+    ...progressFlags(etcdVersion),
     ...etcdFlags,
   ]);
   commands.set('kube-apiserver', [
@@ -132,8 +142,10 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   const programs = options.programs ?? (await kubernetesPrograms());
   const { port } = await writeIdentity(directory, kubeconfig);
   const etcdUrl = `http://127.0.0.1:${await freePort()}`;
-  const { stdout: version } = await promisify(execFile)(join(programs, 'kube-apiserver'), ['--version']);
-  const commands = commandLines(options, { directory, kubeconfig, port, etcdUrl, minor: minorOf(version) });
+  const versionOf = async (program: string): Promise<string> =>
+    (await promisify(execFile)(join(programs, program), ['--version'])).stdout;
+  const [minor, etcdVersion] = [minorOf(await versionOf('kube-apiserver')), await versionOf('etcd')];
+  const commands = commandLines(options, { directory, kubeconfig, port, etcdUrl, minor, etcdVersion });
 
   const running = new Map<string, Child>();
   const failure = Promise.withResolvers<Error>();

@@ -1,57 +1,108 @@
 import type { Clock } from '../clock.ts';
 import { SECOND } from '../clock.ts';
+import { SYSTEM_NAMESPACE } from '../config/schema.ts';
 import { type Kube, withQuery } from './client.ts';
 import type { KubeObject } from './objects.ts';
 import type { Resource } from './resources.ts';
 import { resourcePath } from './resources.ts';
 
-/** The API server sends a bookmark two seconds before a watch ends, on a clock that ticks once a second. */
-const BOOKMARK_SECONDS = 4;
+/**
+ * The API server sends a bookmark two seconds before a watch's timeout, on a clock that ticks once a second. So this is
+ * the shortest watch that gets one, after about a second.
+ */
+const WATCH_SECONDS = 3;
 /** How long after its timeout a watch may take to end. */
 const LATE_END = 4 * SECOND;
+const MOST_WATCHES = 3;
 
-interface Replay {
-  resourceVersion: string;
-  seconds: number;
+type Reader = { kube: Kube; clock: Clock };
+type WatchEvent<T> = { type: string; object: T };
+
+interface Range {
+  /** The resourceVersion after which the replay begins. */
+  from: number;
+  /** The resourceVersion that it must reach. */
+  to: number;
   fieldSelector?: string;
 }
 
+export interface Replay<T> {
+  /** Every version of an object, oldest first. */
+  objects: T[];
+  /** The resourceVersion up to which none is missing. */
+  reached: number;
+}
+
+const versionOf = ({ object }: WatchEvent<KubeObject>): number => Number(object.metadata?.resourceVersion);
+
 /**
- * Watches for some seconds, and returns every version of an object since `resourceVersion`, oldest first.
- * Returns undefined when the API server no longer remembers that far back, or the stream was cut short.
+ * Returns etcd's present resourceVersion. From Kubernetes 1.31 and etcd 3.5.13, this read also brings the API server's
+ * watch cache of the kind up to that version, so that the next bookmark has it even if the kind is quiet.
  */
-export async function readChanges<T extends KubeObject>(
-  { kube, clock }: { kube: Kube; clock: Clock },
+export async function readPresentVersion(kube: Kube, resource: Resource): Promise<number> {
+  const anyName = { namespace: resource.namespaced ? SYSTEM_NAMESPACE : undefined, name: 'stowage-probe' };
+  return Number((await kube.getWithVersion(resource, anyName)).resourceVersion);
+}
+
+async function watch<T extends KubeObject>(
+  { kube, clock }: Reader,
   resource: Resource<T>,
-  { resourceVersion, seconds, fieldSelector }: Replay,
-): Promise<T[] | undefined> {
+  { from, to, fieldSelector }: Range,
+): Promise<WatchEvent<T>[]> {
   const path = withQuery(resourcePath(resource), {
     watch: 'true',
     fieldSelector,
-    resourceVersion,
+    resourceVersion: String(from),
     allowWatchBookmarks: 'true',
-    timeoutSeconds: String(seconds),
+    timeoutSeconds: String(WATCH_SECONDS),
   });
-  const began = clock.now();
-  const text = await kube.requestText({ method: 'GET', path, deadline: began + seconds * SECOND + LATE_END });
-  const events = text
+  const deadline = clock.now() + WATCH_SECONDS * SECOND + LATE_END;
+  const isLastLine = (line: string): boolean => versionOf(JSON.parse(line)) >= to;
+  const text = await kube.requestText({ method: 'GET', path, deadline, isLastLine });
+  return text
     .split('\n')
     .filter(Boolean)
-    .map((line): { type: string; object: T } => JSON.parse(line));
-  // A stream that was cut short may lack events. A bookmark follows all earlier ones, but the API server sends none while
-  // it has heard of no later change. Then only a watch that ran to its timeout is known to be whole.
-  const whole = events.some(({ type }) => type === 'BOOKMARK') || clock.now() - began >= seconds * SECOND;
-  const complete = whole && !events.some(({ type }) => type === 'ERROR');
-  return complete ? events.filter(({ type }) => type !== 'BOOKMARK').map(({ object }) => object) : undefined;
+    .map((line) => JSON.parse(line));
 }
 
-/** Like `readChanges`, for the cluster-scoped object `name`. */
-export function readHistory<T extends KubeObject>(
-  reader: { kube: Kube; clock: Clock },
+/**
+ * Replays a kind's changes from the API server's history. A watch sends them in order, so only an event or a bookmark at
+ * `to` or later proves that none is missing. Silence does not: the watch cache may be behind etcd. Returns undefined without
+ * that proof, or when the API server no longer remembers `from`.
+ */
+export async function replayChanges<T extends KubeObject>(
+  reader: Reader,
+  resource: Resource<T>,
+  range: Range,
+): Promise<Replay<T> | undefined> {
+  // A version from the future means that etcd has been restored.
+  if (!(range.from <= range.to)) return undefined;
+  let replay: Replay<T> = { objects: [], reached: range.from };
+  for (let watches = 0; watches < MOST_WATCHES && replay.reached < range.to; watches++) {
+    const events = await watch(reader, resource, { ...range, from: replay.reached });
+    if (events.some(({ type }) => type === 'ERROR')) return undefined;
+    const objects = events.filter(({ type }) => type !== 'BOOKMARK').map(({ object }) => object);
+    replay = { objects: replay.objects.concat(objects), reached: events.map(versionOf).at(-1) ?? replay.reached };
+    if (objects.length === 0) break;
+  }
+  return replay.reached >= range.to ? replay : undefined;
+}
+
+/**
+ * Returns every version of the cluster-scoped object `name` between `resourceVersion` and this call, oldest first, or
+ * undefined if the API server cannot tell.
+ */
+export async function readHistory<T extends KubeObject>(
+  reader: Reader,
   resource: Resource<T>,
   name: string,
   resourceVersion: string,
 ): Promise<T[] | undefined> {
-  const replay = { resourceVersion, seconds: BOOKMARK_SECONDS, fieldSelector: `metadata.name=${name}` };
-  return readChanges(reader, resource, replay);
+  const range = { from: Number(resourceVersion), to: await readPresentVersion(reader.kube, resource) };
+  // No bookmark repeats the version of an event that a selector has hidden. If that was etcd's last write, only the event
+  // itself is proof.
+  const replay =
+    (await replayChanges(reader, resource, { ...range, fieldSelector: `metadata.name=${name}` })) ??
+    (await replayChanges(reader, resource, range));
+  return replay?.objects.filter(({ metadata }) => metadata.name === name);
 }

@@ -19,6 +19,8 @@ export interface KubeRequest {
   deadline?: number;
   /** Gives the request up before its deadline. */
   signal?: AbortSignal;
+  /** For a watch: the answer is read up to the first line for which this holds, and the watch is then closed. */
+  isLastLine?(line: string): boolean;
 }
 
 /** One request to an API server. It rejects only when there is no answer, in which case a write may have landed. */
@@ -73,6 +75,20 @@ export function retryAfterOf({ headers }: IncomingMessage): number | undefined {
  */
 function retryDelay({ method }: KubeRequest, { status, retryAfter }: Answer): number | undefined {
   return status === 429 || (status >= 500 && method === 'GET') ? retryAfter : undefined;
+}
+
+/** Returns whole lines only. Leaving the loop early closes the connection. */
+async function readLines(response: IncomingMessage, isLastLine: (line: string) => boolean): Promise<string> {
+  let [body, unfinished] = ['', ''];
+  for await (const chunk of response.setEncoding('utf8')) {
+    const lines = `${unfinished}${chunk}`.split('\n');
+    unfinished = lines.pop() ?? '';
+    for (const line of lines.filter(Boolean)) {
+      body += `${line}\n`;
+      if (isLastLine(line)) return body;
+    }
+  }
+  return body;
 }
 
 /** A kept-alive pool of connections to one API server. */
@@ -153,7 +169,9 @@ export class Connection {
 
   async #exchange(request: KubeRequest, options: SendOptions): Promise<Answer> {
     const response = await this.#open(request, options);
-    return { status: response.statusCode ?? 0, retryAfter: retryAfterOf(response), body: await text(response) };
+    const { statusCode: status = 0 } = response;
+    const body = request.isLastLine && status === 200 ? readLines(response, request.isLastLine) : text(response);
+    return { status, retryAfter: retryAfterOf(response), body: await body };
   }
 
   #closeIdle(idleFor: number): void {

@@ -1,14 +1,12 @@
 import type { Clock } from '../clock.ts';
-import { SYSTEM_NAMESPACE } from '../config/schema.ts';
 import type { Kube } from '../kube/client.ts';
-import { readChanges } from '../kube/history.ts';
+import { readPresentVersion, replayChanges } from '../kube/history.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Index } from './view.ts';
 import { viewName } from './view.ts';
 
 /** The callers of one batch ask within moments of each other, and one watch serves them all. */
 const GATHER = 50;
-const MOST_WATCHES = 3;
 
 type Reader = { kube: Kube; clock: Clock };
 
@@ -19,7 +17,7 @@ interface Span {
   names: Map<string, Set<string>>;
 }
 
-/** The names of a span that had nothing to add up to the version `now`. */
+/** The names of a span that has reached `now`, which was etcd's version after its callers had asked. */
 type CaughtUp = Pick<Span, 'names'> & { now: number };
 
 /** The callers that wait for the next read. `oldest` is the earliest version that one of them asked about. */
@@ -43,7 +41,7 @@ export class ChangeLog<T extends KubeObject> {
 
   /**
    * Returns the names of all objects that were written with `key` between `resourceVersion` and this call, and perhaps
-   * others. Returns undefined if the API server cannot tell.
+   * others. Returns undefined unless the replay is proven to have reached the present.
    */
   async namesSince(reader: Reader, resourceVersion: string, key: string): Promise<string[] | undefined> {
     const gathering = this.#gathering ?? this.#gather(reader);
@@ -65,25 +63,17 @@ export class ChangeLog<T extends KubeObject> {
 
   async #readUpToNow(reader: Reader, oldest: number): Promise<CaughtUp | undefined> {
     const { resource } = this.#index;
-    const anyName = { namespace: resource.namespaced ? SYSTEM_NAMESPACE : undefined, name: 'stowage-probe' };
-    const now = Number((await reader.kube.getWithVersion(resource, anyName)).resourceVersion);
+    const now = await readPresentVersion(reader.kube, resource);
     if (oldest > now) return undefined;
     const known = this.#span;
     const continues = known && known.from <= oldest && oldest <= known.to && known.to <= now;
-    const span: Span = continues ? { ...known } : { from: oldest, to: oldest, names: new Map() };
+    const span: Span = continues ? known : { from: oldest, to: oldest, names: new Map() };
     this.#span = undefined;
 
-    // The timeout can end a watch before it has sent all that it has. One that reaches `now`, or is silent, has no more.
-    for (let watches = 0; span.to < now; watches++) {
-      const replay = { resourceVersion: String(span.to), seconds: 1 };
-      const changes = watches < MOST_WATCHES ? await readChanges(reader, resource, replay) : undefined;
-      if (!changes) return undefined;
-      // Silence is not remembered: it may come from an API server whose cache is behind for the moment.
-      if (changes.length === 0) break;
-      for (const object of changes) this.#file(span, object);
-      span.to = Number(changes.at(-1)?.metadata.resourceVersion);
-    }
-    this.#span = span;
+    const replay = await replayChanges(reader, resource, { from: span.to, to: now });
+    if (!replay) return undefined;
+    for (const object of replay.objects) this.#file(span, object);
+    this.#span = { ...span, to: replay.reached };
     return { names: span.names, now };
   }
 

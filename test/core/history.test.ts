@@ -22,6 +22,17 @@ it('tells a PV that came and went from one that never was, while nothing else ch
   expect(never).toEqual([]);
 });
 
-it('learns nothing from a stream that ends early', async () => {
-  expect(await historyOf(new Kube(async () => ({ status: 200, body: '' })), 'pv', '1')).toBeUndefined();
+it('reaches the present for a kind that is quiet while others change', async () => {
+  const since = await cluster.kube.currentVersion(persistentVolumes);
+  await cluster.namespace();
+  expect(await historyOf(cluster.kube, 'never', since)).toEqual([]);
+});
+
+it.each([
+  ['silence', ''],
+  ['a bookmark that is behind', JSON.stringify({ type: 'BOOKMARK', object: { metadata: { resourceVersion: '2' } } })],
+])('learns nothing from %s', async (_, events) => {
+  const present = JSON.stringify({ metadata: { resourceVersion: '3' } });
+  const kube = new Kube(async ({ path }) => ({ status: 200, body: path.includes('watch=') ? events : present }));
+  expect(await historyOf(kube, 'pv', '1')).toBeUndefined();
 });

@@ -168,23 +168,32 @@ it("counts an edit to a PV's record under a SharedQuota that carries namespaces 
   await statusBecomes(cluster, quota, { used: { 'parameters.stowage.dev/iops': '900' } });
 });
 
-it('does not remember that a watch was silent', async () => {
-  const attachment = {
-    metadata: { name: 'late', resourceVersion: '150' },
-    spec: { source: { persistentVolumeName: 'pv' } },
-  };
-  const bookmark = { type: 'BOOKMARK', object: { metadata: { resourceVersion: '100' } } };
-  const watches = [[bookmark], [{ type: 'ADDED', object: attachment }, bookmark], [bookmark]];
-  const answer = (path) => (path.includes('watch=') ? watches.shift() : [{ metadata: { resourceVersion: '200' } }]);
-  const scripted = new Kube(async ({ path }) => ({
-    status: 200,
-    body: answer(path)
-      .map((line) => JSON.stringify(line))
-      .join('\n'),
-  }));
-  const changeLog = new ChangeLog(ATTACHMENTS_BY_VOLUME);
-  const names = () => changeLog.namesSince({ kube: scripted, clock: systemClock }, '100', 'pv');
-  expect([await names(), await names()]).toEqual([[], ['late']]);
+describe('a replay from version 100, when etcd is at 200', () => {
+  const bookmark = (resourceVersion) => ({ type: 'BOOKMARK', object: { metadata: { resourceVersion } } });
+  const added = (name, resourceVersion) => ({
+    type: 'ADDED',
+    object: { metadata: { name, resourceVersion }, spec: { source: { persistentVolumeName: 'pv' } } },
+  });
+
+  it.each([
+    ['silence', [[]], undefined],
+    ['a bookmark from a cache that is behind', [[bookmark('150')]], undefined],
+    ['an older change, and then silence', [[added('a', '150')], []], undefined],
+    ['a bookmark of the present', [[bookmark('200')]], []],
+    ['a later change', [[added('a', '201')]], ['a']],
+    ['a backlog that takes two watches', [[added('a', '150')], [added('b', '160'), bookmark('200')]], ['a', 'b']],
+  ])('counts only if it reaches the present: %s', async (_, watches, names) => {
+    const answer = (path) => (path.includes('watch=') ? watches.shift() : [{ metadata: { resourceVersion: '200' } }]);
+    const scripted = new Kube(async ({ path }) => ({
+      status: 200,
+      body: answer(path)
+        .map((line) => JSON.stringify(line))
+        .join('\n'),
+    }));
+    const changeLog = new ChangeLog(ATTACHMENTS_BY_VOLUME);
+    expect(await changeLog.namesSince({ kube: scripted, clock: systemClock }, '100', 'pv')).toEqual(names);
+    expect(watches).toEqual([]);
+  });
 });
 
 describe('a message', () => {

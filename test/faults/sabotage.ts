@@ -72,6 +72,9 @@ const withReads = (ports, alter) =>
     };
   });
 
+/** Keeps only a watch's last line, which is its bookmark. */
+const withoutChanges = (response) => ({ ...response, body: response.body.trim().split('\n').at(-1) });
+
 /** A PV that was set to Retain and removed leaves no trace: it does not wait for its claim's entry, and has no history. */
 function forgetRemovedPvs(ports) {
   const unlinked = withReads(
@@ -82,7 +85,7 @@ function forgetRemovedPvs(ports) {
     const response = await transport(request);
     const { query } = parsePath(request.path);
     const watching = query.has('watch') && query.has('fieldSelector');
-    return watching ? { ...response, body: JSON.stringify({ type: 'BOOKMARK' }) } : response;
+    return watching ? withoutChanges(response) : response;
   });
 }
 
@@ -98,7 +101,7 @@ const trustViews = (ports) =>
   withTransport(ports, async (request, transport) => {
     const response = await transport(request);
     const { query } = parsePath(request.path);
-    return query.has('watch') && !query.has('fieldSelector') ? { ...response, body: '' } : response;
+    return query.has('watch') && !query.has('fieldSelector') ? withoutChanges(response) : response;
   });
 
 /** A Lease that Stowage has taken seems to have had no leader to wait for. */

@@ -29,7 +29,17 @@ export async function startProxy(cluster, { gitVersion = undefined } = {}) {
   const refuseNext = new Set();
   const forbidden = new Set();
   const requests = [];
+  const cacheLags = new Map();
   let lag = 0;
+
+  /** The watch still ends at its timeout, without the events that are not due by then. */
+  const relayLate = (ms, answer, reply) => {
+    reply.flushHeaders();
+    createInterface({ input: answer })
+      .on('error', () => reply.destroy())
+      .on('line', (line) => sleep(ms).then(() => reply.writableEnded || reply.write(`${line}\n`)))
+      .on('close', () => reply.end());
+  };
 
   const relayWatch = (plural, answer, reply) => {
     const watch = { plural, reply };
@@ -38,7 +48,7 @@ export async function startProxy(cluster, { gitVersion = undefined } = {}) {
     reply.on('close', () => watches.delete(watch)).flushHeaders();
     const lines = createInterface({ input: answer }).on('error', () => reply.destroy());
     lines.on('line', (line) => {
-      sent = Promise.all([sent, sleep(lag), holds.get(plural)]).then(
+      sent = Promise.all([sent, sleep(cacheLags.get(plural) ?? lag), holds.get(plural)]).then(
         () => reply.writableEnded || reply.write(`${line}\n`),
       );
     });
@@ -60,7 +70,9 @@ export async function startProxy(cluster, { gitVersion = undefined } = {}) {
       answer.on('data', (chunk) => {
         seen.bytes += chunk.length;
       });
-      if (watched) relayWatch(watched, answer, reply);
+      const cacheLag = seen.query.watch && cacheLags.get(url.pathname.split('/').at(-1));
+      if (cacheLag && !watched) relayLate(cacheLag, answer, reply);
+      else if (watched) relayWatch(watched, answer, reply);
       else answer.on('error', () => reply.destroy()).pipe(reply);
     });
     outgoing.on('error', () => reply.destroy());
@@ -86,6 +98,12 @@ export async function startProxy(cluster, { gitVersion = undefined } = {}) {
     /** Makes every watch event this many milliseconds late. */
     lagWatches(ms: number) {
       lag = ms;
+    },
+
+    /** Makes every watch of one resource late, a function's too, as when the API server's cache is behind etcd. */
+    lagCache(plural: string, ms: number) {
+      cacheLags.set(plural, ms);
+      return () => void cacheLags.delete(plural);
     },
 
     /** Answers the matching requests with 403. Returns the function that ends this. */

@@ -115,7 +115,7 @@ export class ApiServer {
     return this.patch({ plural }, object, sent, options);
   }
 
-  /** The events of a watch that has run to its timeout. */
+  /** The events of a watch, up to its first bookmark. */
   #watch(plural: string, query: URLSearchParams) {
     const since = Number(query.get('resourceVersion'));
     if (since < this.#compactedAt) return [{ type: 'ERROR', object: { kind: 'Status', code: 410, reason: 'Expired' } }];

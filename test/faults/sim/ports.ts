@@ -67,7 +67,8 @@ function transportOf(world, process: Process) {
       deadline: request.deadline,
       fail: kubeFailure,
       async perform() {
-        if (query.has('watch')) await world.scheduler.sleep(Number(query.get('timeoutSeconds')) * SECOND);
+        // A watch is closed at its first bookmark, which comes after about a second.
+        if (query.has('watch')) await world.scheduler.sleep(SECOND);
         try {
           return world.api.handle(request, process.component);
         } catch (error) {
