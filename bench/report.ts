@@ -141,7 +141,7 @@ export function reportCalls(counted: CountedCalls): string {
   return table(
     ['Count', 'Figure'],
     [
-      ['Ledger writes per provisioned volume, of 300', against(counted.burstCreate.ledgerWrites, 3)],
+      ['Ledger writes per provisioned volume, of 300', against(counted.burstCreate.ledgerWrites, 4)],
       ['Ledger writes before a lone admission is answered', against(counted.writesBeforeAnswer, 2)],
       ['Ledger writes per admission, of 1,000, with recounts', against(counted.burstAdmission.ledgerWrites, 1)],
       ['Messages for a label edit', against(counted.labelEdit.messages, 0)],

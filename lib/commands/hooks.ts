@@ -103,6 +103,8 @@ export interface CommandHooks<State = unknown> {
   status?(scope: CommandScope, entries: EntryDescription[], namespace?: string): Promise<StatusPart>;
   /** Adds tables to the findings of `stowage explain`. `knows`: the subject is known, even if it is gone. */
   explain?(scope: CommandScope, subject: Subject): Promise<ReportPart & { knows?: boolean }>;
+  /** For `stowage explain`: the names of the PVs that had the volume `handle`, and have vanished. */
+  vanishedPvsOf?(scope: CommandScope, handle: string): Promise<string[]>;
   /** Says what `stowage uninstall` leaves behind. */
   leftByUninstall?(scope: CommandScope): Promise<string[]>;
   /** Runs before `stowage rebind` resumes a cluster, and says what that leads to. Unless `confirmed`, it only reads. */

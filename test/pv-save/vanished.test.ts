@@ -48,6 +48,7 @@ describe.concurrent('a volume whose PV goes', () => {
     const { claim, pv } = await provisioned();
     await cluster.forceDelete(persistentVolumes, pv);
     await listed(pv);
+    expect(await succeed('explain', `volume/${handleOf(pv)}`)).toMatch(/has vanished.*stowage vanished restore/s);
     await refused(/still names its PV/, 'vanished', 'delete', handleOf(pv), '--yes');
     await succeed('vanished', 'restore', pv.metadata.name);
     await eventually(async () => {
@@ -204,7 +205,9 @@ it('lists the volumes that were made after the snapshot to which etcd goes back'
 }, 240_000);
 
 it('tells a rebuilt cluster of the PVs that it lacks, and forgets those that went after an uninstall', async () => {
-  const { pv } = await provisioned();
+  const [{ pv }, stripped] = await Promise.all([provisioned(), provisioned()]);
+  await cluster.forceDelete(persistentVolumes, stripped.pv);
+  await listed(stripped.pv);
   const uid = await boundUid(stowage.table, 'dev');
   const item = await itemOf(pv);
   const record = item.record.replaceAll(handleOf(pv), 'went-meanwhile').replace(pv.metadata.name, 'no-such-pv');
@@ -212,8 +215,9 @@ it('tells a rebuilt cluster of the PVs that it lacks, and forgets those that wen
   await bind(stowage.table, 'dev', 'another', uid);
   await stowage.table.put(leftOver);
   expect(await succeed('rebind')).toMatch(/no PV for \d volumes? of the old one/);
+  await refused(/is halted/, 'vanished', 'delete', handleOf(stripped.pv), '--yes');
   await bind(stowage.table, 'dev', uninstalledUid(uid), 'another');
   await succeed('rebind', '--yes');
   expect(await stowage.table.get(leftOver)).toBeUndefined();
-  expect(await recordOf(pv)).not.toBeNull();
+  expect([await recordOf(pv), await recordOf(stripped.pv)]).not.toContain(null);
 });

@@ -3,6 +3,7 @@ import type { Subject } from '../../../lib/commands/hooks.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
+import { loadCommandHooks } from '../../target/hooks.ts';
 import { readableEntries } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
@@ -30,9 +31,15 @@ export async function surveyVolume(target: Target, handle: string): Promise<Surv
   const pvs = await target.kube.listAs(persistentVolumes, {}, (pv) => (handleOf(pv) === handle ? pv : undefined));
   const pvNames = pvs.map(({ metadata }) => metadata.name);
   const owners = work.map(({ object }) => subjectOf(object.kind === claims.kind ? claims : persistentVolumes, object));
-  const related = new Map([...pvs.flatMap(subjectsOf), ...owners].map((subject) => [describeKey(subject), subject]));
+  const hooks = [...(await loadCommandHooks()).values()];
+  const vanished = (await Promise.all(hooks.map((each) => each.vanishedPvsOf?.(target, handle) ?? []))).flat();
+  const gone = vanished.map((name) => subjectOf(persistentVolumes, { name }));
+  const related = new Map(
+    [...pvs.flatMap(subjectsOf), ...owners, ...gone].map((subject) => [describeKey(subject), subject]),
+  );
   const findings = [
     ...pvNames.map((name) => `The PV ${name} names it`),
+    ...vanished.map((name) => `Its PV ${name} has vanished`),
     ...work.map(({ object, detail }) => `The ledger has it for ${describeKey(object)}: ${detail}`),
     ...(await readAttachments(target, pvNames)),
   ];

@@ -3,7 +3,7 @@ import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
 import { claimKeyOf, withoutVolume } from '../state.ts';
 import { classProblems, keptVolumes } from './hand-over.ts';
-import { recordsAtRebind, vanishedLeftBehind, vanishedStatus } from './vanished.ts';
+import { explainVanished, recordsAtRebind, vanishedLeftBehind, vanishedPvsOf, vanishedStatus } from './vanished.ts';
 
 export const hooks: CommandHooks<ProvisionState> = {
   async status(scope, entries, namespace) {
@@ -21,6 +21,8 @@ export const hooks: CommandHooks<ProvisionState> = {
     };
   },
 
+  explain: explainVanished,
+  vanishedPvsOf,
   leftByUninstall: vanishedLeftBehind,
   rebind: recordsAtRebind,
   classProblems,

@@ -8,6 +8,7 @@ import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { boundUid } from '../../../lib/ledger/binding.ts';
 import { findPv } from '../records/find-pv.ts';
 import { recordOf } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
@@ -36,6 +37,10 @@ const nameOf = (record: StoredRecord): string =>
 
 /** Throws if anything in the cluster or the ledger is about to use the volume. Returns the claim of the recorded name. */
 async function checkUnused(scope: CommandScope, record: StoredRecord): Promise<Claim | undefined> {
+  // Another cluster's PVs say nothing about the volume, and a halted Stowage would not delete it.
+  if ((await boundUid(scope.table, scope.cluster)) !== scope.clusterUid) {
+    throw new InputError(`cluster "${scope.cluster}" is halted. See stowage status`);
+  }
   const { claim: { namespace, name = '', uid } = {}, handle } = record;
   const claim = await scope.kube.get(claims, { namespace, name });
   const entry = uid ? await scope.entries.get(PROVISION_ENTRIES, uid) : undefined;

@@ -1,8 +1,8 @@
 import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { count, section, span, table } from '../../../lib/commands/format.ts';
-import type { CommandScope, StatusPart } from '../../../lib/commands/hooks.ts';
+import type { CommandScope, ReportPart, StatusPart, Subject } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
-import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { volumeKeyIn } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
 import { readVanished } from '../records/sweep.ts';
@@ -55,18 +55,42 @@ export const CHOICES =
   'stowage vanished restore VOLUME gives one a PV, stowage vanished delete VOLUME deletes it, and ' +
   'stowage vanished forget VOLUME leaves it to you.';
 
+const HEADING = 'Volumes whose PV has vanished';
+
+const listIfReadable = (scope: CommandScope, namespace?: string): Promise<StoredRecord[]> =>
+  scope.skipped.or([], HEADING, () => listVanished(scope, namespace));
+
+const sectionOf = ({ clock }: CommandScope, records: StoredRecord[]): string[] =>
+  records.length > 0 ? section(HEADING, [...vanishedTable(records, clock.now()), CHOICES]) : [];
+
 export async function vanishedStatus(scope: CommandScope, namespace?: string): Promise<StatusPart> {
-  const records = await scope.skipped.or([], 'Volumes whose PV has vanished', () => listVanished(scope, namespace));
-  const lines = records.length > 0 ? [...vanishedTable(records, scope.clock.now()), CHOICES] : [];
+  const records = await listIfReadable(scope, namespace);
   return {
     totals: [{ key: 'vanishedVolumes', label: 'Vanished PVs', count: records.length }],
     data: { vanished: records.map(describeVanished) },
-    lines: section('Volumes whose PV has vanished', lines),
+    lines: sectionOf(scope, records),
   };
 }
 
+export async function explainVanished(
+  scope: CommandScope,
+  subject: Subject,
+): Promise<ReportPart & { knows?: boolean }> {
+  const { kind, namespace, name } = subject;
+  if (kind !== claims.kind && kind !== persistentVolumes.kind) return {};
+  const records = (await listIfReadable(scope, namespace)).filter(
+    ({ claim, pv }) => (kind === claims.kind ? claim : pv.metadata)?.name === name,
+  );
+  if (records.length === 0) return {};
+  return { knows: true, data: { vanished: records.map(describeVanished) }, lines: sectionOf(scope, records) };
+}
+
+export async function vanishedPvsOf(scope: CommandScope, handle: string): Promise<string[]> {
+  return (await listIfReadable(scope)).filter((record) => record.handle === handle).map(({ pv }) => pv.metadata.name);
+}
+
 export async function vanishedLeftBehind(scope: CommandScope): Promise<string[]> {
-  const records = await scope.skipped.or([], 'Volumes whose PV has vanished', () => listVanished(scope));
+  const records = await listIfReadable(scope);
   return records.map(
     ({ driver, handle, pv }) => `The volume ${handle} of ${driver} has lost its PV ${pv.metadata.name}, and stays`,
   );
