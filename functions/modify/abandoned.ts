@@ -96,12 +96,13 @@ async function finishModification(
  * call is still repeated until the PV can be told the result. A volume that is to be deleted is left alone.
  */
 export async function finishAbandoned(scope: LeasedScope<ResizeState>): Promise<Result> {
-  const { volume = '', volumeUid, modify, expand } = scope.lease.state ?? {};
+  const { volume = '', volumeUid, restored, modify, expand } = scope.lease.state ?? {};
   const pv = await scope.kube.get(persistentVolumes, { name: volume });
   const managed = pv && managedVolumeOf(scope, pv);
   if (!managed) return done;
   const replaced = volumeUid !== undefined && volumeUid !== pv.metadata.uid;
-  if (replaced || pv.spec.claimRef?.uid !== scope.request.uid) return handOver(scope, pv);
+  // Repeating an older call could undo a later one, which a restored ledger has forgotten.
+  if (replaced || restored || pv.spec.claimRef?.uid !== scope.request.uid) return handOver(scope, pv);
   if (pv.spec.persistentVolumeReclaimPolicy !== 'Retain' || isTerminating(pv)) return done;
 
   // A PV that already has the size was told the result, or has been grown further by hand.

@@ -56,7 +56,7 @@ async function readGuard(kube: Kube): Promise<string | undefined> {
   return `${configuration.metadata.uid}/${lastEdit(configuration)}`;
 }
 
-export async function resolve(kube: Kube, quota: Quota): Promise<Resolved> {
+export async function resolve({ kube, era }: Pick<Cluster, 'kube' | 'era'>, quota: Quota): Promise<Resolved> {
   const [labelled, guard, classes] = await Promise.all([
     labelledNamespaces(kube, quota),
     readGuard(kube),
@@ -68,8 +68,10 @@ export async function resolve(kube: Kube, quota: Quota): Promise<Resolved> {
   // A new class calls for a recount, so that the counter remembers it before any claim is charged by it.
   const priced = [...quota.hard.keys(), ...classes.map(({ uid }) => uid)].toSorted();
   // A count from before the webhook was taken away knows nothing of what came in meanwhile.
-  const fingerprint = digest([priced, quota.scopes, covered, versions, guard]);
-  const basis = digest([priced, quota.scopes, guard]);
+  // Nor does one from before a restore.
+  const since = era ? [guard, era] : guard;
+  const fingerprint = digest([priced, quota.scopes, covered, versions, since]);
+  const basis = digest([priced, quota.scopes, since]);
   const namespaceVersions = new Map(labelled.map(({ metadata }) => [metadata.name, metadata.resourceVersion]));
   return { ...quota, namespaces: covered, namespaceVersions, classes, basis, fingerprint };
 }

@@ -9,6 +9,7 @@ import { publishApplied } from './applied/publish.ts';
 import { REMEMBERED_FOR } from './evaluators/volumes.ts';
 import { getQuota, isEnforced, quotasOver } from './lookup.ts';
 import { isShared, type Quota, type QuotaObject, resourceOf, resourceQuotas, sharedQuotas } from './quota.ts';
+import { readTrustedCounter } from './recount/after-restore.ts';
 import type { Recount } from './recount/recount.ts';
 import { awaitRecount } from './recount/recount.ts';
 import { showsEnforced, statusIsCurrent, statusPatch, unenforcedPatch } from './status.ts';
@@ -49,6 +50,8 @@ async function refresh(scope: Scope, quota: Quota): Promise<Result> {
   const patch = ownsStatus(scope, quota) && statusPatch(recount, scope.cluster, scope.clock.now(), unenforced);
   if (patch) await scope.statusOf(resourceOf(quota), recount.quota.object).patch(patch).catch(ignoreNotFound);
   if (isShared(quota)) await publishApplied(scope, recount, !unenforced);
+  // Admission would do this too, but has only seconds for it.
+  if (quota.pool && scope.era) await readTrustedCounter(scope, quota);
   return afterRecount(recount, recount.changed || (ownsStatus(scope, quota) && !statusIsCurrent(quota)));
 }
 

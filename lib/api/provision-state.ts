@@ -26,6 +26,8 @@ const common = z.object({
   superseded: z.boolean().optional(),
   /** A resourceVersion at which the volume had no PV. The PV's history is read from here. */
   absentAt: z.string().optional(),
+  /** The state is from before a restore. Its volume may have been used since, and kept by a user or an operator. */
+  restored: z.boolean().optional(),
 });
 
 /** No call can have made a volume. The state only carries what the claim's next request needs. */
@@ -94,4 +96,5 @@ export type ProvisionOptions = Omit<Creating, 'phase' | 'answered'>;
 export const PROVISION_ENTRIES: EntryOwner<ProvisionState> = {
   name: 'pv-save',
   state: z.discriminatedUnion('phase', [holding, creating, saving, saved, discarding]),
+  afterRestore: (state) => ({ ...state, restored: true }),
 };

@@ -60,6 +60,8 @@ const resizeState = z.object({
   volume: z.string().optional(),
   /** Tells that PV from one that was restored under its name. Older entries have none. */
   volumeUid: z.string().optional(),
+  /** The state is from before a restore, so later calls may have followed these. */
+  restored: z.boolean().optional(),
   modify: lastModification.optional(),
   expand: lastExpansion.optional(),
   waits: z.object({ modify: operationBackoff.optional(), expand: operationBackoff.optional() }).optional(),
@@ -75,4 +77,14 @@ export type OperationBackoff = z.infer<typeof operationBackoff>;
 export type ResizeState = z.infer<typeof resizeState>;
 
 /** modify writes these entries. storage-client reads them, to see which classes are being applied. */
-export const RESIZE_ENTRIES: EntryOwner<ResizeState> = { name: 'modify', state: resizeState };
+export const RESIZE_ENTRIES: EntryOwner<ResizeState> = {
+  name: 'modify',
+  state: resizeState,
+  // The entry can no longer vouch that a call has ended, or that it left nothing behind.
+  afterRestore: ({ modify, expand, ...state }) => ({
+    ...state,
+    restored: true,
+    modify: modify && { ...modify, uncertain: true, partial: true },
+    expand: expand && { ...expand, uncertain: true },
+  }),
+};

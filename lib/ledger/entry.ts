@@ -13,6 +13,8 @@ export interface Entry<State = unknown> {
   /** New with every write. */
   revision: string;
   createdAt: number;
+  /** The ledger's era when a worker last took the lease. In another era, the work may since have gone on or ended. */
+  era?: string;
   /** A digest of the desired state. `attempts` and `notBefore` count only while it is unchanged. */
   fingerprint: string;
   attempts: number;
@@ -37,6 +39,8 @@ export interface EntryOwner<State = unknown> {
   name: string;
   /** The schema of its entries' state. A codec may map the stored names to others. */
   state: z.ZodType<State>;
+  /** Returns what can still be believed of a state from before a restore. Without it, all can. */
+  afterRestore?(state: State): State;
 }
 
 /** The schema for a controller whose entries hold only a lease or a backoff. */
@@ -56,6 +60,7 @@ const storedEntry = z.object({
   object: z.object({ kind: z.string(), namespace: z.string(), name: z.string(), uid: z.string() }),
   revision: z.string(),
   createdAt: z.number(),
+  era: z.string().optional(),
   fingerprint: z.string(),
   attempts: z.number(),
   failures: z.number().optional(),

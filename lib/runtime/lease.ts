@@ -47,6 +47,7 @@ export class Lease<State> {
       object: { kind, namespace, name, uid },
       revision: '',
       createdAt: entry?.createdAt ?? scope.clock.now(),
+      era: scope.era,
       fingerprint,
       attempts: sameDesiredState ? entry.attempts + 1 : 1,
       failures: sameDesiredState ? entry.failures : undefined,

@@ -10,6 +10,7 @@ import { Kube } from '../kube/client.ts';
 import type { Transport } from '../kube/transport.ts';
 import { checkBinding } from '../ledger/binding.ts';
 import { Entries } from '../ledger/entries.ts';
+import { checkEra } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
 import type { Logger } from '../log.ts';
 import { Memo } from './memo.ts';
@@ -39,6 +40,10 @@ export interface Cluster extends Basics {
   cluster: string;
   /** kube-system's UID. */
   clusterUid: string;
+  /** Changes whenever the ledger or the cluster is found to have been restored. Undefined before the first time. */
+  era?: string;
+  /** Reaches each of the deployment's clusters, by name. A command reaches only its own, and has none. */
+  fleet?: ReadonlyMap<string, () => Promise<Cluster>>;
   settings: ClusterSettings;
   kube: Kube;
   entries: Entries;
@@ -99,8 +104,10 @@ export function createRuntime(ports: Ports): Runtime {
 
   const cluster = cached(clock, BINDING_CHECK_INTERVAL, async (name): Promise<Cluster> => {
     const connected = await connect(name);
-    return { ...connected, clusterUid: await checkBinding(table, name, connected.kube) };
+    const bound = { ...connected, clusterUid: await checkBinding(table, name, connected.kube) };
+    return { ...bound, era: await checkEra(bound), fleet };
   });
+  const fleet = new Map(ports.config.clusters.keys().map((name) => [name, (): Promise<Cluster> => cluster(name)]));
 
   return { ...ports, cluster };
 }

@@ -9,7 +9,8 @@ import { type EventRecorder, recorderFor } from '../kube/recorder.ts';
 import type { Resource } from '../kube/resources.ts';
 import { StatusWriter } from '../kube/status-writer.ts';
 import { Entries } from '../ledger/entries.ts';
-import type { Entry, EntryOwner } from '../ledger/entry.ts';
+import { type Entry, type EntryOwner, isRunning } from '../ledger/entry.ts';
+import { checkEra } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
 import { Breaker } from './breaker/breaker.ts';
 import { guarded } from './breaker/guard.ts';
@@ -36,7 +37,10 @@ export interface Scope<State = unknown> extends Cluster {
   backend(driver: string, lane?: string): Promise<VolumeBackend>;
   /** Reads who serves the driver, once in an attempt. The backend's calls end within what that allows. */
   tenure(driver: string): Promise<Tenure>;
-  /** Reads this controller's ledger entry for the request's object. Returns undefined if it has none. */
+  /**
+   * Reads this controller's ledger entry for the request's object. Returns undefined if it has none. A state from before
+   * a restore has been through the controller's `afterRestore`.
+   */
   readEntry(): Promise<Entry<State> | undefined>;
   statusOf<T extends KubeObject>(resource: Resource<T>, object: T): StatusWriter<T>;
   /**
@@ -79,6 +83,19 @@ function driverAccess(
   return { tenure, backend: (driver, lane = '') => backends.get(driver, () => open(driver, lane)) };
 }
 
+/** The cluster's era may be some seconds old, so work that is taken up again checks it anew, after its entry was read. */
+async function readEntry<State>(
+  cluster: Cluster,
+  owner: EntryOwner<State>,
+  uid: string,
+): Promise<Entry<State> | undefined> {
+  const entry = await cluster.entries.get(owner, uid);
+  if (entry?.state === undefined || !owner.afterRestore) return entry;
+  const trusted =
+    entry.era === cluster.era && (isRunning(entry, cluster.clock.now()) || entry.era === (await checkEra(cluster)));
+  return trusted ? entry : { ...entry, state: owner.afterRestore(entry.state) };
+}
+
 export function createScope<State>(
   cluster: Cluster,
   controller: EntryOwner<State> & { watches: readonly Watch[] },
@@ -98,7 +115,7 @@ export function createScope<State>(
     entries,
     ...driverAccess(cluster, kube, controller.name, request),
     recorder: recorderFor({ kube, clock: cluster.clock, log }, watched ?? { kind: request.kind }, request),
-    readEntry: () => entries.get(controller, request.uid),
+    readEntry: () => readEntry({ ...cluster, kube, table, entries }, controller, request.uid),
     statusOf: (resource, object) => new StatusWriter(kube, resource, object),
   };
 }

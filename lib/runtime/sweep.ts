@@ -5,6 +5,7 @@ import { type ClusterSettings, isEnabled } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { type Resource, resourcePath } from '../kube/resources.ts';
+import { advanceMark } from '../ledger/mark.ts';
 import { LEDGER_FORMAT } from '../ledger/table.ts';
 import type { Controller } from './controller.ts';
 import { surveyHealth } from './health/survey.ts';
@@ -131,11 +132,12 @@ async function enqueueListed(
 
 /** A kind whose list fails is tried again by each later sweep, alone. The other kinds keep their slow pace. */
 async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promise<void> {
-  const { table, settings, clock } = scope;
+  const { table, settings, clock, era } = scope;
   const key = { pk: `${scope.cluster}#cluster`, sk: 'sweep' };
   const now = clock.now();
-  const { listedAt = 0, unlisted = [] } = ((await table.get(key)) ?? {}) as { listedAt?: number; unlisted?: string[] };
-  const listAll = full || listIsDue(listedAt, settings.sweep.listInterval, now);
+  const last = ((await table.get(key)) ?? {}) as { listedAt?: number; unlisted?: string[]; era?: string };
+  const { listedAt = 0, unlisted = [] } = last;
+  const listAll = full || last.era !== era || listIsDue(listedAt, settings.sweep.listInterval, now);
   const isDue = ({ sweep, resource }: Watch): boolean =>
     sweep === 'every-run' || (sweep !== 'never' && (listAll || unlisted.includes(resource.kind)));
   const listeners = enabledIn(scope)
@@ -155,7 +157,13 @@ async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promis
     }),
   );
   if (listAll || unlisted.length > 0) {
-    await table.put({ ...key, v: LEDGER_FORMAT, listedAt: listAll ? now : listedAt, unlisted: [...failures.keys()] });
+    await table.put({
+      ...key,
+      v: LEDGER_FORMAT,
+      era,
+      listedAt: listAll ? now : listedAt,
+      unlisted: [...failures.keys()],
+    });
   }
   throwAll([...failures.values()]);
 }
@@ -176,7 +184,10 @@ export function sweep(runtime: Runtime, controllers: readonly Controller[], opti
     const errors: unknown[] = [];
     const noteError = (error: unknown): undefined => void errors.push(error);
     const cluster = await runtime.cluster(name).catch(noteError);
-    if (cluster) await sweepCluster({ ...cluster, queues, metrics, controllers }, options).catch(noteError);
+    if (cluster) {
+      const scope = { ...cluster, queues, metrics, controllers };
+      await runAll([advanceMark(cluster), sweepCluster(scope, options)]).catch(noteError);
+    }
     const swept = errors.length === 0;
     if (options.survey) errors.push(...(await surveyHealth(runtime, { name, settings, controllers, cluster, swept })));
     const [cause] = errors;

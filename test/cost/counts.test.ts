@@ -47,7 +47,7 @@ const isSweeps = ({ path }) => /\/(sharedquotas|validatingwebhookconfigurations|
 /** This cluster serves no snapshots, so the bridge asks for them again every 10 s. */
 const isPollForSnapshots = ({ path }) => path.startsWith('/apis/snapshot.storage.k8s.io/');
 /** Each execution environment checks, at most every 5 s, that this is the cluster that the ledger knows. */
-const isBindingCheck = ({ path }) => path === '/api/v1/namespaces/kube-system';
+const isBindingCheck = ({ path }) => /\/namespaces\/kube-system$|\/stowage-system\/leases/.test(path);
 const listsCluster = ({ method, path, query }) =>
   method === 'GET' &&
   !query.watch &&

@@ -132,8 +132,13 @@ describe.runIf(haveTools).concurrent('the chart', () => {
       );
     const withDriver = (section) =>
       stringify({ clusters: { main: { eks } }, drivers: { 'a.b': { endpoint: 'a:1', ...section } } });
-    expect(leaseRules(await render(withDriver({})))).toEqual([]);
-    expect(leaseRules(await render(withDriver({ sidecars: { namespace: 'csi' } })))).toEqual([
+    const forMark = leaseRules(await render(withDriver({})));
+    expect(forMark.filter((rule) => !/^Role stowage-system\/\S+ get stowage-ledger$/.test(rule))).toEqual([
+      'Role stowage-system/stowage-sweep-mark get,patch stowage-ledger',
+      'Role stowage-system/stowage-sweep-mark create undefined',
+    ]);
+    const withSidecars = leaseRules(await render(withDriver({ sidecars: { namespace: 'csi' } })));
+    expect(withSidecars.filter((rule) => !forMark.includes(rule))).toEqual([
       'Role csi/stowage-modify-leases get a-b,external-resizer-a-b',
       'Role csi/stowage-modify-leases patch external-resizer-a-b',
       'Role csi/stowage-pv-save-leases get a-b,external-resizer-a-b',

@@ -4,6 +4,7 @@ import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { count, span } from '../../../lib/commands/format.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
+import { readMark } from '../../../lib/ledger/mark.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { describeItem, readableEntries, readLedger } from '../../target/ledger.ts';
@@ -23,7 +24,12 @@ async function binding(target: Target): Promise<Diagnosis> {
   const found = await readBinding(target);
   const halted = haltReason(target, found);
   if (halted) return fault(halted, 'stowage rebind shows what rebinding would do.');
-  if (found.state === 'bound') return ok(`"${target.cluster}" is bound to this cluster`);
+  if (found.state === 'bound') {
+    const restore = (await readMark(target))?.restore;
+    const ago = restore && span(target.clock.now() - restore.noticedAt);
+    const noticed = restore ? `. A restore of the ${restore.of} was noticed ${ago} ago` : '';
+    return ok(`"${target.cluster}" is bound to this cluster${noticed}`);
+  }
   return fault(
     'No function has reached this cluster yet',
     `Check that the deployed settings list the cluster "${target.cluster}", and read the sweep function's log. ` +

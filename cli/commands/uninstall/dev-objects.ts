@@ -15,6 +15,7 @@ import {
   resource,
   storageClasses,
 } from '../../../lib/kube/resources.ts';
+import { MARK_LEASE } from '../../../lib/ledger/mark.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { type Found, nameOf } from './plan.ts';
 
@@ -38,6 +39,7 @@ const NOT_THE_USERS = new Set([
   'ServiceAccount/default',
   'ConfigMap/kube-root-ca.crt',
   `ConfigMap/${DEPLOYMENT_CONFIG_MAP.name}`,
+  `Lease/${MARK_LEASE.name}`,
 ]);
 
 async function namespacedKinds(kube: Kube): Promise<Resource[]> {

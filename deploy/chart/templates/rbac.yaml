@@ -81,6 +81,34 @@ subjects:
   {{- if not (and $isFunction $cluster.eks) }}
   - { kind: ServiceAccount, namespace: {{ include "stowage.namespace" $ }}, name: stowage-{{ $name }} }
   {{- end }}
+{{- if $isFunction }}
+---
+# The mark that shows a restored ledger. RBAC cannot limit a create to one name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-{{ $name }}-mark
+  namespace: {{ include "stowage.namespace" $ }}
+  {{- include "stowage.marks" (dict "root" $) | nindent 2 }}
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [stowage-ledger], verbs: [get{{ if eq $name "sweep" }}, patch{{ end }}] }
+  {{- if eq $name "sweep" }}
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stowage-{{ $name }}-mark
+  namespace: {{ include "stowage.namespace" $ }}
+  {{- include "stowage.marks" (dict "root" $) | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: stowage-{{ $name }}-mark }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stowage:{{ $name }}" }
+  {{- if not $cluster.eks }}
+  - { kind: ServiceAccount, namespace: {{ include "stowage.namespace" $ }}, name: stowage-{{ $name }} }
+  {{- end }}
+{{- end }}
 {{- if and $isFunction (not $cluster.eks) }}
 ---
 # For a token in the kubeconfig that Secrets Manager holds.

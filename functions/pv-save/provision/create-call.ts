@@ -25,8 +25,8 @@ export async function recordAnswer({ lease, clock }: ProvisionScope, next: Savin
   try {
     await lease.checkpoint(next);
   } catch (error) {
-    const { driver, storageClassName, secret, corrections, superseded, absentAt, handle } = next;
-    const volume = { driver, storageClassName, secret, corrections, superseded, absentAt, handle };
+    const { driver, storageClassName, secret, corrections, superseded, absentAt, restored, handle } = next;
+    const volume = { driver, storageClassName, secret, corrections, superseded, absentAt, restored, handle };
     // The other workers may have saved a PV for the volume, at any time until now.
     const doubt = { quietAt: clock.now(), recreated: true };
     await lease.restore({ ...volume, ...doubt, phase: 'discarding', why: 'its provisioning had already ended' });

@@ -101,15 +101,18 @@ function whileCreating(state: Creating, observed: Observed): Step {
   if (hasPv || history === 'removed' || history === 'reclaimed') return finish;
   const wanted = wantsVolume(claim);
   const otherDriver = claim && (requestedProvisioner(claim) ?? state.driver) !== state.driver;
-  if (wanted && (otherDriver || (corrected && !asksTheSame(state, corrected)))) return { do: 'supersede', state };
+  if (wanted && (otherDriver || (corrected && !asksTheSame(state, corrected))))
+    return { do: 'supersede', state: { ...state, restored: undefined } };
   if (state.inherited && claim && wanted && pending) return { do: 'create', claim, pending, absentAt: state.absentAt };
   const current = corrected ? { ...state, pv: corrected.pv, fingerprint: pending?.fingerprint } : state;
-  return { do: 'replay', state: current, wanted };
+  return { do: 'replay', state: wanted ? { ...current, restored: undefined } : current, wanted };
 }
 
 /** Returns the step that respects a PV which a user has, or may have, removed. Undefined if there was no such PV. */
 function afterRemoval(state: Saving | Discarding, { history, claim }: Observed): Step | undefined {
   if (history === 'removed' || (history === 'reclaimed' && !state.recreated)) return { do: 'forget-volume', state };
+  // A claim that was never bound shows that nobody has had the volume, whatever the ledger has forgotten.
+  if (state.restored && !isUnbound(claim)) return { do: 'await-operator', state };
   const namedByClaim = state.phase === 'saving' && claim?.spec.volumeName === state.pv.metadata.name;
   return history === 'unknown' && (state.quietAt > 0 || namedByClaim) ? { do: 'await-operator', state } : undefined;
 }
@@ -117,7 +120,7 @@ function afterRemoval(state: Saving | Discarding, { history, claim }: Observed):
 /** Returns `state` once it is known that no user has had a PV for the volume. Only saves that can still land stay in doubt. */
 function withDoubtCleared<State extends Saving | Discarding>(state: State, { now, resourceVersion }: Observed): State {
   const quietAt = state.quietAt > now ? state.quietAt : 0;
-  return { ...state, quietAt, absentAt: resourceVersion ?? state.absentAt, kept: undefined };
+  return { ...state, quietAt, absentAt: resourceVersion ?? state.absentAt, kept: undefined, restored: undefined };
 }
 
 function whileSaving(state: Saving, observed: Observed): Step {

@@ -53,9 +53,12 @@ export async function forgetVolume(scope: ProvisionScope, state: Saving | Discar
 }
 
 export async function awaitOperator(scope: ProvisionScope, state: Saving | Discarding): Promise<Result> {
+  const doubt = state.restored
+    ? 'its ledger entry is from before a restore, so a user may have kept or deleted it since'
+    : 'Stowage cannot tell whether a user removed one to keep the data';
   const message =
-    `The volume ${state.handle} of ${state.driver} has no PV, and Stowage cannot tell whether a user removed one to ` +
-    'keep the data. The volume stays. Make a PV for it, or delete it and run `stowage settle`';
+    `The volume ${state.handle} of ${state.driver} has no PV, and ${doubt}. ` +
+    'The volume stays. Make a PV for it, or delete it and run `stowage settle`';
   scope.lease.state = { ...state, kept: true };
   await announceKept(scope, message);
   return requeueAfter(scope.driverSettings.backoff, message);

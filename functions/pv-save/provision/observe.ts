@@ -49,10 +49,13 @@ async function readCorrection(
   }
 }
 
-/** A sidecar names the volume and the PV alike, so its PV for this claim has the volume of a request of that name. */
-async function readSidecarsPv(scope: ProvisionScope, state: Creating): Promise<Facts> {
+/**
+ * Looks for a PV that the entry knows nothing of: a sidecar's, or one that a restore has made the ledger forget. A first
+ * request names the volume and the PV alike, so a PV of that name for this claim has its volume.
+ */
+async function readUnknownPv(scope: ProvisionScope, state: Creating): Promise<Facts> {
   const { name } = state.pv.metadata;
-  if (!scope.sidecarsLed || state.request.name !== name) return {};
+  if (!(scope.sidecarsLed || state.restored) || state.request.name !== name) return {};
   const isIts = (pv: PersistentVolume | undefined): boolean => pv?.spec.claimRef?.uid === scope.claimKey.uid;
   const { object, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
   if (isIts(object)) return { hasPv: true };
@@ -65,7 +68,7 @@ async function readSidecarsPv(scope: ProvisionScope, state: Creating): Promise<F
 }
 
 async function whileCreating(scope: ProvisionScope, state: Creating): Promise<Facts> {
-  const sidecars = await readSidecarsPv(scope, state);
+  const sidecars = await readUnknownPv(scope, state);
   if (state.superseded) return { ...sidecars, handingOver: scope.request.uid === scope.claimKey.uid };
   const { claim, pending } = await readClaim(scope);
   const changed = claim && wantsVolume(claim) && pending && pending.fingerprint !== state.fingerprint;

@@ -6,6 +6,7 @@ import { readVolumes, type Volumes } from '../evaluators/volumes.ts';
 import { quotasIn } from '../lookup.ts';
 import { CLAIMS } from '../names.ts';
 import type { Quota } from '../quota.ts';
+import { rememberGrant } from '../recount/after-restore.ts';
 import { awaitRecount, type Recount } from '../recount/recount.ts';
 import { add, EMPTY, type ResourceList } from '../resource-list.ts';
 import { oneRoundOf, whyTooLarge } from '../store/capacity.ts';
@@ -203,6 +204,7 @@ export class Batch {
         const discountedAt = discounted && member ? { epoch: member.epoch, nextEpoch: newId() } : undefined;
         const grant = { charge, limits, fingerprint: quota.fingerprint, discountedAt };
         const number = await new CounterWriter(table, keys).grant(grant);
+        if (number !== undefined) rememberGrant(this.#context, keys, number);
         return number === undefined ? [] : [{ state, candidates, number }];
       }),
     );

@@ -2,9 +2,10 @@ import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { type Classes, withHistory } from '../evaluators/classes.ts';
 import { type Resolved, resolve } from '../lookup.ts';
 import type { Quota } from '../quota.ts';
+import { readTrustedCounter } from '../recount/after-restore.ts';
 import type { Recount } from '../recount/recount.ts';
 import { add, type ResourceList } from '../resource-list.ts';
-import { type Counter, effectiveLimits, type PoolMember, readCounter } from '../store/counter.ts';
+import { type Counter, effectiveLimits, type PoolMember } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf } from '../store/ledger-keys.ts';
 import type { QuotaFigures } from './check-requests.ts';
 
@@ -45,12 +46,8 @@ export function unlistedNames({ member }: QuotaState, charge: ResourceList): str
 }
 
 /** `own` is this worker's last recount of the quota. */
-export async function readQuotaState(
-  { kube, table, cluster }: Cluster,
-  quota: Quota,
-  own?: Recount,
-): Promise<QuotaState> {
-  const keys = ledgerKeysOf(cluster, quota);
-  const [resolved, counter] = await Promise.all([resolve(kube, quota), readCounter(table, keys.counter)]);
+export async function readQuotaState(context: Cluster, quota: Quota, own?: Recount): Promise<QuotaState> {
+  const keys = ledgerKeysOf(context.cluster, quota);
+  const [resolved, counter] = await Promise.all([resolve(context, quota), readTrustedCounter(context, quota)]);
   return toQuotaState(resolved, keys, counter, own);
 }

@@ -111,7 +111,7 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
 
   const live = await getQuota(kube, known);
   if (!live || live.pool !== keys.pool) return 'gone';
-  const quota = await resolve(kube, live);
+  const quota = await resolve(context, live);
   const remembered = began.count?.classVersions;
   const patience = (resource: ResourceName): number => listTime(resource, needed);
   const { usage: carried, ref } = await carryOver(context, quota, start);

@@ -56,6 +56,8 @@ export interface Counter {
   /** The sum of the members' `used`. */
   total: ResourceList;
   members: ReadonlyMap<string, PoolMember>;
+  /** In a pool, by cluster: the last of its eras in which it had every share counted again. */
+  eras: ReadonlyMap<string, string>;
 }
 
 export interface Grant {
@@ -104,7 +106,7 @@ function decodeCount(text: string): Count {
 }
 
 function decode(item: Item | undefined): Counter {
-  if (!item) return { total: EMPTY, members: new Map() };
+  if (!item) return { total: EMPTY, members: new Map(), eras: new Map() };
   const members = under(checkFormat(item), 'epoch').map(([id, epoch]): [string, PoolMember] => {
     const count = item[field('count', id)];
     const member = {
@@ -118,7 +120,8 @@ function decode(item: Item | undefined): Counter {
     };
     return [id, member];
   });
-  return { total: amountsUnder(item, 'total'), members: new Map(members) };
+  const eras = new Map(under(item, 'era').map(([cluster, era]) => [cluster, String(era)]));
+  return { total: amountsUnder(item, 'total'), members: new Map(members), eras };
 }
 
 export async function readCounter(table: Table, key: Key): Promise<Counter> {
@@ -188,6 +191,10 @@ export class CounterWriter {
   async invalidate(epoch: string): Promise<void> {
     const changes: Change[] = [{ path: this.#own('fingerprint'), remove: true }, ...this.#set({ epoch })];
     await this.#update(changes, [{ path: this.#own('epoch'), is: 'present' }]);
+  }
+
+  async noteEra(cluster: string, era: string): Promise<void> {
+    await this.#update([{ path: field('era', cluster), set: era }], [{ path: 'v', is: 'present' }]);
   }
 
   /**

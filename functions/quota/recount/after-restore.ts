@@ -1,0 +1,76 @@
+import { SECOND } from '../../../lib/clock.ts';
+import { isEnabled } from '../../../lib/config/schema.ts';
+import { errorFields, errorMessage } from '../../../lib/errors.ts';
+import { ClusterMismatchError } from '../../../lib/ledger/binding.ts';
+import type { Cluster } from '../../../lib/runtime/ports.ts';
+import { within } from '../../../lib/within.ts';
+import { listSharedQuotas } from '../lookup.ts';
+import type { Quota } from '../quota.ts';
+import { type Counter, CounterWriter, readCounter } from '../store/counter.ts';
+import { type LedgerKeys, ledgerKeysOf, parseMember } from '../store/ledger-keys.ts';
+import { distrustCounters } from './distrust.ts';
+import { awaitRecount } from './recount.ts';
+
+/** How long a pool waits to hear from a cluster that has no share in it, and may have joined since the backup. */
+const NEWCOMER_PATIENCE = 3 * SECOND;
+
+const lastGrants = ({ memo }: Cluster): Map<string, number> => memo.get(lastGrants, () => new Map());
+const idOf = ({ counter, member }: LedgerKeys): string => `${counter.pk} ${member}`;
+
+/** A grant's number only rises, so a counter that shows a lower one later has gone back. */
+export function rememberGrant(context: Cluster, keys: LedgerKeys, number: number): void {
+  lastGrants(context).set(idOf(keys), number);
+}
+
+/** A halted cluster draws on nothing, and keeps the share that it has. */
+async function recountShare(reach: () => Promise<Cluster>, pool: string): Promise<void> {
+  const cluster = await reach().catch((error: unknown) => {
+    if (!(error instanceof ClusterMismatchError)) throw error;
+  });
+  if (!cluster || !isEnabled(cluster.settings, 'quota')) return;
+  const members = (await listSharedQuotas(cluster.kube)).filter((quota) => quota.pool === pool);
+  await Promise.all(members.map((quota) => awaitRecount(cluster, quota)));
+}
+
+/** A member grants on the other members' shares, and their clusters may not notice the restore for another minute. */
+async function recountPool(context: Cluster, pool: string, counter: Counter): Promise<void> {
+  const { clock, log } = context;
+  const sharing = new Set([context.cluster, ...counter.members.keys().map((member) => parseMember(member).cluster)]);
+  const clusters = new Map([...(context.fleet ?? []), [context.cluster, async () => context]]);
+  const recounts = [...clusters].map(([name, reach]) => {
+    const recount = recountShare(reach, pool);
+    if (!sharing.has(name)) {
+      return within(clock, NEWCOMER_PATIENCE, 'it did not answer in time', recount).catch((error: unknown) =>
+        log.warn({ pool, other: name, ...errorFields(error) }, 'could not ask a cluster whether it has joined a pool'),
+      );
+    }
+    return recount.catch((cause: unknown) => {
+      throw new Error(
+        `after a restore, the share of cluster "${name}" in pool "${pool}" must be counted again: ` +
+          `${errorMessage(cause)}. If that cluster is gone, run stowage retire ${name} --pool ${pool}`,
+        { cause },
+      );
+    });
+  });
+  await Promise.all(recounts);
+}
+
+/**
+ * Reads a quota's counter, having first dealt with what its fingerprint cannot show of a restore: the other shares of
+ * a pool, and a counter that has gone back before the ledger's mark shows it. Otherwise it costs that one read.
+ */
+export async function readTrustedCounter(context: Cluster, quota: Quota): Promise<Counter> {
+  const { table, cluster, era } = context;
+  const keys = ledgerKeysOf(cluster, quota);
+  const lastGrant = lastGrants(context).get(idOf(keys)) ?? 0;
+  const counter = await readCounter(table, keys.counter);
+  const wentBack = (counter.members.get(keys.member)?.seq ?? Infinity) < lastGrant;
+  const poolIsOlder = quota.pool !== undefined && era !== undefined && counter.eras.get(cluster) !== era;
+  if (!wentBack && !poolIsOlder) return counter;
+
+  if (quota.pool) await recountPool(context, quota.pool, counter);
+  else await distrustCounters(context, [quota]);
+  if (poolIsOlder) await new CounterWriter(table, keys).noteEra(cluster, era);
+  lastGrants(context).delete(idOf(keys));
+  return readCounter(table, keys.counter);
+}

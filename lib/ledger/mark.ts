@@ -1,0 +1,120 @@
+import * as z from 'zod';
+import { SYSTEM_NAMESPACE } from '../config/schema.ts';
+import { digest } from '../digest.ts';
+import { isAlreadyExists, KubeError } from '../kube/errors.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { resource } from '../kube/resources.ts';
+import type { Cluster } from '../runtime/ports.ts';
+import { validate } from '../validate.ts';
+import { checkFormat, type Key, LEDGER_FORMAT, replacing } from './table.ts';
+
+type Stores = Pick<Cluster, 'cluster' | 'clusterUid' | 'table' | 'kube' | 'clock' | 'newId' | 'log'>;
+
+export const markLeases = resource('coordination.k8s.io/v1', 'Lease', 'leases', { namespaced: true });
+/** Holds the cluster's copy of the mark. Nobody is elected through it. */
+export const MARK_LEASE = { namespace: SYSTEM_NAMESPACE, name: 'stowage-ledger' };
+
+const CHECK_ATTEMPTS = 4;
+
+const markSchema = z.object({
+  revision: z.string(),
+  /** Only ever rises, and always before the cluster's copy does. */
+  count: z.number(),
+  /** A count that the cluster with this UID is known to have had. */
+  seen: z.object({ clusterUid: z.string(), count: z.number() }),
+  /** The last restore that was noticed. What the ledger holds from another era is not to be trusted. */
+  restore: z.object({ era: z.string(), of: z.enum(['ledger', 'cluster']), noticedAt: z.number() }).optional(),
+});
+
+/** A number that is kept both in the ledger and in the cluster. Whichever has gone back was restored from a backup. */
+export type Mark = z.infer<typeof markSchema>;
+
+const markKey = (cluster: string): Key => ({ pk: `${cluster}#cluster`, sk: 'mark' });
+/** A cluster's name may be too long for an annotation's. */
+const annotationOf = (cluster: string): string => `stowage.dev/mark-${digest(cluster)}`;
+
+function countOn(lease: KubeObject | undefined, cluster: string): number {
+  const text = lease?.metadata.annotations?.[annotationOf(cluster)] ?? '';
+  return /^\d{1,15}$/.test(text) ? Number(text) : 0;
+}
+
+export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'cluster'>): Promise<Mark | undefined> {
+  const item = await table.get(markKey(cluster));
+  return item && validate(markSchema, checkFormat(item), 'ledger item mark');
+}
+
+/** Undefined if the Lease may not be read, as until the chart is upgraded. That must not stop admission. */
+function readClustersCount({ kube, cluster }: Stores): Promise<number | undefined> {
+  return kube.get(markLeases, MARK_LEASE).then(
+    (lease) => countOn(lease, cluster),
+    (error: unknown) => {
+      if (error instanceof KubeError && error.code === 403) return undefined;
+      throw error;
+    },
+  );
+}
+
+function replaceMark({ table, cluster }: Stores, previous: Mark | undefined, next: Mark): Promise<boolean> {
+  return table.put({ ...markKey(cluster), v: LEDGER_FORMAT, ...next }, replacing(previous?.revision, next.revision));
+}
+
+/** Says which of the two has gone back, if either has. A cluster that `stowage rebind` put in another's place has not. */
+export function whichIsBehind(
+  mark: Mark | undefined,
+  inCluster: { clusterUid: string; count: number },
+): 'ledger' | 'cluster' | undefined {
+  if ((mark?.count ?? 0) < inCluster.count) return 'ledger';
+  return mark?.seen.clusterUid === inCluster.clusterUid && inCluster.count < mark.seen.count ? 'cluster' : undefined;
+}
+
+/**
+ * Compares the two copies, and begins a new era if one is behind. The cluster's is read after the ledger's, and the write
+ * holds only if the ledger's has not changed since, so an advance that comes between the reads is never taken for a restore.
+ */
+async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count: number | undefined }> {
+  const { clusterUid, clock, newId, log } = stores;
+  for (let attempt = 0; attempt < CHECK_ATTEMPTS; attempt++) {
+    const mark = await readMark(stores);
+    const count = await readClustersCount(stores);
+    const behind = count !== undefined && whichIsBehind(mark, { clusterUid, count });
+    if (!behind) return { mark, count };
+    const next: Mark = {
+      revision: newId(),
+      count: Math.max(mark?.count ?? 0, count),
+      seen: { clusterUid, count },
+      restore: { era: newId(), of: behind, noticedAt: clock.now() },
+    };
+    if (!(await replaceMark(stores, mark, next))) continue;
+    log.warn({ restored: behind }, 'a restore was noticed: quotas count again, and older entries delete no volume');
+    return { mark: next, count };
+  }
+  throw new Error("the ledger's mark kept changing while it was compared with the cluster's");
+}
+
+/** Returns the ledger's present era, which is undefined until a restore has been noticed. */
+export async function checkEra(stores: Stores): Promise<string | undefined> {
+  return (await compare(stores)).mark?.restore?.era;
+}
+
+async function raiseInCluster({ kube, cluster }: Stores, count: number): Promise<void> {
+  const annotations = { [annotationOf(cluster)]: String(count) };
+  const lease = await kube.get(markLeases, MARK_LEASE);
+  if (lease) {
+    await kube.update(markLeases, lease, (live) =>
+      countOn(live, cluster) < count ? { metadata: { annotations } } : undefined,
+    );
+    return;
+  }
+  await kube.create(markLeases, { metadata: { ...MARK_LEASE, annotations } }).catch((error: unknown) => {
+    if (!isAlreadyExists(error)) throw error;
+  });
+}
+
+/** Once this has returned, a restore of the ledger to any earlier moment is noticed. */
+export async function advanceMark(stores: Stores): Promise<void> {
+  const { clusterUid, newId } = stores;
+  const { mark, count = 0 } = await compare(stores);
+  const next: Mark = { ...mark, revision: newId(), count: (mark?.count ?? 0) + 1, seen: { clusterUid, count } };
+  // If another sweep came first, its advance will do.
+  if (await replaceMark(stores, mark, next)) await raiseInCluster(stores, next.count);
+}

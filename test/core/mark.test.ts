@@ -1,0 +1,181 @@
+import { randomUUID } from 'node:crypto';
+import { describe, expect, it } from 'vitest';
+import { CONTROLLERS, controllerNamed, SETTINGS_SCHEMA } from '../../functions/index.ts';
+import { admit } from '../../functions/quota/admission/admit.ts';
+import { sharedQuotas } from '../../functions/quota/quota.ts';
+import { resolveConfig } from '../../lib/config/resolve.ts';
+import { claims, namespaces } from '../../lib/kube/resources.ts';
+import { bind } from '../../lib/ledger/binding.ts';
+import { advanceMark, MARK_LEASE, markLeases, readMark } from '../../lib/ledger/mark.ts';
+import { sweep } from '../../lib/runtime/sweep.ts';
+import { ADMISSION_FORMAT } from '../../lib/runtime/webhook.ts';
+import { ApiServer } from '../faults/sim/api-server.ts';
+import { MemoryTable } from '../faults/sim/table.ts';
+import { ledgerInMemory, reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { claimManifest } from '../support/storage.ts';
+
+function newApiServer() {
+  const api = new ApiServer(Date.now, randomUUID);
+  for (const name of ['kube-system', 'stowage-system', 'default']) api.create(namespaces, { metadata: { name } });
+  return api;
+}
+
+/** Clusters in memory that share a ledger. `cold` is a new execution environment, which has checked nothing yet. */
+function deployment(names = ['dev']) {
+  const memory = new MemoryTable();
+  const apis = Object.fromEntries(names.map((name) => [name, newApiServer()]));
+  const refusals = {};
+  const clusters = Object.fromEntries(names.map((name) => [name, { kubeconfig: 'unused' }]));
+  const config = resolveConfig({ builtins: false, clusters }, 'test', SETTINGS_SCHEMA);
+  const connect = async (name) => async (request) => refusals[name]?.(request) ?? apis[name].handle(request, 'stowage');
+  const cold = () => runtimeOver(undefined, { config, connect, table: ledgerInMemory(memory) }).runtime;
+  return {
+    memory,
+    apis,
+    refusals,
+    cold,
+    sweep: () => sweep(cold(), CONTROLLERS),
+    era: async () => (await cold().cluster('dev')).era,
+    backUp() {
+      const items = structuredClone(memory.all());
+      return () => {
+        for (const item of memory.all()) memory.delete(item);
+        for (const item of items) memory.put(item);
+      };
+    },
+  };
+}
+
+describe('the mark', () => {
+  it('trusts a ledger that has never had one, and then one that keeps up', async () => {
+    const { era, sweep, cold, apis } = deployment();
+    expect(await era()).toBeUndefined();
+    await Promise.all([sweep(), sweep(), sweep(), era(), era()]);
+    await sweep();
+    expect(await era()).toBeUndefined();
+    const { count } = await readMark(await cold().cluster('dev'));
+    expect(Object.values(apis.dev.find(markLeases, MARK_LEASE).metadata.annotations)).toEqual([String(count)]);
+  });
+
+  it.each([
+    ['an empty ledger', 0],
+    ['an older one', 2],
+  ])('begins one new era each time that it meets %s', async (_, sweepsBefore) => {
+    const { era, sweep, backUp } = deployment();
+    for (let turn = 0; turn < sweepsBefore; turn++) await sweep();
+    const restore = backUp();
+    await sweep();
+    restore();
+    const [first, ...others] = await Promise.all([era(), era(), era()]);
+    await sweep();
+    expect([...others, await era()]).toEqual([first, first, first]);
+    restore();
+    expect(new Set([undefined, first, await era()]).size).toBe(3);
+  });
+
+  it('begins a new era when the cluster has gone back, and goes on from there', async () => {
+    const { era, sweep, apis } = deployment();
+    await sweep();
+    const { annotations } = apis.dev.find(markLeases, MARK_LEASE).metadata;
+    await sweep().then(sweep);
+    apis.dev.patch(markLeases, apis.dev.find(markLeases, MARK_LEASE), { metadata: { annotations } });
+    const noticed = await era();
+    await sweep().then(sweep);
+    expect([typeof noticed, await era()]).toEqual(['string', noticed]);
+  });
+
+  it('takes neither a sweep that died halfway, nor a Lease that may not be read, for a restore', async () => {
+    const { era, sweep, refusals, cold } = deployment();
+    await sweep().then(sweep);
+    refusals.dev = ({ method }) => (method === 'PATCH' ? { status: 500, body: 'down' } : undefined);
+    for (const _ of [1, 2]) await expect(advanceMark(await cold().cluster('dev'))).rejects.toThrow('down');
+    expect(await era()).toBeUndefined();
+    refusals.dev = ({ path }) => (path.includes('/leases') ? { status: 403, body: 'forbidden' } : undefined);
+    expect(await era()).toBeUndefined();
+    await expect(sweep()).rejects.toThrow('forbidden');
+  });
+
+  it('does not take a cluster that was rebound for a restored one', async () => {
+    const { era, sweep, apis, cold } = deployment();
+    await sweep().then(sweep);
+    const { table, clusterUid } = await cold().cluster('dev');
+    apis.dev = newApiServer();
+    await expect(era()).rejects.toThrow('is halted');
+    await bind(table, 'dev', apis.dev.find(namespaces, { name: 'kube-system' }).metadata.uid, clusterUid);
+    await sweep().then(sweep);
+    expect(await era()).toBeUndefined();
+  });
+
+  it('has the sweep list the cluster at once after a restore', async () => {
+    const { cold, backUp, memory } = deployment();
+    const listed = () => memory.get({ pk: 'dev#cluster', sk: 'sweep' });
+    await sweep(cold(), CONTROLLERS);
+    const restore = backUp();
+    await sweep(cold(), CONTROLLERS);
+    restore();
+    await sweep(cold(), CONTROLLERS);
+    expect(listed().era).toEqual(expect.any(String));
+  });
+
+  it('shows an entry to be restored even to an environment that checked a moment before', async () => {
+    const { cold, sweep, backUp } = deployment();
+    const modify = controllerNamed('modify');
+    const cluster = await cold().cluster('dev');
+    const object = { kind: claims.kind, namespace: 'default', name: 'data', uid: 'uid' };
+    const state = { expand: { target: '1', uncertain: false } };
+    const entry = { controller: 'modify', object, revision: '1', createdAt: 0, fingerprint: '', attempts: 1, state };
+    await cluster.entries.replace(modify, undefined, entry);
+    const read = async () => (await reconcileOnce(cluster, modify, (scope) => scope.readEntry(), object)).state;
+    const restore = backUp();
+    await sweep();
+    expect(await read()).toEqual(state);
+    restore();
+    expect(await read()).toEqual({ restored: true, expand: { target: '1', uncertain: true } });
+  });
+});
+
+describe('a pool of three claims, after a restore of the ledger', () => {
+  function pooled() {
+    const all = deployment(['dev', 'other']);
+    const spec = { namespaceSelector: {}, pool: 'all', hard: { persistentvolumeclaims: '3' } };
+    for (const api of Object.values(all.apis)) api.create(sharedQuotas, { metadata: { name: 'all' }, spec });
+    async function create(cluster) {
+      const draft = claimManifest('standard');
+      const object = { ...draft, metadata: { ...draft.metadata, uid: randomUUID() } };
+      const { name, namespace, uid } = object.metadata;
+      const resource = { group: '', version: 'v1', resource: claims.plural };
+      const requests = [{ uid, operation: 'CREATE', resource, name, namespace, object }];
+      const [answer] = (await admit(all.cold(), { v: ADMISSION_FORMAT, cluster, requests })).responses;
+      if (answer.allowed) all.apis[cluster].create(claims, draft, { uid });
+      return answer.allowed || answer.status.message;
+    }
+    return { ...all, create };
+  }
+
+  it.each([
+    ['had a share', ['other']],
+    ['has joined since', []],
+  ])('counts what another cluster holds, which %s and has not noticed yet', async (_, members) => {
+    const { create, backUp, sweep } = pooled();
+    for (const cluster of ['dev', ...members]) expect(await create(cluster)).toBe(true);
+    const restore = backUp();
+    for (let held = 1 + members.length; held < 3; held++) expect(await create('other')).toBe(true);
+    await sweep();
+    restore();
+    expect(await create('dev')).toMatch(/exceeded quota/);
+  });
+
+  it('grants nothing while a share cannot be counted, and says how to free it', async () => {
+    const { create, backUp, sweep, refusals } = pooled();
+    expect(await create('other')).toBe(true);
+    const restore = backUp();
+    await sweep();
+    restore();
+    refusals.other = () => ({ status: 500, body: 'down' });
+    expect(await create('dev')).toMatch('stowage retire other --pool all');
+    refusals.other = undefined;
+    expect(await create('dev')).toBe(true);
+    refusals.other = () => ({ status: 500, body: 'down' });
+    expect(await create('dev')).toBe(true);
+  });
+});
