@@ -2,6 +2,15 @@ import { globSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
+import {
+  admissionPolicies,
+  GUARD,
+  GUARD_BINDING,
+  GUARD_POLICY,
+  isGuardInEffect,
+  policyBindings,
+} from '../lib/hold/guard.ts';
+import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
 import type { Kube } from '../lib/kube/client.ts';
 import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/default-class.ts';
 import { isAlreadyExists } from '../lib/kube/errors.ts';
@@ -33,7 +42,16 @@ export async function installDefinition(kube: Kube, manifest: Definition): Promi
   });
 }
 
-/** Creates the namespace and the chart's CRDs. Those that someone else made are used as they are. */
+/** Resolves once the API server enforces the guard, which it shows by refusing to delete the trash's namespace. */
+async function installGuard(kube: Kube): Promise<void> {
+  const metadata = { name: GUARD, labels: DEV_LABELS };
+  await kube.create(namespaces, { metadata: { ...metadata, name: TRASH_NAMESPACE } }).catch(ignoreAlreadyExists);
+  await kube.apply(admissionPolicies, { metadata, spec: GUARD_POLICY });
+  await kube.apply(policyBindings, { metadata, spec: GUARD_BINDING });
+  await until(`the policy ${GUARD}`, () => isGuardInEffect(kube));
+}
+
+/** Creates the namespaces, the guard of held volumes and the chart's CRDs. Those that someone else made are used as they are. */
 export async function installBasics(kube: Kube): Promise<void> {
   await kube
     .create(namespaces, { metadata: { name: SYSTEM_NAMESPACE, labels: DEV_LABELS } })
@@ -41,8 +59,9 @@ export async function installBasics(kube: Kube): Promise<void> {
   const manifests: Definition[] = globSync('*.yaml', { cwd: packageFile('deploy/chart/crds') })
     .flatMap((file) => parseAllDocuments(readFileSync(packageFile('deploy/chart/crds', file), 'utf8')))
     .map((document) => document.toJS());
-  await Promise.all(
-    manifests.map(async ({ metadata, ...manifest }) => {
+  await Promise.all([
+    installGuard(kube),
+    ...manifests.map(async ({ metadata, ...manifest }) => {
       const existing = await kube.get(definitions, metadata);
       if (existing && !madeByDev(existing)) return;
       await installDefinition(kube, {
@@ -50,7 +69,7 @@ export async function installBasics(kube: Kube): Promise<void> {
         metadata: { ...metadata, labels: { ...metadata.labels, ...DEV_LABELS } },
       });
     }),
-  );
+  ]);
 }
 
 /**

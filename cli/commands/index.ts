@@ -26,10 +26,15 @@ function command<Args extends unknown[]>(
 
 /** Builds a command that a controller declares. */
 function controllerCommand(declared: Subcommand): Command {
-  const built: Command = command(declared.name, declared.description, async () => {
-    const { openTarget } = await import('../target/target.ts');
-    return async () => declared.run(await openTarget(built.opts<CommonOptions>()), built.args, built.opts());
-  });
+  const built: Command = command(
+    declared.name,
+    declared.description,
+    async () => {
+      const { openTarget } = await import('../target/target.ts');
+      return async () => declared.run(await openTarget(built.opts<CommonOptions>()), built.args, built.opts());
+    },
+    declared.namespace,
+  );
   for (const [name, help] of Object.entries(declared.arguments ?? {})) built.argument(name, help);
   for (const [flags, help] of Object.entries(declared.requiredOptions ?? {})) built.requiredOption(flags, help);
   for (const [flags, help] of Object.entries(declared.options ?? {})) built.option(flags, help);
@@ -132,6 +137,9 @@ export function operatorCommands(): Command[] {
       'halt Stowage on this cluster, and remove its webhooks, its finalizers and all that stowage dev created',
       async () => (await import('./uninstall/uninstall.ts')).uninstall,
     )
+      .addOption(
+        new Option('--trash <what>', 'what becomes of the volumes that Stowage holds').choices(['keep', 'purge']),
+      )
       .option('--keep-finalizers', "leave them to Kubernetes' own controllers and the stock sidecars")
       .option('--state-dir <dir>', "where a stopped stowage dev's ledger is (default: where it last ran)")
       .option('--yes', 'do it; without this it is a dry run'),

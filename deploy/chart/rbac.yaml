@@ -52,6 +52,13 @@ pv-save:
         - get
         - create
         - patch
+      pods:
+        - list
+  namespaced:
+    stowage-trash:
+      persistentvolumeclaims:
+        - create
+        - delete
 protection:
   watched:
     - persistentvolumeclaims
@@ -269,9 +276,18 @@ trash:
         - delete
       storageclasses.storage.k8s.io:
         - get
+        - list
       namespaces:
         - get
+        - list
       events:
+        - list
+        - delete
         - get
         - create
         - patch
+  namespaced:
+    stowage-trash:
+      persistentvolumeclaims:
+        - create
+        - delete

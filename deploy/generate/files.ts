@@ -1,5 +1,6 @@
 import { stringify } from 'yaml';
 import { CONTROLLERS, CUSTOM_RESOURCES } from '../../functions/index.ts';
+import { GUARD_BINDING, GUARD_POLICY } from '../../lib/hold/guard.ts';
 import { customResourceDefinition } from './crds.ts';
 import { GRAFANA_DASHBOARD } from './grafana.ts';
 import { controllerRbac } from './rbac.ts';
@@ -15,6 +16,7 @@ export async function generatedFiles(): Promise<Map<string, string>> {
   const rbac = Object.fromEntries(CONTROLLERS.map((controller) => [controller.name, controllerRbac(controller)]));
   const files = new Map([
     ['deploy/chart/rbac.yaml', yamlFile(rbac)],
+    ['deploy/chart/hold-guard.yaml', yamlFile({ policy: GUARD_POLICY, binding: GUARD_BINDING })],
     ['deploy/chart/monitoring/dashboard.json', `${JSON.stringify(GRAFANA_DASHBOARD, null, 2)}\n`],
   ]);
   for (const each of CUSTOM_RESOURCES) {

@@ -12,6 +12,8 @@ interface ControllerRbac {
   swept: string[];
   /** Verbs by resource, by function. */
   functions: Record<string, Record<string, Verb[]>>;
+  /** The same for the controller's function, by the namespace of a Role. */
+  namespaced?: Record<string, Record<string, Verb[]>>;
 }
 
 const RECORDING_EVENTS: RbacRule = { resource: events, verbs: ['get', 'create', 'patch'] };
@@ -29,12 +31,17 @@ const resourcesOf = (watches: readonly Watch[]): string[] =>
   [...new Set(watches.map(({ resource }) => qualifiedName(resource)))].toSorted();
 
 export function controllerRbac({ name, watches, rbac, webhook }: Controller): ControllerRbac {
+  const byNamespace = Map.groupBy(rbac, ({ namespace = '' }) => namespace);
+  const roles = [...byNamespace].flatMap(([namespace, rules]) =>
+    namespace ? [[namespace, verbsByResource(rules)]] : [],
+  );
   return {
     watched: resourcesOf(watches),
     swept: resourcesOf(watches.filter(({ sweep }) => sweep !== 'never')),
     functions: {
-      [name]: verbsByResource([...rbac, RECORDING_EVENTS]),
+      [name]: verbsByResource([...(byNamespace.get('') ?? []), RECORDING_EVENTS]),
       ...(webhook?.permissions && { [admissionFunction(webhook)]: verbsByResource(webhook.permissions.rbac) }),
     },
+    ...(roles.length > 0 && { namespaced: Object.fromEntries(roles) }),
   };
 }

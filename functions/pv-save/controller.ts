@@ -1,5 +1,6 @@
 import { PROVISION_ENTRIES } from '../../lib/api/provision-state.ts';
 import { createAndDeleteVolumes } from '../../lib/aws/ebs-permissions.ts';
+import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
@@ -24,6 +25,8 @@ export const pvSave = defineController({
     { resource: kinds.snapshotContents, verbs: ['get'] },
     { resource: kinds.secrets, verbs: ['get'] },
     { resource: kinds.events, verbs: ['list'] },
+    { resource: kinds.pods, verbs: ['list'] },
+    MAKING_PLACEHOLDERS,
   ],
   iam: { ledger: ['DeleteItem', 'Query'], enqueues: true, ebs: createAndDeleteVolumes },
   finalizers,

@@ -1,4 +1,5 @@
 import { volumeKey, volumeKeyOf } from '../../lib/api/volumes.ts';
+import { isRetained } from '../../lib/hold/names.ts';
 import type { PersistentVolume, VolumeAttachment } from '../../lib/kube/objects.ts';
 import { persistentVolumes, volumeAttachments } from '../../lib/kube/resources.ts';
 import type { Index } from '../../lib/runtime/view.ts';
@@ -10,12 +11,11 @@ export const VOLUMES_BY_NAME = 'pv-by-name';
 export const namesVolume = (pv: PersistentVolume, driver: string, handle: string): boolean =>
   volumeKeyOf(pv) === volumeKey(driver, handle);
 
-/** Gives the names of a volume's PVs. */
-export const VOLUMES_BY_HANDLE: Index<PersistentVolume> = {
-  name: 'pv-by-handle',
+/** Gives the names of those of a volume's PVs whose reclaim policy keeps it. */
+export const RETAINED_BY_HANDLE: Index<PersistentVolume> = {
+  name: 'retained-pv-by-handle',
   resource: persistentVolumes,
-  // Every PV has a key, so that the bridge also knows which names are taken.
-  keys: (pv) => [volumeKeyOf(pv) ?? pv.metadata.name],
+  keys: (pv) => (isRetained(pv) ? [volumeKeyOf(pv) ?? []].flat() : []),
   describe: ({ metadata }) => metadata.name,
 };
 

@@ -6,8 +6,6 @@ import type { Claim } from '../../lib/kube/objects.ts';
 
 export const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 export const ALPHA_SELECTED_NODE = 'volume.alpha.kubernetes.io/selected-node';
-/** The volume attribute by which a provisioner marks the PVs that it makes. */
-export const PROVISIONER_IDENTITY = 'storage.kubernetes.io/csiProvisionerIdentity';
 export const DELETION_SECRET = 'volume.kubernetes.io/provisioner-deletion-secret';
 
 export function volumeName(claimUid: string, { volumeNamePrefix, volumeNameUuidLength }: DriverSettings): string {

@@ -1,4 +1,5 @@
 import { nodeDriverOf } from '../../lib/backends/ownership.ts';
+import { KEEP_VOLUME } from '../../lib/hold/keep-mark.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { isTerminating } from '../../lib/kube/objects.ts';
@@ -12,15 +13,14 @@ import {
 import type { Request } from '../../lib/runtime/request.ts';
 import type { View } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, viewOf, type Watch } from '../../lib/runtime/watch.ts';
-import { ATTACHMENTS_BY_VOLUME, VOLUMES_BY_HANDLE, VOLUMES_BY_NAME } from './indexes.ts';
+import { ATTACHMENTS_BY_VOLUME, VOLUMES_BY_NAME } from './indexes.ts';
 import { awaitedDriver, selectedNodeOf, volumeName } from './names.ts';
 import { reclaimStep } from './reclaim/decide.ts';
-import { KEEP_VOLUME } from './reclaim/keep-mark.ts';
 import { recordWatch } from './records/watch.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './request/source.ts';
 import { topologyView, topologyWatches } from './topology-view.ts';
+import { retainedByHandle, volumesByHandle } from './twin-watches.ts';
 
-const volumesByHandle = indexWatch(VOLUMES_BY_HANDLE);
 const attachmentsByVolume = indexWatch(ATTACHMENTS_BY_VOLUME, ({ before }, store) =>
   dueForDeletion(store, before?.[0]),
 );
@@ -105,6 +105,7 @@ const protectedSnapshots = protectedSources(RESTORE);
 
 export const watches: Watch[] = [
   recordWatch(volumesByHandle),
+  retainedByHandle,
   volumesByHandle,
   attachmentsByVolume,
   ...topologyWatches,

@@ -2,6 +2,7 @@ import { digest } from '../../lib/digest.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { namespaces } from '../../lib/kube/resources.ts';
+import { type Requirement, selectorQuery, selects } from '../../lib/kube/selectors.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import { type ClassVersion, readClasses } from './evaluators/classes.ts';
 import {
@@ -13,7 +14,6 @@ import {
   resourceQuotas,
   sharedQuotas,
 } from './quota.ts';
-import { type Requirement, selectorQuery, selects } from './selectors.ts';
 import { CONFIGURATION, configurations, lastEdit, PROBE_HOOK } from './webhook-config/rules.ts';
 
 /** A quota with the namespaces that it covers at this moment. */

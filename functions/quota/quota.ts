@@ -2,6 +2,7 @@ import { type ClusterSettings, EXEMPT_NAMESPACES } from '../../lib/config/schema
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
 import { type Resource, resource } from '../../lib/kube/resources.ts';
+import { type LabelSelector, type Requirement, requirementsOf } from '../../lib/kube/selectors.ts';
 import { keyOf, type ObjectKey } from '../../lib/runtime/request.ts';
 import type { Classes } from './evaluators/classes.ts';
 import { type Priced, parameterUsage } from './evaluators/parameters.ts';
@@ -10,7 +11,6 @@ import { usageOf } from './evaluators/usage.ts';
 import type { Volumes } from './evaluators/volumes.ts';
 import { CLAIMS, consumerOf, consumersOf, parametersOf, type ResourceName } from './names.ts';
 import { add, parseLimit, type Quantities, type ResourceList } from './resource-list.ts';
-import { type LabelSelector, type Requirement, requirementsOf } from './selectors.ts';
 
 export interface Condition {
   type: string;

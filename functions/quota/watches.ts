@@ -10,6 +10,7 @@ import {
   type Resource,
   storageClasses,
 } from '../../lib/kube/resources.ts';
+import { type Requirement, selects } from '../../lib/kube/selectors.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import { defineWatch, type Store, type StoreItem, type Watch } from '../../lib/runtime/watch.ts';
 import { parameterSources } from './evaluators/parameters.ts';
@@ -17,7 +18,6 @@ import { traitsOf } from './evaluators/scopes.ts';
 import { isMeasured, usageOf } from './evaluators/usage.ts';
 import { CLAIMS, PODS, type ResourceName } from './names.ts';
 import { enforcedNamespaces, isShared, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from './quota.ts';
-import { type Requirement, selects } from './selectors.ts';
 import { CONFIGURATION, configurations } from './webhook-config/rules.ts';
 
 interface QuotaProjection {

@@ -1,3 +1,4 @@
+import { sendProbe } from '../../lib/api/quota-probe.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
@@ -5,7 +6,7 @@ import { validatingWebhooks, type Webhook } from '../../lib/runtime/webhook.ts';
 import { trim } from './admission/trim.ts';
 import { COUNTING } from './permissions.ts';
 import { enforcedNamespaces } from './quota.ts';
-import { confirmWebhook, sendProbe } from './webhook-config/enforce.ts';
+import { confirmWebhook } from './webhook-config/enforce.ts';
 import { RELAY_PORT, servedPaths } from './webhook-config/relay-secret.ts';
 import { MAIN_HOOK } from './webhook-config/rules.ts';
 

@@ -1,12 +1,14 @@
 import { TRASHED } from '../../lib/api/trash.ts';
 import { describeBackoff } from '../../lib/commands/hooks.ts';
+import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { isTerminating } from '../../lib/kube/objects.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { NO_STATE } from '../../lib/ledger/entry.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
-import { TRASH_FINALIZER } from './patches.ts';
+import { TRASH_FINALIZER } from './names.ts';
 import { dueRequests } from './requests.ts';
+import { trashSettings } from './settings.ts';
 import { watches } from './watches.ts';
 
 const whileDeleted =
@@ -14,18 +16,21 @@ const whileDeleted =
   async (object: KubeObject): Promise<string | undefined> =>
     isTerminating(object) ? reason : undefined;
 
-/** Keeps the volume of a deleted claim for a while, whoever provisions it. */
+/** Keeps the volume of a deleted claim for a while, whoever provisions it. It also tends the holds that pv-save places. */
 export const trash = defineController({
   name: 'trash',
   state: NO_STATE,
+  settings: trashSettings,
   watches,
   dueRequests,
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [
     { resource: kinds.claims, verbs: ['get', 'list', 'patch'] },
     { resource: kinds.persistentVolumes, verbs: ['get', 'list', 'create', 'patch', 'delete'] },
-    { resource: kinds.storageClasses, verbs: ['get'] },
-    { resource: kinds.namespaces, verbs: ['get'] },
+    { resource: kinds.storageClasses, verbs: ['get', 'list'] },
+    { resource: kinds.namespaces, verbs: ['get', 'list'] },
+    { resource: kinds.events, verbs: ['list', 'delete'] },
+    MAKING_PLACEHOLDERS,
   ],
   iam: { ledger: ['DeleteItem', 'Query'], enqueues: true },
   finalizers: [
@@ -38,7 +43,7 @@ export const trash = defineController({
       name: TRASH_FINALIZER,
       resource: kinds.persistentVolumes,
       annotation: TRASHED,
-      stillNeeded: whileDeleted('It is in the trash, and has yet to be written again'),
+      stillNeeded: whileDeleted('It is in the trash of release 0.2.0, and has yet to be migrated'),
     },
   ],
   describeEntry: describeBackoff,
@@ -47,14 +52,18 @@ export const trash = defineController({
   subcommands: [
     {
       name: 'trash',
-      description:
-        "list, restore or purge the volumes of deleted claims. With restore, -n is the new claim's namespace",
+      description: 'list, restore, purge or keep the volumes of deleted claims',
       arguments: {
-        '<action>': 'list, restore or purge',
+        '<action>': 'list, restore, purge or keep',
         '[volume]': "the PV's name, or the deleted claim's, as NAME or NAMESPACE/NAME",
       },
+      namespace: 'only this namespace; with restore, that of the new claim',
       options: {
+        '--all': 'every volume in the trash of the namespace',
+        '-l, --selector <selector>': 'those whose deleted claim had these labels',
+        '-A, --all-namespaces': 'with --all or -l: in every namespace',
         '--as <name>': 'restore: the name of the new claim',
+        '--replace': 'restore: put a claim that has the name in the trash, and evict its pods',
         '--yes': 'purge: do it; without this it is a dry run',
       },
       run: async (...args) => (await import('./commands/trash.ts')).runTrash(...args),

@@ -1,83 +1,78 @@
-import { trashedBy } from '../../lib/api/trash.ts';
-import { volumeKeyOf } from '../../lib/api/volumes.ts';
-import { handleOf } from '../../lib/backends/migration.ts';
-import { ignoreNotFound } from '../../lib/kube/errors.ts';
-import type { PersistentVolume } from '../../lib/kube/objects.ts';
-import { isTerminating } from '../../lib/kube/objects.ts';
-import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
-import type { Request } from '../../lib/runtime/request.ts';
-import { keyOf } from '../../lib/runtime/request.ts';
-import type { Result } from '../../lib/runtime/result.ts';
-import { done } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
-import type { Twin } from './decide.ts';
-import { atExpiry, hasMarks, whyRefused } from './decide.ts';
-import { backToDelete, isRetained, leaving } from './patches.ts';
-import type { TrashRecord } from './record.ts';
-import { claimNameOf } from './record.ts';
-import { OVERTAKEN } from './requests.ts';
-import type { StoredRecord } from './store.ts';
-import { TrashStore } from './store.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/api/trash.ts';
+import { EXPIRES_AT } from '../../lib/hold/names.ts';
+import { type Annotations, timeText } from '../../lib/hold/placeholder.ts';
+import type { Claim } from '../../lib/kube/objects.ts';
+import { recorderFor } from '../../lib/kube/recorder.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { release } from './end.ts';
+import { expiryEditOf, isExpiryEdited } from './expiry-edit.ts';
+import type { Held, Tender } from './held.ts';
+import { PUT_OFF_AT } from './names.ts';
+import { GRACE, hadTimeToRestore, readUpSince } from './outage.ts';
+import { namesVolume, offer } from './restore.ts';
 
-const twinOf = (pv: PersistentVolume): Twin & { volume?: string } => ({
-  name: pv.metadata.name,
-  trashed: trashedBy(pv) !== undefined && isRetained(pv),
-  volume: volumeKeyOf(pv),
-});
-
-/** The claims that may have the PV, and have not been given it yet. Their own request may have been lost. */
-async function readClaimants({ kube }: Scope, record: TrashRecord): Promise<Request[]> {
-  const { namespace } = record.claim.metadata;
-  const naming = await kube.listAs(claims, { namespace }, (claim) =>
-    claim.spec.volumeName === record.pv.metadata.name && !isTerminating(claim) ? claim : undefined,
-  );
-  const namespaceUid = naming.length > 0 ? (await kube.get(namespaces, { name: namespace }))?.metadata.uid : undefined;
-  return naming.filter((claim) => !whyRefused(claim, namespaceUid, record)).map((claim) => keyOf(claims, claim));
+/** The placeholder has the expiry that counts. If the second write is lost, the two differ, and the PV is put right. */
+async function setExpiry(
+  { kube }: Tender,
+  held: Held,
+  expiresAt: number,
+  annotations: Annotations = {},
+): Promise<void> {
+  const text = timeText(expiresAt);
+  await kube.patch(claims, held.placeholder, {
+    metadata: { labels: { [EXPIRES_AT]: String(expiresAt) }, annotations },
+  });
+  await kube.patch(persistentVolumes, held.pv, {
+    metadata: { annotations: { [EXPIRES]: text, [EXPIRES_AS_WRITTEN]: text } },
+  });
 }
 
-/** Hands the volume to its provisioner, which deletes that of a Released PV under the policy Delete. */
-export async function expire(scope: Scope, pv: PersistentVolume, record: StoredRecord): Promise<Result> {
-  const { kube, log } = scope;
-  const { name } = pv.metadata;
-  const claimants = await readClaimants(scope, record);
-  if (claimants.length > 0) {
-    await scope.enqueue(claimants);
-    return done;
-  }
-
-  const volume = volumeKeyOf(pv);
-  const all = volume ? await kube.listAs(persistentVolumes, {}, twinOf) : [];
-  const twins = all.filter((twin) => twin.volume === volume && twin.name !== name);
-  const outcome = atExpiry(name, twins);
-  if (outcome === 'wait') return done;
-  const about = { handle: handleOf(pv), claim: claimNameOf(record), pv: name };
-  if (outcome === 'remove-pv') {
-    // The record goes first, or the PV would be written again.
-    if (!(await new TrashStore(scope).remove(record))) return OVERTAKEN;
-    await kube.delete(persistentVolumes, pv);
-    await kube.update(persistentVolumes, pv, leaving);
-    log.info(
-      { ...about, twins: twins.map((twin) => twin.name) },
-      'expired PV removed, and its volume left to its other PVs',
-    );
-    return done;
-  }
-
-  const deleting = await kube.patch(persistentVolumes, pv, backToDelete(pv, record));
-  log.info(
-    { ...about, reason: record.purged ? 'purged from the trash' : 'expired in the trash' },
-    'volume handed to its provisioner for deletion',
-  );
-  return leave(scope, deleting, record);
+export async function followEdit(scope: Tender, held: Held): Promise<void> {
+  const { pv, hold } = held;
+  const edit = expiryEditOf(pv, hold.expiresAt ?? 0, scope.clock.now());
+  if (!edit) return;
+  await setExpiry(scope, held, edit.expiresAt);
+  // Only one worker's patch replaces the user's text, and that worker answers.
+  if (!isExpiryEdited(pv)) return;
+  const recorder = recorderFor(scope, persistentVolumes, pv.metadata);
+  const kept = `Its volume is kept until ${timeText(edit.expiresAt)}`;
+  await (edit.problem
+    ? recorder.warning('InvalidExpiry', `${edit.problem}. ${kept}`)
+    : recorder.normal('ExpiryChanged', kept));
 }
 
-/** The record goes before the PV's finalizer. Otherwise a PV that went with its volume would be written again. */
-export async function leave(
-  scope: Scope,
-  pv: PersistentVolume | undefined,
-  record: StoredRecord | undefined,
-): Promise<Result> {
-  if (record && !(await new TrashStore(scope).remove(record))) return OVERTAKEN;
-  if (pv && hasMarks(pv)) await scope.kube.patch(persistentVolumes, pv, leaving(pv)).catch(ignoreNotFound);
-  return done;
+/** Returns whether a claim that names the PV has got it. Its own request may have been lost. */
+async function offerToClaimants(scope: Tender, held: Held): Promise<boolean> {
+  const { namespace } = held.hold.claim.metadata;
+  const waiting = await scope.kube.listAs(claims, { namespace }, unboundClaim);
+  for (const claim of waiting.filter((each) => namesVolume(each, held.pv))) {
+    if (await offer(scope, held, claim)) return true;
+  }
+  return false;
+}
+
+const unboundClaim = (claim: Claim): Claim | undefined =>
+  claim.spec.volumeName && claim.status?.phase !== 'Bound' ? claim : undefined;
+
+async function putOff(scope: Tender, held: Held): Promise<void> {
+  const now = Math.round(scope.clock.now());
+  const expiresAt = now + Math.min(GRACE, held.hold.keepMs ?? GRACE);
+  await setExpiry(scope, held, expiresAt, { [PUT_OFF_AT]: String(now) });
+  const message = `Stowage was not working shortly before the expiry, so the volume is kept until ${timeText(expiresAt)}`;
+  await recorderFor(scope, persistentVolumes, held.pv.metadata).normal('ExpiryPutOff', message, { single: true });
+}
+
+/** Ends a hold whose time is over, if tenants have had their chance to restore. */
+export async function expire(scope: Tender, held: Held, now: number): Promise<void> {
+  const { annotations, creationTimestamp = '' } = held.placeholder.metadata;
+  const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
+  if (await offerToClaimants(scope, held)) return;
+  const service = {
+    now,
+    expiresAt: held.hold.expiresAt ?? now,
+    workedAt: putOffAt || Date.parse(creationTimestamp),
+    wasPutOff: putOffAt > 0,
+    upSince: await readUpSince(scope),
+  };
+  await (hadTimeToRestore(service) ? release(scope, held, 'expired in the trash') : putOff(scope, held));
 }

@@ -1,9 +1,8 @@
 import * as z from 'zod';
 import { EXPIRES, EXPIRES_AS_WRITTEN, TRASHED } from '../../lib/api/trash.ts';
+import { timeText } from '../../lib/hold/placeholder.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { WHEN_UNREADABLE } from './keep-time.ts';
-import { expiresText, isExpiryEdited } from './patches.ts';
-import type { TrashRecord } from './record.ts';
 
 const isoTime = z.union([z.iso.datetime({ offset: true }), z.iso.date()]);
 
@@ -13,16 +12,16 @@ export interface ExpiryEdit {
   problem?: string;
 }
 
+export const isExpiryEdited = ({ metadata: { annotations } }: PersistentVolume): boolean =>
+  annotations?.[EXPIRES] !== annotations?.[EXPIRES_AS_WRITTEN];
+
 /**
- * Undefined while the PV's annotation agrees with its record. An edit only ever puts the expiry off, so a slip of the
- * hand loses nothing. A purge overrules it.
+ * Undefined while the PV's annotation agrees with `soonest`, its placeholder's expiry. An edit only ever puts the expiry
+ * off, so a slip of the hand loses nothing.
  */
-export function expiryEditOf(pv: PersistentVolume, record: TrashRecord, now: number): ExpiryEdit | undefined {
+export function expiryEditOf(pv: PersistentVolume, soonest: number, now: number): ExpiryEdit | undefined {
   const text = pv.metadata.annotations?.[EXPIRES];
-  const agrees = !isExpiryEdited(pv) && (text === undefined || text === expiresText(record));
-  if (agrees || record.purged) return undefined;
-  // The PV is written before the record, so it may have a later time that the record has yet to get.
-  const soonest = Math.max(record.expiresAt, Date.parse(pv.metadata.annotations?.[EXPIRES_AS_WRITTEN] ?? '') || 0);
+  if (!isExpiryEdited(pv) && text === timeText(soonest)) return undefined;
   const inDoubt = Math.max(soonest, now + WHEN_UNREADABLE);
   if (text === undefined)
     return { expiresAt: inDoubt, problem: `${EXPIRES} was removed. To keep the volume for good, remove ${TRASHED}` };

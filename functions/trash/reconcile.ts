@@ -2,11 +2,25 @@ import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Result } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { reconcileClaim } from './claim.ts';
-import { reconcileGrantor } from './guard.ts';
+import { reconcileGrantor } from './grantor.ts';
+import { migrate } from './migrate.ts';
+import { notePulse } from './outage.ts';
+import { OLD_RECORD, PULSE } from './requests.ts';
 import { reconcileVolume } from './volume.ts';
 
 /** No lease is needed: the trash calls no driver, and every write is guarded by the version that it read. */
 export function reconcile(scope: Scope): Promise<Result> {
-  if (scope.request.kind === claims.kind) return reconcileClaim(scope);
-  return scope.request.kind === persistentVolumes.kind ? reconcileVolume(scope) : reconcileGrantor(scope);
+  const { kind, name } = scope.request;
+  switch (kind) {
+    case claims.kind:
+      return reconcileClaim(scope);
+    case persistentVolumes.kind:
+      return reconcileVolume(scope, name);
+    case OLD_RECORD:
+      return migrate(scope, name);
+    case PULSE:
+      return notePulse(scope);
+    default:
+      return reconcileGrantor(scope);
+  }
 }

@@ -1,40 +1,41 @@
 import { MINUTE, SECOND } from '../../lib/clock.ts';
-import { persistentVolumes } from '../../lib/kube/resources.ts';
+import { digest } from '../../lib/digest.ts';
+import { EXPIRES_AT, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { Request } from '../../lib/runtime/request.ts';
-import type { Result } from '../../lib/runtime/result.ts';
-import { requeueAfter } from '../../lib/runtime/result.ts';
-import type { TrashRecord } from './record.ts';
-import { TrashStore } from './store.ts';
+import { type Result, requeueAfter } from '../../lib/runtime/result.ts';
+import { listOldRecords } from './old-records.ts';
+import { GRACE, LONGEST_GAP } from './outage.ts';
 
-/** A PV in the trash may be written again under a new UID, so it goes by its name. */
-export const volumeRequest = (name: string): Request => ({
-  kind: persistentVolumes.kind,
-  namespace: '',
-  name,
-  uid: name,
-});
+export const OLD_RECORD = 'TrashRecord';
+export const PULSE = 'TrashPulse';
 
-export const OVERTAKEN: Result = requeueAfter(SECOND, 'another worker has written its record');
+/** A held PV may be written anew under another UID, so it goes by its name. */
+const named = (kind: string, name: string): Request => ({ kind, namespace: '', name, uid: digest([kind, name]) });
+
+export const volumeRequest = (name: string): Request => named(persistentVolumes.kind, name);
+export const migrationRequest = (name: string): Request => named(OLD_RECORD, name);
+
+export const PLACEHOLDER_IN_THE_WAY: Result = requeueAfter(SECOND, 'the placeholder of an earlier hold has yet to go');
 
 /** A sweep runs every minute, and the reconciler waits out the rest. */
-export const LOOK_AHEAD = MINUTE;
+export const LOOK_AHEAD = 90 * SECOND;
 
-/** Longer than any invocation. */
-const ABANDONED_AFTER = 20 * MINUTE;
-
+/** The API server selects the holds that expire soon, so those that do not cost a sweep nothing. */
 export async function dueRequests(cluster: Cluster): Promise<Request[]> {
-  const due = await new TrashStore(cluster).due(cluster.clock.now() + LOOK_AHEAD);
-  return [...new Set(due.map(({ pvName }) => pvName))].map(volumeRequest);
-}
-
-/** Removes a PV's reminders that a crash left without their record. */
-export async function forgetStrayReminders(
-  scope: Cluster,
-  name: string,
-  record: TrashRecord | undefined,
-): Promise<void> {
-  const store = new TrashStore(scope);
-  const old = await store.due(scope.clock.now() - ABANDONED_AFTER);
-  for (const { key, at, pvName } of old) if (pvName === name && at !== record?.expiresAt) await store.forget(key);
+  const now = Math.round(cluster.clock.now());
+  const labelSelector = `${EXPIRES_AT}<${now + GRACE + LONGEST_GAP + MINUTE}`;
+  const [soon, old] = await Promise.all([
+    cluster.kube.listAs(claims, { namespace: TRASH_NAMESPACE, labelSelector, metadataOnly: true }, ({ metadata }) => ({
+      name: metadata.name,
+      expiresAt: Number(metadata.labels?.[EXPIRES_AT]),
+    })),
+    listOldRecords(cluster),
+  ]);
+  return [
+    ...(soon.length > 0 ? [named(PULSE, 'pulse')] : []),
+    ...soon.filter(({ expiresAt }) => expiresAt <= now + LOOK_AHEAD).map(({ name }) => volumeRequest(name)),
+    ...old.map(migrationRequest),
+  ];
 }

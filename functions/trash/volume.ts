@@ -1,131 +1,131 @@
-import { isAlreadyExists } from '../../lib/kube/errors.ts';
-import { removingFinalizer } from '../../lib/kube/finalizers.ts';
+import { SECOND } from '../../lib/clock.ts';
+import { EXPIRES_AT, HELD_FOR, isHeldAsTwin, TRASHED_FROM } from '../../lib/hold/names.ts';
+import { removePlaceholder } from '../../lib/hold/place.ts';
+import { marksOf } from '../../lib/hold/placeholder.ts';
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
-import { persistentVolumes } from '../../lib/kube/resources.ts';
-import type { Result } from '../../lib/runtime/result.ts';
-import { done, requeueAfter } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
-import { nextStep, type Step, UNBOUND_BY_HAND } from './decide.ts';
-import { expire, leave } from './expire.ts';
-import { expiryEditOf } from './expiry-edit.ts';
-import { guard, hasChanged, readHolder, readTerms } from './guard.ts';
-import {
-  backToDelete,
-  CONFIRMING,
-  expiresText,
-  expiryAnnotations,
-  isExpiryEdited,
-  isRetained,
-  rewritten,
-  TRASH_FINALIZER,
-} from './patches.ts';
-import type { TrashRecord } from './record.ts';
-import { forgetStrayReminders, LOOK_AHEAD, OVERTAKEN } from './requests.ts';
-import type { StoredRecord } from './store.ts';
-import { TrashStore } from './store.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import type { Backoff } from '../../lib/runtime/backoff.ts';
+import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
+import { nextRepair, nextStep, type Repair, wasHandedOn } from './decide.ts';
+import { keepForGood, release } from './end.ts';
+import { expire, followEdit } from './expire.ts';
+import { type Held, readHolder, readPair, type Tender } from './held.ts';
+import { finishMigration } from './migrate.ts';
+import { LOOK_AHEAD } from './requests.ts';
+import { clearWarnings, namesVolume, offer } from './restore.ts';
+import { forgetSavedVolume, letVolumeGo, pointVolume, undoRewrite, writeVolume } from './rewrite.ts';
 
-function untilExpiry({ clock }: Scope, { expiresAt }: TrashRecord): Result {
-  const remaining = expiresAt - clock.now();
-  return remaining > 0 && remaining <= LOOK_AHEAD ? requeueAfter(remaining, 'it is in the trash') : done;
-}
+/** For what Kubernetes' binder, or another worker, is about to do. */
+const SHORTLY: Backoff = { start: SECOND, max: 30 * SECOND };
+/** More than the longest way from a PV that is being deleted to the end of its hold. */
+const MOST_STEPS = 12;
 
-/** Writes the annotation first: if the ledger's write is lost, the two differ, and the annotation is followed. */
-async function setExpiry(
-  scope: Scope,
-  pv: PersistentVolume,
-  record: TrashRecord,
-  stored: StoredRecord,
-): Promise<boolean> {
-  await scope.kube.patch(persistentVolumes, pv, { metadata: { annotations: expiryAnnotations(expiresText(record)) } });
-  return Boolean(await new TrashStore(scope).put(record, stored));
-}
-
-/** A pod may have held the claim for long after its deletion, and that time does not count. */
-async function startTime(scope: Scope, pv: PersistentVolume, stored: StoredRecord): Promise<Result> {
-  const expiresAt = stored.purged ? stored.expiresAt : Math.max(stored.expiresAt, scope.clock.now() + stored.keepMs);
-  const spec = { ...stored.pv.spec, claimRef: pv.spec.claimRef };
-  const record: TrashRecord = {
-    ...stored,
-    phase: 'kept',
-    pv: { ...stored.pv, spec },
-    releasedBy: pv.spec.claimRef?.uid,
-    expiresAt,
-  };
-  return (await setExpiry(scope, pv, record, stored)) ? untilExpiry(scope, record) : OVERTAKEN;
-}
-
-async function followEdit(scope: Scope, pv: PersistentVolume, stored: StoredRecord): Promise<Result> {
-  const { expiresAt = stored.expiresAt, problem } = expiryEditOf(pv, stored, scope.clock.now()) ?? {};
-  const record = { ...stored, expiresAt };
-  const isStored = await setExpiry(scope, pv, record, stored);
-  // Only one worker's patch replaces the user's text, and that worker answers, whoever then writes the record.
-  if (isExpiryEdited(pv)) {
-    const recorder = recorderFor(scope, persistentVolumes, pv.metadata);
-    const kept = `Its volume is kept until ${expiresText(record)}`;
-    await (problem ? recorder.warning('InvalidExpiry', `${problem}. ${kept}`) : recorder.normal('ExpiryChanged', kept));
+/** The placeholder stays until a restored claim is Bound, since nothing else would remember to clear its warnings. */
+async function retire({ kube }: Tender, placeholder: Claim, pv: PersistentVolume | undefined): Promise<Result> {
+  const claim = wasHandedOn({ placeholder, pv }) ? await readHolder(kube, pv) : undefined;
+  if (claim && pv && namesVolume(claim, pv)) {
+    if (claim.status?.phase !== 'Bound') return requeueAfter(SHORTLY, 'its new claim is not Bound yet');
+    await clearWarnings(kube, claim);
   }
-  return isStored ? requeueAfter(0, 'its expiry has changed') : OVERTAKEN;
-}
-
-/** The claim is guarded before the policy goes back, so there is no moment at which deleting it would lose the volume. */
-async function finishRestore(scope: Scope, pv: PersistentVolume, claim: Claim, record: StoredRecord): Promise<Result> {
-  await guard(scope, claim, pv, await readTerms(scope, claim, pv));
-  return leave(scope, await scope.kube.patch(persistentVolumes, pv, backToDelete(pv, record)), record);
-}
-
-async function rewrite(scope: Scope, record: StoredRecord): Promise<Result> {
-  await scope.kube.create(persistentVolumes, rewritten(record)).catch((error: unknown) => {
-    if (!isAlreadyExists(error)) throw error;
-  });
+  await removePlaceholder(kube, placeholder, pv);
   return done;
 }
 
-/** The patch fails if the PV has been confirmed since it was read. */
-async function undoRewrite({ kube }: Scope, pv: PersistentVolume): Promise<Result> {
-  await kube.patch(persistentVolumes, pv, removingFinalizer(pv, TRASH_FINALIZER) ?? {});
-  await kube.delete(persistentVolumes, pv);
-  return done;
-}
-
-async function advance(
-  scope: Scope,
-  step: Step,
-  pv: PersistentVolume,
-  record: StoredRecord,
-  claim?: Claim,
-): Promise<Result> {
+/** Returns undefined if it has changed something, so that there may be more to do. */
+async function perform(scope: Tender, repair: Exclude<Repair, { do: 'tend' }>): Promise<Result | undefined> {
   const { kube } = scope;
-  if (step === 'expire') return expire(scope, pv, record);
-  if (step === 'start-time') return startTime(scope, pv, record);
-  if (step === 'follow-edit') return followEdit(scope, pv, record);
-  if (step === 'finish-restore' && claim) return finishRestore(scope, pv, claim, record);
-  if (step === 'give-up') {
-    await recorderFor(scope, persistentVolumes, pv.metadata).warning('LeftTrash', UNBOUND_BY_HAND);
-    return leave(scope, pv, record);
+  switch (repair.do) {
+    case 'nothing':
+      return done;
+    case 'wait':
+      return requeueAfter(SHORTLY, repair.reason);
+    case 'remove-placeholder':
+      return retire(scope, repair.placeholder, repair.pv);
+    case 'undo-rewrite':
+      return undoRewrite(kube, repair.pv).then(() => done);
+    case 'let-pv-go':
+      return void (await letVolumeGo(kube, repair.placeholder, repair.pv));
+    case 'write-pv':
+      return void (await writeVolume(kube, repair.saved));
+    case 'point-pv':
+      return void (await pointVolume(kube, repair.placeholder, repair.pv));
+    case 'forget-saved-pv':
+      return void (await forgetSavedVolume(kube, repair.placeholder));
+    case 'finish-migration':
+      return void (await finishMigration(scope, repair.pv));
   }
-  if (step === 'confirm-rewrite') {
-    await kube.patch(persistentVolumes, pv, CONFIRMING);
-    return requeueAfter(0, 'its PV has been written again');
+}
+
+/** Brings the placeholder and the PV of a name to rest. Returns their hold, or else what is left to wait for. */
+export async function settle(scope: Tender, name: string): Promise<Held | Result> {
+  for (let steps = 0; steps < MOST_STEPS; steps++) {
+    const repair = nextRepair(await readPair(scope.kube, name), scope.clock.now());
+    const outcome = repair.do === 'tend' ? repair.held : await perform(scope, repair);
+    if (outcome) return outcome;
   }
-  await kube.update(persistentVolumes, pv, (live) =>
-    isRetained(live) ? removingFinalizer(live, TRASH_FINALIZER) : undefined,
-  );
+  return requeueAfter(SHORTLY, 'its PV keeps changing');
+}
+
+export const isAtRest = (outcome: Held | Result): outcome is Held => 'hold' in outcome;
+
+/** A hold becomes a twin's by one write to the PV, which its placeholder then follows. */
+async function relabel({ kube }: Tender, { pv, placeholder, hold }: Held): Promise<void> {
+  const labels = { [HELD_FOR]: 'twin', [TRASHED_FROM]: null, [EXPIRES_AT]: null };
+  if (isHeldAsTwin(pv)) await kube.patch(claims, placeholder, { metadata: { labels } });
+  else await kube.patch(persistentVolumes, pv, { metadata: { annotations: marksOf(pv, hold) } });
+}
+
+/** Returns the claim that has the old claim's name, if it names the PV. */
+export async function readClaimant({ kube }: Tender, { pv, hold }: Held): Promise<Claim | undefined> {
+  const { namespace, name } = hold.claim.metadata;
+  const claim = await kube.get(claims, { namespace, name });
+  return claim?.spec.volumeName === pv.metadata.name ? claim : undefined;
+}
+
+async function releaseUnlessNeeded(scope: Tender, held: Held): Promise<Result | undefined> {
+  const outcome = await release(scope, held, 'nothing needs it any more');
+  if (outcome.is !== 'held' || held.hold.reason !== 'twin') return undefined;
+  const recorder = recorderFor(scope, persistentVolumes, held.pv.metadata);
+  await recorder.warning('VolumeFailedDelete', `The volume stays: ${outcome.reason}`, { single: true });
   return done;
 }
 
-export async function reconcileVolume(scope: Scope): Promise<Result> {
-  const { kube, clock, clusterUid, request } = scope;
-  const pv = await kube.get(persistentVolumes, { name: request.name });
-  const [record, claim] = await Promise.all([new TrashStore(scope).get(request.name), readHolder(kube, pv)]);
-  const step = nextStep({ now: clock.now(), clusterUid, pv, record, claim });
-  const dropsRecord = record && (step === 'leave' || step === 'give-up');
-  if (dropsRecord && (await hasChanged(kube, request.name, pv))) return OVERTAKEN;
-  if (step === 'leave') return leave(scope, pv, record);
-  if (step === 'undo-rewrite' && pv) return undoRewrite(scope, pv);
-  if (!record || step === 'wait') {
-    await forgetStrayReminders(scope, request.name, record);
-    return record ? untilExpiry(scope, record) : done;
+/** Returns undefined if it has changed something, so that there may be more to do. */
+async function tend(scope: Tender, held: Held, now: number): Promise<Result | undefined> {
+  switch (nextStep(held, now)) {
+    case 'nothing':
+      return done;
+    case 'relabel':
+      return void (await relabel(scope, held));
+    case 'keep-for-good':
+      return void (await keepForGood(scope, held));
+    case 'follow-edit':
+      return void (await followEdit(scope, held));
+    case 'expire':
+      return void (await expire(scope, held, now));
+    case 'await-expiry': {
+      const remaining = (held.hold.expiresAt ?? 0) - now;
+      return remaining <= LOOK_AHEAD ? requeueAfter(remaining, 'it is in the trash') : done;
+    }
+    case 'await-claim': {
+      const claim = await readClaimant(scope, held);
+      return claim && namesVolume(claim, held.pv) && (await offer(scope, held, claim)) ? undefined : done;
+    }
+    case 'await-no-claim':
+      return (await readClaimant(scope, held)) ? done : releaseUnlessNeeded(scope, held);
+    case 'release':
+      return releaseUnlessNeeded(scope, held);
   }
-  return pv ? advance(scope, step, pv, record, claim) : rewrite(scope, record);
+}
+
+/** Tends the hold on the PV `name`, whoever placed it. */
+export async function reconcileVolume(scope: Tender, name: string): Promise<Result> {
+  for (let steps = 0; steps < MOST_STEPS; steps++) {
+    const now = scope.clock.now();
+    const outcome = await settle(scope, name);
+    const result = isAtRest(outcome) ? await tend(scope, outcome, now) : outcome;
+    if (result) return result;
+  }
+  return requeueAfter(SHORTLY, 'its PV keeps changing');
 }

@@ -1,15 +1,20 @@
 import { EXPIRES, trashedBy } from '../../lib/api/trash.ts';
+import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
+import { EXPIRES_AT, HELD_FOR, isHeld, isRetained, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
+import { isSpent } from '../../lib/hold/place.ts';
+import { claimNameOf, holdOf } from '../../lib/hold/placeholder.ts';
+import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
-import { isTerminating } from '../../lib/kube/objects.ts';
-import type { Resource } from '../../lib/kube/resources.ts';
-import { claims, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
-import type { Store, Watch } from '../../lib/runtime/watch.ts';
-import { defineWatch } from '../../lib/runtime/watch.ts';
-import { hasMarks } from './decide.ts';
-import { keepAnnotationOf } from './keep-time.ts';
-import { isExpiryEdited, isForTrash, isRetained, isUnconfirmed, TRASH_FINALIZER } from './patches.ts';
-import { volumeRequest } from './requests.ts';
+import { type Claim, isTerminating } from '../../lib/kube/objects.ts';
+import { claims, namespaces, persistentVolumes, type Resource, storageClasses } from '../../lib/kube/resources.ts';
+import type { ObjectKey } from '../../lib/runtime/request.ts';
+import { type Index, viewName } from '../../lib/runtime/view.ts';
+import { defineWatch, indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
+import { isExpiryEdited } from './expiry-edit.ts';
+import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
+import { hasOldMarks, isForTrash, MIGRATING, SAVED_PV, TRASH_FINALIZER } from './names.ts';
+import { migrationRequest, volumeRequest } from './requests.ts';
 
 const grantors = (resource: Resource): Watch<string> =>
   defineWatch({
@@ -25,72 +30,148 @@ const grantingNamespaces = grantors(namespaces);
 const isGranted = (store: Store, namespace: string, storageClass: string): boolean =>
   Boolean(store.find(grantingNamespaces, '', namespace) ?? store.find(grantingClasses, '', storageClass));
 
-/** A Bound claim that has nothing to do with the trash is not remembered. A grantor's reconcile lists those. */
-const watchedClaims = defineWatch({
+const reasonOf = ({ metadata }: Claim): string | undefined =>
+  metadata.namespace === TRASH_NAMESPACE ? metadata.labels?.[HELD_FOR] : undefined;
+
+/** Gives the PVs that are in the trash for a claim's name. */
+export const TRASH_BY_CLAIM: Index<Claim> = {
+  name: 'trash-by-claim',
+  resource: claims,
+  keys: (claim) => (reasonOf(claim) === 'trash' && !isSpent(claim, undefined) ? [claimNameOf(holdOf(claim))] : []),
+  describe: ({ metadata }) => metadata.name,
+};
+
+const trashByClaim = indexWatch(TRASH_BY_CLAIM);
+
+const isNameInTrash = (store: Store, key: ObjectKey): boolean =>
+  !Iterator.from(store.indexed(trashByClaim, viewName(key))).next().done;
+
+/** The sweep leaves a placeholder that is at rest in the trash to `dueRequests`. */
+const placeholders = defineWatch({
   resource: claims,
   project(claim) {
-    const guarded = hasFinalizer(claim, TRASH_FINALIZER);
-    const keep = keepAnnotationOf(claim);
-    if (claim.status?.phase === 'Bound' && !guarded && keep === undefined) return undefined;
-    const isRestore =
-      Boolean(claim.spec.volumeName) && !claim.metadata.annotations?.['pv.kubernetes.io/bind-completed'];
-    const bound = claim.status?.phase === 'Bound';
-    return {
-      storageClass: storageClassOf(claim),
-      guarded,
-      keep,
-      bound,
-      isRestore,
-      held: guarded && isTerminating(claim),
-    };
+    const { labels, annotations } = claim.metadata;
+    const reason = reasonOf(claim);
+    const isWhole = claim.status?.phase === 'Bound' && !isSpent(claim, undefined) && !annotations?.[SAVED_PV];
+    return reason && !isTerminating(claim)
+      ? { atRest: reason === 'trash' && isWhole, expires: labels?.[EXPIRES_AT] }
+      : undefined;
   },
-  enqueue({ key, before, after, deleted }, store) {
-    const state = after ?? before;
-    if (deleted || !state) return [];
-    if (after?.held || after?.isRestore) return [key];
-    // In a list, a claim that has its finalizer needs nothing.
-    if (after?.guarded) return before?.guarded ? [key] : [];
-    return isGranted(store, key.namespace, state.storageClass) ? [key] : [];
+  enqueue({ key, before, after }) {
+    const isRetimed = before !== undefined && before.expires !== after?.expires;
+    return after && (!after.atRest || isRetimed) ? [volumeRequest(key.name)] : [];
   },
 });
 
-/** A user who sets a PV to Retain takes its claim out of the trash's care, and one who sets it back returns it. */
+interface ClaimState {
+  storageClass: string;
+  keep?: string;
+  bound: boolean;
+  /** It has the finalizer. */
+  guarded: boolean;
+  /** Its PV has been given its cover. */
+  covered: boolean;
+  ephemeral: boolean;
+  /** The PV that it names, until it is Bound. */
+  wants?: string;
+  /** `due`: only the trash's finalizer is left. */
+  deletion?: 'waits' | 'due';
+}
+
+/** A Bound claim that has nothing to do with the trash is not remembered. A grantor's reconcile lists those. */
+function stateOf(claim: Claim): ClaimState | undefined {
+  const { namespace, annotations, finalizers = [] } = claim.metadata;
+  const guarded = hasFinalizer(claim, TRASH_FINALIZER);
+  const keep = keepAnnotationOf(claim);
+  const covered = annotations?.[COVERED_FOR] !== undefined;
+  const bound = claim.status?.phase === 'Bound';
+  if (namespace === TRASH_NAMESPACE || (bound && !guarded && !covered && keep === undefined)) return undefined;
+  const deletion = guarded && finalizers.length === 1 ? 'due' : 'waits';
+  return {
+    storageClass: storageClassOf(claim),
+    keep,
+    bound,
+    guarded,
+    covered,
+    ephemeral: isEphemeral(claim),
+    wants: bound ? undefined : claim.spec.volumeName,
+    deletion: isTerminating(claim) ? deletion : undefined,
+  };
+}
+
+function needsLook(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
+  if (after.deletion) return after.deletion === 'due';
+  if (after.wants || (before && before.keep !== after.keep)) return true;
+  if (!before && !after.bound && isNameInTrash(store, key)) return true;
+  if (after.guarded) return after.bound !== after.covered;
+  if (after.covered) return true;
+  if (after.keep !== undefined) return after.keep !== '0';
+  return !after.ephemeral && isGranted(store, key.namespace, after.storageClass);
+}
+
+const watchedClaims = defineWatch({
+  resource: claims,
+  project: stateOf,
+  enqueue({ key, before, after, deleted }, store) {
+    // A claim that named a held PV may have been what kept it.
+    if (deleted)
+      return before?.wants && store.find(placeholders, TRASH_NAMESPACE, before.wants)
+        ? [volumeRequest(before.wants)]
+        : [];
+    const state =
+      after ??
+      (before && { ...before, bound: true, guarded: false, covered: false, keep: undefined, wants: undefined });
+    return state && needsLook(store, key, before, state) ? [key] : [];
+  },
+  views: ({ key, projection }, store) =>
+    !projection.bound && isNameInTrash(store, key) ? indexView(store, trashByClaim, viewName(key)) : [],
+});
+
+/** A claim whose PV is changed from Retain to Delete comes into the trash's care. */
 const retainedVolumes = defineWatch({
   resource: persistentVolumes,
   project(pv) {
-    const { namespace = '', name = '', uid } = pv.spec.claimRef ?? {};
-    return uid && !isForTrash(pv) ? { namespace, name, uid, storageClass: pv.spec.storageClassName ?? '' } : undefined;
+    const { namespace = '', name } = pv.spec.claimRef ?? {};
+    return name && !isForTrash(pv) ? { namespace, name } : undefined;
   },
   enqueue({ before, after, deleted }, store) {
-    const { storageClass = '', ...claim } = after ?? before ?? { namespace: '', name: '', uid: '' };
-    return !deleted && isGranted(store, claim.namespace, storageClass) ? [{ ...claim, kind: claims.kind }] : [];
+    const item = before && !after && !deleted ? store.find(watchedClaims, before.namespace, before.name) : undefined;
+    return item ? [item.key] : [];
   },
   sweep: 'never',
 });
 
-/** The sweep leaves a PV that is at rest to its reminder in the ledger. */
-const trashedVolumes = defineWatch({
+const heldVolumes = defineWatch({
   resource: persistentVolumes,
   project(pv) {
-    if (!hasMarks(pv)) return undefined;
-    const { spec, status, metadata } = pv;
-    const atRest =
-      status?.phase === 'Released' &&
-      isRetained(pv) &&
-      !isTerminating(pv) &&
-      !isUnconfirmed(pv) &&
-      !isExpiryEdited(pv) &&
-      Boolean(trashedBy(pv) && metadata.annotations?.[EXPIRES]);
+    if (!isHeld(pv)) return undefined;
+    const { annotations = {}, finalizers } = pv.metadata;
+    const isMarked = trashedBy(pv) !== undefined && annotations[EXPIRES] !== undefined && !isExpiryEdited(pv);
+    const phase = pv.status?.phase;
     return {
-      atRest,
-      expires: metadata.annotations?.[EXPIRES],
-      phase: status?.phase,
-      claim: spec.claimRef?.uid,
+      atRest: phase === 'Bound' && isMarked && !isTerminating(pv) && annotations[MIGRATING] === undefined,
+      phase,
       retained: isRetained(pv),
-      terminating: isTerminating(pv),
+      finalizers: isTerminating(pv) ? finalizers : undefined,
+      marks: [EXPIRES, HELD_FOR, KEEP_VOLUME, KEPT_FOR].map((name) => annotations[name]),
     };
   },
   enqueue: ({ key, before, after }) => (!before && after?.atRest ? [] : [volumeRequest(key.name)]),
 });
 
-export const watches: Watch[] = [grantingClasses, grantingNamespaces, watchedClaims, retainedVolumes, trashedVolumes];
+const volumesToMigrate = defineWatch({
+  resource: persistentVolumes,
+  project: (pv) => (hasOldMarks(pv) ? { phase: pv.status?.phase, claim: pv.spec.claimRef?.uid } : undefined),
+  enqueue: ({ key, after }) => (after ? [migrationRequest(key.name)] : []),
+});
+
+export const watches: Watch[] = [
+  trashByClaim,
+  grantingClasses,
+  grantingNamespaces,
+  placeholders,
+  watchedClaims,
+  retainedVolumes,
+  heldVolumes,
+  volumesToMigrate,
+];

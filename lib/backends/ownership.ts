@@ -3,6 +3,8 @@ import type { PersistentVolume } from '../kube/objects.ts';
 import { IN_TREE_EBS, MIGRATED_TO } from './migration.ts';
 
 export const PROVISIONED_BY = 'pv.kubernetes.io/provisioned-by';
+/** The volume attribute by which a provisioner marks the PVs that it makes. */
+export const PROVISIONER_IDENTITY = 'storage.kubernetes.io/csiProvisionerIdentity';
 
 /** The CSI driver that attaches and mounts what a provisioner makes. */
 export function nodeDriverOf(provisioner: string): string {

@@ -97,6 +97,14 @@ export interface Settlement<State> {
   enqueue?: ObjectKey[];
 }
 
+export type HoldEnding = 'keep' | 'purge';
+
+/** For `stowage uninstall`, which leaves no volume held. */
+export interface Holds {
+  list(scope: CommandScope): Promise<string[]>;
+  end(scope: CommandScope, how: HoldEnding): Promise<void>;
+}
+
 /** The hooks run whether or not the controller is enabled, so the shape of the JSON output is always the same. */
 export interface CommandHooks<State = unknown> {
   /** `entries` are the controller's own. `namespace` is the one that the operator asked about, if any. */
@@ -109,6 +117,7 @@ export interface CommandHooks<State = unknown> {
   leftByUninstall?(scope: CommandScope): Promise<string[]>;
   /** Runs before `stowage rebind` resumes a cluster, and says what that leads to. Unless `confirmed`, it only reads. */
   rebind?(scope: CommandScope, how: { rebuilt: boolean; confirmed: boolean }): Promise<string[]>;
+  holds?: Holds;
   /** Runs before `stowage resync` enqueues a whole cluster. */
   resync?(scope: CommandScope): Promise<void>;
   /** Returns `state` with the backoffs that it holds ended, for `stowage resync`. */
@@ -128,6 +137,8 @@ export interface CommandHooks<State = unknown> {
 export interface Subcommand {
   name: string;
   description: string;
+  /** What `-n` means for it. */
+  namespace?: string;
   /** Descriptions by argument and by flag, in commander's notation. */
   arguments?: Record<string, string>;
   requiredOptions?: Record<string, string>;

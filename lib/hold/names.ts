@@ -1,11 +1,43 @@
-import type { PersistentVolume } from '../kube/objects.ts';
+import type { KubeObject, PersistentVolume } from '../kube/objects.ts';
 
 /** Stowage holds a volume by binding its PV to a placeholder claim in this namespace. The two have the same name. */
 export const TRASH_NAMESPACE = 'stowage-trash';
 
+/**
+ * - `trash`: its claim was deleted, and it is kept until it expires.
+ * - `restored`: its PV came from a backup, and its claim may follow at any time.
+ * - `named`: a claim that has the name of its old claim names it.
+ * - `twin`: another PV needs its volume, or was removed to keep it.
+ */
+export const HOLD_REASONS = ['trash', 'restored', 'named', 'twin'] as const;
+export type HoldReason = (typeof HOLD_REASONS)[number];
+
+/** The reason for a hold: a label on the placeholder, and an annotation on the PV. */
+export const HELD_FOR = 'stowage.dev/held-for';
+/** An annotation on a held PV: its old claim, as `namespace/name`. */
+export const HELD_FROM = 'stowage.dev/held-from';
 /** A label on the placeholder of a volume in the trash: the namespace of the deleted claim. */
 export const TRASHED_FROM = 'stowage.dev/trashed-from';
+/** A label beside that one: the expiry in epoch milliseconds, so that a selector can find what is due. */
+export const EXPIRES_AT = 'stowage.dev/expires-at';
+/**
+ * An annotation whose value is a placeholder's UID. The guard lets a hold end only for an object that has it, and no
+ * backup that is older than the hold can know that UID.
+ */
+export const HOLD_ENDED = 'stowage.dev/hold-ended';
+/** What `HOLD_ENDED` must be for a PV that names its placeholder without a UID. */
+export const NO_UID = 'none';
 
 /** Whether the PV is given to a placeholder. Kubernetes then counts it as in use, whatever its reclaim policy. */
 export const isHeld = ({ spec }: Pick<PersistentVolume, 'spec'>): boolean =>
   spec.claimRef?.namespace === TRASH_NAMESPACE;
+
+export const isHeldAsTwin = (pv: PersistentVolume): boolean =>
+  isHeld(pv) && pv.metadata.annotations?.[HELD_FOR] === 'twin';
+
+export const endsHoldOf = ({ metadata }: KubeObject, placeholder: KubeObject): boolean =>
+  metadata.annotations?.[HOLD_ENDED] === placeholder.metadata.uid;
+
+/** No provisioner deletes the volume of such a PV. */
+export const isRetained = ({ spec }: Pick<PersistentVolume, 'spec'>): boolean =>
+  spec.persistentVolumeReclaimPolicy !== 'Delete';

@@ -7,6 +7,8 @@ export interface RbacRule {
   resource: Pick<Resource, 'apiVersion' | 'plural'>;
   subresource?: 'status' | 'finalizers';
   verbs: readonly Verb[];
+  /** Without it, the rule holds in the whole cluster. */
+  namespace?: string;
 }
 
 /** What a function may do in AWS, beyond reading its queue, writing its log and reaching the clusters. */

@@ -7,9 +7,12 @@ import { claims, storageClasses } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
 
 it("has the chart's CRDs, RBAC and dashboard as `npm run generate` writes them", async () => {
-  const paths = globSync(['deploy/chart/rbac.yaml', 'deploy/chart/crds/*', 'deploy/chart/monitoring/*.json'], {
-    cwd: packageFile(),
-  });
+  const paths = globSync(
+    ['deploy/chart/{rbac,hold-guard}.yaml', 'deploy/chart/crds/*', 'deploy/chart/monitoring/*.json'],
+    {
+      cwd: packageFile(),
+    },
+  );
   const stored = new Map(paths.map((path) => [path, readFileSync(packageFile(path), 'utf8')]));
   expect(stored).toEqual(await generatedFiles());
 });

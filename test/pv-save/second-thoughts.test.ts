@@ -172,7 +172,7 @@ describe.concurrent('a volume that is named twice', () => {
     await cluster.kube.delete(claims, other);
     await cluster.kube.delete(persistentVolumes, twin);
     await gone(cluster, persistentVolumes, twin);
-    await stowage.queues.send('pv-save', [{ ...keyOf(persistentVolumes, pv), cluster: 'dev' }]);
+    await stowage.queues.send('trash', [{ ...keyOf(persistentVolumes, pv), cluster: 'dev' }]);
     await eventSeen(cluster, pv, 'VolumeFailedDelete', /may have been removed to keep it/);
     expect(exists(pv)).toBe(true);
     await cluster.edit(persistentVolumes, pv, { metadata: { annotations: { 'stowage.dev/keep-volume': 'false' } } });
@@ -214,10 +214,8 @@ describe.concurrent('a restore from a backup', () => {
   }
 
   async function bindsAgainAndIsReclaimed(claim, pv) {
-    await stays(pv);
-    await cluster.edit(persistentVolumes, pv, { spec: { claimRef: { uid: null } } });
-    await cluster.edit(claims, claim, { metadata: { annotations: { 'pv.kubernetes.io/bind-completed': null } } });
     await bound(cluster, claim);
+    expect(exists(pv)).toBe(true);
     await cluster.kube.delete(claims, claim);
     await gone(cluster, persistentVolumes, pv);
     expect(exists(pv)).toBe(false);
@@ -227,7 +225,6 @@ describe.concurrent('a restore from a backup', () => {
     const backup = await lost();
     const claim = await restore(claims, backup.claim);
     const pv = await restore(persistentVolumes, backup.pv);
-    await eventSeen(cluster, pv, 'VolumeFailedDelete', /names it, under a new UID.*spec.claimRef.uid.*bind-completed/);
     await bindsAgainAndIsReclaimed(claim, pv);
   });
 
@@ -235,6 +232,7 @@ describe.concurrent('a restore from a backup', () => {
     const backup = await lost();
     const pv = await restore(persistentVolumes, backup.pv);
     await eventSeen(cluster, pv, 'VolumeFailedDelete', /looks restored/);
+    await stays(pv);
     await bindsAgainAndIsReclaimed(await restore(claims, backup.claim), pv);
   });
 });

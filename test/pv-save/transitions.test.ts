@@ -2,8 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { namesVolume } from '../../functions/pv-save/indexes.ts';
 import { requestName } from '../../functions/pv-save/names.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
-import { reasonToKeep } from '../../functions/pv-save/reclaim/keep.ts';
 import { stateOf } from '../../functions/pv-save/state.ts';
+import { whyClaimWants, whyTwinsKeep } from '../../lib/hold/keep.ts';
 
 const NOW = Date.parse('2026-01-02T00:00:00Z');
 const metadata = { name: 'c', namespace: 'ns', uid: 'u' };
@@ -90,7 +90,6 @@ describe('a Released PV', () => {
     uid = 'a',
     keptFor = undefined,
     manager = 'csi-provisioner',
-    hours = 1,
     keep = undefined,
     phase = 'Released',
     policy = 'Delete',
@@ -100,7 +99,6 @@ describe('a Released PV', () => {
         name: 'pv',
         uid,
         annotations: { 'stowage.dev/keep-volume': keep, 'stowage.dev/kept-for': keptFor },
-        creationTimestamp: new Date(NOW - hours * 3_600_000).toISOString(),
         managedFields: [{ manager, fieldsV1: { 'f:spec': { 'f:claimRef': { 'f:uid': {} } } } }],
       },
       spec: {
@@ -111,13 +109,13 @@ describe('a Released PV', () => {
       status: { phase },
     },
   });
+  const reasonToKeep = (own, others) => whyClaimWants(own) ?? whyTwinsKeep(own.pv, others);
   const successor = (volumeName) => ({ metadata: { ...metadata, uid: 'new' }, spec: { volumeName } });
 
   it.each([
     ['alone', pv(), []],
     ['beside a new claim that has another PV', { ...pv(), claim: successor('other') }, []],
     ['beside a new claim that has no PV yet', { ...pv(), claim: successor() }, []],
-    ['restored a day ago', pv({ manager: 'velero', hours: 25 }), []],
     ['restored, and let go by hand', pv({ manager: 'velero', keep: 'false' }), []],
     ['beside a PV that is due for deletion too', pv(), [pv({ keep: 'true' })]],
     [
@@ -125,7 +123,7 @@ describe('a Released PV', () => {
       pv({ keep: 'true', keptFor: 'b' }),
       [pv({ uid: 'b', keep: 'true', keptFor: 'a' })],
     ],
-  ])('loses its volume %s', (_, own, others) => expect(reasonToKeep(own, others, NOW)).toBeUndefined());
+  ])('loses its volume %s', (_, own, others) => expect(reasonToKeep(own, others)).toBeUndefined());
 
   it.each([
     [/still exists/, { ...pv(), claim: unbound }, []],
@@ -137,7 +135,7 @@ describe('a Released PV', () => {
     [/may have been removed to keep it/, pv({ keep: 'true' }), []],
     [/may have been removed/, pv({ keep: 'true', keptFor: 'b,c' }), [pv({ uid: 'b' })]],
     [/may have been removed/, pv({ keep: 'true', keptFor: 'b' }), [pv({ uid: 'b', keep: 'true', keptFor: 'c' })]],
-  ])('keeps its volume: %s', (reason, own, others) => expect(reasonToKeep(own, others, NOW).reason).toMatch(reason));
+  ])('keeps its volume: %s', (reason, own, others) => expect(reasonToKeep(own, others).reason).toMatch(reason));
 });
 
 it('suspects a dead worker of a save only if it may have begun one', () => {

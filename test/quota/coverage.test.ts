@@ -1,10 +1,10 @@
 import { expect, it } from 'vitest';
 import { admit } from '../../functions/quota/admission/admit.ts';
 import { NOT_EXEMPT, OPT_IN_LABEL } from '../../functions/quota/quota.ts';
-import { requirementsOf, selects } from '../../functions/quota/selectors.ts';
 import { planHooks, uncovered } from '../../functions/quota/webhook-config/coverage.ts';
 import { coverageOfHook, enforcingHook } from '../../functions/quota/webhook-config/rules.ts';
 import { SECOND } from '../../lib/clock.ts';
+import { requirementsOf, selects } from '../../lib/kube/selectors.ts';
 import { Model } from './model.ts';
 
 const NAME = 'kubernetes.io/metadata.name';

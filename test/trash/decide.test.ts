@@ -1,14 +1,27 @@
 import { expect, it } from 'vitest';
-import { atExpiry, whyRefused } from '../../functions/trash/decide.ts';
 import { expiryEditOf } from '../../functions/trash/expiry-edit.ts';
+import { whyMisfit } from '../../functions/trash/fit.ts';
 import { keepTimeOf } from '../../functions/trash/keep-time.ts';
+import { hadTimeToRestore } from '../../functions/trash/outage.ts';
 import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/api/trash.ts';
+import { parseSelector } from '../../lib/kube/selector-text.ts';
+import { selects } from '../../lib/kube/selectors.ts';
 
 const DAY = 86_400_000;
 
 it.each([
   [{}, 0, 0],
-  [{ claim: '7d' }, 0, 0],
+  [{ claim: '7d' }, 7 * DAY, 0],
+  [{ claim: '8d' }, 7 * DAY, 1],
+  [{ claim: 'a week' }, 7 * DAY, 1],
+  [{ claim: '1d', claimLimit: 0 }, 0, 1],
+  [{ claim: '1d', namespace: '0' }, 0, 0],
+  [{ coveredMs: 30 * DAY }, 30 * DAY, 0],
+  [{ coveredMs: 30 * DAY, claim: '20d' }, 20 * DAY, 0],
+  [{ coveredMs: 30 * DAY, claim: '0' }, 0, 0],
+  [{ coveredMs: 30 * DAY, storageClass: '0' }, 0, 0],
+  [{ storageClass: '7d', ephemeral: true }, 0, 0],
+  [{ storageClass: '7d', ephemeral: true, claim: '1d' }, DAY, 0],
   [{ storageClass: '168h' }, 7 * DAY, 0],
   [{ storageClass: '1h30m' }, 5_400_000, 0],
   [{ storageClass: '7d', namespace: '60s' }, 60_000, 0],
@@ -20,27 +33,56 @@ it.each([
   [{ storageClass: '7' }, 30 * DAY, 1],
   [{ storageClass: '90d', namespace: 'true' }, 90 * DAY, 1],
 ])('keeps %j for %d ms', (annotations, ms, problems) => {
-  expect(keepTimeOf(annotations)).toMatchObject({ ms, problems: { length: problems } });
+  expect(keepTimeOf({ claimLimit: 7 * DAY, ...annotations })).toMatchObject({ ms, problems: { length: problems } });
 });
 
-it('has exactly one of two expired PVs delete their volume', () => {
-  expect(atExpiry('a', [{ name: 'b', trashed: true }])).toBe('remove-pv');
-  expect(atExpiry('b', [{ name: 'a', trashed: true }])).toBe('wait');
-  expect(atExpiry('b', [])).toBe('delete-volume');
+const asking = (storage, spec = {}) => ({
+  metadata: { namespace: 'a', name: 'data' },
+  spec: { storageClassName: 'fast', resources: { requests: { storage } }, ...spec },
 });
 
-it('refuses a claim that would get the volume for less quota', () => {
-  const asking = (storage) => ({
-    metadata: { namespace: 'a', name: 'data' },
-    spec: { resources: { requests: { storage } } },
-  });
-  const record = {
-    namespaceUid: 'uid',
-    claim: asking('1Ti'),
-    pv: { metadata: { name: 'pv' }, spec: { capacity: { storage: '1Ti' } } },
-  };
-  expect(whyRefused(asking('1Mi'), 'uid', record)).toContain('asked for 1Ti');
-  expect(whyRefused(asking('1024Gi'), 'uid', record)).toBeUndefined();
+it.each([
+  ['less than it had', asking('1Mi'), false, /asked for 1Ti/],
+  ['as much', asking('1024Gi'), false, undefined],
+  ['more than it can have', asking('2Ti'), false, /does not allow expansion/],
+  ['more, of a class that expands', asking('2Ti'), true, undefined],
+  ['another class', asking('1Ti', { storageClassName: 'slow' }), false, /storageClassName: "fast"/],
+  ['the empty class', asking('1Ti', { storageClassName: '' }), false, /storageClassName: "fast"/],
+  ['no class', asking('1Ti', { storageClassName: undefined }), false, undefined],
+])('judges a restoring claim that asks for %s', (_, claim, expandable, refusal) => {
+  const pv = { metadata: { name: 'pv' }, spec: { storageClassName: 'fast', capacity: { storage: '1Ti' } } };
+  const offer = { pv, hold: { reason: 'trash', claim: asking('1Ti') }, expandable };
+  expect(whyMisfit(claim, offer)).toEqual(refusal && expect.stringMatching(refusal));
+});
+
+const MINUTE = 60_000;
+
+it.each([
+  ['on time, after a long service', { upSince: DAY - 11 * MINUTE }, true],
+  ['five minutes after an outage', { upSince: DAY - 5 * MINUTE }, false],
+  ['while claims are refused', { upSince: undefined }, false],
+  ['half a minute late', { now: DAY + MINUTE / 2 }, false],
+  ['as late for the second time', { now: DAY + MINUTE / 2, wasPutOff: true }, true],
+  ['after a second outage', { now: DAY + 5 * MINUTE, wasPutOff: true }, false],
+  ['of a keep time that is too short for a pulse', { workedAt: DAY - MINUTE, upSince: DAY }, true],
+])('judges an expiry %s', (_, service, expires) => {
+  const usual = { now: DAY, expiresAt: DAY, workedAt: 0, wasPutOff: false, upSince: 0 };
+  expect(hadTimeToRestore({ ...usual, ...service })).toBe(expires);
+});
+
+it.each([
+  ['app=db', true],
+  ['app == db, !tier', true],
+  ['app in (web, db),app!=web', true],
+  ['app notin (db)', false],
+  ['tier', false],
+  ['app=', false],
+])('reads the selector %j', (text, matches) => {
+  expect(selects(parseSelector(text), { app: 'db' })).toBe(matches);
+});
+
+it.each(['', 'app=db,', 'app in db', 'a b'])('refuses the selector %j', (text) => {
+  expect(() => parseSelector(text)).toThrow('is not a label selector');
 });
 
 const expiring = (text) => ({
@@ -56,15 +98,14 @@ it.each([
   ['', 30 * DAY, true],
   [undefined, 30 * DAY, true],
 ])('takes the edited expiry %j as %d', (text, expiresAt, isProblem) => {
-  const edit = expiryEditOf(expiring(text), { expiresAt: DAY }, 0);
+  const edit = expiryEditOf(expiring(text), DAY, 0);
   expect([edit.expiresAt, 'problem' in edit]).toEqual([expiresAt, isProblem]);
 });
 
-it('sees no edit in its own annotation, nor after a purge', () => {
-  expect(expiryEditOf(expiring('1970-01-02T00:00:00.000Z'), { expiresAt: DAY }, 0)).toBeUndefined();
-  expect(expiryEditOf(expiring('2030-01-01'), { expiresAt: DAY, purged: true }, 0)).toBeUndefined();
+it('sees no edit in its own annotation', () => {
+  expect(expiryEditOf(expiring('1970-01-02T00:00:00.000Z'), DAY, 0)).toBeUndefined();
 });
 
-it('does not fall back behind a time that only the PV has so far', () => {
-  expect(expiryEditOf(expiring('1970-01-01T12:00:00Z'), { expiresAt: 1 }, 0).expiresAt).toBe(DAY);
+it('does not follow a backup that has an earlier expiry in both annotations', () => {
+  expect(expiryEditOf(expiring('1970-01-02T00:00:00.000Z'), 2 * DAY, 0).expiresAt).toBe(2 * DAY);
 });

@@ -1,25 +1,23 @@
 import { execFile } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { afterAll, describe, expect, it, vi } from 'vitest';
+import { afterAll, describe, expect, it } from 'vitest';
 import { KEEP_DELETED } from '../../functions/trash/keep-time.ts';
-import { TRASH_FINALIZER } from '../../functions/trash/patches.ts';
-import { RESTORED_FROM } from '../../functions/trash/record.ts';
+import { TRASH_FINALIZER } from '../../functions/trash/names.ts';
 import { dueRequests } from '../../functions/trash/requests.ts';
-import { TrashStore } from '../../functions/trash/store.ts';
 import { EXPIRES, trashedBy } from '../../lib/api/trash.ts';
 import { handleOf } from '../../lib/backends/migration.ts';
-import { systemClock } from '../../lib/clock.ts';
+import { holdOf, placeholderName } from '../../lib/hold/placeholder.ts';
+import { COVERED_FOR, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { claims, namespaces, persistentVolumes, pods, storageClasses } from '../../lib/kube/resources.ts';
 import { startSidecars } from '../adoption/sidecars.ts';
 import { runStowage } from '../cli/run.ts';
-import { MemoryTable } from '../faults/sim/table.ts';
 import { startDriver } from '../support/driver.ts';
 import { startHarness } from '../support/harness.ts';
+import { ledgerInMemory } from '../support/in-process.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
 import { bound, createClaim, createClass, createPod, eventSeen, gone } from '../support/storage.ts';
 import { haveTools, toolPrograms } from '../support/tools.ts';
@@ -40,7 +38,8 @@ afterAll(async () => {
 const keep = (time: string) => ({ metadata: { annotations: { [KEEP_DELETED]: time } } });
 const run = (...args) => runStowage(scratch.path, [...args, '--kubeconfig', cluster.kubeconfig]);
 const json = async (...args) => JSON.parse((await run(...args, '-o', 'json')).stdout);
-const store = () => new TrashStore({ table: stowage.table, cluster: 'dev', newId: randomUUID });
+const placeholderOf = (pv) => kube.get(claims, placeholderName(pv.metadata.name));
+const holdOn = async (pv) => holdOf(await placeholderOf(pv));
 const hasVolume = (driver, pv) => driver.volumes.list().some(({ id }) => id === handleOf(pv));
 const guarded = (claim, expected = true) =>
   eventually(async () => expect(hasFinalizer(await cluster.live(claims, claim), TRASH_FINALIZER)).toBe(expected));
@@ -61,7 +60,10 @@ async function guardedClaim(driver, time: string, metadata = {}) {
 const trashed = (pv) =>
   eventually(async () => {
     const live = await livePv(pv);
-    expect(live).toMatchObject({ spec: { persistentVolumeReclaimPolicy: 'Retain' }, status: { phase: 'Released' } });
+    expect(live).toMatchObject({
+      spec: { claimRef: { uid: (await placeholderOf(pv)).metadata.uid } },
+      status: { phase: 'Bound' },
+    });
     expect([live.metadata.deletionTimestamp, live.metadata.annotations[EXPIRES]]).toEqual([
       undefined,
       expect.any(String),
@@ -71,11 +73,7 @@ const trashed = (pv) =>
 
 const deleted = (driver, pv) =>
   eventually(async () => {
-    expect([hasVolume(driver, pv), await livePv(pv), await store().get(pv.metadata.name)]).toEqual([
-      false,
-      undefined,
-      undefined,
-    ]);
+    expect([hasVolume(driver, pv), await livePv(pv), await placeholderOf(pv)]).toEqual([false, undefined, undefined]);
   }, 90_000);
 
 const restored = (pv) =>
@@ -86,19 +84,14 @@ const restored = (pv) =>
       'Delete',
       undefined,
     ]);
-    expect(await store().get(metadata.name)).toBeUndefined();
+    expect(await placeholderOf(pv)).toBeUndefined();
   }, 60_000);
 
 const putOff = (pv, text: string) =>
   cluster.edit(persistentVolumes, pv, { metadata: { annotations: { [EXPIRES]: text } } });
 
 const expiresOn = (pv, time: string) =>
-  eventually(async () =>
-    expect(await store().get(pv.metadata.name)).toMatchObject({
-      expiresAt: Date.parse(time),
-      releasedBy: expect.any(String),
-    }),
-  );
+  eventually(async () => expect((await holdOn(pv)).expiresAt).toBe(Date.parse(time)));
 
 const claimFor = ({ pv, storageClass }, namespace, fields = {}) =>
   createClaim(cluster, storageClass, { metadata: { namespace }, volumeName: pv.metadata.name, ...fields });
@@ -134,9 +127,7 @@ describe.concurrent.each([
     await cluster.kubectl('delete', 'namespace', namespace);
     const first = await trashed(pv);
     expect(first.metadata.uid).not.toBe(pv.metadata.uid);
-    await kube.delete(persistentVolumes, first);
-    await gone(cluster, persistentVolumes, first);
-    await trashed(pv);
+    await expect(kube.delete(persistentVolumes, first)).rejects.toThrow(`stowage trash purge ${pv.metadata.name}`);
 
     expect(await json('trash', 'purge', pv.metadata.name)).toMatchObject({ purged: false });
     expect(hasVolume(driver, pv)).toBe(true);
@@ -171,7 +162,7 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
       await eventSeen(cluster, stranger, 'RestoreRefused', why);
       await kube.delete(claims, stranger);
     }
-    expect((await livePv(pv)).status.phase).toBe('Released');
+    await trashed(pv);
     expect(await json('trash', 'restore', `${namespace}/data`)).toMatchObject({ restored: true });
     expect(await kube.get(claims, { namespace, name: 'data' })).toMatchObject({
       metadata: { labels: { app: 'db' } },
@@ -180,7 +171,7 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     await restored(pv);
   });
 
-  it('is shown by the commands, and never replaces a claim that has the name', async () => {
+  it('is shown by the commands, and does not replace a claim that has the name unasked', async () => {
     const { claim, pv, storageClass, namespace } = await guardedClaim(driver, '1h', { name: 'data-db-0' });
     await kube.delete(claims, claim);
     await trashed(pv);
@@ -189,7 +180,7 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
       { pv: pv.metadata.name, claim: 'data-db-0', size: '1Gi' },
     ]);
     expect((await json('status', '-n', namespace)).totals.trash).toBe(1);
-    expect((await run('uninstall')).stdout).toMatch(/The trash has .* never expire/);
+    expect((await run('uninstall')).stdout).toMatch(/Stowage holds .* --trash keep/);
     const { findings } = await json('audit', '-n', namespace, '--no-aws');
     expect(findings.filter(({ name }) => name === pv.metadata.name).map(({ check }) => check)).toEqual([
       'trashed-volume',
@@ -197,7 +188,7 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
 
     expect(await run('trash', 'restore', 'data-db-0', '-n', namespace)).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining('scale its workload to zero'),
+      stderr: expect.stringContaining('--replace'),
     });
     expect(await cluster.live(claims, successor)).toBeDefined();
     expect(await json('trash', 'restore', 'data-db-0', '-n', namespace, '--as', 'old')).toMatchObject({
@@ -218,11 +209,17 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     await cluster.edit(namespaces, space, keep('a week'));
     await guarded(claim);
     await eventSeen(cluster, claim, 'InvalidKeepDeleted', /"a week" on its Namespace/);
-    for (const policy of ['Retain', 'Delete']) {
-      await cluster.edit(persistentVolumes, pv, { spec: { persistentVolumeReclaimPolicy: policy } });
-      await guarded(claim, policy === 'Delete');
-    }
-    await cluster.edit(namespaces, space, keep(null));
+    await cluster.edit(namespaces, space, keep('0'));
+    await guarded(claim, false);
+    await cluster.edit(persistentVolumes, pv, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+    await cluster.edit(namespaces, space, keep('1h'));
+    await eventually(async () =>
+      expect((await cluster.live(claims, claim)).metadata.annotations[COVERED_FOR]).toBe('1h'),
+    );
+    await guarded(claim, false);
+    await cluster.edit(persistentVolumes, pv, { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+    await guarded(claim);
+    await cluster.edit(namespaces, space, keep('0'));
     await guarded(claim, false);
     await kube.delete(claims, claim);
     await deleted(driver, pv);
@@ -233,11 +230,9 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     const { claim, pv } = await guardedClaim(driver, '3s');
     const pod = await createPod(cluster, claim);
     await kube.delete(claims, claim);
-    await guarded(claim, false);
     await sleep(4000);
-    expect((await run('trash', 'list', '-n', claim.metadata.namespace)).stdout).toContain('after its claim is gone');
-    expect((await run('explain', `pv/${pv.metadata.name}`)).stdout).toContain('until 3s after its claim is gone');
-    expect((await run('trash', 'restore', pv.metadata.name, '--as', 'copy')).stderr).toContain('still has');
+    expect((await livePv(pv)).spec.claimRef.uid).toBe(claim.metadata.uid);
+    expect((await run('trash', 'restore', pv.metadata.name, '--as', 'copy')).stderr).toContain('a pod may still hold');
     const releasedAt = Date.now();
     await cluster.forceDelete(pods, pod);
     await deleted(driver, pv);
@@ -259,8 +254,7 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     await restored(made.pv);
     await kube.delete(claims, claim);
     await trashed(made.pv);
-    const [record] = (await store().list(() => {})).filter(({ pv }) => pv.metadata.name === made.pv.metadata.name);
-    expect(record.claim.metadata.annotations).not.toHaveProperty([RESTORED_FROM]);
+    expect((await holdOn(made.pv)).claim.metadata.annotations).not.toHaveProperty([RESTORED_FROM]);
   });
 
   it('lets an edit put the expiry off, but not bring it forward', async () => {
@@ -285,22 +279,79 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     const { claim, pv } = await guardedClaim(driver, '1h');
     const pod = await createPod(cluster, claim);
     await kube.delete(claims, claim);
-    await guarded(claim, false);
     await putOff(pv, '2999-01-31');
-    await eventSeen(cluster, pv, 'ExpiryChanged', /2999-01-31/);
     await cluster.forceDelete(pods, pod);
+    await eventSeen(cluster, pv, 'ExpiryChanged', /2999-01-31/);
     await expiresOn(pv, '2999-01-31');
   });
 
-  it('explains that Retain does not keep a trashed volume, and gives a command that does', async () => {
+  it.each([
+    ['its command', (name) => run('trash', 'keep', name)],
+    ['removing its mark', (name) => cluster.kubectl('annotate', 'pv', name, 'stowage.dev/trashed-')],
+  ])('keeps a volume for good by %s', async (_, keepForGood) => {
     const { claim, pv } = await guardedClaim(driver, '1h');
     await kube.delete(claims, claim);
     await trashed(pv);
-    const { stdout } = await run('explain', `pv/${pv.metadata.name}`);
-    expect(stdout).not.toContain('Retain keeps the volume');
-    await cluster.kubectl(...stdout.match(/for good: kubectl (.*)/)[1].split(' '));
-    await eventually(async () => expect(await store().get(pv.metadata.name)).toBeUndefined());
-    expect([hasVolume(driver, pv), (await livePv(pv)).spec.persistentVolumeReclaimPolicy]).toEqual([true, 'Retain']);
+    await keepForGood(pv.metadata.name);
+    await eventually(async () => {
+      expect(await placeholderOf(pv)).toBeUndefined();
+      expect(await livePv(pv)).toMatchObject({
+        spec: { persistentVolumeReclaimPolicy: 'Retain', claimRef: { uid: claim.metadata.uid } },
+        status: { phase: 'Released' },
+      });
+    });
+    expect(hasVolume(driver, pv)).toBe(true);
+  });
+
+  it('restores a whole namespace, and purges by label', async () => {
+    const { claim, pv, storageClass, namespace } = await guardedClaim(driver, '1h', { labels: { app: 'db' } });
+    const cache = await bound(
+      cluster,
+      await createClaim(cluster, storageClass, { metadata: { namespace, labels: { app: 'cache' } } }),
+    );
+    await guarded(cache.claim);
+    await cluster.kubectl('delete', 'namespace', namespace);
+    await Promise.all([trashed(pv), trashed(cache.pv)]);
+    await kube.create(namespaces, { metadata: { name: namespace } });
+    expect(await json('trash', 'restore', '--all', '-n', namespace)).toMatchObject({
+      volumes: { length: 2 },
+      failures: [],
+    });
+    await Promise.all([restored(pv), restored(cache.pv)]);
+    const again = await kube.get(claims, { namespace, name: claim.metadata.name });
+    expect((await cluster.events(again)).filter(({ type }) => type === 'Warning')).toEqual([]);
+
+    await cluster.kubectl('delete', 'pvc', '--all', '-n', namespace);
+    await Promise.all([trashed(pv), trashed(cache.pv)]);
+    expect((await run('trash', 'purge', '--all', '--yes')).stderr).toContain('need -n');
+    await run('trash', 'purge', '-l', 'app notin (db, web)', '-n', namespace, '--yes');
+    await deleted(driver, cache.pv);
+    expect((await json('trash', 'list', '-n', namespace)).trash).toMatchObject([{ pv: pv.metadata.name }]);
+  });
+
+  it('tells a new claim that its name is in the trash, and swaps it out once its pod has gone', async () => {
+    const { claim, pv, namespace } = await guardedClaim(driver, '1h', { name: 'data' });
+    await kube.delete(claims, claim);
+    await trashed(pv);
+    const uncovered = await createClass(cluster, driver);
+    const empty = await bound(
+      cluster,
+      await createClaim(cluster, uncovered, { metadata: { namespace, name: 'data' } }),
+    );
+    await eventSeen(cluster, empty.claim, 'NameInTrash', new RegExp(`restore ${pv.metadata.name} --replace`));
+    const pod = await createPod(cluster, empty.claim);
+    const replace = () => run('trash', 'restore', pv.metadata.name, '--replace');
+    expect((await replace()).stderr).toContain('no controller would make it again');
+
+    const { metadata } = await kube.get(namespaces, { name: namespace });
+    const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: metadata.uid, controller: true };
+    await cluster.edit(pods, pod, { metadata: { ownerReferences: [owner] } });
+    const replacing = replace();
+    await eventually(async () => expect((await cluster.live(pods, pod)).metadata.deletionTimestamp).toBeDefined());
+    await cluster.forceDelete(pods, pod);
+    expect(await replacing).toMatchObject({ code: 0, stdout: expect.stringContaining(empty.pv.metadata.name) });
+    await Promise.all([restored(pv), trashed(empty.pv)]);
+    expect((await kube.get(claims, { namespace, name: 'data' })).spec.volumeName).toBe(pv.metadata.name);
   });
 
   it('still covers a claim whose class was made again without the annotation, also once it is restored', async () => {
@@ -338,18 +389,6 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     await kube.delete(claims, made.claim);
     await deleted(driver, made.pv);
     await eventSeen(cluster, await claimFor(made, made.namespace), 'RestoreRefused', /has expired/);
-  });
-
-  it('says that it does not delete a volume whose claimRef was cleared', async () => {
-    const { claim, pv } = await guardedClaim(driver, '20s');
-    await kube.delete(claims, claim);
-    await cluster.edit(persistentVolumes, await trashed(pv), { spec: { claimRef: null } });
-    expect((await run('trash', 'purge', pv.metadata.name, '--yes')).code).toBe(1);
-    await eventually(
-      async () => expect(await cluster.events(pv)).toContainEqual(expect.objectContaining({ reason: 'LeftTrash' })),
-      90_000,
-    );
-    expect(hasVolume(driver, pv)).toBe(true);
   });
 
   it.skipIf(!haveTools)('gives a claim back to its Helm release, which can then change its labels', async () => {
@@ -402,8 +441,9 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     };
     await kube.create(persistentVolumes, { metadata: { name: unique('twin') }, spec });
     await kube.delete(claims, claim);
-    await gone(cluster, persistentVolumes, pv);
-    expect([hasVolume(driver, pv), await store().get(pv.metadata.name)]).toEqual([true, undefined]);
+    await eventually(async () => expect((await holdOn(pv)).reason).toBe('twin'));
+    expect(await json('trash', 'purge', pv.metadata.name, '--yes')).toMatchObject({ purged: false, volume: 'held' });
+    expect(hasVolume(driver, pv)).toBe(true);
   });
 });
 
@@ -426,16 +466,15 @@ it('holds a deletion while Stowage is down, and then follows an edit made meanwh
   expect(await cluster.events(pv)).not.toContainEqual(expect.objectContaining({ reason: 'ExpiryChanged' }));
 });
 
-it('costs a sweep no ledger item for a volume that is not due', async () => {
-  const [template] = await store().list(() => {});
-  const table = new MemoryTable();
-  const ledger = { table, cluster: 'other', newId: randomUUID, clock: systemClock };
-  const add = (name, expiresAt) =>
-    new TrashStore(ledger).put({ ...template, pv: { ...template.pv, metadata: { name } }, expiresAt }, undefined);
-  for (let index = 0; index < 10_000; index++) await add(`later-${index}`, Date.now() + 3_600_000);
-  const query = vi.spyOn(table, 'query');
-  expect(await dueRequests(ledger)).toEqual([]);
-  expect(query.mock.results.map(({ value }) => value)).toEqual([[]]);
-  await add('due', Date.now());
-  expect((await dueRequests(ledger)).map(({ name }) => name)).toEqual(['due']);
+it('has the sweep enqueue only the holds that are about to expire', async () => {
+  const { claim, pv } = await guardedClaim(drivers.own, '3650d');
+  await kube.delete(claims, claim);
+  await trashed(pv);
+  const { expiresAt } = await holdOn(pv);
+  const dueAt = async (now) => {
+    const requests = await dueRequests({ kube, table: ledgerInMemory(), cluster: 'dev', clock: { now: () => now } });
+    return requests.map(({ name }) => name);
+  };
+  expect(await dueAt(expiresAt - 3_600_000)).not.toContain(pv.metadata.name);
+  expect(await dueAt(expiresAt - 1000)).toContain(pv.metadata.name);
 });

@@ -11,6 +11,8 @@ import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { GUARD, isGuardInEffect } from '../../../lib/hold/guard.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { resource } from '../../../lib/kube/resources.ts';
 import { isTested, readAttributesClassVersion, readVersion, whyUnsupported } from '../../../lib/kube/version.ts';
@@ -53,6 +55,14 @@ async function definitions({ kube, settings }: Target): Promise<Diagnosis> {
       );
   }
   return ok(own.map(({ kind }) => kind).join(', ') || 'None is needed');
+}
+
+async function guard({ kube }: Target): Promise<Diagnosis> {
+  if (await isGuardInEffect(kube)) return ok('The API server refuses what would end a hold');
+  return fault(
+    `The policy ${GUARD} or the namespace ${TRASH_NAMESPACE} is missing`,
+    'Run helm upgrade, or restart stowage dev.',
+  );
 }
 
 async function bridge({ kube, deployment }: Target): Promise<Diagnosis> {
@@ -140,6 +150,7 @@ export function clusterChecks(target: Target): Promise<Check>[] {
   return [
     check('Kubernetes', RIGHTS, () => kubernetes(target)),
     check('CRDs', RIGHTS, () => definitions(target)),
+    check('hold guard', RIGHTS, () => guard(target)),
     check('bridge', RIGHTS, () => bridge(target)),
     ...WEBHOOKS.map((hook) => check(`webhook ${hook.name}`, RIGHTS, () => webhook(target, hook))),
     ...adoptableDrivers(target.settings).map((each) =>

@@ -14,6 +14,7 @@ import type { Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
 import { listKeptVolumes } from '../adoption/driver.ts';
 import { SIDECARS_WOULD_DELETE } from '../adoption/release.ts';
+import { askAboutHeld, findHoldObjects, listHeld } from './holds.ts';
 
 export interface Found {
   resource: Resource;
@@ -33,6 +34,10 @@ export interface Plan {
   finalizers: Removal[];
   /** The drivers of which Stowage holds a Lease. */
   adopted: Adoptable[];
+  /** The volumes that Stowage holds. */
+  held: string[];
+  /** The trash's namespace and its guard. */
+  holdObjects: Found[];
 }
 
 export const nameOf = ({ resource, object }: Found): string => describeKey(keyOf(resource, object));
@@ -42,6 +47,8 @@ export interface PlanOptions {
   handOver: boolean;
   /** Which ledger entries are in the way. While nothing runs, one that holds only a lease or a backoff is not. */
   entries: 'all' | 'in-doubt' | 'none';
+  /** The holds are yet to be ended, so they are not in the way. */
+  endsHolds?: boolean;
 }
 
 async function unsettledWork(target: Target, which: PlanOptions['entries']): Promise<string[]> {
@@ -100,7 +107,7 @@ async function adoptedDrivers(target: Target): Promise<Adoptable[]> {
 }
 
 /** Works from live reads. Whatever cannot be read counts as a blocker, and the rest of the plan is still made. */
-export async function planUninstall(target: Target, { handOver, entries }: PlanOptions): Promise<Plan> {
+export async function planUninstall(target: Target, { handOver, entries, endsHolds }: PlanOptions): Promise<Plan> {
   const { kube } = target;
   const unread = new Skipped();
   const work = await unsettledWork(target, entries);
@@ -123,11 +130,14 @@ export async function planUninstall(target: Target, { handOver, entries }: PlanO
   const kept = await unread.or([], 'The PVs cannot be read', () =>
     Promise.all(adopted.map(({ name }) => listKeptVolumes(target, name))),
   );
+  const held = await unread.or([], 'The held volumes cannot be read', () => listHeld(target));
+  const holdObjects = await unread.or([], 'The guard cannot be read', () => findHoldObjects(kube));
   const blockers = [
+    ...(held.length > 0 && !endsHolds ? [askAboutHeld(held)] : []),
     ...work,
     ...kept.flat().map((volume) => `${volume}. ${SIDECARS_WOULD_DELETE}`),
     ...finalizers.flatMap((removal) => (removal.needed ? [`${nameOf(removal)}: ${removal.needed}`] : [])),
     ...unread.notes,
   ];
-  return { blockers, webhooks: webhooks.flat(), finalizers, adopted };
+  return { blockers, webhooks: webhooks.flat(), finalizers, adopted, held, holdObjects };
 }

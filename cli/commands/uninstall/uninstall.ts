@@ -1,6 +1,7 @@
 import { handBack } from '../../../lib/adoption/hand-over.ts';
-import { SECOND } from '../../../lib/clock.ts';
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { type CommonOptions, count, NOT_CONFIRMED, type Report, section } from '../../../lib/commands/format.ts';
+import type { HoldEnding } from '../../../lib/commands/hooks.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
@@ -13,6 +14,7 @@ import { type Access, type Binding, openAccess, type Target } from '../../target
 import { handOverOf } from '../adoption/driver.ts';
 import { strayLeaseSteps } from '../adoption/stray-leases.ts';
 import { type DevObjects, findDevObjects, removeDevObjects } from './dev-objects.ts';
+import { describeEnding, endHolds, removeHoldObjects } from './holds.ts';
 import { type Installation, openInstallation } from './installation.ts';
 import { nextSteps } from './next-steps.ts';
 import { nameOf, type Plan, planUninstall, type Removal } from './plan.ts';
@@ -21,32 +23,35 @@ export interface UninstallOptions extends CommonOptions {
   yes?: boolean;
   keepFinalizers?: boolean;
   stateDir?: string;
+  trash?: HoldEnding;
 }
 
 /** A function trusts the binding for 5 s, and then needs a moment to take a lease, which shows in the ledger. */
 const HALT_DELAY = 7 * SECOND;
+const DELETION_PATIENCE = 2 * MINUTE;
 const PARALLEL_WRITES = 10;
 
 const deletions = ({ removable }: DevObjects): string[] => removable.map((own) => `Delete ${nameOf(own)}`);
 
-function actionsOf({ target, served }: Installation, { webhooks, finalizers, adopted }: Plan): string[] {
+function actionsOf({ target, served }: Installation, { webhooks, finalizers, adopted, holdObjects }: Plan): string[] {
   const groups = Map.groupBy(finalizers, ({ finalizer, resource }) => `${finalizer.name} ${resource.kind}`);
   return [
     ...adopted.map(({ name }) => `Release ${name} to its sidecars`),
     ...(served ? [`Halt the functions' work on "${target.cluster}"`] : []),
-    ...webhooks.map((webhook) => `Delete ${nameOf(webhook)}`),
+    ...[...holdObjects, ...webhooks].map((found) => `Delete ${nameOf(found)}`),
     ...[...groups.values()].flatMap(([first, ...rest]) =>
       first ? [`Remove the finalizer ${first.finalizer.name} from ${count(rest.length + 1, first.resource.kind)}`] : [],
     ),
   ];
 }
 
-function refusal({ served, stopped }: Installation): string {
-  if (stopped) return 'Refused, and nothing was changed. Start stowage dev again, so that the work can finish.';
+function refusal({ served, stopped }: Installation, endedHolds: boolean): string {
+  const refused = endedHolds ? 'The holds were ended, and the rest was refused.' : 'Refused, and nothing was changed.';
+  if (stopped) return `${refused} Start stowage dev again, so that the work can finish.`;
   const hint = served
     ? 'stowage explain says more about each.'
     : 'The cluster is halted: stowage rebind lets the work finish.';
-  return `Refused, and nothing was changed. ${hint}`;
+  return `${refused} ${hint}`;
 }
 
 /** The functions would put the finalizers back. Work that began just before the halt undoes it. */
@@ -63,6 +68,20 @@ async function halt(target: Target, binding: Binding, replan: () => Promise<Plan
     return plan;
   } finally {
     if (plan?.blockers.length !== 0) await bind(table, cluster, binding.liveUid, halted);
+  }
+}
+
+/** The functions still run, and get some time to delete what was purged. */
+async function emptyTrash(
+  { target, served }: Installation,
+  how: HoldEnding,
+  replan: () => Promise<Plan>,
+): Promise<Plan> {
+  const { clock } = target;
+  await endHolds(target, how);
+  for (const deadline = clock.now() + DELETION_PATIENCE; ; await clock.sleep(SECOND)) {
+    const plan = await replan();
+    if (plan.blockers.length === 0 || !served || clock.now() > deadline) return plan;
   }
 }
 
@@ -93,8 +112,10 @@ async function carryOut({ kube }: Target, plan: Plan, replan: () => Promise<Plan
     );
   const pending = [...plan.finalizers];
   while (pending.length > 0) await Promise.all(pending.splice(0, PARALLEL_WRITES).map(remove));
+  const [first] = plan.holdObjects;
+  if (first) await failures.or(undefined, nameOf(first), () => removeHoldObjects(kube, plan.holdObjects));
   const after = await replan();
-  const remaining = [...after.webhooks, ...after.finalizers].map(nameOf);
+  const remaining = [...after.webhooks, ...after.finalizers, ...after.holdObjects].map(nameOf);
   const withReason = (name: string): string => failures.notes.find((note) => note.startsWith(`${name}: `)) ?? name;
   return [...new Set([...after.blockers, ...remaining.map(withReason)])];
 }
@@ -156,10 +177,15 @@ export async function uninstall(options: UninstallOptions): Promise<Report> {
   const { kube, skipped } = target;
   const none: DevObjects = { removable: [], kept: [] };
   const own = await skipped.or(none, "stowage dev's objects cannot be read", () => findDevObjects(kube));
-  const replan = (): Promise<Plan> => planUninstall(target, { entries, handOver: Boolean(options.keepFinalizers) });
-  let plan = await replan();
+  const handOver = Boolean(options.keepFinalizers);
+  const replan = (): Promise<Plan> => planUninstall(target, { entries, handOver });
+  const { trash, yes } = options;
+  let plan = await planUninstall(target, { entries, handOver, endsHolds: trash !== undefined });
   if (dev) plan.blockers.push(...skipped.notes);
-  if (options.yes && plan.blockers.length === 0) plan = await stopServing(installation, plan, replan);
+  const ending = trash && plan.held.length > 0 ? [describeEnding(plan.held, trash)] : [];
+  const endsHolds = trash && yes && ending.length > 0 && plan.blockers.length === 0;
+  if (endsHolds) plan = await emptyTrash(installation, trash, replan);
+  if (yes && plan.blockers.length === 0) plan = await stopServing(installation, plan, replan);
 
   const leftBehind = await Promise.all(
     [...(await loadCommandHooks()).values()].map((hooks) => hooks.leftByUninstall?.(target) ?? []),
@@ -168,11 +194,11 @@ export async function uninstall(options: UninstallOptions): Promise<Report> {
   const summary = {
     cluster: target.cluster,
     blockers: plan.blockers,
-    actions: [...actionsOf(installation, plan), ...deletions(own)],
+    actions: [...ending, ...actionsOf(installation, plan), ...deletions(own)],
     next: [...(await strayLeaseSteps(target)), ...nextSteps(installation), ...own.kept, ...leftBehind.flat()],
   };
-  if (plan.blockers.length > 0) return proposal(title, summary, refusal(installation));
-  if (!options.yes) return proposal(title, summary, NOT_CONFIRMED);
+  if (plan.blockers.length > 0) return proposal(title, summary, refusal(installation, Boolean(endsHolds)));
+  if (!yes) return proposal(title, summary, NOT_CONFIRMED);
 
   const left = await carryOut(target, plan, replan);
   if (left.length > 0 || own.removable.length === 0) return result(title, summary, left);

@@ -98,3 +98,15 @@ namespace: {{ include "stowage.namespace" . }}
   "bridgeRole" (printf "arn:%s:iam::%s:role%s%s-%s-bridge" $partition $account (.Values.aws.rolePath | default "/") $deployment $region)
   | toJson -}}
 {{- end -}}
+
+{{/* A role's rules. Takes a dict of verbs by resource, which is spelled like `storageclasses.storage.k8s.io/status`. */}}
+{{- define "stowage.rules" -}}
+{{- $rules := list -}}
+{{- range $resource, $verbs := . -}}
+  {{- $path := splitList "/" $resource -}}
+  {{- $words := first $path | splitList "." -}}
+  {{- $rule := dict "apiGroups" (list (rest $words | join ".")) "resources" (list (prepend (rest $path) (first $words) | join "/")) "verbs" $verbs -}}
+  {{- $rules = append $rules (printf "- %s" (toJson $rule)) -}}
+{{- end -}}
+{{- join "\n" $rules -}}
+{{- end -}}

@@ -57,13 +57,7 @@ rules:
   - { apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [stowage-protection], verbs: [get, patch] }
   {{- end }}
   {{- end }}
-  {{- range $resource, $verbs := $verbsByResource }}
-  {{- $path := splitList "/" $resource }}
-  {{- $words := first $path | splitList "." }}
-  - apiGroups: [{{ rest $words | join "." | quote }}]
-    resources: [{{ prepend (rest $path) (first $words) | join "/" | quote }}]
-    verbs: {{ toJson $verbs }}
-  {{- end }}
+  {{- include "stowage.rules" $verbsByResource | nindent 2 }}
   {{- range get $.Values.rbac.extraRules $name | default list }}
   - {{ toJson . }}
   {{- end }}
@@ -119,5 +113,32 @@ metadata:
   namespace: {{ include "stowage.namespace" $ }}
   {{- include "stowage.marks" (dict "root" $) | nindent 2 }}
 automountServiceAccountToken: false
+{{- end }}
+{{- end }}
+
+{{- range $name := $cluster.controllers }}
+{{- range $namespace, $verbsByResource := (get $table $name).namespaced | default dict }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-{{ $name }}
+  namespace: {{ $namespace }}
+  {{- include "stowage.marks" (dict "root" $) | nindent 2 }}
+rules:
+  {{- include "stowage.rules" $verbsByResource | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stowage-{{ $name }}
+  namespace: {{ $namespace }}
+  {{- include "stowage.marks" (dict "root" $) | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: stowage-{{ $name }} }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stowage:{{ $name }}" }
+  {{- if not $cluster.eks }}
+  - { kind: ServiceAccount, namespace: {{ include "stowage.namespace" $ }}, name: stowage-{{ $name }} }
+  {{- end }}
 {{- end }}
 {{- end }}

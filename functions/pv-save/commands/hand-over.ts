@@ -4,10 +4,10 @@ import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import type { CommandScope, DriverScope } from '../../../lib/commands/hooks.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { readReasonToKeep } from '../../../lib/hold/twins.ts';
 import type { KubeObject, StorageClass } from '../../../lib/kube/objects.ts';
 import { attributesClasses, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
 import { reclaimStep } from '../reclaim/decide.ts';
-import { readReasonToKeep } from '../reclaim/observe.ts';
 import { ALL_SECRET_USES, driverParameters, fsTypeOf, secretFor } from '../request/parameters.ts';
 
 const SOME_CLAIM = { name: 'claim', namespace: 'namespace' };

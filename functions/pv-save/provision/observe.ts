@@ -8,11 +8,11 @@ import type {
 import { volumeKey, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { nodeDriverOf } from '../../../lib/backends/ownership.ts';
 import { errorFields } from '../../../lib/errors.ts';
+import { findVolumes, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { namesVolume, VOLUMES_BY_HANDLE } from '../indexes.ts';
-import { findVolumes } from '../look-ups.ts';
+import { namesVolume } from '../indexes.ts';
 import { volumeName } from '../names.ts';
 import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
 import { prepareOptions } from '../request/prepare.ts';

@@ -1,13 +1,19 @@
 import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
-import { isDeferred } from '../../../lib/backends/backend.ts';
+import { isDeferred, type Parameters, type VolumeBackend } from '../../../lib/backends/backend.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { isMarked, LET_GO } from '../../../lib/hold/keep-mark.ts';
+import { isHeldAsTwin } from '../../../lib/hold/names.ts';
+import { readReasonToKeep, type Sharing } from '../../../lib/hold/twins.ts';
+import type { MergePatch } from '../../../lib/kube/client.ts';
+import { isConflict } from '../../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import type { SecretRef } from '../../../lib/kube/secrets.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { inputBackoff } from '../../../lib/runtime/backoff.ts';
+import { DEFAULT_BACKOFF, inputBackoff } from '../../../lib/runtime/backoff.ts';
 import { keyOf } from '../../../lib/runtime/request.ts';
 import { done, failedWith, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
@@ -17,45 +23,56 @@ import { deleteWith } from '../missing-secret.ts';
 import { forgetDeleted } from '../records/remember.ts';
 import { deletedBefore } from './decide.ts';
 import { deletionSecret, readSecretIfPresent } from './deletion-secret.ts';
-import { marking, unmarking } from './keep-mark.ts';
-import { readReasonToKeep } from './observe.ts';
+import { FAILED_DELETE, keepVolume } from './hold.ts';
+import { findUnprotectedUsers } from './unprotected-users.ts';
 
-export const FAILED_DELETE = 'VolumeFailedDelete';
-
-/**
- * Returns the other PVs that name the volume, if it may be deleted.
- * Otherwise records why not, and returns undefined.
- */
-async function checkUnused(
+/** Returns what the deletion has to wait for, although nothing calls for a hold. */
+async function findObstacle(
   scope: Scope,
   pv: PersistentVolume,
+  { others, claim }: Sharing,
   driverAttaches: boolean,
-): Promise<PersistentVolume[] | undefined> {
-  const { kube, recorder, request } = scope;
-  const { keep, others } = await readReasonToKeep(scope, pv, request.views);
-  if (keep) {
-    const { sharedWith } = keep;
-    if (sharedWith) await kube.update(persistentVolumes, pv, (live) => marking(live, sharedWith));
-    await recorder.warning(FAILED_DELETE, `The volume stays: ${keep.reason}`);
-    return undefined;
+): Promise<Result | undefined> {
+  const { recorder, request } = scope;
+  const [nodes, pods] = await Promise.all([
+    driverAttaches ? findAttachedNodes(scope, [pv, ...others], request.views) : [],
+    findUnprotectedUsers(scope, pv, claim),
+  ]);
+  const name = `persistentvolume ${pv.metadata.name}`;
+  if (pods.length > 0) {
+    const message = `${name} is still used by the pod ${listNames(pods)}`;
+    await recorder.warning(FAILED_DELETE, message);
+    return requeueAfter(inputBackoff(DEFAULT_BACKOFF), message);
   }
-  const nodes = driverAttaches ? await findAttachedNodes(scope, [pv, ...others], request.views) : [];
-  if (nodes.length === 0) return others;
-  const message = `persistentvolume ${pv.metadata.name} is still attached to node ${listNames(nodes)}`;
-  await recorder.warning(FAILED_DELETE, message);
-  return undefined;
+  if (nodes.length === 0) return undefined;
+  await recorder.warning(FAILED_DELETE, `${name} is still attached to node ${listNames(nodes)}`);
+  return done;
 }
+
+const lettingGo = (pv: PersistentVolume): MergePatch | undefined =>
+  isMarked(pv) || isHeldAsTwin(pv) ? { metadata: { annotations: LET_GO } } : undefined;
 
 /** Removes the PV of a volume that has been deleted. */
 async function removePv({ kube }: Scope, pv: PersistentVolume, others: PersistentVolume[]): Promise<void> {
   // The other PVs were waiting for this one's policy to decide. They are told before this one goes.
-  await Promise.all(others.map((other) => kube.update(persistentVolumes, other, unmarking)));
+  await Promise.all(others.map((other) => kube.update(persistentVolumes, other, lettingGo)));
   await kube.delete(persistentVolumes, pv);
   const terminating = await kube.get(persistentVolumes, pv.metadata);
   if (terminating) await kube.update(persistentVolumes, terminating, (it) => removingFinalizer(it, VOLUME_FINALIZER));
 }
 
-/** Deletes the volume of a Released PV, and then the PV. A volume that must stay is looked at again by the sweep. */
+async function prepareCall(
+  scope: LeasedScope<unknown>,
+  pv: PersistentVolume,
+  driver: string,
+): Promise<{ backend: VolumeBackend; attach: boolean; secret?: SecretRef; secrets?: Parameters }> {
+  const backend = await scope.backend(driver, `${pv.spec.claimRef?.namespace} ${pv.spec.storageClassName}`);
+  const { attach } = await backend.capabilities(scope.lease.deadline());
+  const secret = await deletionSecret(scope.kube, pv);
+  return { backend, attach, secret, secrets: await readSecretIfPresent(scope, secret) };
+}
+
+/** Deletes the volume of a Released PV, and then the PV. A volume that must stay is held. */
 export async function deleteReleasedVolume(
   scope: LeasedScope<unknown>,
   pv: PersistentVolume,
@@ -66,12 +83,15 @@ export async function deleteReleasedVolume(
   let others: PersistentVolume[] | undefined;
   let called = false;
   try {
-    const backend = await scope.backend(driver.name, `${pv.spec.claimRef?.namespace} ${pv.spec.storageClassName}`);
-    const { attach } = await backend.capabilities(lease.deadline());
-    const secret = await deletionSecret(kube, pv);
-    const secrets = await readSecretIfPresent(scope, secret);
-    others = await checkUnused(scope, pv, attach);
-    if (!others) return done;
+    // A volume is held whether or not its driver answers, and the look at its users comes as late as it can.
+    const preparing = prepareCall(scope, pv, driver.name);
+    await preparing.catch(() => {});
+    const sharing = await readReasonToKeep(scope, pv, scope.request.views);
+    if (sharing.keep) return await keepVolume(scope, pv, sharing.keep);
+    const { backend, attach, secret, secrets } = await preparing;
+    const obstacle = await findObstacle(scope, pv, sharing, attach);
+    if (obstacle) return obstacle;
+    others = sharing.others;
     const first = deletedBefore(pv, others, scope.settings);
     if (first) {
       // It may have been waiting for this PV, and no event of its own tells it that the wait is over.
@@ -84,6 +104,7 @@ export async function deleteReleasedVolume(
     called = true;
     await deleteWith(backend, handleOf(pv) ?? '', { secret, secrets, deadline: lease.deadline() });
   } catch (error) {
+    if (isConflict(error)) return requeueAfter(0, 'the PV has changed');
     if (isDeferred(error)) return requeueAfter(error.retryAfter, error.details);
     await recorder.warning(FAILED_DELETE, errorMessage(error));
     return failedWith(error, called ? undefined : inputBackoff(backoff));

@@ -14,7 +14,8 @@ import type { Scope } from '../../../lib/runtime/scope.ts';
 import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
 import { rememberIfRetained } from '../records/remember.ts';
 import { type ReclaimStep, reclaimStep } from './decide.ts';
-import { deleteReleasedVolume, FAILED_DELETE } from './delete-volume.ts';
+import { deleteReleasedVolume } from './delete-volume.ts';
+import { FAILED_DELETE, noteRetainedTwins } from './hold.ts';
 
 const UNCLAIMED =
   'Deletion waits, because the PV has no claim to be released from. ' +
@@ -49,7 +50,8 @@ async function deleteUnderLease(scope: Scope, pv: PersistentVolume, entry: Entry
 /** Honours a PV's reclaim policy. The PV's finalizer, not the ledger, remembers that its volume has to go. */
 export async function reclaim(scope: Scope<ProvisionState>): Promise<Result> {
   const { kube, settings, request, recorder } = scope;
-  const [pv, entry] = await Promise.all([kube.get(persistentVolumes, request), scope.readEntry()]);
+  const [read, entry] = await Promise.all([kube.get(persistentVolumes, request), scope.readEntry()]);
+  const pv = await noteRetainedTwins(scope, read);
   const step = pv && reclaimStep(pv, settings);
   const tenure = step && (await scope.tenure(provisionerOf(pv) ?? ''));
   if (tenure && !takesWork(tenure))

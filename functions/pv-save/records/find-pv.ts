@@ -1,10 +1,10 @@
 import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { findVolumes, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { findView, type View } from '../../../lib/runtime/view.ts';
-import { VOLUMES_BY_HANDLE } from '../indexes.ts';
-import { findVolumes, type Reader } from '../look-ups.ts';
+import type { Reader } from '../look-ups.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
 
 /** On a placeholder, while its PV is being written anew. */

@@ -1,7 +1,7 @@
 import { attributesClassesOf } from '../../../lib/kube/claims.ts';
 import type { Claim, KubeObject, Pod } from '../../../lib/kube/objects.ts';
+import { satisfies } from '../../../lib/kube/selectors.ts';
 import { CLAIMS, PODS, type ResourceName } from '../names.ts';
-import { satisfies } from '../selectors.ts';
 
 export interface Scope {
   scopeName: string;

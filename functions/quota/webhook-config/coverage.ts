@@ -1,7 +1,7 @@
 import { digest } from '../../../lib/digest.ts';
+import type { Requirement } from '../../../lib/kube/selectors.ts';
 import type { ResourceName } from '../names.ts';
 import { NOT_EXEMPT } from '../quota.ts';
-import type { Requirement } from '../selectors.ts';
 
 /** The requests for some kinds in the namespaces that a selector picks. */
 export interface Coverage {

@@ -1,10 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { sendProbe } from '../../../lib/api/quota-probe.ts';
 import { SECOND } from '../../../lib/clock.ts';
-import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
-import { events } from '../../../lib/kube/resources.ts';
 import { SharedReads } from '../../../lib/kube/shared-reads.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { backoffDelay } from '../../../lib/runtime/backoff.ts';
@@ -26,7 +25,6 @@ import {
   lastEdit,
   MAIN_HOOK,
   PROBE_HOOK,
-  PROBE_LABEL,
   probeHook,
 } from './rules.ts';
 
@@ -110,12 +108,6 @@ async function writeDespiteConflicts(...args: Parameters<typeof writeHooks>): Pr
       if (!isConflict(error) || conflicts === CONFLICT_RETRIES) throw error;
     }
   }
-}
-
-/** Rejects with the probe hook's name once the API server has loaded `revision`. */
-export function sendProbe(kube: Kube, revision: number): Promise<unknown> {
-  const metadata = { namespace: SYSTEM_NAMESPACE, name: 'quota-probe', labels: { [PROBE_LABEL]: String(revision) } };
-  return kube.create(events, { metadata, involvedObject: { namespace: SYSTEM_NAMESPACE } }, { dryRun: true });
 }
 
 /** Waits until the API server has loaded `revision`. Returns whether a bridge answered the probe hook. */

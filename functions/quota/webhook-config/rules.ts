@@ -1,11 +1,12 @@
+import { PROBE_LABEL } from '../../../lib/api/quota-probe.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { splitResourceName } from '../../../lib/kube/discovery.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
+import { type LabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import { validatingWebhooks } from '../../../lib/runtime/webhook.ts';
 import { CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES } from '../names.ts';
-import { type LabelSelector, requirementsOf } from '../selectors.ts';
 import { type Coverage, EVERY_RESOURCE, type HookCoverage } from './coverage.ts';
 
 export interface ClientConfig {
@@ -37,7 +38,6 @@ export const CONFIGURATION = 'stowage-quota';
 /** The hook that the chart ships. It has no rules, and the others are made from it. */
 export const MAIN_HOOK = 'quota.stowage.dev';
 export const PROBE_HOOK = `probe.${MAIN_HOOK}`;
-export const PROBE_LABEL = 'stowage.dev/quota-probe';
 /** Set by the chart: the kinds that its roles let Stowage list beside claims and pods. Without it, any kind may be. */
 const COUNTED_KINDS = 'stowage.dev/counted-kinds';
 

@@ -1,28 +1,34 @@
-import { span } from '../../../lib/commands/format.ts';
-import type { Explainer } from '../../../lib/commands/hooks.ts';
-import { explainer } from '../../../lib/commands/hooks.ts';
+import { type Explainer, explainer } from '../../../lib/commands/hooks.ts';
+import { isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
-import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { whyRefused } from '../decide.ts';
-import { readTerms } from '../guard.ts';
-import { TRASH_FINALIZER } from '../patches.ts';
-import { TrashStore } from '../store.ts';
+import { claims } from '../../../lib/kube/resources.ts';
+import { readTerms } from '../cover.ts';
+import { nextRepair } from '../decide.ts';
+import { describeRefusal, whyMisfit, whyNotEntitled } from '../fit.ts';
+import { readPair } from '../held.ts';
+import { keepTimeText } from '../keep-time.ts';
+import { TRASH_FINALIZER } from '../names.ts';
+import { readOffer } from '../restore.ts';
 
 export const explainers: Explainer[] = [
   explainer(claims, async (scope, claim) => {
+    const { kube, clock } = scope;
     const { volumeName } = claim.spec;
-    const isBound = claim.status?.phase === 'Bound';
-    const terms = await readTerms(
-      scope,
-      claim,
-      isBound ? await scope.kube.get(persistentVolumes, { name: volumeName ?? '' }) : undefined,
-    );
-    const record = volumeName && !isBound ? await new TrashStore(scope).get(volumeName) : undefined;
-    const refusal = record && whyRefused(claim, terms.namespaceUid, record);
-    const kept =
-      hasFinalizer(claim, TRASH_FINALIZER) && terms.ms > 0
-        ? [`Once it is deleted, its volume stays in the trash for ${span(terms.ms)}`]
-        : [];
-    return [...kept, ...terms.problems, ...(refusal ? [refusal] : [])];
+    if (claim.metadata.namespace === TRASH_NAMESPACE)
+      return [`It is a placeholder that holds a volume for Stowage. See stowage explain pv/${volumeName}`];
+    const pair = volumeName ? await readPair(kube, volumeName) : {};
+    const repair = nextRepair(pair, clock.now());
+    if (repair.do === 'tend') {
+      const offer = await readOffer(kube, repair.held, claim);
+      const refusal = whyNotEntitled(claim, offer) ?? whyMisfit(claim, offer);
+      return refusal ? [describeRefusal(offer, refusal)] : [];
+    }
+    const pv = pair.pv?.spec.claimRef?.uid === claim.metadata.uid ? pair.pv : undefined;
+    const { ms, problems } = await readTerms(scope, claim, pv);
+    const isCovered = hasFinalizer(claim, TRASH_FINALIZER) && ms > 0 && !(pv && isRetained(pv));
+    return [
+      ...(isCovered ? [`Once it has gone, its volume stays in the trash for ${keepTimeText(ms)}`] : []),
+      ...problems,
+    ];
   }),
 ];

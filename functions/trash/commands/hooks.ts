@@ -1,46 +1,70 @@
-import { count, section } from '../../../lib/commands/format.ts';
+import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks, CommandScope } from '../../../lib/commands/hooks.ts';
+import { mapConcurrently } from '../../../lib/concurrently.ts';
+import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { listNames } from '../../../lib/list-names.ts';
-import type { TrashRecord } from '../record.ts';
-import { claimNameOf } from '../record.ts';
-import type { StoredRecord } from '../store.ts';
-import { TrashStore } from '../store.ts';
-import { describeRecord, howToSave, inNamespace, readTrash } from './list.ts';
+import { keepForGood, type Outcome, release } from '../end.ts';
+import type { Held, Tender } from '../held.ts';
+import { readClaimant } from '../volume.ts';
+import { endHold } from './end.ts';
+import { describeHold, from, howToSave, type Listed, listHolds } from './list.ts';
+import { NoLongerHeldError } from './with-hold.ts';
 
-const MOST_NAMED = 20;
+type Picker = (hold: Hold, pvName: string) => boolean;
 
-const readOrSkip = (scope: CommandScope): Promise<StoredRecord[]> =>
-  scope.skipped.or([], 'The trash', () => readTrash(scope));
+const AT_ONCE = 16;
+
+const listOrSkip = (scope: CommandScope, keep: Picker): Promise<Listed[]> =>
+  scope.skipped.or([], 'The trash', () => listHolds(scope, keep));
+
+async function endAll(
+  scope: CommandScope,
+  keep: Picker,
+  end: (scope: Tender, held: Held) => Promise<Outcome>,
+): Promise<void> {
+  await mapConcurrently(await listHolds(scope, keep), AT_ONCE, (listed) =>
+    endHold(scope, listed, end).catch((error: unknown) => {
+      if (!(error instanceof NoLongerHeldError)) throw error;
+    }),
+  );
+}
+
+const deleteUnlessNeeded = async (scope: Tender, held: Held): Promise<Outcome> =>
+  (await readClaimant(scope, held)) ? keepForGood(scope, held) : release(scope, held, 'purged by an uninstall');
 
 export const hooks: CommandHooks<undefined> = {
   async status(scope, _entries, namespace) {
+    const holds = await listOrSkip(scope, from(namespace));
+    const inTrash = holds.filter(({ hold }) => hold.reason === 'trash').length;
     return {
-      totals: [{ key: 'trash', label: 'In the trash', count: inNamespace(await readOrSkip(scope), namespace).length }],
+      totals: [
+        { key: 'trash', label: 'In the trash', count: inTrash },
+        { key: 'held', label: 'Otherwise held', count: holds.length - inTrash },
+      ],
     };
   },
 
   async explain(scope, { kind, namespace, name }) {
-    const isAbout: ((record: TrashRecord) => boolean) | undefined = {
-      [claims.kind]: (record: TrashRecord) => claimNameOf(record) === `${namespace}/${name}`,
-      [persistentVolumes.kind]: ({ pv }: TrashRecord) => pv.metadata.name === name,
-      [namespaces.kind]: ({ claim }: TrashRecord) => claim.metadata.namespace === name,
-    }[kind];
-    const records = isAbout ? (await readOrSkip(scope)).filter(isAbout) : [];
+    const pickers: Record<string, Picker> = {
+      [claims.kind]: (hold) => claimNameOf(hold) === `${namespace}/${name}`,
+      [persistentVolumes.kind]: (_hold, pvName) => pvName === name,
+      [namespaces.kind]: from(name),
+    };
+    const holds = pickers[kind] ? await listOrSkip(scope, pickers[kind]) : [];
     return {
-      data: { trash: records.map(describeRecord) },
-      lines: section('Trash', records.map(howToSave)),
-      knows: records.length > 0,
+      data: { trash: holds.map(describeHold) },
+      lines: section('Trash', holds.map(howToSave)),
+      knows: holds.length > 0,
     };
   },
 
-  async leftByUninstall(scope) {
-    // An uninstall goes on without a ledger, and must not be refused for this list.
-    const records = await new TrashStore(scope).list(() => undefined).catch(() => []);
-    const names = records.map((record) => `${record.pv.metadata.name} (${claimNameOf(record)})`);
-    if (names.length === 0) return [];
-    return [
-      `The trash has ${count(names.length, 'volume')}, whose PVs stay set to Retain and never expire: ${listNames(names, MOST_NAMED)}`,
-    ];
+  holds: {
+    list: async (scope) => (await listHolds(scope)).map(({ pv, hold }) => `${pv.metadata.name} (${claimNameOf(hold)})`),
+    async end(scope, how) {
+      // Two PVs of one volume that were both in the trash wait for each other as twins at first.
+      for (const reason of how === 'purge' ? ['trash', 'twin'] : [])
+        await endAll(scope, (hold) => hold.reason === 'trash' || hold.reason === reason, deleteUnlessNeeded);
+      await endAll(scope, () => true, keepForGood);
+    },
   },
 };

@@ -1,75 +1,53 @@
-import { MINUTE, SECOND } from '../../../lib/clock.ts';
-import type { Report } from '../../../lib/commands/format.ts';
+import { SECOND } from '../../../lib/clock.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
+import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
+import { RESTORED_FROM, specFor } from '../../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { isConflict } from '../../../lib/kube/errors.ts';
-import type { Claim, Draft, PersistentVolume } from '../../../lib/kube/objects.ts';
-import { isTerminating } from '../../../lib/kube/objects.ts';
+import { isAlreadyExists, isConflict, KubeError } from '../../../lib/kube/errors.ts';
+import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import { reserve } from '../claim.ts';
-import { isOnOffer } from '../decide.ts';
-import { readHolder } from '../guard.ts';
-import { isRetained, restoredClaim } from '../patches.ts';
-import type { TrashRecord } from '../record.ts';
-import { claimNameOf } from '../record.ts';
-import { TrashStore } from '../store.ts';
+import { describeRefusal, whyMisfit } from '../fit.ts';
+import { type Held, readHolder, type Tender } from '../held.ts';
+import { handOver, namesVolume, readOffer } from '../restore.ts';
+import type { Listed } from './list.ts';
+import { putAside } from './replace.ts';
+import { NoLongerHeldError, PATIENCE, POLL, tenderOf, tidy, withHold } from './with-hold.ts';
 
-const PATIENCE = MINUTE;
-
-function nameTaken({ metadata: { namespace, name } }: Claim, pv: string): InputError {
-  return new InputError(
-    `the claim ${namespace}/${name} exists, and is never replaced. Restore under another name with --as NAME. Or, to put this volume in its place: ` +
-      `1. scale its workload to zero; 2. kubectl delete pvc ${name} -n ${namespace}; 3. stowage trash restore ${pv} -n ${namespace} --as ${name}; 4. scale back`,
-  );
+export interface Destination {
+  namespace?: string;
+  as?: string;
+  replace?: boolean;
 }
 
-/** A pod may hold the deleted claim for any length of time, so that is not waited for. */
-function refuseWhileHeld(holder: Claim | undefined, pv: string): void {
-  if (!holder || !isTerminating(holder)) return;
-  const { namespace, name } = holder.metadata;
-  throw new InputError(
-    `the deleted claim ${namespace}/${name} still has ${pv}. To see what holds it: stowage explain pvc/${name} -n ${namespace}`,
-  );
+export interface Restored {
+  restored: true;
+  pv: string;
+  namespace: string;
+  claim: string;
+  /** The PVs of the claims that were put in the trash to make room, and the pods that had to stop. */
+  replaced: string[];
+  evicted: string[];
 }
 
-/** `holder` is another claim that the PV names. */
-async function whyLost(
-  scope: CommandScope,
-  pvName: string,
-  pv?: PersistentVolume,
-  holder?: Claim,
-): Promise<string | undefined> {
-  if (holder && !isTerminating(holder)) return `the claim ${viewName(holder.metadata)} has taken it`;
-  const isKept = pv ? isRetained(pv) : await new TrashStore(scope).get(pvName);
-  return isKept ? undefined : 'it has expired, and its volume is being deleted';
-}
+/** A controller may make its claim again each time that the name is free. */
+const MOST_REPLACEMENTS = 5;
 
-/** Gives the PV to the claim as soon as it is free, and waits until they are bound. Returns why not, if they never will be. */
-async function bind(
-  scope: CommandScope,
-  claim: Claim,
-  pvName: string,
-  byController: boolean,
-): Promise<string | undefined> {
-  const { kube, clock } = scope;
-  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(SECOND / 4)) {
-    const pv = await kube.get(persistentVolumes, { name: pvName });
-    const holder = await readHolder(kube, pv);
-    const isOurs = holder?.metadata.uid === claim.metadata.uid;
-    if (isOurs && holder?.status?.phase === 'Bound') return undefined;
-    const failure = isOurs ? undefined : await whyLost(scope, pvName, pv, holder);
-    if (failure) return failure;
-    if (pv && !byController && isOnOffer(pv, holder)) await reserve(kube, pv, claim).catch(unlessConflict);
-  }
-  throw new Error(
-    `the claim ${viewName(claim.metadata)} is made, but not yet Bound. Run this again, or stowage explain for it`,
-  );
-}
+const isForbidden = (error: unknown): boolean => error instanceof KubeError && error.code === 403;
 
-function unlessConflict(error: unknown): void {
-  if (!isConflict(error)) throw error;
+/**
+ * The claim as it was, so that its manifest applies again, with the classes that its volume really has. A change that had
+ * not finished when the claim was deleted is not asked for again.
+ */
+function restoredClaim({ hold: { claim }, pv }: Listed, namespace: string, name: string): Draft<Claim> {
+  const { labels, annotations } = claim.metadata;
+  const { volumeName, storageClassName, volumeAttributesClassName } = specFor(pv);
+  return {
+    metadata: { namespace, name, labels, annotations: { ...annotations, [RESTORED_FROM]: '' } },
+    spec: { ...claim.spec, volumeName, storageClassName, volumeAttributesClassName },
+  };
 }
 
 /** Of the new claim's fields Stowage keeps only `volumeName`. Helm and Argo CD could not change one that it managed. */
@@ -79,41 +57,115 @@ async function createUnowned(kube: Kube, draft: Draft<Claim>): Promise<Claim> {
   const managedFields = [
     { manager: 'stowage', operation: 'Update', apiVersion: 'v1', fieldsType: 'FieldsV1', fieldsV1 },
   ];
-  await kube.update(claims, claim, () => ({ metadata: { managedFields } }));
-  return claim;
+  return (await kube.update(claims, claim, () => ({ metadata: { managedFields } }))) ?? claim;
+}
+
+/** A quota may count a claim that has just been replaced for a moment longer. */
+async function createOnceRoom({ kube, clock }: Tender, draft: Draft<Claim>, patience: number): Promise<Claim> {
+  for (const deadline = clock.now() + patience; ; await clock.sleep(POLL)) {
+    try {
+      return await createUnowned(kube, draft);
+    } catch (error) {
+      if (!isForbidden(error) || clock.now() >= deadline) throw error;
+    }
+  }
+}
+
+/** Makes the claim, and first puts aside any that has its name. */
+async function createInPlace(scope: Tender, draft: Draft<Claim>, hold: Hold, report: Restored): Promise<Claim> {
+  for (let replacements = 1; ; replacements++) {
+    try {
+      const existing = await scope.kube.get(claims, draft.metadata);
+      if (existing) report.evicted.push(...(await putAside(scope, existing, hold)));
+      if (existing?.spec.volumeName) report.replaced.push(existing.spec.volumeName);
+      return await createOnceRoom(scope, draft, 15 * SECOND);
+    } catch (error) {
+      if (!(isAlreadyExists(error) || isConflict(error)) || replacements === MOST_REPLACEMENTS) throw error;
+    }
+  }
+}
+
+/** Returns whether the claim has the PV. In the volume's own namespace the controller hands it over, if the user may not. */
+async function give(scope: Tender, claim: Claim, pvName: string, byController: boolean): Promise<boolean> {
+  const { kube } = scope;
+  const handOverLive = async (held: Held): Promise<void> => {
+    const live = await kube.get(claims, claim.metadata);
+    if (!live || isTerminating(live))
+      throw new InputError(`the claim ${viewName(claim.metadata)} was deleted meanwhile`);
+    await handOver(scope, held, live);
+  };
+  try {
+    await withHold(scope, pvName, handOverLive);
+    return true;
+  } catch (error) {
+    if (byController && isForbidden(error)) return true;
+    if (!(error instanceof NoLongerHeldError)) throw error;
+    const holder = await readHolder(kube, await kube.get(persistentVolumes, { name: pvName }));
+    return holder?.metadata.uid === claim.metadata.uid;
+  }
+}
+
+async function awaitBound({ kube, clock }: Tender, { metadata }: Claim): Promise<void> {
+  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+    if ((await kube.get(claims, metadata))?.status?.phase === 'Bound') return;
+  }
+  throw new Error(
+    `the claim ${viewName(metadata)} is made, but not yet Bound. Run this again, or stowage explain for it`,
+  );
+}
+
+async function readNamespaceUid(kube: Kube, name: string): Promise<string> {
+  const space = await kube.get(namespaces, { name });
+  if (space && !isTerminating(space)) return space.metadata.uid;
+  throw new InputError(
+    `the namespace ${name} ${space ? 'is being deleted. When it has gone' : 'does not exist. First'}, run: kubectl create namespace ${name}`,
+  );
+}
+
+/** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */
+async function canTake(kube: Kube, held: Held, claim: Claim, { replace }: Destination): Promise<boolean> {
+  const namesIt = namesVolume(claim, held.pv);
+  const misfit = namesIt ? whyMisfit(claim, await readOffer(kube, held, claim)) : undefined;
+  if (namesIt && !misfit) return true;
+  if (replace) return false;
+  throw new InputError(
+    `the claim ${viewName(claim.metadata)} exists. ${misfit ? `${describeRefusal(held, misfit)}. ` : ''}` +
+      'Add --replace to put that claim in the trash and restart its pods, or restore under another name with --as NAME',
+  );
 }
 
 /** Makes the claim again. If the volume cannot be had, a claim that this made is removed. */
-export async function restore(
-  scope: CommandScope,
-  record: TrashRecord,
-  into: { namespace?: string; as?: string },
-): Promise<Report> {
+export async function restore(command: CommandScope, listed: Listed, into: Destination): Promise<Restored> {
+  const scope = tenderOf(command);
   const { kube } = scope;
-  const pvName = record.pv.metadata.name;
-  const { namespace = record.claim.metadata.namespace, as: name = record.claim.metadata.name } = into;
-  const space = await kube.get(namespaces, { name: namespace });
-  if (!space || isTerminating(space)) {
-    throw new InputError(
-      `the namespace ${namespace} ${space ? 'is being deleted. When it has gone' : 'does not exist. First'}, run: kubectl create namespace ${namespace}`,
-    );
-  }
-  const pv = await kube.get(persistentVolumes, { name: pvName });
-  refuseWhileHeld(await readHolder(kube, pv), pvName);
+  const pvName = listed.pv.metadata.name;
+  const { namespace = listed.hold.claim.metadata.namespace, as: name = listed.hold.claim.metadata.name } = into;
+  const byController = (await readNamespaceUid(kube, namespace)) === listed.hold.namespaceUid;
   const existing = await kube.get(claims, { namespace, name });
-  if (existing && (existing.spec.volumeName !== pvName || isTerminating(existing))) throw nameTaken(existing, pvName);
+  const waiting = await withHold(scope, pvName, async (held) => {
+    if (isTerminating(held.pv))
+      throw new InputError(describeRefusal(held, 'is being deleted, and waits for its finalizers'));
+    if (!byController) await kube.patch(persistentVolumes, held.pv, {}, { dryRun: true });
+    return existing && (await canTake(kube, held, existing, into)) ? existing : undefined;
+  });
 
-  // Within its own namespace the controller hands the PV over, so that needs no right to edit PVs.
-  const byController = space.metadata.uid === record.namespaceUid && !existing;
-  if (pv && !byController) await kube.update(persistentVolumes, pv, () => ({}), { dryRun: true });
-  const claim = existing ?? (await createUnowned(kube, restoredClaim(record, namespace, name)));
-  const failure = await bind(scope, claim, pvName, byController);
-  if (failure) {
-    if (!existing) await kube.delete(claims, claim);
-    throw new InputError(`${pvName} cannot be restored: ${failure}`);
+  const report: Restored = { restored: true, pv: pvName, namespace, claim: name, replaced: [], evicted: [] };
+  const draft = restoredClaim(listed, namespace, name);
+  const claim =
+    waiting ?? (await (into.replace ? createInPlace(scope, draft, listed.hold, report) : createUnowned(kube, draft)));
+  if (!(await give(scope, claim, pvName, byController))) {
+    if (!waiting) await kube.delete(claims, claim);
+    throw new NoLongerHeldError(pvName);
   }
-  return {
-    data: { restored: true, pv: pvName, namespace, claim: name },
-    lines: [`The claim ${namespace}/${name} is Bound to ${pvName}, which was that of ${claimNameOf(record)}.`],
-  };
+  await awaitBound(scope, claim);
+  await tidy(scope, pvName);
+  return report;
+}
+
+export function describeRestored({ hold }: Listed, { pv, namespace, claim, replaced, evicted }: Restored): string {
+  return [
+    `The claim ${namespace}/${claim} is Bound to ${pv}, which was that of ${claimNameOf(hold)}.`,
+    ...(replaced.length > 0 ? [`The volume of the claim that it replaced is kept: ${listNames(replaced)}.`] : []),
+    ...(evicted.length > 0 ? [`The pod ${listNames(evicted)} was evicted.`] : []),
+  ].join(' ');
 }

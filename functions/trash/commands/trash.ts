@@ -1,68 +1,132 @@
-import { MINUTE, SECOND } from '../../../lib/clock.ts';
-import type { Report } from '../../../lib/commands/format.ts';
-import { NOT_CONFIRMED } from '../../../lib/commands/format.ts';
+import { count, NOT_CONFIRMED, type Report, section } from '../../../lib/commands/format.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
-import { InputError } from '../../../lib/errors.ts';
-import { persistentVolumes } from '../../../lib/kube/resources.ts';
-import { viewName } from '../../../lib/runtime/view.ts';
-import { UNBOUND_BY_HAND } from '../decide.ts';
-import { readHolder } from '../guard.ts';
-import { claimNameOf } from '../record.ts';
-import { volumeRequest } from '../requests.ts';
-import type { StoredRecord } from '../store.ts';
-import { TrashStore } from '../store.ts';
-import { describeRecord, inNamespace, pick, readTrash, trashTable } from './list.ts';
-import { restore } from './restore.ts';
+import { mapConcurrently } from '../../../lib/concurrently.ts';
+import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
+import { parseSelector } from '../../../lib/kube/selector-text.ts';
+import { selects } from '../../../lib/kube/selectors.ts';
+import { describeOutcome, describePurge, ENDINGS, type Ending, endHold } from './end.ts';
+import { describeHold, from, type Listed, listHolds, trashTable } from './list.ts';
+import { describeChoices, pick } from './pick.ts';
+import { type Destination, describeRestored, restore } from './restore.ts';
 
-interface TrashOptions {
-  namespace?: string;
-  as?: string;
+interface TrashOptions extends Destination {
+  all?: boolean;
+  selector?: string;
+  allNamespaces?: boolean;
   yes?: boolean;
 }
 
-const PURGE_PATIENCE = MINUTE;
-
-/** Ends the time. The controller then makes the same checks as at any expiry. */
-async function purge(scope: CommandScope, record: StoredRecord, yes = false): Promise<Report> {
-  const { kube, clock } = scope;
-  const { name } = record.pv.metadata;
-  const what = `${name}, the volume of ${claimNameOf(record)}`;
-  const report = (purged: boolean, lines: string[]): Report => ({ data: { purged, ...describeRecord(record) }, lines });
-  const before = await kube.get(persistentVolumes, { name });
-  if (before && !before.spec.claimRef?.uid) throw new InputError(`${name} cannot be purged. ${UNBOUND_BY_HAND}`);
-  const holder = await readHolder(kube, before);
-  if (holder) throw new InputError(`the claim ${viewName(holder.metadata)} still has ${name}`);
-  if (!yes) return report(false, [`This would delete ${what}, for good.`, NOT_CONFIRMED]);
-
-  const store = new TrashStore(scope);
-  if (
-    !(await store.put({ ...record, purged: true, expiresAt: Math.min(record.expiresAt, record.deletedAt) }, record))
-  ) {
-    throw new Error(`${name} changed meanwhile. Run this again`);
-  }
-  await scope.enqueue('trash', [volumeRequest(name)]);
-  for (const deadline = clock.now() + PURGE_PATIENCE; await store.get(name); await clock.sleep(SECOND / 4)) {
-    if (clock.now() > deadline)
-      throw new Error(`${name} has expired, but is still in the trash. See stowage explain pv/${name}`);
-  }
-  const pv = await kube.get(persistentVolumes, { name });
-  if (await readHolder(kube, pv)) throw new InputError(`${name} was restored first`);
-  return report(true, [`Purged ${what}. Its provisioner deletes it, unless another PV names the same volume.`]);
+/** What was done about one volume. */
+interface Done {
+  data: object;
+  line: string;
 }
 
-export async function runTrash(scope: CommandScope, [action, word]: string[], options: TrashOptions): Promise<Report> {
-  if (action !== 'list' && action !== 'restore' && action !== 'purge')
-    throw new InputError(`expected list, restore or purge, not "${action}"`);
-  const records = await readTrash(scope);
-  if (action === 'list') {
-    const shown = inNamespace(records, options.namespace);
-    const lines = shown.length > 0 ? trashTable(shown, scope.clock.now()) : ['The trash is empty.'];
-    return {
-      data: { trash: shown.map(describeRecord), skipped: scope.skipped.notes },
-      lines: [...lines, ...scope.skipped.lines],
-    };
+type Action = (listed: Listed) => Promise<Done>;
+
+const AT_ONCE = 16;
+const ACTIONS = ['list', 'restore', 'purge', 'keep'];
+
+function selected({ namespace, selector }: TrashOptions): (hold: Hold) => boolean {
+  const requirements = selector === undefined ? [] : parseSelector(selector);
+  return (hold) => from(namespace)(hold) && selects(requirements, hold.claim.metadata.labels);
+}
+
+function restoring(scope: CommandScope, options: TrashOptions, among: Listed[] = []): Action {
+  const byName = Map.groupBy(among, ({ hold }) => claimNameOf(hold));
+  return async (listed) => {
+    // The newer one is often an empty claim that a controller made meanwhile.
+    const namesakes = byName.get(claimNameOf(listed.hold)) ?? [];
+    if (namesakes.length > 1)
+      throw new InputError(
+        `its name is in the trash more than once. Restore one by its PV: ${describeChoices(namesakes)}`,
+      );
+    const data = await restore(scope, listed, options);
+    return { data, line: describeRestored(listed, data) };
+  };
+}
+
+function ending(scope: CommandScope, how: Ending, isDryRun: boolean): Action {
+  return async (listed) => {
+    if (isDryRun) return { data: { purged: false, ...describeHold(listed) }, line: describePurge(listed) };
+    const outcome = await endHold(scope, listed, ENDINGS[how]);
+    const data = { purged: outcome.is === 'deleted', volume: outcome.is, ...describeHold(listed) };
+    return { data, line: describeOutcome(listed, outcome) };
+  };
+}
+
+/** One volume that fails stops none of the others. */
+async function forEach(scope: CommandScope, holds: Listed[], act: Action): Promise<Report> {
+  const failures: { pv: string; error: string }[] = [];
+  const attempts = await mapConcurrently(holds, AT_ONCE, (listed) =>
+    act(listed).catch(
+      (error: unknown) => void failures.push({ pv: listed.pv.metadata.name, error: errorMessage(error) }),
+    ),
+  );
+  const results = attempts.filter((each) => each !== undefined);
+  return {
+    data: { volumes: results.map(({ data }) => data), failures, skipped: scope.skipped.notes },
+    lines: [
+      ...(holds.length > 0 ? results.map(({ line }) => line) : ['Nothing in the trash matches.']),
+      ...section(
+        `${count(failures.length, 'volume')} left`,
+        failures.map(({ pv, error }) => `${pv}: ${error}`),
+      ),
+      ...scope.skipped.lines,
+    ],
+    failed: failures.length > 0,
+  };
+}
+
+function checkChoice(action: string, word: string | undefined, options: TrashOptions): void {
+  const { all, selector, namespace, allNamespaces, as, replace } = options;
+  const many = all || selector !== undefined;
+  const mistakes: [isMade: unknown, message: string][] = [
+    [!ACTIONS.includes(action), `expected list, restore, purge or keep, not "${action}"`],
+    [namespace === '', '-n needs the name of a namespace'],
+    [namespace && allNamespaces, 'give -n or -A, not both'],
+    [action !== 'restore' && (as !== undefined || replace), '--as and --replace are for restore'],
+    [action === 'list' && word, 'list takes no name. Narrow it with -n or -l'],
+    [action !== 'list' && !word && !many, `name the PV or the deleted claim to ${action}, or give --all or -l`],
+    [word && many, 'give a name, or --all or -l, not both'],
+    [many && as !== undefined, '--as is for one claim'],
+    [
+      action !== 'list' && many && !namespace && !allNamespaces,
+      '--all and -l need -n NAMESPACE, or -A for every namespace',
+    ],
+  ];
+  const [, message] = mistakes.find(([isMade]) => isMade) ?? [];
+  if (message) throw new InputError(message);
+}
+
+async function list(scope: CommandScope, options: TrashOptions): Promise<Report> {
+  const holds = await listHolds(scope, selected(options));
+  const lines = holds.length > 0 ? trashTable(holds, scope.clock.now()) : ['The trash is empty.'];
+  return {
+    data: { trash: holds.map(describeHold), skipped: scope.skipped.notes },
+    lines: [...lines, ...scope.skipped.lines],
+  };
+}
+
+export async function runTrash(
+  scope: CommandScope,
+  [action = '', word]: string[],
+  options: TrashOptions,
+): Promise<Report> {
+  checkChoice(action, word, options);
+  if (action === 'list') return list(scope, options);
+  const isDryRun = action === 'purge' && !options.yes;
+  const actionAmong = (holds?: Listed[]): Action =>
+    action === 'restore' ? restoring(scope, options, holds) : ending(scope, action as Ending, isDryRun);
+  const last = isDryRun ? [NOT_CONFIRMED] : [];
+  if (word) {
+    const { data, line } = await actionAmong()(await pick(scope, word, options.namespace, action !== 'restore'));
+    return { data, lines: [line, ...last] };
   }
-  if (!word) throw new InputError(`name the PV or the deleted claim to ${action}`);
-  if (action === 'restore') return restore(scope, pick(records, word, options.namespace), options);
-  return purge(scope, pick(inNamespace(records, options.namespace), word, undefined), options.yes);
+  // A volume that is held for another reason was not deleted by its owner, so it has to be named.
+  const matches = selected(options);
+  const holds = await listHolds(scope, (hold) => hold.reason === 'trash' && matches(hold));
+  const report = await forEach(scope, holds, actionAmong(holds));
+  return { ...report, lines: [...report.lines, ...last] };
 }

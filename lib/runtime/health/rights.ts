@@ -6,6 +6,7 @@ interface Right {
   resource: string;
   subresource?: string;
   verb: string;
+  namespace?: string;
 }
 
 interface GrantedRule {
@@ -15,9 +16,9 @@ interface GrantedRule {
   resourceNames?: string[];
 }
 
-function rightsOf({ resource: { apiVersion, plural }, subresource, verbs }: RbacRule): Right[] {
+function rightsOf({ resource: { apiVersion, plural }, subresource, verbs, namespace }: RbacRule): Right[] {
   const group = apiVersion.includes('/') ? apiVersion.replace(/\/.*/, '') : '';
-  return verbs.map((verb) => ({ group, resource: plural, subresource, verb }));
+  return verbs.map((verb) => ({ group, resource: plural, subresource, verb, namespace }));
 }
 
 const pathOf = ({ resource, subresource }: Right): string => [resource, subresource].filter(Boolean).join('/');

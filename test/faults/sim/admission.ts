@@ -1,7 +1,8 @@
 import { Batcher } from '../../../bridge/webhook/batcher.ts';
 import { admit } from '../../../functions/quota/admission/admit.ts';
 import { webhook } from '../../../functions/quota/webhook.ts';
-import { CONFIGURATION, PROBE_HOOK, PROBE_LABEL } from '../../../functions/quota/webhook-config/rules.ts';
+import { CONFIGURATION, PROBE_HOOK } from '../../../functions/quota/webhook-config/rules.ts';
+import { PROBE_LABEL } from '../../../lib/api/quota-probe.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import { claims } from '../../../lib/kube/resources.ts';

@@ -1,0 +1,89 @@
+# Generated from the controllers' declarations by `npm run generate`. Do not edit.
+policy:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: stowage-trash
+    resourceRules:
+      - apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        operations:
+          - UPDATE
+          - DELETE
+        resources:
+          - persistentvolumes
+      - apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        operations:
+          - DELETE
+        resources:
+          - persistentvolumeclaims
+          - namespaces
+  variables:
+    - name: kind
+      expression: request.resource.resource
+    - name: name
+      expression: string(oldObject.metadata.name)
+    - name: deleting
+      expression: request.operation == 'DELETE'
+    - name: ended
+      expression: "variables.deleting ? oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('') :
+        object.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('')"
+    - name: phase
+      expression: oldObject.?status.?phase.orValue('')
+    - name: oldUid
+      expression: oldObject.spec.?claimRef.?uid.orValue('')
+    - name: newUid
+      expression: object.spec.?claimRef.?uid.orValue('')
+    - name: held
+      expression: "(variables.kind == 'persistentvolumes') && (oldObject.spec.?claimRef.?namespace.orValue('') ==
+        'stowage-trash') && (!(variables.phase in ['Released', 'Failed'])) && (variables.ended != (variables.oldUid ==
+        '' ? 'none' : variables.oldUid))"
+    - name: keepsPlaceholder
+      expression: (object.spec.?claimRef.?namespace.orValue('') == 'stowage-trash') &&
+        (object.spec.?claimRef.?name.orValue('') == oldObject.spec.?claimRef.?name.orValue('')) && (variables.oldUid ==
+        '' || variables.oldUid == variables.newUid)
+  validations:
+    - expression: "!((variables.held) && (variables.deleting || !variables.keepsPlaceholder))"
+      messageExpression: "'Stowage holds the volume of the PV ' + variables.name + ', and this would end the hold. To get it
+        back: stowage trash restore ' + variables.name + '. To delete it: stowage trash purge ' + variables.name + '. To
+        keep it for good: stowage trash keep ' + variables.name + ', or kubectl annotate pv ' + variables.name + '
+        stowage.dev/trashed-'"
+      reason: Forbidden
+    - expression: "!((variables.held) && (!variables.deleting) && (has(oldObject.metadata.deletionTimestamp)) &&
+        (size(object.metadata.?finalizers.orValue([])) == 0))"
+      messageExpression: "'Stowage holds the volume of the PV ' + variables.name + ', and will write the PV anew. To get it
+        back: stowage trash restore ' + variables.name + '. To delete it: stowage trash purge ' + variables.name + '. To
+        keep it for good: stowage trash keep ' + variables.name + ', or kubectl annotate pv ' + variables.name + '
+        stowage.dev/trashed-'"
+      reason: Forbidden
+    - expression: "!((variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound') &&
+        (oldObject.spec.?claimRef.?namespace.orValue('') != 'stowage-trash') &&
+        (oldObject.metadata.?annotations[?'stowage.dev/cover'].orValue('') != '' ||
+        oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('') != '') &&
+        (object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete') && (variables.newUid != '' &&
+        variables.newUid != variables.oldUid) && (object.spec.?claimRef.?namespace.orValue('') != 'stowage-trash' ||
+        variables.newUid == oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('')))"
+      messageExpression: "'The PV ' + variables.name + ' is bound to a claim of another UID, so this would have its volume
+        deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain'"
+      reason: Forbidden
+    - expression: "!((variables.kind == 'persistentvolumeclaims') && (oldObject.spec.?volumeName.orValue('') ==
+        variables.name) && (variables.ended != oldObject.metadata.uid))"
+      messageExpression: "'This claim holds the volume of the PV ' + variables.name + ' for Stowage. To get it back: stowage
+        trash restore ' + variables.name + '. To delete it: stowage trash purge ' + variables.name + '. To keep it for
+        good: stowage trash keep ' + variables.name + ', or kubectl annotate pv ' + variables.name + '
+        stowage.dev/trashed-'"
+      reason: Forbidden
+    - expression: "!((variables.kind == 'namespaces') && (variables.ended == ''))"
+      messageExpression: "'The claims in this namespace hold volumes for Stowage. To see them: stowage trash list. To remove
+        it: stowage uninstall'"
+      reason: Forbidden
+binding:
+  policyName: stowage-hold
+  validationActions:
+    - Deny

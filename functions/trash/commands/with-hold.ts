@@ -1,0 +1,45 @@
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
+import type { CommandScope } from '../../../lib/commands/hooks.ts';
+import { InputError } from '../../../lib/errors.ts';
+import { isHeld } from '../../../lib/hold/names.ts';
+import { isConflict } from '../../../lib/kube/errors.ts';
+import { type Held, readPair, type Tender } from '../held.ts';
+import { SAVED_PV } from '../names.ts';
+import { isAtRest, settle } from '../volume.ts';
+
+export const PATIENCE = MINUTE;
+export const POLL = SECOND / 10;
+
+/** A command takes the controller's own steps, so it also works while the controller is down. The sweep makes up for a lost request. */
+export const tenderOf = (scope: CommandScope): Tender => ({
+  ...scope,
+  log: scope.log.child({}, { level: 'warn' }),
+  enqueue: (requests) => scope.enqueue('trash', [...requests]).catch(() => {}),
+});
+
+export class NoLongerHeldError extends InputError {
+  constructor(name: string) {
+    super(`${name} has just left the trash: it has expired, or someone has restored or purged it`);
+  }
+}
+
+/** Runs `act` on the hold once it is at rest, and again if another writer came first. */
+export async function withHold<T>(scope: Tender, name: string, act: (held: Held) => Promise<T>): Promise<T> {
+  const { clock, kube } = scope;
+  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+    try {
+      const outcome = await settle(scope, name);
+      if (isAtRest(outcome)) return await act(outcome);
+    } catch (error) {
+      if (!isConflict(error)) throw error;
+    }
+    const { pv, placeholder } = await readPair(kube, name);
+    if (pv ? !isHeld(pv) : !placeholder?.metadata.annotations?.[SAVED_PV]) throw new NoLongerHeldError(name);
+  }
+  throw new Error(`${name} is not at rest. See stowage explain pv/${name}, and run this again`);
+}
+
+/** Removes the placeholder of a hold that has ended. If that fails, the controller does it. */
+export async function tidy(scope: Tender, name: string): Promise<void> {
+  await settle(scope, name).catch(() => {});
+}

@@ -1,0 +1,68 @@
+import { handleOf } from '../../lib/backends/migration.ts';
+import { COVER } from '../../lib/hold/cover.ts';
+import { whyTwinsKeep } from '../../lib/hold/keep.ts';
+import { crossingOff, marking, UNMARKED } from '../../lib/hold/keep-mark.ts';
+import { HELD_FOR, isHeldAsTwin, isRetained } from '../../lib/hold/names.ts';
+import { claimNameOf, endingMarks, givenTo, NOT_IN_TRASH } from '../../lib/hold/placeholder.ts';
+import { readTwins } from '../../lib/hold/twins.ts';
+import type { PersistentVolume } from '../../lib/kube/objects.ts';
+import { recorderFor } from '../../lib/kube/recorder.ts';
+import { persistentVolumes } from '../../lib/kube/resources.ts';
+import type { Held, Tender } from './held.ts';
+import { volumeRequest } from './requests.ts';
+
+/** What became of a volume whose hold was to end. */
+export type Outcome = { is: 'deleted' | 'retained' } | { is: 'held'; reason: string };
+
+/** Leaves the PV Released under Retain, as Kubernetes would have without the trash. */
+export async function keepForGood(scope: Tender, { pv, placeholder, hold }: Held): Promise<Outcome> {
+  const patch = givenTo(hold.claim.metadata, endingMarks(placeholder), { persistentVolumeReclaimPolicy: 'Retain' });
+  await scope.kube.patch(persistentVolumes, pv, patch);
+  const message = 'Stowage no longer holds the volume, and the reclaim policy Retain keeps it';
+  await recorderFor(scope, persistentVolumes, pv.metadata).normal('LeftTrash', message);
+  return { is: 'retained' };
+}
+
+/** The twins that wait for `pv` must not take its going for a user's wish to keep the volume. */
+async function crossOff({ kube }: Tender, pv: PersistentVolume, twins: PersistentVolume[]): Promise<void> {
+  const updates = twins.map((twin) =>
+    kube.update(persistentVolumes, twin, (live) => {
+      const annotations = crossingOff(live, pv);
+      return annotations && { metadata: { annotations } };
+    }),
+  );
+  await Promise.all(updates);
+}
+
+/**
+ * Gives the PV back to its deleted claim, so that Kubernetes calls it Released and its reclaim policy decides. While another
+ * PV needs the volume, it stays held as a twin instead. A purge overrules the marks of twins that have been removed.
+ */
+export async function release(scope: Tender, held: Held, why: string, isPurge = false): Promise<Outcome> {
+  const { kube, log } = scope;
+  const { pv, placeholder, hold } = held;
+  // A twin stays held under Retain too: a backup that brought Delete back would have the volume deleted under its user.
+  if (isRetained(pv) && (isPurge || hold.reason !== 'twin')) return keepForGood(scope, held);
+
+  const others = await readTwins(scope, pv);
+  const keep = whyTwinsKeep(pv, others, isPurge);
+  if (keep) {
+    const marks = marking(pv, keep.awaited ?? []);
+    const annotations = { ...marks, ...NOT_IN_TRASH, [HELD_FOR]: 'twin', [COVER]: null };
+    if (marks || !isHeldAsTwin(pv)) await kube.patch(persistentVolumes, pv, { metadata: { annotations } });
+    return { is: 'held', reason: keep.reason };
+  }
+  if (isRetained(pv)) return keepForGood(scope, held);
+
+  const twins = others.map((other) => other.pv);
+  await crossOff(scope, pv, twins);
+  await kube.patch(
+    persistentVolumes,
+    pv,
+    givenTo(hold.claim.metadata, { ...endingMarks(placeholder), ...UNMARKED, [COVER]: null }),
+  );
+  const about = { handle: handleOf(pv), claim: claimNameOf(hold), pv: pv.metadata.name, reason: why };
+  log.info(about, 'volume handed to its provisioner for deletion');
+  await scope.enqueue(twins.filter(isHeldAsTwin).map(({ metadata }) => volumeRequest(metadata.name)));
+  return { is: 'deleted' };
+}

@@ -1,0 +1,38 @@
+import { isHeld } from '../../lib/hold/names.ts';
+import { type Hold, placeholderName } from '../../lib/hold/placeholder.ts';
+import type { Kube } from '../../lib/kube/client.ts';
+import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import type { Cluster } from '../../lib/runtime/ports.ts';
+import type { Scope } from '../../lib/runtime/scope.ts';
+
+/** What it takes to tend a hold. The controller has it, and so have the commands. */
+export type Tender = Cluster & Pick<Scope, 'enqueue'>;
+
+/** The placeholder and the PV of one name. */
+export interface Pair {
+  placeholder?: Claim;
+  pv?: PersistentVolume;
+}
+
+/** A PV that is given to its placeholder. Every write that ends the hold is guarded by this version of the PV. */
+export interface Held extends Required<Pair> {
+  hold: Hold;
+}
+
+/**
+ * The placeholder is read first. Its PV is saved on it before that PV is removed, so a write that rests on a missing PV
+ * and an older placeholder meets a conflict.
+ */
+export async function readPair(kube: Kube, name: string): Promise<Pair> {
+  const placeholder = await kube.get(claims, placeholderName(name));
+  const pv = await kube.get(persistentVolumes, { name });
+  const wasJustHeld = pv && isHeld(pv) && pv.spec.claimRef?.uid !== placeholder?.metadata.uid;
+  return { placeholder: wasJustHeld ? await kube.get(claims, placeholderName(name)) : placeholder, pv };
+}
+
+/** Reads the live claim that the PV's `claimRef` names, by UID. */
+export const readHolder = (kube: Kube, pv: PersistentVolume | undefined): Promise<Claim | undefined> => {
+  const { namespace, name = '', uid } = pv?.spec.claimRef ?? {};
+  return namespace && uid ? kube.get(claims, { namespace, name, uid }) : Promise.resolve(undefined);
+};

@@ -1,0 +1,95 @@
+import { EXPIRES_AS_WRITTEN, trashedBy } from '../../lib/api/trash.ts';
+import { COVER, coverText } from '../../lib/hold/cover.ts';
+import { placeHold } from '../../lib/hold/place.ts';
+import { type Hold, NOT_IN_TRASH, placeholderFor } from '../../lib/hold/placeholder.ts';
+import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
+import type { MergePatch } from '../../lib/kube/client.ts';
+import { isAlreadyExists } from '../../lib/kube/errors.ts';
+import { removingFinalizer } from '../../lib/kube/finalizers.ts';
+import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { done, type Result } from '../../lib/runtime/result.ts';
+import { cover, readTerms } from './cover.ts';
+import { readHolder, type Tender } from './held.ts';
+import { WHEN_UNREADABLE } from './keep-time.ts';
+import { hasOldLock, hasOldMarks, MIGRATING, SAVED_PV, TRASH_FINALIZER, UNCONFIRMED } from './names.ts';
+import { type OldRecord, readOldRecord, removeOldRecord } from './old-records.ts';
+import { PLACEHOLDER_IN_THE_WAY, volumeRequest } from './requests.ts';
+import { savedVolumeText } from './rewrite.ts';
+
+const unmarking = (pv: PersistentVolume): MergePatch => ({
+  metadata: {
+    ...removingFinalizer(pv, TRASH_FINALIZER)?.metadata,
+    annotations: { ...NOT_IN_TRASH, [UNCONFIRMED]: null },
+  },
+});
+
+/** The ledger may be older than the PV, so the later of their two expiries counts. */
+function holdOfOld(pv: PersistentVolume, found: OldRecord | undefined, now: number): Hold & { keepMs: number } {
+  const record = found?.claim.metadata.uid === trashedBy(pv) ? found : undefined;
+  const { claim = claimOfVolume(pv), namespaceUid, keepMs = WHEN_UNREADABLE, deletedAt = now } = record ?? {};
+  const written = Date.parse(pv.metadata.annotations?.[EXPIRES_AS_WRITTEN] ?? '') || 0;
+  const hasBegun = record ? record.releasedBy === pv.spec.claimRef?.uid : written > 0;
+  const expiresAt = Math.max(written, record?.expiresAt ?? 0, hasBegun ? 0 : now + keepMs);
+  return { reason: 'trash', claim, namespaceUid, keepMs, heldAt: deletedAt, expiresAt };
+}
+
+/** Nothing tells whether the PV was lost, or kept and removed before the ledger was restored. So the hold never expires. */
+async function holdWithoutPv({ kube, clock, clusterUid }: Tender, record: OldRecord): Promise<void> {
+  if (record.phase !== 'kept' || record.purged || record.clusterUid !== clusterUid) return;
+  const hold: Hold = { reason: 'restored', claim: record.claim, heldAt: clock.now() };
+  const placeholder = placeholderFor(record.pv, hold, { [SAVED_PV]: savedVolumeText(record.pv) });
+  await kube.create(claims, placeholder).catch((error: unknown) => {
+    if (!isAlreadyExists(error)) throw error;
+  });
+}
+
+/** The claim is covered before the policy goes back, so there is no moment at which deleting it would lose the volume. */
+async function finishOldRestore(scope: Tender, pv: PersistentVolume, claim: Claim): Promise<void> {
+  const { kube } = scope;
+  await cover(kube, claim, undefined, await readTerms(scope, claim, pv));
+  await kube.patch(persistentVolumes, pv, { ...unmarking(pv), spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+}
+
+/** Returns undefined once the record has done its work. */
+async function migrateMarked(
+  scope: Tender,
+  pv: PersistentVolume,
+  record: OldRecord | undefined,
+): Promise<Result | undefined> {
+  const { kube, clock } = scope;
+  const wasWrittenTooLate = !record && pv.metadata.annotations?.[UNCONFIRMED] !== undefined;
+  if (!hasOldLock(pv) || !pv.spec.claimRef?.uid || wasWrittenTooLate) {
+    await kube.patch(persistentVolumes, pv, unmarking(pv));
+    return undefined;
+  }
+  const holder = await readHolder(kube, pv);
+  if (holder && (isTerminating(holder) || holder.status?.phase !== 'Bound')) return done;
+  if (holder) return finishOldRestore(scope, pv, holder).then(() => undefined);
+
+  const hold = holdOfOld(pv, record, clock.now());
+  const annotations = { [MIGRATING]: '', [UNCONFIRMED]: null, [COVER]: coverText(pv, hold.claim, hold) };
+  if (!(await placeHold(kube, pv, hold, annotations))) return PLACEHOLDER_IN_THE_WAY;
+  await scope.enqueue([volumeRequest(pv.metadata.name)]);
+  return undefined;
+}
+
+/** Moves a volume from the trash of release 0.2.0, which was a ledger record and the policy Retain, to a hold. */
+export async function migrate(scope: Tender, name: string): Promise<Result> {
+  const pv = await scope.kube.get(persistentVolumes, { name });
+  const record = await readOldRecord(scope, name);
+  if (!pv && record) await holdWithoutPv(scope, record);
+  const unfinished = pv && hasOldMarks(pv) ? await migrateMarked(scope, pv, record) : undefined;
+  if (!unfinished) await removeOldRecord(scope, record);
+  return unfinished ?? done;
+}
+
+/** Only now that the PV is Bound may it say Delete again. A record that outlived the hold would bring the PV back. */
+export async function finishMigration(scope: Tender, pv: PersistentVolume): Promise<void> {
+  await removeOldRecord(scope, await readOldRecord(scope, pv.metadata.name));
+  const isKeptForGood = trashedBy(pv) === undefined;
+  await scope.kube.patch(persistentVolumes, pv, {
+    metadata: { ...removingFinalizer(pv, TRASH_FINALIZER)?.metadata, annotations: { [MIGRATING]: null } },
+    spec: { persistentVolumeReclaimPolicy: isKeptForGood ? 'Retain' : 'Delete' },
+  });
+}

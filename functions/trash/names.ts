@@ -1,0 +1,26 @@
+import { trashedBy } from '../../lib/api/trash.ts';
+import { isHeld, isRetained } from '../../lib/hold/names.ts';
+import { hasFinalizer } from '../../lib/kube/finalizers.ts';
+import type { PersistentVolume } from '../../lib/kube/objects.ts';
+
+/** Holds the deletion of a claim until its volume is held. */
+export const TRASH_FINALIZER = 'stowage.dev/trash';
+
+/** On a placeholder while its PV is written anew: that PV. */
+export const SAVED_PV = 'stowage.dev/pv';
+/** On a PV that was written anew, until its placeholder has been seen to exist still. */
+export const UNCONFIRMED = 'stowage.dev/unconfirmed';
+/** On a placeholder: when its expiry was last put off because of an outage, in epoch milliseconds. */
+export const PUT_OFF_AT = 'stowage.dev/put-off-at';
+/** On a held PV whose Retain is the lock of release 0.2.0, until Kubernetes has bound it to its placeholder. */
+export const MIGRATING = 'stowage.dev/migrating';
+
+/** Release 0.2.0 marked a PV in its trash, and set it to Retain. */
+export const hasOldMarks = (pv: PersistentVolume): boolean =>
+  !isHeld(pv) && (trashedBy(pv) !== undefined || hasFinalizer(pv, TRASH_FINALIZER));
+
+export const hasOldLock = (pv: PersistentVolume): boolean =>
+  !isHeld(pv) && trashedBy(pv) !== undefined && isRetained(pv);
+
+/** A PV that the user set to Retain is not the trash's business. */
+export const isForTrash = (pv: PersistentVolume): boolean => !isRetained(pv) || hasOldLock(pv);

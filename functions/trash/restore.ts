@@ -1,0 +1,85 @@
+import { isEnabled } from '../../lib/config/schema.ts';
+import { errorMessage } from '../../lib/errors.ts';
+import { claimNameOf, endingMarks, givenTo } from '../../lib/hold/placeholder.ts';
+import { RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
+import type { Kube } from '../../lib/kube/client.ts';
+import { isConflict, isRefusal } from '../../lib/kube/errors.ts';
+import { addingFinalizer } from '../../lib/kube/finalizers.ts';
+import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
+import { recorderFor } from '../../lib/kube/recorder.ts';
+import { claims, events, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
+import { describeRefusal, namesNoClass, type Offer, whyMisfit, whyNotEntitled } from './fit.ts';
+import type { Held, Tender } from './held.ts';
+import { TRASH_FINALIZER } from './names.ts';
+
+export const RESTORE_REFUSED = 'RestoreRefused';
+/** What Kubernetes and Stowage say of a claim that names a PV which it does not have yet. */
+const OF_WAITING = ['FailedBinding', 'ClaimMisbound', 'ClaimLost', RESTORE_REFUSED];
+
+export const namesVolume = (claim: Claim, pv: PersistentVolume): boolean =>
+  claim.spec.volumeName === pv.metadata.name && !isTerminating(claim);
+
+export async function readOffer(kube: Kube, { pv, hold }: Held, { metadata }: Claim): Promise<Offer> {
+  const [namespace, storageClass] = await Promise.all([
+    kube.getShared(namespaces, { name: metadata.namespace ?? '' }),
+    kube.getShared(storageClasses, { name: pv.spec.storageClassName ?? '' }),
+  ]);
+  return { pv, hold, namespaceUid: namespace?.metadata.uid, expandable: Boolean(storageClass?.allowVolumeExpansion) };
+}
+
+/**
+ * Readies the claim for the PV. The write fails if the claim is being deleted. One that is deleted later waits on the
+ * finalizer until the PV has been written to, so it cannot go while a worker is about to give it the PV.
+ */
+function prepare({ kube, settings }: Tender, { pv }: Held, claim: Claim): Promise<Claim> {
+  const finalizer = isEnabled(settings, 'trash') ? addingFinalizer(claim, TRASH_FINALIZER) : undefined;
+  // Admission then charges the class's quotas.
+  const spec = namesNoClass(claim) ? { storageClassName: pv.spec.storageClassName ?? '' } : {};
+  return kube.patch(claims, claim, {
+    metadata: { ...finalizer?.metadata, annotations: { [RESTORED_FROM]: '' } },
+    spec,
+  });
+}
+
+/** The claim is touched afterwards: Kubernetes' binder looks at it only when it changes, or every 15 s. */
+async function give(scope: Tender, { pv, placeholder, hold }: Held, claim: Claim): Promise<void> {
+  const { name } = pv.metadata;
+  await scope.kube.patch(persistentVolumes, pv, givenTo(claim.metadata, endingMarks(placeholder)));
+  await scope.kube.update(claims, claim, () => ({ metadata: { annotations: { [RESTORED_FROM]: name } } }));
+  const message = `It gets the PV ${name}, which was that of ${claimNameOf(hold)}`;
+  await recorderFor(scope, claims, claim.metadata).normal('RestoredFromTrash', message);
+}
+
+/** Gives the PV to a claim that names it. The PV's resourceVersion decides a race with its expiry. */
+export async function handOver(scope: Tender, held: Held, claim: Claim): Promise<void> {
+  await give(scope, held, await prepare(scope, held, claim));
+}
+
+/** Gives the PV to a claim that names it, if that needs no administrator. Returns whether it did. */
+export async function offer(scope: Tender, held: Held, claim: Claim): Promise<boolean> {
+  const refuse = async (why: string): Promise<false> => {
+    const isUnderWay = claim.metadata.annotations?.[RESTORED_FROM] === '';
+    const recorder = recorderFor(scope, claims, claim.metadata);
+    if (!isUnderWay) await recorder.warning(RESTORE_REFUSED, describeRefusal(held, why), { single: true });
+    return false;
+  };
+  if (isTerminating(held.pv))
+    return refuse('is being deleted. Stowage writes it anew once its other finalizers are gone');
+  const terms = await readOffer(scope.kube, held, claim);
+  const refusal = whyNotEntitled(claim, terms) ?? whyMisfit(claim, terms);
+  if (refusal) return refuse(refusal);
+  const prepared = await prepare(scope, held, claim).catch((error: unknown) => {
+    if (!isRefusal(error) || isConflict(error)) throw error;
+    return refuse(`the claim could not be given its class: ${errorMessage(error)}`);
+  });
+  if (prepared) await give(scope, held, prepared);
+  return Boolean(prepared);
+}
+
+/** A restored claim is well, and should not go on showing the warnings from its first moments. */
+export async function clearWarnings(kube: Kube, { metadata: { namespace, uid } }: Claim): Promise<void> {
+  const all = await kube.list(events, { namespace, fieldSelector: `involvedObject.uid=${uid}` });
+  await Promise.all(
+    all.filter(({ reason = '' }) => OF_WAITING.includes(reason)).map((each) => kube.delete(events, each)),
+  );
+}

@@ -1,0 +1,134 @@
+import { TRASHED } from '../api/trash.ts';
+import { errorMessage } from '../errors.ts';
+import { type Kube, withQuery } from '../kube/client.ts';
+import { ignoreNotFound } from '../kube/errors.ts';
+import { namespaces, resource, resourcePath } from '../kube/resources.ts';
+import { COVER } from './cover.ts';
+import { HOLD_ENDED, NO_UID, TRASH_NAMESPACE } from './names.ts';
+
+const REGISTRATION = 'admissionregistration.k8s.io/v1';
+export const admissionPolicies = resource(REGISTRATION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
+export const policyBindings = resource(
+  REGISTRATION,
+  'ValidatingAdmissionPolicyBinding',
+  'validatingadmissionpolicybindings',
+);
+
+/** The name of the policy that guards the holds, and of its binding. */
+export const GUARD = 'stowage-hold';
+
+const rule = (operations: string[], resources: string[]): object => ({
+  apiGroups: [''],
+  apiVersions: ['v1'],
+  operations,
+  resources,
+});
+
+const annotation = (object: string, key: string): string => `${object}.metadata.?annotations[?'${key}'].orValue('')`;
+const claimRef = (object: string, field: string): string => `${object}.spec.?claimRef.?${field}.orValue('')`;
+const all = (...terms: string[]): string => terms.map((term) => `(${term})`).join(' && ');
+
+const variables = Object.entries({
+  kind: 'request.resource.resource',
+  name: 'string(oldObject.metadata.name)',
+  deleting: "request.operation == 'DELETE'",
+  ended: `variables.deleting ? ${annotation('oldObject', HOLD_ENDED)} : ${annotation('object', HOLD_ENDED)}`,
+  phase: "oldObject.?status.?phase.orValue('')",
+  oldUid: claimRef('oldObject', 'uid'),
+  newUid: claimRef('object', 'uid'),
+  // A Released PV has no placeholder, and its provisioner must be able to remove it.
+  held: all(
+    "variables.kind == 'persistentvolumes'",
+    `${claimRef('oldObject', 'namespace')} == '${TRASH_NAMESPACE}'`,
+    "!(variables.phase in ['Released', 'Failed'])",
+    `variables.ended != (variables.oldUid == '' ? '${NO_UID}' : variables.oldUid)`,
+  ),
+  keepsPlaceholder: all(
+    `${claimRef('object', 'namespace')} == '${TRASH_NAMESPACE}'`,
+    `${claimRef('object', 'name')} == ${claimRef('oldObject', 'name')}`,
+    "variables.oldUid == '' || variables.oldUid == variables.newUid",
+  ),
+}).map(([name, expression]) => ({ name, expression }));
+
+/** `NAME` in a message stands for the object's name. */
+const refusing = (condition: string, message: string): object => ({
+  expression: `!(${condition})`,
+  messageExpression: `'${message.replaceAll('NAME', "' + variables.name + '")}'`,
+  reason: 'Forbidden',
+});
+
+const WAYS_OUT =
+  'To get it back: stowage trash restore NAME. To delete it: stowage trash purge NAME. ' +
+  `To keep it for good: stowage trash keep NAME, or kubectl annotate pv NAME ${TRASHED}-`;
+
+const validations = [
+  refusing(
+    all('variables.held', 'variables.deleting || !variables.keepsPlaceholder'),
+    `Stowage holds the volume of the PV NAME, and this would end the hold. ${WAYS_OUT}`,
+  ),
+  refusing(
+    all(
+      'variables.held',
+      '!variables.deleting',
+      'has(oldObject.metadata.deletionTimestamp)',
+      'size(object.metadata.?finalizers.orValue([])) == 0',
+    ),
+    `Stowage holds the volume of the PV NAME, and will write the PV anew. ${WAYS_OUT}`,
+  ),
+  // A restored claim has a new UID, so a backup of its PV would release the volume from under it.
+  refusing(
+    all(
+      "variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound'",
+      `${claimRef('oldObject', 'namespace')} != '${TRASH_NAMESPACE}'`,
+      `${annotation('oldObject', COVER)} != '' || ${annotation('oldObject', HOLD_ENDED)} != ''`,
+      "object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete'",
+      "variables.newUid != '' && variables.newUid != variables.oldUid",
+      `${claimRef('object', 'namespace')} != '${TRASH_NAMESPACE}' || variables.newUid == ${annotation('oldObject', HOLD_ENDED)}`,
+    ),
+    'The PV NAME is bound to a claim of another UID, so this would have its volume deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain',
+  ),
+  refusing(
+    all(
+      "variables.kind == 'persistentvolumeclaims'",
+      "oldObject.spec.?volumeName.orValue('') == variables.name",
+      'variables.ended != oldObject.metadata.uid',
+    ),
+    `This claim holds the volume of the PV NAME for Stowage. ${WAYS_OUT}`,
+  ),
+  refusing(
+    all("variables.kind == 'namespaces'", "variables.ended == ''"),
+    'The claims in this namespace hold volumes for Stowage. To see them: stowage trash list. To remove it: stowage uninstall',
+  ),
+];
+
+/**
+ * Has the API server refuse every write that would end a hold by accident, whether or not Stowage runs. It looks at the
+ * objects alone, and never at who asks.
+ */
+export const GUARD_POLICY = {
+  failurePolicy: 'Fail',
+  matchConstraints: {
+    // This leaves out no PV, since a PV has no namespace.
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': TRASH_NAMESPACE } },
+    resourceRules: [
+      rule(['UPDATE', 'DELETE'], ['persistentvolumes']),
+      rule(['DELETE'], ['persistentvolumeclaims', 'namespaces']),
+    ],
+  },
+  variables,
+  validations,
+};
+
+export const GUARD_BINDING = { policyName: GUARD, validationActions: ['Deny'] };
+
+/** Asks, in a dry run, to delete the trash's namespace. The guard shows that it is in effect by refusing. */
+export async function isGuardInEffect(kube: Kube): Promise<boolean> {
+  const path = withQuery(resourcePath(namespaces, { name: TRASH_NAMESPACE }), { dryRun: 'All' });
+  try {
+    await kube.requestText({ method: 'DELETE', path });
+    return false;
+  } catch (error) {
+    if (errorMessage(error).includes(`'${GUARD}'`)) return true;
+    return ignoreNotFound(error) ?? false;
+  }
+}

@@ -1,0 +1,56 @@
+import { volumeKeyOf } from '../api/volumes.ts';
+import type { Kube } from '../kube/client.ts';
+import type { PersistentVolume } from '../kube/objects.ts';
+import { claims, persistentVolumes } from '../kube/resources.ts';
+import { LookUp } from '../runtime/look-up.ts';
+import type { Cluster } from '../runtime/ports.ts';
+import { findView, type Index, type View } from '../runtime/view.ts';
+import { type ClaimedVolume, type ReasonToKeep, whyClaimWants, whyTwinsKeep } from './keep.ts';
+
+type Reader = Pick<Cluster, 'kube' | 'clock' | 'log' | 'memo'>;
+
+/** Gives the names of a volume's PVs. */
+export const VOLUMES_BY_HANDLE: Index<PersistentVolume> = {
+  name: 'pv-by-handle',
+  resource: persistentVolumes,
+  // Every PV has a key, so that the bridge also knows which names are taken.
+  keys: (pv) => [volumeKeyOf(pv) ?? pv.metadata.name],
+  describe: ({ metadata }) => metadata.name,
+};
+
+const volumes = new LookUp(VOLUMES_BY_HANDLE);
+
+/** Returns the names of the PVs that lead to the volume `key`. */
+export const findVolumes = (reader: Reader, key: string, view: View | undefined): Promise<string[]> =>
+  volumes.all(reader, key, view);
+
+async function withClaim(kube: Kube, pv: PersistentVolume): Promise<ClaimedVolume> {
+  const { namespace, name = '' } = pv.spec.claimRef ?? {};
+  return { pv, claim: namespace ? await kube.get(claims, { namespace, name }) : undefined };
+}
+
+/** Reads the other PVs that name the volume of `pv`. */
+export async function readTwins(reader: Reader, pv: PersistentVolume, views?: View[]): Promise<ClaimedVolume[]> {
+  const { kube } = reader;
+  const key = volumeKeyOf(pv);
+  const names = key ? await findVolumes(reader, key, findView(views, VOLUMES_BY_HANDLE.name, key)) : [];
+  const read = names.filter((name) => name !== pv.metadata.name).map((name) => kube.get(persistentVolumes, { name }));
+  const others = (await Promise.all(read)).flatMap((other) => (other && volumeKeyOf(other) === key ? [other] : []));
+  return Promise.all(others.map((other) => withClaim(kube, other)));
+}
+
+export interface Sharing {
+  keep: ReasonToKeep | undefined;
+  /** The other PVs that name the volume. */
+  others: PersistentVolume[];
+  /** The claim that now has the name in the PV's `claimRef`. */
+  claim: ClaimedVolume['claim'];
+}
+
+/** Reads who else may need the volume of a Released PV. */
+export async function readReasonToKeep(reader: Reader, pv: PersistentVolume, views?: View[]): Promise<Sharing> {
+  const others = await readTwins(reader, pv, views);
+  const own = await withClaim(reader.kube, pv);
+  const keep = whyClaimWants(own) ?? whyTwinsKeep(pv, others);
+  return { keep, others: others.map((other) => other.pv), claim: own.claim };
+}
