@@ -160,4 +160,12 @@ it('goes to Stowage, back, to Stowage, and back again when Stowage is killed, un
     if (extra.length > 0) console.warn('Left by a sidecar that stopped during a create:', JSON.stringify(extra));
   }, 90_000);
   expect(overlaps).toEqual([]);
+
+  // The sidecars deleted volumes that Stowage had recorded, some while it was down. None counts as vanished.
+  await command('resync');
+  await eventually(async () => {
+    const recorded = (await stowage.table.query('dev#volumes')).map(({ record }) => JSON.parse(record).handle);
+    expect(driver.volumes.list().map(({ id }) => id)).toEqual(expect.arrayContaining(recorded));
+  });
+  expect((await command('status')).vanished).toEqual([]);
 });
