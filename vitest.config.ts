@@ -13,7 +13,7 @@ export const LONG = [
   'test/ebs/scripted.test.ts',
   'test/faults/{campaign,ec2-limits}.test.ts',
   'test/pv-save/vanished.test.ts',
-  'test/quota/{budgets,model}.test.ts',
+  'test/quota/{budgets,trash-budget,model}.test.ts',
   'test/storage-client/storage-client.test.ts',
   'test/upgrade/*.test.ts',
 ];

@@ -145,6 +145,7 @@ quota:
         - get
         - list
       persistentvolumeclaims:
+        - get
         - list
       persistentvolumes:
         - get
@@ -180,6 +181,7 @@ quota:
         - get
         - list
       persistentvolumeclaims:
+        - get
         - list
       persistentvolumes:
         - get

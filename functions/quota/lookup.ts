@@ -7,18 +7,23 @@ import type { Cluster } from '../../lib/runtime/ports.ts';
 import { type ClassVersion, readClasses } from './evaluators/classes.ts';
 import {
   enforcedNamespaces,
+  OPT_IN_LABEL,
+  QUOTA_EXEMPT,
   type Quota,
   type QuotaObject,
   readQuota,
   resourceOf,
   resourceQuotas,
   sharedQuotas,
+  stowageNames,
 } from './quota.ts';
 import { CONFIGURATION, configurations, lastEdit, PROBE_HOOK } from './webhook-config/rules.ts';
 
 /** A quota with the namespaces that it covers at this moment. */
 export interface Resolved extends Quota {
   namespaces: string[];
+  /** Those of a SharedQuota's namespaces that are being deleted. */
+  terminating: string[];
   /** The live classes, if it limits volume parameters. */
   classes: ClassVersion[];
   /** The resourceVersions of the namespaces whose labels decide whether it covers them. */
@@ -31,8 +36,10 @@ export interface Resolved extends Quota {
 
 type Reader = { kube: Kube; settings: Pick<Cluster['settings'], 'builtins'> };
 
-const namespacesMatching = (kube: Kube, selector: Requirement[]): Promise<readonly KubeObject[]> =>
-  kube.list(namespaces, { labelSelector: selectorQuery(selector), metadataOnly: true });
+export async function namespacesMatching(kube: Kube, selector: Requirement[]): Promise<KubeObject[]> {
+  const listed = await kube.list(namespaces, { labelSelector: selectorQuery(selector), metadataOnly: true });
+  return listed.filter(({ metadata }) => selects(selector, metadata.labels));
+}
 
 const namesOf = (objects: readonly KubeObject[]): string[] => objects.map(({ metadata }) => metadata.name).toSorted();
 
@@ -42,7 +49,7 @@ const namesOf = (objects: readonly KubeObject[]): string[] => objects.map(({ met
  */
 async function labelledNamespaces(kube: Kube, quota: Quota): Promise<readonly KubeObject[]> {
   if (quota.selector) return namespacesMatching(kube, quota.selector);
-  const own = quota.parameters.length > 0 ? await kube.get(namespaces, { name: quota.namespace }) : undefined;
+  const own = stowageNames(quota).length > 0 ? await kube.get(namespaces, { name: quota.namespace }) : undefined;
   return own ? [own] : [];
 }
 
@@ -73,7 +80,8 @@ export async function resolve({ kube, era }: Pick<Cluster, 'kube' | 'era'>, quot
   const fingerprint = digest([priced, quota.scopes, covered, versions, since]);
   const basis = digest([priced, quota.scopes, since]);
   const namespaceVersions = new Map(labelled.map(({ metadata }) => [metadata.name, metadata.resourceVersion]));
-  return { ...quota, namespaces: covered, namespaceVersions, classes, basis, fingerprint };
+  const terminating = quota.selector ? namesOf(labelled.filter(({ metadata }) => metadata.deletionTimestamp)) : [];
+  return { ...quota, namespaces: covered, terminating, namespaceVersions, classes, basis, fingerprint };
 }
 
 export async function getQuota(
@@ -119,6 +127,10 @@ export async function allQuotas({ kube, settings }: Reader): Promise<Quota[]> {
   const local = own.map((object) => readQuota(resourceQuotas, object));
   return [...local.filter(({ namespace }) => enforced.has(namespace)), ...shared];
 }
+
+/** Why Stowage leaves a ResourceQuota alone, given that `isEnforced` is false. */
+export const whyLeftAlone = ({ namespace }: Quota): string =>
+  `its namespace ${QUOTA_EXEMPT.includes(namespace) ? 'is exempt' : `lacks the label ${OPT_IN_LABEL}=on`}`;
 
 export async function isEnforced({ kube, settings }: Reader, quota: Quota): Promise<boolean> {
   if (quota.selector) return true;

@@ -10,6 +10,10 @@ export const DEVICE_CLAIMS = 'resourceclaims.resource.k8s.io';
 
 export const PARAMETER_PREFIX = 'parameters.stowage.dev/';
 export const STORAGE_CLASS_SUFFIX = '.storageclass.storage.k8s.io/';
+export const STORAGE = 'requests.storage';
+export const TRASH_STORAGE = 'trash.stowage.dev/storage';
+const CLASS_STORAGE_SUFFIX = STORAGE_CLASS_SUFFIX + STORAGE;
+const CLASS_TRASH_SUFFIX = `.storageclass.${TRASH_STORAGE}`;
 export const DEVICES_SUFFIX = '.deviceclass.resource.k8s.io/devices';
 
 /** These count under their bare name as well as under `count/`. */
@@ -37,12 +41,26 @@ export const shortName = (name: string): string => (name.length > 253 ? `${name.
 
 export const isExtendedResource = (name: string): boolean => name.includes('/') && !name.includes('kubernetes.io/');
 
+export const isTrashName = (name: string): boolean => name === TRASH_STORAGE || name.endsWith(CLASS_TRASH_SUFFIX);
+
+/** The name under which storage counts once it is in the trash. Undefined for a name that is not about storage. */
+export function trashNameOf(name: string): string | undefined {
+  if (name === STORAGE) return TRASH_STORAGE;
+  return name.endsWith(CLASS_STORAGE_SUFFIX) ? name.replace(CLASS_STORAGE_SUFFIX, CLASS_TRASH_SUFFIX) : undefined;
+}
+
+export const storageNameOf = (trashName: string): string =>
+  trashName === TRASH_STORAGE ? STORAGE : trashName.replace(CLASS_TRASH_SUFFIX, CLASS_STORAGE_SUFFIX);
+
+/** Kubernetes' own quota accepts such a name, and limits nothing by it. */
+export const isStowageName = (name: string): boolean => name.startsWith(PARAMETER_PREFIX) || isTrashName(name);
+
 /** The kind of object that consumes a quota name, or undefined if no kind does. */
 export function consumerOf(name: string): ResourceName | undefined {
   const counted = COUNT.exec(name)?.[1];
   if (counted) return NEVER_COUNTED.includes(counted) ? undefined : counted;
   if (COUNT_ALIASES.includes(name)) return name;
-  if (CLAIM_NAME.test(name) || name.startsWith(PARAMETER_PREFIX)) return CLAIMS;
+  if (CLAIM_NAME.test(name) || isStowageName(name)) return CLAIMS;
   if (name === 'services.loadbalancers' || name === 'services.nodeports') return SERVICES;
   if (name.endsWith(DEVICES_SUFFIX)) return DEVICE_CLAIMS;
   return POD_NAME.test(name) || (name.startsWith('requests.') && isExtendedResource(name)) ? PODS : undefined;

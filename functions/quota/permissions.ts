@@ -11,7 +11,7 @@ export const COUNTING: Permissions = {
     { resource: kinds.namespaces, verbs: ['get', 'list'] },
     { resource: resourceQuotas, verbs: ['get', 'list'] },
     { resource: sharedQuotas, verbs: ['get', 'list'] },
-    { resource: kinds.claims, verbs: ['list'] },
+    { resource: kinds.claims, verbs: ['get', 'list'] },
     { resource: kinds.persistentVolumes, verbs: ['get', 'list'] },
     { resource: kinds.pods, verbs: ['list'] },
     { resource: kinds.storageClasses, verbs: ['list'] },

@@ -7,10 +7,19 @@ import { keyOf, type ObjectKey } from '../../lib/runtime/request.ts';
 import type { Classes } from './evaluators/classes.ts';
 import { type Priced, parameterUsage } from './evaluators/parameters.ts';
 import { inScope, type Scope } from './evaluators/scopes.ts';
+import { withTrashBudget } from './evaluators/trash.ts';
 import { usageOf } from './evaluators/usage.ts';
 import type { Volumes } from './evaluators/volumes.ts';
-import { CLAIMS, consumerOf, consumersOf, parametersOf, type ResourceName } from './names.ts';
-import { add, parseLimit, type Quantities, type ResourceList } from './resource-list.ts';
+import {
+  CLAIMS,
+  consumerOf,
+  consumersOf,
+  isStowageName,
+  isTrashName,
+  parametersOf,
+  type ResourceName,
+} from './names.ts';
+import { add, amountOf, parseLimit, type Quantities, type ResourceList } from './resource-list.ts';
 
 export interface Condition {
   type: string;
@@ -73,7 +82,7 @@ export function enforcedNamespaces({ builtins }: Pick<ClusterSettings, 'builtins
 /** What either kind of quota says. */
 export interface Quota extends ObjectKey {
   object: QuotaObject;
-  /** Only the names that some kind of object consumes. */
+  /** Only the names that some kind of object consumes, with the trash's budget even where the spec leaves it out. */
   hard: ResourceList;
   unknownNames: string[];
   resources: ResourceName[];
@@ -90,7 +99,7 @@ export function readQuota(source: Resource<QuotaObject>, object: QuotaObject): Q
   return {
     ...keyOf(source, object),
     object,
-    hard: new Map(limits.map(([name, limit]) => [name, parseLimit(limit)])),
+    hard: withTrashBudget(new Map(limits.map(([name, limit]) => [name, parseLimit(limit)]))),
     unknownNames: Object.keys(hard).filter((name) => !consumerOf(name)),
     resources: consumersOf(Object.keys(hard)),
     parameters: parametersOf(Object.keys(hard)),
@@ -101,6 +110,16 @@ export function readQuota(source: Resource<QuotaObject>, object: QuotaObject): Q
     selector: isShared(source) ? [NOT_EXEMPT, ...requirementsOf(namespaceSelector)] : undefined,
     pool,
   };
+}
+
+/** The names in its spec that Kubernetes' own quota does not enforce. */
+export const stowageNames = ({ object }: Quota): string[] => Object.keys(object.spec?.hard ?? {}).filter(isStowageName);
+
+/** The names that users are shown. A budget of the trash that the spec leaves out appears once `used` has some of it. */
+export function shownNames({ hard, object }: Quota, used: ResourceList): string[] {
+  const isShown = (name: string): boolean =>
+    !isTrashName(name) || object.spec?.hard?.[name] !== undefined || amountOf(used, name) > 0n;
+  return [...hard.keys()].filter(isShown);
 }
 
 /** What an object's usage depends on, besides the object. */

@@ -7,8 +7,16 @@ import { done, failed, type Result, requeueAfter } from '../../lib/runtime/resul
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { publishApplied } from './applied/publish.ts';
 import { REMEMBERED_FOR } from './evaluators/volumes.ts';
-import { getQuota, isEnforced, quotasOver } from './lookup.ts';
-import { isShared, type Quota, type QuotaObject, resourceOf, resourceQuotas, sharedQuotas } from './quota.ts';
+import { getQuota, isEnforced, quotasOver, whyLeftAlone } from './lookup.ts';
+import {
+  isShared,
+  type Quota,
+  type QuotaObject,
+  resourceOf,
+  resourceQuotas,
+  sharedQuotas,
+  stowageNames,
+} from './quota.ts';
 import { readTrustedCounter } from './recount/after-restore.ts';
 import type { Recount } from './recount/recount.ts';
 import { awaitRecount } from './recount/recount.ts';
@@ -83,7 +91,14 @@ async function reconcileQuota(scope: Scope): Promise<Result> {
   const keys = ledgerKeysOf(cluster, request);
   if (!quota) await table.delete(keys.counter);
   if (!quota && isShared(request)) await removeBreakdowns(table, keys);
-  return quota && (await isEnforced(scope, quota)) ? refresh(scope, quota) : done;
+  if (!quota) return done;
+  if (await isEnforced(scope, quota)) return refresh(scope, quota);
+  const idle = stowageNames(quota);
+  if (idle.length > 0)
+    await scope.recorder.warning('NotEnforced', `Nothing enforces ${listNames(idle)}: ${whyLeftAlone(quota)}`, {
+      single: true,
+    });
+  return done;
 }
 
 export async function reconcile(scope: Scope): Promise<Result> {

@@ -26,7 +26,9 @@ export function parseAmount(quantity: string | number): bigint {
 export const saturate = (amounts: ResourceList): ResourceList =>
   new Map([...amounts].map(([name, amount]) => [name, smaller(amount, BEYOND_ANY_LIMIT)]));
 
-export const parseLimit = (quantity: string | number): bigint => smaller(parseAmount(quantity), BEYOND_ANY_LIMIT - 1n);
+export const LARGEST_LIMIT = BEYOND_ANY_LIMIT - 1n;
+
+export const parseLimit = (quantity: string | number): bigint => smaller(parseAmount(quantity), LARGEST_LIMIT);
 
 export function parseList(list: Record<string, string | number> | undefined): ResourceList {
   return new Map(Object.entries(list ?? {}).map(([name, quantity]) => [name, parseAmount(quantity)]));
@@ -72,3 +74,9 @@ export function formatAmount(name: string, amount: bigint): string {
 export function formatList(amounts: ResourceList, names: Iterable<string> = amounts.keys()): Quantities {
   return Object.fromEntries([...names].toSorted().map((name) => [name, formatAmount(name, amountOf(amounts, name))]));
 }
+
+/** As Kubernetes spells them in a refusal: `pods=2,requests.storage=1Gi`. */
+export const spellList = (amounts: ResourceList, names: Iterable<string>): string =>
+  Object.entries(formatList(amounts, names))
+    .map((pair) => pair.join('='))
+    .join(',');

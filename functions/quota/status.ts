@@ -2,12 +2,22 @@ import { isDeepStrictEqual } from 'node:util';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { isConditionTrue, removeConditions, setConditions } from '../../lib/kube/conditions.ts';
 import { listNames } from '../../lib/list-names.ts';
-import { consumerOf, consumersOf } from './names.ts';
-import { type Condition, isShared, type Quota, type QuotaObject } from './quota.ts';
+import { withoutTrash } from './evaluators/trash.ts';
+import { consumerOf, consumersOf, isTrashName } from './names.ts';
+import { type Condition, isShared, type Quota, type QuotaObject, shownNames } from './quota.ts';
 import type { Recount } from './recount/recount.ts';
-import { add, EMPTY, formatList, type Quantities, type ResourceList, subtractNonNegative } from './resource-list.ts';
+import {
+  add,
+  amountOf,
+  EMPTY,
+  formatList,
+  mask,
+  type Quantities,
+  type ResourceList,
+  subtractNonNegative,
+} from './resource-list.ts';
 import { surplusKinds } from './store/capacity.ts';
-import { effectiveLimits } from './store/counter.ts';
+import { type Counter, effectiveLimits } from './store/counter.ts';
 import { ledgerKeysOf, parseMember } from './store/ledger-keys.ts';
 
 /** Keeps the status of a quota over thousands of namespaces within what the API server stores. */
@@ -29,19 +39,31 @@ export function showsEnforced(quota: Quota): boolean {
   return statusIsCurrent(quota) && (!isShared(quota) || isConditionTrue(quota.object.status?.conditions, 'Enforced'));
 }
 
-export function countedNames({ quota, unlisted }: Recount): string[] {
+/** What the last recounts of all members of the counter have listed. */
+export const observedByAll = ({ members }: Counter): ResourceList =>
+  add(members.values().map(({ count }) => count?.observed));
+
+/** The limits in force, under the names that users are shown. */
+export function shownLimits({ quota, counter }: { quota: Quota; counter: Counter }, cluster: string): ResourceList {
+  const limits = effectiveLimits(quota.hard, counter, ledgerKeysOf(cluster, quota).member);
+  return new Map(shownNames(quota, observedByAll(counter)).map((name) => [name, amountOf(limits, name)]));
+}
+
+export function countedNames({ quota, counter, unlisted }: Recount): string[] {
   const uncounted = new Set<string | undefined>([...consumersOf(unlisted), ...surplusKinds(quota)]);
-  return [...quota.hard.keys()].filter((name) => !uncounted.has(consumerOf(name)));
+  return shownNames(quota, observedByAll(counter)).filter((name) => !uncounted.has(consumerOf(name)));
 }
 
 /** Where every name of every namespace would not fit, the zeros are left out, and then the last namespaces. */
-function namespaceShares({ quota, observedByNamespace }: Recount): object[] {
+function namespaceShares({ quota, observedByNamespace }: Recount, limits: ResourceList): object[] {
+  // A deleted namespace is among them while it has volumes in the trash.
+  const namespaces = [...new Set([...quota.namespaces, ...observedByNamespace.keys()])].toSorted();
   const shares = (namesOf: (used: ResourceList) => Iterable<string>): object[] =>
-    quota.namespaces.slice(0, MOST_SHARES_SHOWN).map((namespace) => {
+    namespaces.slice(0, MOST_SHARES_SHOWN).map((namespace) => {
       const used = observedByNamespace.get(namespace) ?? EMPTY;
       return { namespace, used: formatList(used, namesOf(used)) };
     });
-  const whole = shares(() => quota.hard.keys());
+  const whole = shares(() => limits.keys());
   if (JSON.stringify(whole).length <= MOST_SHARE_BYTES) return whole;
   let bytes = 0;
   return shares((used) => subtractNonNegative(used).keys()).filter((share) => {
@@ -70,10 +92,15 @@ export function unenforcedPatch(object: QuotaObject, why: string, now: number): 
   return isDeepStrictEqual(present, conditions) ? undefined : { status: { conditions } };
 }
 
+/** Another member's limits. Its budgets of the trash are shown where this quota's are. */
+export const shownOfMember = (hard: ResourceList, ownShown: ResourceList): ResourceList =>
+  new Map([...hard].filter(([name]) => !isTrashName(name) || ownShown.has(name)));
+
 function poolStatus({ quota, counter }: Recount, limits: ResourceList): { pool: object; disagreements: string[] } {
+  const shown = (hard: ResourceList): ResourceList => shownOfMember(hard, limits);
   const members = [...counter.members]
     .toSorted(([a], [b]) => a.localeCompare(b))
-    .flatMap(([id, { used, count }]) => (count ? [{ ...count, ...parseMember(id), used }] : []));
+    .flatMap(([id, { count }]) => (count ? [{ ...count, ...parseMember(id), hard: shown(count.hard) }] : []));
   const names = new Set(members.flatMap(({ hard }) => [...hard.keys()]));
   const disagreements = [...names].flatMap((name) => {
     const limitOf = (hard: ResourceList): string | undefined => formatList(hard)[name];
@@ -85,7 +112,7 @@ function poolStatus({ quota, counter }: Recount, limits: ResourceList): { pool: 
   const pool = {
     name: quota.pool,
     used: formatList(observed, limits.keys()),
-    reserved: formatList(subtractNonNegative(counter.total, observed), limits.keys()),
+    reserved: formatList(withoutTrash(subtractNonNegative(counter.total, observed)), limits.keys()),
     members: members.map(({ cluster, name, hard, observed: own }) => ({
       cluster,
       name,
@@ -97,9 +124,9 @@ function poolStatus({ quota, counter }: Recount, limits: ResourceList): { pool: 
 }
 
 function sharedStatus(recount: Recount, cluster: string, now: number, unenforced?: string): object {
-  const { quota, counter, observed, counted, problems } = recount;
-  const limits = effectiveLimits(quota.hard, counter, ledgerKeysOf(cluster, quota).member);
-  const lowered = formatList(limits, subtractNonNegative(quota.hard, limits).keys());
+  const { quota, observed, counted, problems } = recount;
+  const limits = shownLimits(recount, cluster);
+  const lowered = formatList(limits, mask(limits, subtractNonNegative(quota.hard, limits)).keys());
   const { pool, disagreements } = quota.pool ? poolStatus(recount, limits) : { pool: undefined, disagreements: [] };
   const changes = [
     condition('Counted', ['AllCounted', 'NotCounted'], problems),
@@ -109,10 +136,10 @@ function sharedStatus(recount: Recount, cluster: string, now: number, unenforced
   const current = removeConditions(quota.object.status?.conditions, pool ? [] : ['LimitsAgree']);
   return {
     observedGeneration: quota.object.metadata.generation,
-    hard: { ...ownLimits(quota), ...lowered },
+    hard: { ...formatList(limits), ...ownLimits(quota), ...lowered },
     used: formatList(observed, countedNames(recount)),
     reserved: formatList(subtractNonNegative(counted, observed), limits.keys()),
-    namespaces: namespaceShares(recount),
+    namespaces: namespaceShares(recount, limits),
     conditions: setConditions(current, changes, now),
     ...(pool && { pool }),
   };
@@ -138,7 +165,10 @@ export function statusPatch(
   unenforced?: string,
 ): MergePatch | undefined {
   const { quota, observed } = recount;
-  const lists = Object.entries({ hard: ownLimits(quota), used: formatList(observed, countedNames(recount)) });
+  // As in Kubernetes, a ResourceQuota's status has only the names of its spec.
+  const hard = ownLimits(quota);
+  const names = countedNames(recount).filter((name) => Object.hasOwn(hard, name));
+  const lists = Object.entries({ hard, used: formatList(observed, names) });
   const wanted = isShared(quota)
     ? sharedStatus(recount, cluster, now, unenforced)
     : Object.fromEntries(lists.filter(([, list]) => Object.keys(list).length > 0));

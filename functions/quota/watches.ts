@@ -15,15 +15,27 @@ import type { Request } from '../../lib/runtime/request.ts';
 import { defineWatch, type Store, type StoreItem, type Watch } from '../../lib/runtime/watch.ts';
 import { parameterSources } from './evaluators/parameters.ts';
 import { traitsOf } from './evaluators/scopes.ts';
+import { trashedFrom } from './evaluators/trash.ts';
 import { isMeasured, usageOf } from './evaluators/usage.ts';
-import { CLAIMS, PODS, type ResourceName } from './names.ts';
-import { enforcedNamespaces, isShared, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from './quota.ts';
+import { CLAIMS, isTrashName, PODS, type ResourceName } from './names.ts';
+import {
+  enforcedNamespaces,
+  isShared,
+  type QuotaObject,
+  readQuota,
+  resourceQuotas,
+  sharedQuotas,
+  stowageNames,
+} from './quota.ts';
 import { CONFIGURATION, configurations } from './webhook-config/rules.ts';
 
 interface QuotaProjection {
   spec: string;
   resources: ResourceName[];
   parameters: boolean;
+  trash: boolean;
+  /** It has a limit that Kubernetes' own quota does not enforce. */
+  needsStowage: boolean;
   /** The namespaces in which it is enforced. */
   selector: Requirement[];
 }
@@ -81,12 +93,20 @@ function quotas(resource: Resource<QuotaObject>): Watch<QuotaProjection> {
   return defineWatch<QuotaObject, QuotaProjection>({
     resource,
     project(object, settings) {
-      const { resources, parameters, selector = enforcedNamespaces(settings) } = readQuota(resource, object);
-      return { spec: digest(object.spec), resources, parameters: parameters.length > 0, selector };
+      const quota = readQuota(resource, object);
+      return {
+        spec: digest(object.spec),
+        resources: quota.resources,
+        parameters: quota.parameters.length > 0,
+        trash: quota.hard.keys().some(isTrashName),
+        needsStowage: stowageNames(quota).length > 0,
+        selector: quota.selector ?? enforcedNamespaces(settings),
+      };
     },
     enqueue({ key, before, after }, store) {
       const projection = after ?? before;
-      if (!projection || (key.namespace && !mayCover(projection, key.namespace, store))) return [];
+      if (!projection) return [];
+      if (key.namespace && !mayCover(projection, key.namespace, store)) return after?.needsStowage ? [key] : [];
       // The sweep has no store, and enqueues the webhook's configuration by itself.
       return store.find(webhookConfiguration, '', CONFIGURATION) || before ? [key, WEBHOOK] : [key];
     },
@@ -159,14 +179,45 @@ const volumeRecords = defineWatch({
   sweep: 'never',
 });
 
+/** A placeholder is charged to the namespace that its volume was trashed from. */
+const placeholders = defineWatch({
+  resource: claims,
+  project(claim): string | undefined {
+    const namespace = trashedFrom(claim);
+    return namespace && [namespace, costOf(CLAIMS, claim)].join('/');
+  },
+  enqueue({ before, after }, store) {
+    const [namespace = ''] = (after ?? before ?? '').split('/');
+    const budgets = (projection: QuotaProjection): boolean =>
+      projection.trash && mayCover(projection, namespace, store);
+    return keysOf(quotasNear(namespace, store), budgets).map(about(namespace));
+  },
+  debounced: true,
+  sweep: 'never',
+});
+
+/** A SharedQuota must see a namespace while it is being deleted, to go on counting its trash afterwards. */
+const terminatingNamespaces = defineWatch({
+  resource: namespaces,
+  project: ({ metadata }) => metadata.deletionTimestamp,
+  enqueue({ key, after }, store) {
+    const budgets = (projection: QuotaProjection): boolean => projection.trash && mayCover(projection, key.name, store);
+    return after ? keysOf(store.all(spanningQuotas), budgets).map(about(key.name)) : [];
+  },
+  debounced: true,
+  sweep: 'never',
+});
+
 export const watches: Watch[] = [
   localQuotas,
   spanningQuotas,
   namespaceLabels,
+  terminatingNamespaces,
   webhookConfiguration,
   consumers(CLAIMS, claims),
   consumers(PODS, pods),
   volumeRecords,
+  placeholders,
   classes(storageClasses),
   classes(attributesClasses),
 ];

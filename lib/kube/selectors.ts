@@ -26,11 +26,28 @@ export function selects(requirements: readonly Requirement[], labels: Record<str
   return requirements.every((each) => satisfies(each, Object.hasOwn(labels, each.key) ? labels[each.key] : undefined));
 }
 
-/** As a list's `labelSelector`. The CRD admits only keys and values that need no quoting. */
+/** Keeps a list's URL within the 8 kB that proxies commonly allow. */
+const LONGEST_QUERY = 4000;
+
+function spell({ key, operator, values = [] }: Requirement): string | undefined {
+  if (operator === 'Exists') return key;
+  if (operator === 'DoesNotExist') return `!${key}`;
+  // The API server's parser fails on some lists that hold the empty value.
+  const named = [...new Set(values)].filter((value) => value !== '');
+  if (operator === 'In') return values.includes('') ? key : `${key} in (${named})`;
+  return named.length > 0 ? `${key} notin (${named})` : undefined;
+}
+
+/**
+ * A list's `labelSelector` that takes all that `requirements` select. Not every selector can be sent as text, so it may
+ * take more, and `selects` has the last word.
+ */
 export function selectorQuery(requirements: readonly Requirement[]): string {
-  const spell = ({ key, operator, values = [] }: Requirement): string => {
-    if (operator === 'Exists') return key;
-    return operator === 'DoesNotExist' ? `!${key}` : `${key} ${operator.toLowerCase()} (${values})`;
+  const terms = requirements.flatMap((each) => spell(each) ?? []).toSorted((a, b) => a.length - b.length);
+  let length = 0;
+  const fits = (term: string): boolean => {
+    length += term.length;
+    return length <= LONGEST_QUERY;
   };
-  return requirements.map(spell).join(',');
+  return terms.filter(fits).join(',');
 }

@@ -26,11 +26,10 @@ function answerAtOnce(request: AdmissionRequest): AdmissionResponse | undefined 
 async function batchesFor(runtime: Runtime, name: string, waiters: AdmissionWaiter[]): Promise<Batch[]> {
   if (waiters.length === 0) return [];
   const cluster = await runtime.cluster(name);
-  if (!isEnabled(cluster.settings, 'quota')) {
-    for (const waiter of waiters) waiter.answer = allow(waiter.request);
-    return [];
-  }
-  const byNamespace = Map.groupBy(waiters, ({ request }) => request.namespace ?? '');
+  const enabled = isEnabled(cluster.settings, 'quota');
+  for (const waiter of waiters) if (!enabled || !waiter.request.namespace) waiter.answer = allow(waiter.request);
+  const limited = waiters.filter(({ answer }) => !answer);
+  const byNamespace = Map.groupBy(limited, ({ request }) => request.namespace ?? '');
   return [...byNamespace].map(([namespace, own]) => new Batch(cluster, namespace, own));
 }
 

@@ -17,6 +17,7 @@ import { builtinRefusal, readBuiltinQuota } from './builtin-quota.ts';
 import { type Candidate, checkRequests, exceededNames, type Need, type Price, type Share } from './check-requests.ts';
 import { type QuotaState, readQuotaState, unlistedNames } from './quota-state.ts';
 import { exceededQuota, forbid, requestedUsage, reservationFor, resourceNameOf } from './review.ts';
+import { isRestore, trashMayBeFull, whyTrashIsFull } from './trash-budget.ts';
 import { allowWithWarnings } from './warnings.ts';
 
 export interface AdmissionWaiter {
@@ -54,6 +55,8 @@ export class Batch {
   readonly #namespace: string;
   readonly #all: Pending[];
   readonly #recountedSinceArrival = new Set<string>();
+  /** The quotas that have been recounted since the requests arrived, if only in this namespace. */
+  readonly #recountedHere = new Set<string>();
   /** This worker's last recount, by quota. */
   readonly #recounts = new Map<string, Recount>();
   /** What this batch has admitted, by counter. No list can show it before the batch is answered. */
@@ -131,7 +134,8 @@ export class Batch {
     if (uncounted.length > 0)
       return new Map(uncounted.map(({ quotaState }) => [quotaState, quotaState.member ? 'whole' : 'changed']));
 
-    const { fitting, exceeding, shares } = checkRequests<QuotaState, Pending>(candidates);
+    const { cleared, doubted } = await this.#checkTrash(candidates, signal);
+    const { fitting, exceeding, shares } = checkRequests<QuotaState, Pending>(cleared);
     if (!(await this.#reserve(shares, signal)) || signal.aborted) return new Map();
     for (const [{ waiter }, prices] of fitting) waiter.answer = allowWithWarnings(waiter.request, prices);
 
@@ -144,7 +148,36 @@ export class Batch {
       this.#pause *= 2;
     }
     const unanswered = [...exceeding].filter(([{ waiter }]) => !waiter.answer);
-    return new Map(unanswered.map(([, { quotaState }]) => [quotaState, 'whole']));
+    for (const [, { quotaState }] of unanswered) doubted.set(quotaState, 'whole');
+    return doubted;
+  }
+
+  /**
+   * Returns the requests that no budget of the trash stands in the way of, and the quotas to recount for the others.
+   * It refuses a request only on a recount that began after it arrived, so a purge makes room at once.
+   */
+  async #checkTrash(
+    candidates: Pending[],
+    signal: AbortSignal,
+  ): Promise<{ cleared: Pending[]; doubted: Map<QuotaState, Extent> }> {
+    const doubted = new Map<QuotaState, Extent>();
+    const isCleared = async ({ waiter, needs }: Pending): Promise<boolean> => {
+      const { request } = waiter;
+      const [full] = needs.flatMap((need) => {
+        const why = whyTrashIsFull(request, need);
+        return why ? [{ state: need.quotaState, refusal: forbid(request, why) }] : [];
+      });
+      const unsure = needs.find(
+        (need) => !this.#recountedHere.has(need.quotaState.quota.uid) && trashMayBeFull(request, need),
+      );
+      if ((!full && !unsure) || (await isRestore(this.#context.kube.withSignal(signal), request))) return true;
+      if (full && this.#recountedSinceArrival.has(full.state.quota.uid)) waiter.answer = full.refusal;
+      else if (full) doubted.set(full.state, 'whole');
+      else if (unsure && !doubted.has(unsure.quotaState)) doubted.set(unsure.quotaState, 'changed');
+      return false;
+    };
+    const verdicts = await Promise.all(candidates.map(isCleared));
+    return { cleared: candidates.filter((_, index) => verdicts[index]), doubted };
   }
 
   /** Reads the quotas and their counters, and works out what each request still needs of each. */
@@ -269,6 +302,7 @@ export class Batch {
       }
     }
     const whole = typeof result === 'object' ? result.whole : extent === 'whole';
+    if (result) this.#recountedHere.add(quota.uid);
     if (result && whole) this.#recountedSinceArrival.add(quota.uid);
     if (typeof result === 'object') this.#recounts.set(quota.uid, result);
   }

@@ -1,5 +1,6 @@
 import type { AdmissionRequest, AdmissionResponse } from '../../../lib/runtime/webhook.ts';
 import { withHistory } from '../evaluators/classes.ts';
+import { withoutTrash } from '../evaluators/trash.ts';
 import { NO_VOLUMES } from '../evaluators/volumes.ts';
 import { type Quota, type QuotaObject, readQuota, resourceQuotas } from '../quota.ts';
 import { parseList, type ResourceList } from '../resource-list.ts';
@@ -16,7 +17,7 @@ export function readBuiltinQuota(object: QuotaObject): BuiltinQuota {
   const used = parseList(object.status?.used);
   const hard = Object.fromEntries(Object.entries(object.status?.hard ?? {}).filter(([name]) => used.has(name)));
   const quota = readQuota(resourceQuotas, { ...object, spec: { ...object.spec, hard } });
-  return { quota: { ...quota, parameters: [] }, used };
+  return { quota: { ...quota, hard: withoutTrash(quota.hard), parameters: [] }, used };
 }
 
 /**

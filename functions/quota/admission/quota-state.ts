@@ -1,10 +1,11 @@
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { type Classes, withHistory } from '../evaluators/classes.ts';
 import { type Resolved, resolve } from '../lookup.ts';
+import { isTrashName } from '../names.ts';
 import type { Quota } from '../quota.ts';
 import { readTrustedCounter } from '../recount/after-restore.ts';
 import type { Recount } from '../recount/recount.ts';
-import { add, type ResourceList } from '../resource-list.ts';
+import { add, LARGEST_LIMIT, type ResourceList } from '../resource-list.ts';
 import { type Counter, effectiveLimits, type PoolMember } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf } from '../store/ledger-keys.ts';
 import type { QuotaFigures } from './check-requests.ts';
@@ -20,19 +21,23 @@ export interface QuotaState extends QuotaFigures {
   counted: ResourceList;
   /** The part of `counted` that lists have shown. */
   observed: ResourceList;
+  /** The trash's budgets. No grant is checked against them, since a restore is admitted beyond them. */
+  trashLimits: ResourceList;
 }
 
 function toQuotaState(quota: Resolved, keys: LedgerKeys, counter: Counter, own: Recount | undefined): QuotaState {
   const found = counter.members.get(keys.member);
   const member = found?.fingerprint === quota.fingerprint ? found : undefined;
   const members = [...counter.members.values()];
+  const limits = effectiveLimits(quota.hard, counter, keys.member);
   return {
     quota,
     keys,
     member,
     classes: withHistory(quota.classes, found?.count?.classVersions),
     counter: keys.counter.pk,
-    limits: effectiveLimits(quota.hard, counter, keys.member),
+    limits: new Map([...limits].map(([name, limit]) => [name, isTrashName(name) ? LARGEST_LIMIT : limit])),
+    trashLimits: new Map([...limits].filter(([name]) => isTrashName(name))),
     total: counter.total,
     occupied: own && own.epoch === member?.epoch ? own.occupied : undefined,
     counted: add(members.map((each) => (each === found ? each.count?.counted : each.used))),

@@ -2,9 +2,10 @@ import { errorMessage } from '../../../lib/errors.ts';
 import type { KubeObject, Pod } from '../../../lib/kube/objects.ts';
 import type { AdmissionRequest, AdmissionResponse } from '../../../lib/runtime/webhook.ts';
 import { unstatedResources } from '../evaluators/pod-usage.ts';
-import { PODS, type ResourceName, shortName } from '../names.ts';
-import { type Facts, measure, type Quota } from '../quota.ts';
-import { formatList, mask, type ResourceList, subtractNonNegative } from '../resource-list.ts';
+import { asTrash } from '../evaluators/trash.ts';
+import { PODS, type ResourceName, shortName, storageNameOf } from '../names.ts';
+import { type Facts, measure, type Quota, sharedQuotas } from '../quota.ts';
+import { add, EMPTY, mask, type ResourceList, spellList, subtractNonNegative } from '../resource-list.ts';
 import type { Reservation } from '../store/reservations.ts';
 import { exceededNames } from './check-requests.ts';
 
@@ -29,10 +30,7 @@ export function unreadable({ uid }: AdmissionRequest, why: string): AdmissionRes
 /** Kubernetes' own sentence, which names only what is exceeded. */
 export function exceededQuota(name: string, limits: ResourceList, used: ResourceList, charge: ResourceList): string {
   const names = exceededNames(limits, used, charge);
-  const spell = (amounts: ResourceList): string =>
-    Object.entries(formatList(amounts, names))
-      .map((pair) => pair.join('='))
-      .join(',');
+  const spell = (amounts: ResourceList): string => spellList(amounts, names);
   return `exceeded quota: ${name}, requested: ${spell(charge)}, used: ${spell(used)}, limited: ${spell(limits)}`;
 }
 
@@ -40,7 +38,8 @@ export function exceededQuota(name: string, limits: ResourceList, used: Resource
 export function answerUnasked(request: AdmissionRequest): AdmissionResponse | undefined {
   const { operation, subResource, namespace, resource, object, oldObject } = request;
   const consumes = (operation === 'CREATE' || operation === 'UPDATE') && (!subResource || subResource === 'resize');
-  if (!consumes || !namespace) return allow(request);
+  // A new SharedQuota is allowed only once its cluster is known to be served.
+  if (!consumes || (!namespace && resource?.resource !== sharedQuotas.plural)) return allow(request);
   if (typeof resource?.resource !== 'string') return unreadable(request, 'it names no resource');
   if (!object?.metadata) return unreadable(request, 'it has no object');
   // The API server names an object and gives it a UID before it asks. Without them, it is a call that stores nothing.
@@ -51,6 +50,15 @@ export function answerUnasked(request: AdmissionRequest): AdmissionResponse | un
 }
 
 export type RequestedUsage = { usage: ResourceList; charge: ResourceList } | { refusal: AdmissionResponse } | undefined;
+
+/**
+ * A deleted claim's room under a limit on storage comes back only with the recount that finds it in the trash. Where the
+ * trash has a budget and storage no limit, a new claim is charged to the budget until the next recount instead, which
+ * tells admission when its count of the trash may be too low.
+ */
+function possibleTrash({ hard }: Quota, usage: ResourceList): ResourceList {
+  return new Map([...asTrash(usage)].filter(([name]) => !hard.has(storageNameOf(name))));
+}
 
 function measureRequest(quota: Quota, request: AdmissionRequest, facts: Facts): RequestedUsage {
   const resource = resourceNameOf(request);
@@ -63,7 +71,8 @@ function measureRequest(quota: Quota, request: AdmissionRequest, facts: Facts): 
       ? unstatedResources(request.object as Pod, quota.hard.keys())
       : after.problems.find((each) => !before?.problems.includes(each));
   if (problem) return { refusal: forbid(request, `failed quota: ${quota.name}: ${problem}`) };
-  const charge = mask(quota.hard, subtractNonNegative(after.usage, before?.usage));
+  const rise = subtractNonNegative(after.usage, before?.usage);
+  const charge = mask(quota.hard, add([rise, request.oldObject ? EMPTY : possibleTrash(quota, rise)]));
   const usage = after.usage.size > MOST_NAMES_KEPT ? mask(quota.hard, after.usage) : after.usage;
   return charge.size > 0 ? { usage, charge } : undefined;
 }

@@ -1,8 +1,7 @@
+import { withoutTrash } from '../evaluators/trash.ts';
 import type { Recount } from '../recount/recount.ts';
 import { EMPTY, formatList, subtractNonNegative } from '../resource-list.ts';
-import { countedNames } from '../status.ts';
-import { effectiveLimits } from '../store/counter.ts';
-import { ledgerKeysOf } from '../store/ledger-keys.ts';
+import { countedNames, observedByAll, shownLimits } from '../status.ts';
 
 export interface AppliedContent {
   spec: object;
@@ -17,13 +16,15 @@ export function appliedContent(
 ): (namespace: string) => AppliedContent {
   const { quota, counter, observedByNamespace } = recount;
   const { scopes, scopeSelector } = quota.object.spec ?? {};
-  const limits = effectiveLimits(quota.hard, counter, ledgerKeysOf(cluster, quota).member);
+  const limits = shownLimits(recount, cluster);
+  // Nothing is reserved in the trash.
+  const used = new Map([...observedByAll(counter), ...withoutTrash(counter.total)]);
   const names = countedNames(recount);
   const totals = {
     enforced,
     hard: formatList(limits),
-    used: formatList(counter.total, names),
-    left: formatList(subtractNonNegative(limits, counter.total), names),
+    used: formatList(used, names),
+    left: formatList(subtractNonNegative(limits, used), names),
   };
   return (namespace) => ({
     spec: { ...(scopes && { scopes }), ...(scopeSelector && { scopeSelector }) },

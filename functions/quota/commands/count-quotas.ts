@@ -8,9 +8,9 @@ import { claims } from '../../../lib/kube/resources.ts';
 import { inScope } from '../evaluators/scopes.ts';
 import { isMeasured, usageOf } from '../evaluators/usage.ts';
 import type { ResourceName } from '../names.ts';
-import { CLAIMS, consumerOf, consumersOf, PARAMETER_PREFIX } from '../names.ts';
+import { CLAIMS, consumerOf, consumersOf, isStowageName } from '../names.ts';
 import type { Quota, QuotaObject } from '../quota.ts';
-import { readQuota, resourceQuotas } from '../quota.ts';
+import { readQuota, resourceQuotas, stowageNames } from '../quota.ts';
 import type { ResourceList } from '../resource-list.ts';
 import { add, amountOf, EMPTY, formatAmount, mask, parseList } from '../resource-list.ts';
 
@@ -50,10 +50,8 @@ function amountUnder({ hard, object }: Quota, name: string, usage: ResourceList)
 async function countQuota(kube: Kube, object: QuotaObject): Promise<QuotaCount> {
   const quota = readQuota(resourceQuotas, object);
   const { namespace = '', name, uid, resourceVersion } = object.metadata;
-  const names = [...quota.hard.keys()].filter((each) => !each.startsWith(PARAMETER_PREFIX));
-  const uncounted = quota.parameters.map(
-    (each) => `${PARAMETER_PREFIX}${each} was not counted: stowage explain shows it`,
-  );
+  const names = [...quota.hard.keys()].filter((each) => !isStowageName(each));
+  const uncounted = stowageNames(quota).map((each) => `${each} was not counted: stowage explain shows it`);
   const amounts: QuotaAmount[] = [];
   for (const kind of consumersOf(names)) {
     try {

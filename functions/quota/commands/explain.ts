@@ -6,8 +6,8 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
-import { isEnforced, quotasOver } from '../lookup.ts';
-import { OPT_IN_LABEL, QUOTA_EXEMPT, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from '../quota.ts';
+import { isEnforced, quotasOver, whyLeftAlone } from '../lookup.ts';
+import { type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from '../quota.ts';
 import { formatList, mask } from '../resource-list.ts';
 import { statusIsCurrent } from '../status.ts';
 import { enforcementGap, leftToKubernetes } from '../webhook-config/enforce.ts';
@@ -22,10 +22,7 @@ async function explainQuota(
 ): Promise<string[]> {
   const quota = readQuota(resource, object);
   if (!isEnabled(scope.settings, 'quota')) return switchedOff(scope, 'quota');
-  if (!(await isEnforced(scope, quota))) {
-    const why = QUOTA_EXEMPT.includes(quota.namespace) ? 'is exempt' : `lacks the label ${OPT_IN_LABEL}=on`;
-    return [`Stowage does not enforce it: its namespace ${why}`];
-  }
+  if (!(await isEnforced(scope, quota))) return [`Stowage does not enforce it: ${whyLeftAlone(quota)}`];
   const configuration = await scope.kube.get(configurations, { name: CONFIGURATION });
   const gap = enforcementGap(scope, configuration, quota);
   const left = configuration ? leftToKubernetes(scope, configuration, quota) : [];

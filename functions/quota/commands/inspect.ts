@@ -2,12 +2,14 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { readClasses, withHistory } from '../evaluators/classes.ts';
 import type { Priced } from '../evaluators/parameters.ts';
+import { withoutTrash } from '../evaluators/trash.ts';
 import { readVolumes } from '../evaluators/volumes.ts';
 import { allQuotas, getQuota, quotasOver } from '../lookup.ts';
 import { CLAIMS } from '../names.ts';
 import { measure, type Quota } from '../quota.ts';
 import { EMPTY, formatList, mask, type Quantities, subtractNonNegative } from '../resource-list.ts';
-import { effectiveLimits, type PoolMember, readCounter } from '../store/counter.ts';
+import { shownLimits, shownOfMember } from '../status.ts';
+import { type PoolMember, readCounter } from '../store/counter.ts';
 import { ledgerKeysOf, parseMember } from '../store/ledger-keys.ts';
 import { type Reservation, ReservationStore } from '../store/reservations.ts';
 
@@ -41,7 +43,7 @@ function figures(hard: Quota['hard'], member: PoolMember | undefined): Figures {
   return {
     hard: formatList(hard),
     used: formatList(observed, hard.keys()),
-    reserved: formatList(subtractNonNegative(member?.used ?? EMPTY, observed), hard.keys()),
+    reserved: formatList(withoutTrash(subtractNonNegative(member?.used ?? EMPTY, observed)), hard.keys()),
     countedAt: member?.count?.countedAt,
   };
 }
@@ -57,12 +59,19 @@ async function report({ cluster, table, clock }: Inspector, quota: Quota): Promi
     .flatMap(({ reservations }) => [...reservations.values()])
     .filter(({ deadline }) => deadline >= clock.now())
     .map((reservation) => ({ ...reservation, usage: formatList(mask(quota.hard, reservation.usage)) }));
+  const limits = shownLimits({ quota, counter }, cluster);
   const members = [...(pool ? counter.members : [])].flatMap(([id, member]) =>
     member.count
-      ? [{ cluster: parseMember(id).cluster, name: member.count.name, ...figures(member.count.hard, member) }]
+      ? [
+          {
+            cluster: parseMember(id).cluster,
+            name: member.count.name,
+            ...figures(shownOfMember(member.count.hard, limits), member),
+          },
+        ]
       : [],
   );
-  const own = figures(effectiveLimits(quota.hard, counter, keys.member), counter.members.get(keys.member));
+  const own = figures(limits, counter.members.get(keys.member));
   return { kind, namespace, name, uid, pool, ...own, reservations, members, notCounted: quota.unknownNames };
 }
 

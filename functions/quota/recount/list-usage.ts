@@ -14,11 +14,14 @@ import { EMPTY, mask } from '../resource-list.ts';
 import type { NamespaceUsage } from '../store/breakdown.ts';
 import type { ListedObject } from './calculate-usage.ts';
 import { listKinds } from './list-kinds.ts';
+import { listTrash } from './list-trash.ts';
 
 export interface UsageListing {
   objects: ListedObject[];
   /** What the next recount must know of the classes, should they be replaced or deleted by then. */
   classVersions: ClassVersion[];
+  /** What the next recount must know of the namespaces that are gone by then. */
+  deletedNamespaces: string[];
   /** The names whose objects could not be listed. */
   unlisted: string[];
   /** What could not be counted, and why. It includes the doubts. */
@@ -31,6 +34,7 @@ export interface UsageListing {
 
 export interface ListingOptions {
   remembered: readonly ClassVersion[] | undefined;
+  deletedBefore: readonly string[] | undefined;
   /** The namespaces that are not to be listed. */
   carried: ReadonlyMap<string, NamespaceUsage>;
   now: number;
@@ -70,14 +74,15 @@ class Meter {
 /**
  * Lists, live, all that a quota counts outside the carried namespaces. The classes were read before the claims, so every
  * claim that a version which is gone has served is in the list. The PVs are read after them, so no record is older than
- * its claim's status.
+ * its claim's status. So is the trash: a placeholder is made before its claim goes, so one list or the other has the volume.
  */
 export async function listUsage(reader: Cluster, quota: Resolved, options: ListingOptions): Promise<UsageListing> {
-  const { remembered = [], carried, now, patience } = options;
+  const { remembered = [], deletedBefore, carried, now, patience } = options;
   const classes = withHistory(quota.classes, remembered);
   const meter = new Meter(quota);
+  const namespaces = quota.namespaces.filter((namespace) => !carried.has(namespace));
   const { items, unlisted, problems } = await listKinds<ListedObject | Claim>(reader, quota, {
-    namespaces: quota.namespaces.filter((namespace) => !carried.has(namespace)),
+    namespaces,
     patience,
     // Under a budget, a claim can be measured only once its PV has been read.
     project: (resource, object) =>
@@ -85,14 +90,12 @@ export async function listUsage(reader: Cluster, quota: Resolved, options: Listi
         ? (trimObject(resource, object) as Claim)
         : meter.measure(resource, object, { classes, volumes: NO_VOLUMES, now }),
   });
-  const {
-    volumes,
-    problems: volumeProblems,
-    remembered: provisional,
-  } = await readStoredVolumes(
-    reader,
-    items.filter((item) => 'metadata' in item),
-  );
+  const unmeasured = items.filter((item) => 'metadata' in item);
+  const [{ volumes, problems: volumeProblems, remembered: provisional }, { placeholders, deletedNamespaces }] =
+    await Promise.all([
+      readStoredVolumes(reader, unmeasured),
+      listTrash(reader.kube, quota, namespaces, deletedBefore),
+    ]);
   const objects = items.map((item) =>
     'metadata' in item ? meter.measure(CLAIMS, item, { classes, volumes, now }) : item,
   );
@@ -102,7 +105,8 @@ export async function listUsage(reader: Cluster, quota: Resolved, options: Listi
   // A claim in a carried namespace may rest on any version that the last recount kept.
   const stillUsed = carried.size > 0 ? versionsAmong(classes, remembered) : [];
   return {
-    objects,
+    objects: [...objects, ...placeholders],
+    deletedNamespaces,
     classVersions: versionsToRemember(classes, new Set([...meter.usedVersions, ...stillUsed])),
     unlisted,
     problems: [...new Set([...unknown, ...problems, ...volumeProblems, ...[...doubts.values()].flat()])],

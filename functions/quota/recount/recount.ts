@@ -115,12 +115,14 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const remembered = began.count?.classVersions;
   const patience = (resource: ResourceName): number => listTime(resource, needed);
   const { usage: carried, ref } = await carryOver(context, quota, start);
-  const { objects, classVersions, unlisted, problems, doubts, provisional } = await listUsage(context, quota, {
+  const listing = await listUsage(context, quota, {
     remembered,
+    deletedBefore: began.count?.deletedNamespaces,
     carried,
     now: countedAt,
     patience,
   });
+  const { objects, classVersions, deletedNamespaces, unlisted, problems, doubts, provisional } = listing;
 
   const read = await readMember(context, keys);
   if (read?.epoch !== began.epoch) return 'overtaken';
@@ -151,7 +153,19 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const counter = await new CounterWriter(table, keys).commit(began, read, {
     epoch,
     fingerprint,
-    count: { name, hard, observed, counted, unlisted, countedAt, shown, onlyChangedIn, breakdown, classVersions },
+    count: {
+      name,
+      hard,
+      observed,
+      counted,
+      unlisted,
+      countedAt,
+      shown,
+      onlyChangedIn,
+      breakdown,
+      classVersions,
+      deletedNamespaces,
+    },
   });
   if (!counter) return 'overtaken';
 

@@ -13,6 +13,7 @@ import { allQuotas } from '../lookup.ts';
 import type { ResourceName } from '../names.ts';
 import { enforcedNamespaces, type Quota } from '../quota.ts';
 import { type Coverage, planHooks, uncovered } from './coverage.ts';
+import { NEW_LIMITS_HOOK, newLimitsHook } from './new-limits.ts';
 import { planRoutes, RELAY_STATE } from './relay-secret.ts';
 import {
   CONFIGURATION,
@@ -66,7 +67,7 @@ export function enforcementGap(
   quota: Quota,
 ): string | undefined {
   if (!configuration) return NOT_IN_PLACE;
-  const present = (configuration.webhooks ?? []).map(coverageOfHook);
+  const present = (configuration.webhooks ?? []).filter(({ name }) => name !== NEW_LIMITS_HOOK).map(coverageOfHook);
   const missing = uncovered(coverageOfQuota(context, configuration, quota), present);
   return missing.length > 0 ? `the webhook ${CONFIGURATION} does not yet cover ${listNames(missing)}` : undefined;
 }
@@ -85,8 +86,9 @@ async function writeHooks(context: Enforcer, { always = false, answered = false 
   const routes = planRoutes(configuration, main, context.clock.now(), answered);
   const revision = (configuration.metadata.generation ?? 0) + 1;
   const probe = probeHook({ ...main, clientConfig: routes.probe }, revision);
-  const enforcing = planHooks(wanted).map((each) => enforcingHook({ ...main, clientConfig: routes.enforcing }, each));
-  const webhooks = [main, ...enforcing, probe];
+  const template = { ...main, clientConfig: routes.enforcing };
+  const enforcing = planHooks(wanted).map((each) => enforcingHook(template, each));
+  const webhooks = [main, ...enforcing, newLimitsHook(template, context.settings), probe];
 
   const present = configuration.webhooks?.map((hook) =>
     hook.name === PROBE_HOOK ? { ...hook, matchConditions: probe.matchConditions } : hook,
