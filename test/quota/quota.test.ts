@@ -221,12 +221,13 @@ describe('under strain', () => {
     const configMaps = resource('v1', 'ConfigMap', 'configmaps');
     const newConfigMap = () => cluster.kube.create(configMaps, { metadata: { namespace, name: unique('map') } });
     await newConfigMap();
-    await cluster.kube.create(resourceQuotas, {
-      metadata: { namespace, name: 'late' },
-      spec: { hard: { configmaps: '1' } },
-    });
+    const late = { metadata: { namespace, name: 'late' }, spec: { hard: { configmaps: '1' } } };
+    await expect(cluster.kube.create(resourceQuotas, late)).rejects.toThrow('"new-limits.quota.stowage.dev"');
 
     await stowage.start();
+    await statusBecomes(cluster, await eventually(() => cluster.kube.create(resourceQuotas, late)), {
+      used: { configmaps: '1' },
+    });
     expect(await verdictOn(newConfigMap)).toContain('exceeded quota: late');
     expect(await verdictOn(() => newClaim(cluster, namespace))).toBe('admitted');
   });

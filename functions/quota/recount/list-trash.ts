@@ -3,13 +3,13 @@ import { TRASH_NAMESPACE, TRASHED_FROM } from '../../../lib/hold/names.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
+import { selectorQuery } from '../../../lib/kube/selectors.ts';
 import { inScope } from '../evaluators/scopes.ts';
 import { asTrash, trashedFrom } from '../evaluators/trash.ts';
 import { usageOf } from '../evaluators/usage.ts';
 import { namespacesMatching, type Resolved } from '../lookup.ts';
 import { CLAIMS, isTrashName } from '../names.ts';
 import { mask } from '../resource-list.ts';
-import { selectorQuery } from '../../../lib/kube/selectors.ts';
 import type { ListedObject } from './calculate-usage.ts';
 
 /** Keeps a placeholder apart from a claim that has its name in the namespace that it is charged to. */

@@ -88,7 +88,9 @@ async function writeHooks(context: Enforcer, { always = false, answered = false 
   const probe = probeHook({ ...main, clientConfig: routes.probe }, revision);
   const template = { ...main, clientConfig: routes.enforcing };
   const enforcing = planHooks(wanted).map((each) => enforcingHook(template, each));
-  const webhooks = [main, ...enforcing, newLimitsHook(template, context.settings), probe];
+  // On a new install, it would otherwise be the one hook that has the relay serve a path without the secret.
+  const newLimits = routes.pending ? [] : [newLimitsHook(template, context.settings)];
+  const webhooks = [main, ...enforcing, ...newLimits, probe];
 
   const present = configuration.webhooks?.map((hook) =>
     hook.name === PROBE_HOOK ? { ...hook, matchConditions: probe.matchConditions } : hook,
