@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, it } from 'vitest';
 import { appliedSharedQuotas, resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
-import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
+import { claims, namespaces } from '../../lib/kube/resources.ts';
 import { runStowage } from '../cli/run.ts';
 import { startHarness } from '../support/harness.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
@@ -13,22 +13,20 @@ const STORAGE = 'requests.storage';
 const IOPS = 'parameters.stowage.dev/iops';
 const FULL = 'the trash holds more than its budget';
 
-// The trash controller is off, so the placeholders that these tests write stay as they are.
-const config = { concerns: { trash: false, protection: false } };
-const harnesses = { on: await startHarness({ builtins: true, config }), off: await startHarness({ config }) };
+const start = (builtins) => startHarness({ builtins, drivers: { driver: {} } });
+const harnesses = { on: await start(true), off: await start(false) };
 const scratch = scratchDirectory();
 afterAll(scratch.remove);
 
-describe.each(['on', 'off'])('with builtins %s', async (builtins) => {
-  const { cluster, stowage } = harnesses[builtins];
+describe.each(['on', 'off'])('with builtins %s', (builtins) => {
+  const { cluster, stowage, drivers } = harnesses[builtins];
   const { kube } = cluster;
-  if (!(await kube.get(namespaces, { name: 'stowage-trash' })))
-    await kube.create(namespaces, { metadata: { name: 'stowage-trash' } });
 
   const verdict = (namespace, fields = {}) => verdictOn(() => newClaim(cluster, namespace, fields));
   const tryOut = (namespace, fields = {}) => verdictOn(() => newClaim(cluster, namespace, fields, { dryRun: true }));
   const edit = (claim, spec) => verdictOn(() => cluster.edit(claims, claim, { spec }));
 
+  /** A placeholder without a PV, and without the label by which the trash's controller would tend it. */
   function trash(from, storage, { storageClass = '', name = unique('pv'), finalizers = [], ...spec } = {}) {
     const metadata = { namespace: 'stowage-trash', name, labels: { 'stowage.dev/trashed-from': from }, finalizers };
     return kube.create(claims, claimManifest(storageClass, { storage, metadata, volumeName: name, ...spec }));
@@ -167,25 +165,14 @@ describe.each(['on', 'off'])('with builtins %s', async (builtins) => {
 
     it('lets a claim grow until the claims and the trash together have used both limits', async () => {
       const { namespace, quota } = await team({ [STORAGE]: '4Gi' });
-      const storageClass = unique('class');
-      await createClass(cluster, { name: 'none.test' }, { metadata: { name: storageClass } });
-      const pv = await volume({ storageClassName: storageClass });
-      const { claim } = await bound(cluster, await newClaim(cluster, namespace, { storageClass, volumeName: pv }));
+      const storageClass = (await createClass(cluster, drivers.driver)).metadata.name;
+      const { claim } = await bound(cluster, await newClaim(cluster, namespace, { storageClass }));
       await trash(namespace, '6Gi');
       await statusBecomes(cluster, quota, { used: { [TRASH]: '6Gi' } });
       expect(await edit(claim, { resources: { requests: { storage: '2Gi' } } })).toBe('admitted');
       expect(await edit(claim, { resources: { requests: { storage: '3Gi' } } })).toContain(FULL);
     });
   });
-
-  async function volume(spec, annotations = {}) {
-    const name = unique('pv');
-    const csi = { driver: 'none.test', volumeHandle: name };
-    const common = { csi, capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'] };
-    await kube.create(persistentVolumes, { metadata: { name, annotations }, spec: { ...common, ...spec } });
-    await eventually(async () => expect((await kube.get(persistentVolumes, { name })).status.phase).toBe('Available'));
-    return name;
-  }
 
   describe.concurrent('a restoring claim', () => {
     it("is charged to its class's quota when the class is filled in, however full the trash is", async () => {
@@ -203,17 +190,31 @@ describe.each(['on', 'off'])('with builtins %s', async (builtins) => {
       await statusBecomes(cluster, quota, { used: { [gold]: '2Gi' } });
     });
 
-    it('is charged what the held volume has, and its placeholder nothing', async () => {
-      const { namespace, quota } = await team({ [IOPS]: '5k' });
-      const record = { 'stowage.dev/volume-parameters': '{"values":{"iops":"3000"},"bytes":"1073741824"}' };
-      const restore = async () => {
-        const name = await volume({ storageClassName: 'deleted' }, record);
-        await bound(cluster, await trash(namespace, '1Gi', { name, storageClass: 'deleted' }));
-        return verdict(namespace, { storageClass: null, volumeName: name });
+    it('is charged what its volume has, and makes room in the trash as a purge does', async () => {
+      const { namespace, quota } = await team({ [IOPS]: '5k', [TRASH]: '0' });
+      const metadata = { annotations: { 'stowage.dev/keep-deleted': '1h' } };
+      const made = await createClass(cluster, drivers.driver, { metadata, parameters: { iops: '3000' } });
+      const storageClass = made.metadata.name;
+      const discard = async (claim) => {
+        await eventually(async () =>
+          expect((await cluster.live(claims, claim)).metadata.annotations).toHaveProperty(['stowage.dev/covered-for']),
+        );
+        await cluster.kubectl('delete', 'pvc', '-n', namespace, claim.metadata.name);
+        await statusBecomes(cluster, quota, { used: { [IOPS]: '0', [TRASH]: '1Gi' } });
+        expect(await verdict(namespace, { storageClass })).toContain(FULL);
       };
-      expect(await restore()).toBe('admitted');
-      expect(await restore()).toContain(`requested: ${IOPS}=3k, used: ${IOPS}=3k`);
-      await statusBecomes(cluster, quota, { used: { [IOPS]: '3k' } });
+      const { claim, pv } = await bound(cluster, await newClaim(cluster, namespace, { storageClass }));
+      await discard(claim);
+
+      const restored = await newClaim(cluster, namespace, { storageClass: null, volumeName: pv.metadata.name });
+      expect((await bound(cluster, restored)).claim.spec.storageClassName).toBe(storageClass);
+      await statusBecomes(cluster, quota, { used: { [IOPS]: '3k', [TRASH]: '0' } });
+      expect(await verdict(namespace, { storageClass })).toContain(`requested: ${IOPS}=3k, used: ${IOPS}=3k`);
+
+      await discard(restored);
+      const purge = ['trash', 'purge', pv.metadata.name, '-n', namespace, '--yes', '--kubeconfig', cluster.kubeconfig];
+      expect(await runStowage(scratch.path, purge)).toMatchObject({ code: 0 });
+      expect(await verdict(namespace, { storageClass })).toBe('admitted');
     });
   });
 
