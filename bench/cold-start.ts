@@ -4,7 +4,7 @@ import { CLAIM } from '../functions/protection/kinds.ts';
 import { resourceQuotas } from '../functions/quota/quota.ts';
 import { storageClients } from '../functions/storage-client/resource.ts';
 import { KEEP_DELETED } from '../functions/trash/keep-time.ts';
-import { TRASH_FINALIZER } from '../functions/trash/names.ts';
+import { TRASH_FINALIZER } from '../lib/api/trash.ts';
 import { requestedProvisioner } from '../lib/kube/claims.ts';
 import { hasFinalizer } from '../lib/kube/finalizers.ts';
 import type { Claim } from '../lib/kube/objects.ts';

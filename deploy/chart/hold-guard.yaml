@@ -2,9 +2,6 @@
 policy:
   failurePolicy: Fail
   matchConstraints:
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: stowage-trash
     resourceRules:
       - apiGroups:
           - ""
@@ -15,6 +12,7 @@ policy:
           - DELETE
         resources:
           - persistentvolumes
+          - persistentvolumeclaims
       - apiGroups:
           - ""
         apiVersions:
@@ -22,8 +20,9 @@ policy:
         operations:
           - DELETE
         resources:
-          - persistentvolumeclaims
           - namespaces
+        resourceNames:
+          - stowage-trash
   variables:
     - name: kind
       expression: request.resource.resource
@@ -50,17 +49,17 @@ policy:
         '' || variables.oldUid == variables.newUid)
   validations:
     - expression: "!((variables.held) && (variables.deleting || !variables.keepsPlaceholder))"
-      messageExpression: "'Stowage holds the volume of the PV ' + variables.name + ', and this would end the hold. To get it
-        back: stowage trash restore ' + variables.name + '. To delete it: stowage trash purge ' + variables.name + '. To
-        keep it for good: stowage trash keep ' + variables.name + ', or kubectl annotate pv ' + variables.name + '
-        stowage.dev/trashed-'"
+      messageExpression: '"Stowage holds the volume of the PV " + variables.name + ", and this would end the hold. To get it
+        back: stowage trash restore " + variables.name + ". To delete it: stowage trash purge " + variables.name + ". To
+        keep it for good: stowage trash keep " + variables.name + ", or kubectl annotate pv " + variables.name + "
+        stowage.dev/trashed-"'
       reason: Forbidden
     - expression: "!((variables.held) && (!variables.deleting) && (has(oldObject.metadata.deletionTimestamp)) &&
         (size(object.metadata.?finalizers.orValue([])) == 0))"
-      messageExpression: "'Stowage holds the volume of the PV ' + variables.name + ', and will write the PV anew. To get it
-        back: stowage trash restore ' + variables.name + '. To delete it: stowage trash purge ' + variables.name + '. To
-        keep it for good: stowage trash keep ' + variables.name + ', or kubectl annotate pv ' + variables.name + '
-        stowage.dev/trashed-'"
+      messageExpression: '"Stowage holds the volume of the PV " + variables.name + ", and will write the PV anew. To get it
+        back: stowage trash restore " + variables.name + ". To delete it: stowage trash purge " + variables.name + ". To
+        keep it for good: stowage trash keep " + variables.name + ", or kubectl annotate pv " + variables.name + "
+        stowage.dev/trashed-"'
       reason: Forbidden
     - expression: "!((variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound') &&
         (oldObject.spec.?claimRef.?namespace.orValue('') != 'stowage-trash') &&
@@ -69,19 +68,39 @@ policy:
         (object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete') && (variables.newUid != '' &&
         variables.newUid != variables.oldUid) && (object.spec.?claimRef.?namespace.orValue('') != 'stowage-trash' ||
         variables.newUid == oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('')))"
-      messageExpression: "'The PV ' + variables.name + ' is bound to a claim of another UID, so this would have its volume
-        deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain'"
+      messageExpression: '"The PV " + variables.name + " is bound to a claim of another UID, so this would have its volume
+        deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain"'
       reason: Forbidden
-    - expression: "!((variables.kind == 'persistentvolumeclaims') && (oldObject.spec.?volumeName.orValue('') ==
-        variables.name) && (variables.ended != oldObject.metadata.uid))"
-      messageExpression: "'This claim holds the volume of the PV ' + variables.name + ' for Stowage. To get it back: stowage
-        trash restore ' + variables.name + '. To delete it: stowage trash purge ' + variables.name + '. To keep it for
-        good: stowage trash keep ' + variables.name + ', or kubectl annotate pv ' + variables.name + '
-        stowage.dev/trashed-'"
+    - expression: "!((variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Released') &&
+        (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '') &&
+        (oldObject.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain' &&
+        object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete') &&
+        (object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('\"pers\
+        istentVolumeReclaimPolicy\":\"Delete\"')))"
+      messageExpression: '"The PV " + variables.name + " is Released, and its applied manifest would turn Retain into Delete,
+        which deletes the volume at once. If you want that, use kubectl patch, after: kubectl annotate pv " +
+        variables.name + " kubectl.kubernetes.io/last-applied-configuration-"'
+      reason: Forbidden
+    - expression: "!((variables.kind == 'persistentvolumeclaims' && variables.deleting) && (oldObject.metadata.namespace ==
+        'stowage-trash') && (oldObject.spec.?volumeName.orValue('') == variables.name) && (variables.ended !=
+        oldObject.metadata.uid))"
+      messageExpression: '"This claim holds the volume of the PV " + variables.name + " for Stowage. To get it back: stowage
+        trash restore " + variables.name + ". To delete it: stowage trash purge " + variables.name + ". To keep it for
+        good: stowage trash keep " + variables.name + ", or kubectl annotate pv " + variables.name + "
+        stowage.dev/trashed-"'
+      reason: Forbidden
+    - expression: "!((variables.kind == 'persistentvolumeclaims' && !variables.deleting) &&
+        (object.metadata.?annotations[?'stowage.dev/guarded'].orValue('') != '') &&
+        (size(oldObject.metadata.?finalizers.orValue([])) > 1 && 'stowage.dev/trash' in
+        oldObject.metadata.?finalizers.orValue([])) && (!('stowage.dev/trash' in
+        object.metadata.?finalizers.orValue([]))))"
+      messageExpression: "\"Without the finalizer stowage.dev/trash, the volume of the claim \" + variables.name + \" would
+        skip the trash. Remove only the others: kubectl patch pvc \" + variables.name + \" --type=merge -p
+        '{\\\"metadata\\\":{\\\"finalizers\\\":[\\\"stowage.dev/trash\\\"]}}'\""
       reason: Forbidden
     - expression: "!((variables.kind == 'namespaces') && (variables.ended == ''))"
-      messageExpression: "'The claims in this namespace hold volumes for Stowage. To see them: stowage trash list. To remove
-        it: stowage uninstall'"
+      messageExpression: '"The claims in this namespace hold volumes for Stowage. To see them: stowage trash list. To remove
+        it: stowage uninstall"'
       reason: Forbidden
 binding:
   policyName: stowage-hold

@@ -1,3 +1,4 @@
+import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { isHeld, isRetained, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
@@ -12,7 +13,7 @@ import type { Scope } from '../../lib/runtime/scope.ts';
 import { findView, parseViewName, viewName } from '../../lib/runtime/view.ts';
 import { cover, coverFor, readTerms, type Terms, writeCover } from './cover.ts';
 import { BAD_VALUE, keepTimeText } from './keep-time.ts';
-import { hasOldLock, isForTrash, MIGRATING, TRASH_FINALIZER } from './names.ts';
+import { hasOldLock, isForTrash, MIGRATING } from './names.ts';
 import { PLACEHOLDER_IN_THE_WAY } from './requests.ts';
 import { offer, RESTORE_REFUSED } from './restore.ts';
 import { isAtRest, settle } from './volume.ts';
@@ -93,7 +94,7 @@ export async function reconcileClaim(scope: Scope): Promise<Result> {
   const own = named?.spec.claimRef?.uid === claim.metadata.uid ? named : undefined;
   const terms = await readTerms(scope, claim, own);
   for (const problem of terms.problems) await recorder.warning(BAD_VALUE, problem, { single: true });
-  await cover(kube, claim, own, terms);
+  await cover(scope, claim, own, terms);
   await announceNameInTrash(scope, claim);
   if (volumeName && terms.ms > 0 && claim.status?.phase === 'Pending' && isGoing(named)) {
     const message = `The PV ${volumeName} is not in the trash. If it was, it has expired`;

@@ -1,4 +1,4 @@
-import { TRASHED } from '../../lib/api/trash.ts';
+import { GUARDED, TRASH_FINALIZER, TRASHED } from '../../lib/api/trash.ts';
 import { describeBackoff } from '../../lib/commands/hooks.ts';
 import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
@@ -6,7 +6,6 @@ import { isTerminating } from '../../lib/kube/objects.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { NO_STATE } from '../../lib/ledger/entry.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
-import { TRASH_FINALIZER } from './names.ts';
 import { dueRequests } from './requests.ts';
 import { trashSettings } from './settings.ts';
 import { watches } from './watches.ts';
@@ -37,6 +36,7 @@ export const trash = defineController({
     {
       name: TRASH_FINALIZER,
       resource: kinds.claims,
+      annotation: GUARDED,
       stillNeeded: whileDeleted('Its volume is on its way to the trash'),
     },
     {

@@ -1,3 +1,5 @@
+import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { provisionerOf } from '../../lib/backends/ownership.ts';
 import { COVER, coverOf, coverText } from '../../lib/hold/cover.ts';
 import { COVERED_FOR, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
@@ -8,7 +10,7 @@ import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import { isEphemeral, type KeepTime, keepAnnotationOf, keepTimeOf, keepTimeText, parseKeepTime } from './keep-time.ts';
-import { hasOldLock, isForTrash, TRASH_FINALIZER } from './names.ts';
+import { hasOldLock, isForTrash } from './names.ts';
 import { readOldClassTime } from './old-records.ts';
 import { trashSettings } from './settings.ts';
 
@@ -70,12 +72,24 @@ export async function writeCover(kube: Kube, pv: PersistentVolume, claim: Claim,
  * Marks a live claim, and its PV if it has one, as going to the trash or not. The claim's annotation is written last, so
  * a claim that has it needs no second look.
  */
-export async function cover(kube: Kube, claim: Claim, pv: PersistentVolume | undefined, terms: Terms): Promise<void> {
+export async function cover(
+  { kube, settings }: Reader,
+  claim: Claim,
+  pv: PersistentVolume | undefined,
+  terms: Terms,
+): Promise<void> {
   if (pv) await writeCover(kube, pv, claim, terms);
   const isCovered = terms.ms > 0 && (!pv || isCoverable(pv));
   const finalizers = (isCovered ? addingFinalizer : removingFinalizer)(claim, TRASH_FINALIZER);
-  const coveredFor = pv && terms.ms > 0 ? keepTimeText(terms.ms) : undefined;
-  if (!finalizers && coveredFor === claim.metadata.annotations?.[COVERED_FOR]) return;
-  const metadata = { ...finalizers?.metadata, annotations: { [COVERED_FOR]: coveredFor ?? null } };
+  const driver = settings.drivers.get((pv && provisionerOf(pv)) ?? '');
+  const annotations = {
+    [COVERED_FOR]: pv && terms.ms > 0 ? keepTimeText(terms.ms) : null,
+    [GUARDED]: pv && isCovered && (!driver || driver.sidecars) ? 'true' : null,
+  };
+  const hasThem = Object.entries(annotations).every(
+    ([key, value]) => (claim.metadata.annotations?.[key] ?? null) === value,
+  );
+  if (!finalizers && hasThem) return;
+  const metadata = { ...finalizers?.metadata, annotations };
   await kube.patch(claims, claim, { metadata }).catch(ignoreNotFound);
 }

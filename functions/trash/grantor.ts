@@ -1,3 +1,4 @@
+import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
@@ -8,7 +9,6 @@ import { describeKey, keyOf } from '../../lib/runtime/request.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { BAD_VALUE, describeBadValue, isEphemeral, keepAnnotationOf, keepTimeOf, parseKeepTime } from './keep-time.ts';
-import { TRASH_FINALIZER } from './names.ts';
 import { trashSettings } from './settings.ts';
 
 function keepEntry(object: KubeObject): [name: string, keep: string] | undefined {

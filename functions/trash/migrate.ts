@@ -1,4 +1,4 @@
-import { EXPIRES_AS_WRITTEN, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { COVER, coverText } from '../../lib/hold/cover.ts';
 import { placeHold } from '../../lib/hold/place.ts';
 import { type Hold, NOT_IN_TRASH, placeholderFor } from '../../lib/hold/placeholder.ts';
@@ -12,7 +12,7 @@ import { done, type Result } from '../../lib/runtime/result.ts';
 import { cover, readTerms } from './cover.ts';
 import { readHolder, type Tender } from './held.ts';
 import { WHEN_UNREADABLE } from './keep-time.ts';
-import { hasOldLock, hasOldMarks, MIGRATING, SAVED_PV, TRASH_FINALIZER, UNCONFIRMED } from './names.ts';
+import { hasOldLock, hasOldMarks, MIGRATING, SAVED_PV, UNCONFIRMED } from './names.ts';
 import { type OldRecord, readOldRecord, removeOldRecord } from './old-records.ts';
 import { PLACEHOLDER_IN_THE_WAY, volumeRequest } from './requests.ts';
 import { savedVolumeText } from './rewrite.ts';
@@ -47,7 +47,7 @@ async function holdWithoutPv({ kube, clock, clusterUid }: Tender, record: OldRec
 /** The claim is covered before the policy goes back, so there is no moment at which deleting it would lose the volume. */
 async function finishOldRestore(scope: Tender, pv: PersistentVolume, claim: Claim): Promise<void> {
   const { kube } = scope;
-  await cover(kube, claim, undefined, await readTerms(scope, claim, pv));
+  await cover(scope, claim, undefined, await readTerms(scope, claim, pv));
   await kube.patch(persistentVolumes, pv, { ...unmarking(pv), spec: { persistentVolumeReclaimPolicy: 'Delete' } });
 }
 

@@ -1,10 +1,7 @@
-import { trashedBy } from '../../lib/api/trash.ts';
+import { TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { isHeld, isRetained } from '../../lib/hold/names.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
-
-/** Holds the deletion of a claim until its volume is held. */
-export const TRASH_FINALIZER = 'stowage.dev/trash';
 
 /** On a placeholder while its PV is written anew: that PV. */
 export const SAVED_PV = 'stowage.dev/pv';

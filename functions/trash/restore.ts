@@ -1,3 +1,4 @@
+import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { claimNameOf, endingMarks, givenTo } from '../../lib/hold/placeholder.ts';
@@ -10,7 +11,6 @@ import { recorderFor } from '../../lib/kube/recorder.ts';
 import { claims, events, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import { describeRefusal, namesNoClass, type Offer, whyMisfit, whyNotEntitled } from './fit.ts';
 import type { Held, Tender } from './held.ts';
-import { TRASH_FINALIZER } from './names.ts';
 
 export const RESTORE_REFUSED = 'RestoreRefused';
 /** What Kubernetes and Stowage say of a claim that names a PV which it does not have yet. */

@@ -1,4 +1,4 @@
-import { EXPIRES, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import { EXPIRES_AT, HELD_FOR, isHeld, isRetained, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { isSpent } from '../../lib/hold/place.ts';
@@ -13,7 +13,7 @@ import { type Index, viewName } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
 import { isExpiryEdited } from './expiry-edit.ts';
 import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
-import { hasOldMarks, isForTrash, MIGRATING, SAVED_PV, TRASH_FINALIZER } from './names.ts';
+import { hasOldMarks, isForTrash, MIGRATING, SAVED_PV } from './names.ts';
 import { migrationRequest, volumeRequest } from './requests.ts';
 
 const grantors = (resource: Resource): Watch<string> =>

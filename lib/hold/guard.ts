@@ -1,4 +1,5 @@
-import { TRASHED } from '../api/trash.ts';
+import { GUARDED, TRASH_FINALIZER, TRASHED } from '../api/trash.ts';
+import { PROVISIONED_BY } from '../backends/ownership.ts';
 import { errorMessage } from '../errors.ts';
 import { type Kube, withQuery } from '../kube/client.ts';
 import { ignoreNotFound } from '../kube/errors.ts';
@@ -17,6 +18,8 @@ export const policyBindings = resource(
 /** The name of the policy that guards the holds, and of its binding. */
 export const GUARD = 'stowage-hold';
 
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
 const rule = (operations: string[], resources: string[]): object => ({
   apiGroups: [''],
   apiVersions: ['v1'],
@@ -26,6 +29,8 @@ const rule = (operations: string[], resources: string[]): object => ({
 
 const annotation = (object: string, key: string): string => `${object}.metadata.?annotations[?'${key}'].orValue('')`;
 const claimRef = (object: string, field: string): string => `${object}.spec.?claimRef.?${field}.orValue('')`;
+const policy = (object: string): string => `${object}.spec.?persistentVolumeReclaimPolicy.orValue('')`;
+const finalizers = (object: string): string => `${object}.metadata.?finalizers.orValue([])`;
 const all = (...terms: string[]): string => terms.map((term) => `(${term})`).join(' && ');
 
 const variables = Object.entries({
@@ -53,7 +58,10 @@ const variables = Object.entries({
 /** `NAME` in a message stands for the object's name. */
 const refusing = (condition: string, message: string): object => ({
   expression: `!(${condition})`,
-  messageExpression: `'${message.replaceAll('NAME', "' + variables.name + '")}'`,
+  messageExpression: message
+    .split('NAME')
+    .map((part) => JSON.stringify(part))
+    .join(' + variables.name + '),
   reason: 'Forbidden',
 });
 
@@ -71,7 +79,7 @@ const validations = [
       'variables.held',
       '!variables.deleting',
       'has(oldObject.metadata.deletionTimestamp)',
-      'size(object.metadata.?finalizers.orValue([])) == 0',
+      `size(${finalizers('object')}) == 0`,
     ),
     `Stowage holds the volume of the PV NAME, and will write the PV anew. ${WAYS_OUT}`,
   ),
@@ -81,19 +89,40 @@ const validations = [
       "variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound'",
       `${claimRef('oldObject', 'namespace')} != '${TRASH_NAMESPACE}'`,
       `${annotation('oldObject', COVER)} != '' || ${annotation('oldObject', HOLD_ENDED)} != ''`,
-      "object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete'",
+      `${policy('object')} == 'Delete'`,
       "variables.newUid != '' && variables.newUid != variables.oldUid",
       `${claimRef('object', 'namespace')} != '${TRASH_NAMESPACE}' || variables.newUid == ${annotation('oldObject', HOLD_ENDED)}`,
     ),
     'The PV NAME is bound to a claim of another UID, so this would have its volume deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain',
   ),
+  // A provisioned PV has a manifest only from a backup, which may be older than a user's Retain.
   refusing(
     all(
-      "variables.kind == 'persistentvolumeclaims'",
+      "variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Released'",
+      `${annotation('oldObject', PROVISIONED_BY)} != ''`,
+      `${policy('oldObject')} == 'Retain' && ${policy('object')} == 'Delete'`,
+      `${annotation('object', LAST_APPLIED)}.contains('"persistentVolumeReclaimPolicy":"Delete"')`,
+    ),
+    `The PV NAME is Released, and its applied manifest would turn Retain into Delete, which deletes the volume at once. If you want that, use kubectl patch, after: kubectl annotate pv NAME ${LAST_APPLIED}-`,
+  ),
+  refusing(
+    all(
+      "variables.kind == 'persistentvolumeclaims' && variables.deleting",
+      `oldObject.metadata.namespace == '${TRASH_NAMESPACE}'`,
       "oldObject.spec.?volumeName.orValue('') == variables.name",
       'variables.ended != oldObject.metadata.uid',
     ),
     `This claim holds the volume of the PV NAME for Stowage. ${WAYS_OUT}`,
+  ),
+  // While a pod uses a claim, its PV cannot be taken from it. Only the finalizer then stands between it and a sidecar.
+  refusing(
+    all(
+      "variables.kind == 'persistentvolumeclaims' && !variables.deleting",
+      `${annotation('object', GUARDED)} != ''`,
+      `size(${finalizers('oldObject')}) > 1 && '${TRASH_FINALIZER}' in ${finalizers('oldObject')}`,
+      `!('${TRASH_FINALIZER}' in ${finalizers('object')})`,
+    ),
+    `Without the finalizer ${TRASH_FINALIZER}, the volume of the claim NAME would skip the trash. Remove only the others: kubectl patch pvc NAME --type=merge -p '{"metadata":{"finalizers":["${TRASH_FINALIZER}"]}}'`,
   ),
   refusing(
     all("variables.kind == 'namespaces'", "variables.ended == ''"),
@@ -108,11 +137,9 @@ const validations = [
 export const GUARD_POLICY = {
   failurePolicy: 'Fail',
   matchConstraints: {
-    // This leaves out no PV, since a PV has no namespace.
-    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': TRASH_NAMESPACE } },
     resourceRules: [
-      rule(['UPDATE', 'DELETE'], ['persistentvolumes']),
-      rule(['DELETE'], ['persistentvolumeclaims', 'namespaces']),
+      rule(['UPDATE', 'DELETE'], ['persistentvolumes', 'persistentvolumeclaims']),
+      { ...rule(['DELETE'], ['namespaces']), resourceNames: [TRASH_NAMESPACE] },
     ],
   },
   variables,

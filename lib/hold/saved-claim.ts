@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { GUARDED } from '../api/trash.ts';
 import type { Claim, KubeObject, PersistentVolume } from '../kube/objects.ts';
 
 const strings = z.record(z.string(), z.string()).optional();
@@ -46,7 +47,7 @@ export function fitting(map: KubeObject['metadata']['labels'] = {}, room = MOST_
 export function saveClaim({ metadata, spec }: Claim, room?: number): SavedClaim {
   const { namespace = '', name, uid } = metadata;
   const own = Object.entries(metadata.annotations ?? {}).filter(
-    ([key]) => !OF_BINDING.test(key) && key !== RESTORED_FROM && key !== COVERED_FOR,
+    ([key]) => !OF_BINDING.test(key) && ![RESTORED_FROM, COVERED_FOR, GUARDED].includes(key),
   );
   const [labels, annotations] = [fitting(metadata.labels, room), fitting(Object.fromEntries(own), room)];
   return { metadata: { namespace, name, uid, labels, annotations }, spec };

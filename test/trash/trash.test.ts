@@ -5,9 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { afterAll, describe, expect, it } from 'vitest';
 import { KEEP_DELETED } from '../../functions/trash/keep-time.ts';
-import { TRASH_FINALIZER } from '../../functions/trash/names.ts';
 import { dueRequests } from '../../functions/trash/requests.ts';
-import { EXPIRES, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { handleOf } from '../../lib/backends/migration.ts';
 import { holdOf, placeholderName } from '../../lib/hold/placeholder.ts';
 import { COVERED_FOR, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
@@ -134,6 +133,26 @@ describe.concurrent.each([
     expect(await json('trash', 'purge', pv.metadata.name, '--yes')).toMatchObject({ purged: true });
     await deleted(driver, pv);
   });
+});
+
+it("refuses to strip the trash's finalizer from a claim in use beside a sidecar, and gives a command that works", async () => {
+  const { claim, pv, namespace } = await guardedClaim(foreign, '1h');
+  await eventually(async () =>
+    expect((await cluster.live(claims, claim)).metadata.annotations).toHaveProperty([COVERED_FOR]),
+  );
+  await createPod(cluster, claim);
+  await kube.delete(claims, claim);
+  const refusal = await cluster.edit(claims, claim, { metadata: { finalizers: null } }).catch(({ message }) => message);
+  await cluster.kubectl(
+    ...refusal
+      .match(/others: kubectl (.*)/)[1]
+      .replaceAll("'", '')
+      .split(' '),
+    '-n',
+    namespace,
+  );
+  await trashed(pv);
+  expect(hasVolume(foreign, pv)).toBe(true);
 });
 
 describe.concurrent('the trash', { timeout: 120_000 }, () => {
@@ -301,6 +320,27 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
       });
     });
     expect(hasVolume(driver, pv)).toBe(true);
+  });
+
+  it('refuses a backup that would turn the Retain of a Released PV into Delete, and allows a patch', async () => {
+    const { claim, pv } = await bound(cluster, await createClaim(cluster, await createClass(cluster, driver)));
+    const { name, annotations } = pv.metadata;
+    const backup = join(scratch.path, `${name}.json`);
+    writeFileSync(
+      backup,
+      JSON.stringify({
+        apiVersion: 'v1',
+        kind: persistentVolumes.kind,
+        metadata: { name, annotations },
+        spec: pv.spec,
+      }),
+    );
+    await cluster.edit(persistentVolumes, pv, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+    await kube.delete(claims, claim);
+    await eventually(async () => expect((await livePv(pv)).status.phase).toBe('Released'));
+    await expect(cluster.kubectl('apply', '-f', backup)).rejects.toThrow('would turn Retain into Delete');
+    await cluster.edit(persistentVolumes, pv, { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+    await deleted(driver, pv);
   });
 
   it('restores a whole namespace, and purges by label', async () => {

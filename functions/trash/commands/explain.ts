@@ -1,3 +1,4 @@
+import { TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { type Explainer, explainer } from '../../../lib/commands/hooks.ts';
 import { isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
@@ -7,7 +8,6 @@ import { nextRepair } from '../decide.ts';
 import { describeRefusal, whyMisfit, whyNotEntitled } from '../fit.ts';
 import { readPair } from '../held.ts';
 import { keepTimeText } from '../keep-time.ts';
-import { TRASH_FINALIZER } from '../names.ts';
 import { readOffer } from '../restore.ts';
 
 export const explainers: Explainer[] = [

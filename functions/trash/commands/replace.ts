@@ -1,3 +1,4 @@
+import { TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
@@ -13,7 +14,7 @@ import { viewName } from '../../../lib/runtime/view.ts';
 import { cover, readTerms } from '../cover.ts';
 import type { Tender } from '../held.ts';
 import { KEEP_DELETED, keepTimeText, WHEN_UNREADABLE } from '../keep-time.ts';
-import { isForTrash, TRASH_FINALIZER } from '../names.ts';
+import { isForTrash } from '../names.ts';
 import { POLL } from './with-hold.ts';
 
 /** A pod gets 30 s to stop by default, and a database often asks for more. */
@@ -63,7 +64,7 @@ async function ensureCovered(scope: Tender, claim: Claim, { keepMs = WHEN_UNREAD
     );
   }
   const current = terms.ms > 0 ? claim : await kube.patch(claims, claim, asking);
-  if (!hasFinalizer(current, TRASH_FINALIZER)) await cover(kube, current, pv, asked);
+  if (!hasFinalizer(current, TRASH_FINALIZER)) await cover(scope, current, pv, asked);
 }
 
 /** Puts a claim in the trash, and resolves once its name is free. Returns the pods that had to stop for that. */
