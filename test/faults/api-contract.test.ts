@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { installBasics } from '../../dev/install.ts';
+import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { Kube, withQuery } from '../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict } from '../../lib/kube/errors.ts';
 import {
@@ -28,10 +30,18 @@ import { eventually } from '../support/wait.ts';
 import { ApiServer } from './sim/api-server.ts';
 import { startBinder } from './sim/binder.ts';
 import { startGarbageCollector } from './sim/controllers.ts';
+import { installHoldGuard } from './sim/hold-guard.ts';
+
+async function startReal() {
+  const cluster = await startCluster();
+  await installBasics(cluster.kube);
+  return cluster;
+}
 
 function startStandIn() {
   const api = new ApiServer(Date.now, () => crypto.randomUUID());
   api.create(namespaces, { metadata: { name: 'default' } });
+  installHoldGuard(api);
   api.unserved.add(snapshots.plural);
   startBinder(api, setImmediate, (run) => setTimeout(run, 100));
   startGarbageCollector(api, setImmediate);
@@ -41,9 +51,10 @@ function startStandIn() {
 const driver = { name: 'csi.example.com' };
 const HOLD = 'example.com/hold';
 const invalid = { code: 422 };
+const forbidden = { code: 403 };
 
 describe.each([
-  ['the real API server', startCluster],
+  ['the real API server', startReal],
   ['the stand-in', startStandIn],
 ])('%s', (_, start) => {
   let cluster = null;
@@ -81,6 +92,15 @@ describe.each([
     kube.create(claims, claimManifest(spec.storageClassName, { volumeName: metadata.name, ...fields }));
   const claimRefOf = ({ metadata: { namespace, name, uid } }) => ({ spec: { claimRef: { namespace, name, uid } } });
   const pointAt = (pv, claim) => edit(persistentVolumes, pv, claimRefOf(claim));
+
+  async function heldVolume({ deleted = false } = {}) {
+    const { claim, pv } = await boundClaim();
+    await edit(persistentVolumes, pv, { metadata: { finalizers: [HOLD] } });
+    if (deleted) await kube.delete(persistentVolumes, pv);
+    const placeholder = await claimNaming(pv, { metadata: { namespace: TRASH_NAMESPACE, name: pv.metadata.name } });
+    await pointAt(pv, placeholder);
+    return { claim, pv, placeholder };
+  }
 
   describe.concurrent('objects', () => {
     it('refuses a second object of one name, and gives a successor a new UID', async () => {
@@ -303,6 +323,68 @@ describe.each([
         await edit(claims, claim, { spec: { [field]: 'first' } });
         await expect(edit(claims, claim, { spec: { [field]: 'second' } })).rejects.toMatchObject(invalid);
       }
+    });
+
+    it("refuses the writes that would end a hold, unless they have its placeholder's UID", async () => {
+      const { claim, pv, placeholder } = await heldVolume();
+      const dryRun = { dryRun: true };
+      const verdicts = async (writes) =>
+        Promise.all(
+          writes.map((write) =>
+            write.then(
+              () => 'allowed',
+              ({ code }) => code,
+            ),
+          ),
+        );
+      const ended = (uid) => ({ metadata: { annotations: { 'stowage.dev/hold-ended': uid } } });
+      const tryEdit = (patch) =>
+        kube.get(persistentVolumes, pv.metadata).then((live) => edit(persistentVolumes, live, patch, dryRun));
+      const tryDelete = (resource, { metadata }) =>
+        kube.request({ method: 'DELETE', path: `${resourcePath(resource, metadata)}?dryRun=All` });
+
+      const refused = [
+        tryEdit(claimRefOf(claim)),
+        tryEdit({ ...claimRefOf(claim), ...ended('another') }),
+        tryEdit({ spec: { claimRef: null } }),
+        tryEdit({ spec: { claimRef: { uid: null } } }),
+        tryDelete(persistentVolumes, pv),
+        tryDelete(claims, placeholder),
+        tryDelete(namespaces, { metadata: { name: TRASH_NAMESPACE } }),
+      ];
+      expect(await verdicts(refused)).toEqual(refused.map(() => 403));
+      const allowed = [
+        tryEdit({ spec: { persistentVolumeReclaimPolicy: 'Retain' } }),
+        tryEdit({ metadata: { finalizers: null } }),
+        tryEdit({ ...claimRefOf(claim), ...ended(placeholder.metadata.uid) }),
+      ];
+      expect(await verdicts(allowed)).toEqual(allowed.map(() => 'allowed'));
+
+      await edit(claims, placeholder, ended(placeholder.metadata.uid));
+      await kube.delete(claims, placeholder);
+      await eventually(async () => expect(await phaseOf(persistentVolumes, pv)).toBe('Released'));
+      await tryDelete(persistentVolumes, pv);
+      await tryEdit(claimRefOf(claim));
+    });
+
+    it('keeps the last finalizer on a held PV that was being deleted', async () => {
+      const { pv, placeholder } = await heldVolume({ deleted: true });
+      await expect(edit(persistentVolumes, pv, { metadata: { finalizers: null } })).rejects.toMatchObject(forbidden);
+      const annotations = { 'stowage.dev/hold-ended': placeholder.metadata.uid };
+      await edit(persistentVolumes, pv, { metadata: { finalizers: null, annotations } });
+      await gone(cluster, persistentVolumes, pv);
+    });
+
+    it('refuses to give a covered PV under Delete to a claim of another UID', async () => {
+      const { pv } = await boundClaim();
+      const stale = { claimRef: { uid: crypto.randomUUID() } };
+      const under = (persistentVolumeReclaimPolicy, spec) =>
+        edit(persistentVolumes, pv, { spec: { ...spec, persistentVolumeReclaimPolicy } }, { dryRun: true });
+      await under('Delete', stale);
+      await edit(persistentVolumes, pv, { metadata: { annotations: { 'stowage.dev/cover': '{}' } } });
+      await expect(under('Delete', stale)).rejects.toMatchObject(forbidden);
+      await under('Retain', stale);
+      await under('Delete', { claimRef: { uid: null } });
     });
 
     it('lets a bound claim lower its request only above its capacity, and never drop its class', async () => {

@@ -19,3 +19,9 @@ export function restored({ claim, pv }, { namespace = undefined, staleUid = fals
     pv: copyOf(pv, { ...pv.spec, claimRef }, { name: volumeName }),
   };
 }
+
+/** What `kubectl apply` of a dump sends for an object that exists. It adds to the annotations and the finalizers. */
+export function applied(dump, live) {
+  const finalizers = [...new Set([...(live.metadata.finalizers ?? []), ...(dump.metadata.finalizers ?? [])])];
+  return { metadata: { annotations: dump.metadata.annotations, finalizers }, spec: dump.spec };
+}

@@ -29,7 +29,7 @@ const program = new Command('npm run faults --')
   .addOption(new Option('--without <safeguard>', 'take a safeguard away').choices(SAFEGUARDS))
   .parse();
 const options = program.opts();
-if (options.without in SOAK_SABOTAGE && options.only !== 'soak') {
+if (options.without && !(options.without in SABOTAGE) && options.only !== 'soak') {
   program.error(`error: --without ${options.without} needs --only soak`);
 }
 const scenarios: string[] = options.scenario ?? options.concern ?? Object.keys(SCENARIOS);

@@ -1,7 +1,9 @@
 import { VOLUME_PARAMETERS } from '../../lib/api/volume-parameters.ts';
 import { SECOND } from '../../lib/clock.ts';
+import { MARK_LEASE } from '../../lib/ledger/mark.ts';
 import { mergePatch } from './sim/api-rules.ts';
 import { parsePath } from './sim/api-server.ts';
+import { holdGuard } from './sim/hold-guard.ts';
 
 const withTable = (ports, methods) => ({ ...ports, table: { ...ports.table, ...methods } });
 const isRoomCheck = (condition) => condition.any?.some(({ is }) => is === '<=');
@@ -114,19 +116,37 @@ const noWaitForLeaders = (ports) =>
     ),
   );
 
-/** The ledger loses the trash's record once the PV's deletion has begun, so the PV is not written again. */
-const loseTrashRecord = (ports) =>
-  withTransport(ports, async (request, transport) => {
-    const response = await transport(request);
-    const { plural, name, query } = parsePath(request.path);
-    const isPv = plural === 'persistentvolumes' && name && !query.has('watch') && response.status === 200;
-    const { metadata } = isPv ? JSON.parse(response.body) : {};
-    if (metadata?.deletionTimestamp && metadata.annotations?.['stowage.dev/trashed'])
-      await ports.table.delete({ pk: 'sim#trash', sk: name });
-    return response;
+/** A placeholder does not take the copy of a PV that is being deleted, so the PV is not written again. */
+const loseSavedPv = (ports) =>
+  withTransport(ports, (request, transport) => {
+    const saving = request.body?.metadata?.annotations?.['stowage.dev/pv'];
+    return transport(saving ? mergePatch(request, { body: { metadata: { annotations: null } } }) : request);
   });
 
-/** Each takes one safeguard away, in the ports, and names the complaint that the campaign must then make. */
+/** The cluster has no policy to refuse a write that ends a hold. */
+function noHoldGuard(ports, { api }) {
+  api.policies.delete(holdGuard);
+  return ports;
+}
+
+/** No PV takes a cover, so a claim's finalizer is all that sends its volume to the trash. */
+const noCover = (ports) =>
+  withTransport(ports, (request, transport) => {
+    const covering = request.body?.metadata?.annotations?.['stowage.dev/cover'];
+    return transport(
+      covering ? mergePatch(request, { body: { metadata: { annotations: { 'stowage.dev/cover': null } } } }) : request,
+    );
+  });
+
+/** The cluster's copy of the ledger's mark reads as never raised, so a restore of the ledger goes unnoticed. */
+const noLedgerMark = (ports) =>
+  withTransport(ports, async (request, transport) => {
+    const response = await transport(request);
+    const isMark = request.method === 'GET' && parsePath(request.path).name === MARK_LEASE.name;
+    return isMark ? { status: 403, body: JSON.stringify({ code: 403 }) } : response;
+  });
+
+/** Each takes one safeguard away, in the ports or the cluster, and names the complaint that the campaign must then make. */
 export const SABOTAGE = {
   'write-ahead-record': { scenario: 'pv-save', caught: /^leak/, sabotage: writeBehind },
   lease: { scenario: 'pv-save', caught: /^(overlap|leak|in use)/, sabotage: noLease },
@@ -138,5 +158,8 @@ export const SABOTAGE = {
   'class-view-catch-up': { scenario: 'protection', caught: /^in use: volumeattributesclasses/, sabotage: trustViews },
   'wait-for-leaders': { scenario: 'adoption', caught: /^two sides/, sabotage: noWaitForLeaders },
   'volume-parameters': { scenario: 'budget', caught: /^budget/, sabotage: chargeByClassName },
-  'trash-record': { scenario: 'trash', caught: /^leak/, sabotage: loseTrashRecord },
+  'saved-pv': { scenario: 'trash', caught: /^leak/, sabotage: loseSavedPv },
+  'hold-guard': { scenario: 'trash', caught: /^trash: .* was deleted/, sabotage: noHoldGuard },
+  cover: { scenario: 'trash', caught: /^trash: .* before its time/, sabotage: noCover },
+  'ledger-mark': { scenario: 'recovery', caught: /^in use/, sabotage: noLedgerMark },
 };

@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { inUse } from './promises/in-use.ts';
+import { listed } from './promises/listed.ts';
 import { noLeak } from './promises/no-leak.ts';
 import { secrecy } from './promises/secrecy.ts';
 import { truthfulStatus } from './promises/truthful-status.ts';
@@ -86,7 +87,8 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
   const random = new Random(seed, 'users');
   const wishes = new Wishes(world);
   const leaks = noLeak(world, wishes);
-  const promises = [leaks, inUse(world, wishes), truthfulStatus(world, wishes)];
+  const holds = listed(world, wishes);
+  const promises = [leaks, holds, inUse(world, wishes), truthfulStatus(world, wishes)];
   const play = scenario.begin(world, userOf(world), random, variant, wishes);
   const checks = [...promises, secrecy(world, play.secrets), play];
   const run = (ms: number) =>
@@ -118,7 +120,7 @@ export async function runSchedule(name: string, { sabotage = undefined, trace = 
     calls,
     calmAt,
     steps: world.scheduler.steps,
-    keptInDoubt: leaks.keptInDoubt(),
+    keptInDoubt: leaks.keptInDoubt() + holds.keptInDoubt(),
   };
 }
 

@@ -48,14 +48,19 @@ export async function findHoldObjects(kube: Kube): Promise<Found[]> {
 }
 
 /** The guard goes last, so it still refuses to delete a placeholder that holds a volume. */
-export async function removeHoldObjects(kube: Kube, objects: Found[]): Promise<void> {
+export async function removeHoldObjects({ kube, clock }: Target, objects: Found[]): Promise<void> {
   const left = async (): Promise<number> =>
     (await kube.list(claims, { namespace: TRASH_NAMESPACE, metadataOnly: true })).length;
-  await until(`the claims in ${TRASH_NAMESPACE} to go`, async () => (await left()) === 0, MINUTE);
+  await until(`the claims in ${TRASH_NAMESPACE} to go`, async () => (await left()) === 0, MINUTE, clock);
   for (const { resource, object } of objects) {
     await kube.update(resource, object, () => ({ metadata: { annotations: { [HOLD_ENDED]: object.metadata.uid } } }));
     await kube.delete(resource, object);
     // Nothing can be installed into a namespace that is still terminating.
-    await until(`${object.metadata.name} to go`, async () => !(await kube.get(resource, object.metadata)), MINUTE);
+    await until(
+      `${object.metadata.name} to go`,
+      async () => !(await kube.get(resource, object.metadata)),
+      MINUTE,
+      clock,
+    );
   }
 }

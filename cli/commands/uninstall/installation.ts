@@ -14,7 +14,11 @@ export interface Installation {
   /** Set while functions may work on the cluster, and so have to be halted. */
   served?: Binding;
   entries: PlanOptions['entries'];
+  /** Tells the operator of a step at once, in case the command is interrupted. */
+  progress(line: string): void;
 }
+
+const progress = (line: string): void => console.error(line);
 
 export async function openInstallation(access: Access, stateDirectory: string | undefined): Promise<Installation> {
   const [target, configMap] = await Promise.all([targetOf(access), access.kube.get(configMaps, DEPLOYMENT_CONFIG_MAP)]);
@@ -24,11 +28,11 @@ export async function openInstallation(access: Access, stateDirectory: string | 
     const binding = await readBinding(target);
     const served = binding.state === 'bound' || binding.state === 'unbound' ? binding : undefined;
     // Under a mismatch the entries are another cluster's.
-    return { target, dev, stopped: false, served, entries: binding.state === 'mismatch' ? 'none' : 'all' };
+    return { target, dev, stopped: false, served, entries: binding.state === 'mismatch' ? 'none' : 'all', progress };
   } catch (error) {
     if (!configMap || !dev) throw error;
     await refuseIfRunningElsewhere(target);
     const reopened = await openStoppedLedger(target, configMap, stateDirectory);
-    return { target: reopened ?? target, dev, stopped: true, entries: reopened ? 'in-doubt' : 'none' };
+    return { target: reopened ?? target, dev, stopped: true, entries: reopened ? 'in-doubt' : 'none', progress };
   }
 }

@@ -55,12 +55,12 @@ function refusal({ served, stopped }: Installation, endedHolds: boolean): string
 }
 
 /** The functions would put the finalizers back. Work that began just before the halt undoes it. */
-async function halt(target: Target, binding: Binding, replan: () => Promise<Plan>): Promise<Plan> {
+async function halt({ target, progress }: Installation, binding: Binding, replan: () => Promise<Plan>): Promise<Plan> {
   const { table, cluster, clock } = target;
   const halted = uninstalledUid(binding.liveUid);
   if (!(await bind(table, cluster, halted, binding.boundUid)))
     throw new InputError('the binding has just changed. Try again');
-  console.error(`Cluster "${cluster}" is halted. If this command is interrupted, stowage rebind resumes it.`);
+  progress(`Cluster "${cluster}" is halted. If this command is interrupted, stowage rebind resumes it.`);
   let plan: Plan | undefined;
   try {
     await clock.sleep(HALT_DELAY);
@@ -86,10 +86,11 @@ async function emptyTrash(
 }
 
 /** The drivers go back first, while the functions can still finish their calls. */
-async function stopServing({ target, served }: Installation, plan: Plan, replan: () => Promise<Plan>): Promise<Plan> {
+async function stopServing(installation: Installation, plan: Plan, replan: () => Promise<Plan>): Promise<Plan> {
+  const { target, served, progress } = installation;
   await Promise.all(plan.adopted.map((driver) => handBack(handOverOf(target, driver))));
-  for (const { name } of plan.adopted) console.error(`The sidecars may lead ${name}.`);
-  return served ? { ...(await halt(target, served, replan)), adopted: plan.adopted } : plan;
+  for (const { name } of plan.adopted) progress(`The sidecars may lead ${name}.`);
+  return served ? { ...(await halt(installation, served, replan)), adopted: plan.adopted } : plan;
 }
 
 function removalPatch({ object, finalizer }: Removal, current: KubeObject): MergePatch | undefined {
@@ -101,7 +102,8 @@ function removalPatch({ object, finalizer }: Removal, current: KubeObject): Merg
 }
 
 /** One object that refuses its change stops none of the others. Returns what is left, and why. */
-async function carryOut({ kube }: Target, plan: Plan, replan: () => Promise<Plan>): Promise<string[]> {
+async function carryOut(target: Target, plan: Plan, replan: () => Promise<Plan>): Promise<string[]> {
+  const { kube } = target;
   const failures = new Skipped();
   for (const webhook of plan.webhooks) {
     await failures.or(undefined, nameOf(webhook), () => kube.delete(webhook.resource, webhook.object));
@@ -113,7 +115,7 @@ async function carryOut({ kube }: Target, plan: Plan, replan: () => Promise<Plan
   const pending = [...plan.finalizers];
   while (pending.length > 0) await Promise.all(pending.splice(0, PARALLEL_WRITES).map(remove));
   const [first] = plan.holdObjects;
-  if (first) await failures.or(undefined, nameOf(first), () => removeHoldObjects(kube, plan.holdObjects));
+  if (first) await failures.or(undefined, nameOf(first), () => removeHoldObjects(target, plan.holdObjects));
   const after = await replan();
   const remaining = [...after.webhooks, ...after.finalizers, ...after.holdObjects].map(nameOf);
   const withReason = (name: string): string => failures.notes.find((note) => note.startsWith(`${name}: `)) ?? name;
@@ -172,7 +174,10 @@ export async function uninstall(options: UninstallOptions): Promise<Report> {
     throw error;
   });
   if (installation instanceof NotInstalledError) return removeLeftovers(access, installation, options.yes);
+  return uninstallFrom(installation, options);
+}
 
+export async function uninstallFrom(installation: Installation, options: UninstallOptions): Promise<Report> {
   const { target, dev, entries } = installation;
   const { kube, skipped } = target;
   const none: DevObjects = { removable: [], kept: [] };

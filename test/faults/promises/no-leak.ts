@@ -1,16 +1,17 @@
-import { events, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { trashRecords } from './kept-time.ts';
-import { handleOf, policyOf, type Wishes } from './wishes.ts';
+import { events, persistentVolumes, volumeAttachments } from '../../../lib/kube/resources.ts';
+import { placeholders } from './listed.ts';
+import { annotationOf, handleOf, policyOf, type Wishes } from './wishes.ts';
 
 const awaitsDeletion = (pv) => pv.status.phase === 'Released' && policyOf(pv) === 'Delete';
 
-/** An entry that `stowage status` shows as kept. Stowage may be in such doubt only when the API server has lost history. */
-export const isKept = (world, { state }) => world.api.compacted && JSON.parse(state ?? '{}').kept === true;
+/** An entry that `stowage status` shows as kept. Stowage may be in such doubt only when the API server or the ledger has lost history. */
+export const isKept = (world, { state }) =>
+  (world.api.compacted || world.table.restored) && JSON.parse(state ?? '{}').kept === true;
 
 const isKeptInLedger = (world, handle: string) =>
   world.entries('pv-save').some((entry) => isKept(world, entry) && entry.state.includes(`"${handle}"`));
 
-/** No volume is leaked: at every step a PV or a ledger entry names it, and in the end a PV that is wanted. */
+/** No volume is leaked: at every step a PV, a placeholder or a ledger entry names it, and in the end a PV that is wanted. */
 export function noLeak(world, wishes: Wishes) {
   const { api, driver } = world;
 
@@ -25,13 +26,16 @@ export function noLeak(world, wishes: Wishes) {
   const warned = ({ metadata }) =>
     api.all(events).some(({ involvedObject, type }) => involvedObject.uid === metadata.uid && type === 'Warning');
 
-  /** A PV that once shared its volume may outlast the other PV, whose user may have meant to keep the data. */
-  const isMarked = (pv) =>
-    pv.metadata.annotations?.['stowage.dev/keep-volume'] === 'true' && wishes.shared.has(handleOf(pv));
-
+  /** Any other volume that must stay is held, since a sidecar would delete it. */
   function undeleted(pv): string[] {
-    if (!wishes.reasonToKeep(handleOf(pv)) && !isMarked(pv)) return [`${pv.metadata.name} is not deleted`];
-    return warned(pv) ? [] : [`${pv.metadata.name} stays, and no Event says why`];
+    const { name } = pv.metadata;
+    const sharing = api.all(persistentVolumes).filter((each) => handleOf(each) === handleOf(pv));
+    const isAttached = api
+      .all(volumeAttachments)
+      .some(({ spec }) => sharing.some(({ metadata }) => metadata.name === spec.source.persistentVolumeName));
+    if (!isAttached)
+      return [`${name} is ${wishes.reasonToKeep(handleOf(pv)) ? 'wanted, and not held' : 'not deleted'}`];
+    return warned(pv) ? [] : [`${name} stays, and no Event says why`];
   }
 
   return {
@@ -40,8 +44,8 @@ export function noLeak(world, wishes: Wishes) {
         const recorded = world
           .entries('pv-save')
           .some(({ state }) => state?.includes(`"${name}"`) || state?.includes(`"${handle}"`));
-        const trashed = trashRecords(world).some(({ record }) => record.includes(`"${handle}"`));
-        if (!recorded && !trashed) yield `leak: neither a PV nor the ledger knows ${handle} (${name})`;
+        const held = placeholders(api).some((placeholder) => annotationOf(placeholder, 'pv')?.includes(`"${handle}"`));
+        if (!recorded && !held) yield `leak: neither a PV nor the ledger knows ${handle} (${name})`;
       }
     },
     *unfinished() {
@@ -50,10 +54,6 @@ export function noLeak(world, wishes: Wishes) {
       yield* api.all(persistentVolumes).filter(awaitsDeletion).flatMap(undeleted);
     },
     /** How many volumes Stowage says that it keeps, although no user can be shown to want them. */
-    keptInDoubt: () =>
-      withoutPv().filter(({ handle }) => isKeptInLedger(world, handle)).length +
-      api
-        .all(persistentVolumes)
-        .filter((pv) => awaitsDeletion(pv) && isMarked(pv) && !wishes.reasonToKeep(handleOf(pv))).length,
+    keptInDoubt: () => withoutPv().filter(({ handle }) => isKeptInLedger(world, handle)).length,
   };
 }

@@ -1,5 +1,6 @@
 import { parseBytes } from '../../../lib/kube/quantity.ts';
 import { attributesClasses, claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { isPlaceholder } from './listed.ts';
 import type { Wishes } from './wishes.ts';
 
 /** A claim's status never says more than is true of its volume. */
@@ -35,7 +36,7 @@ export function truthfulStatus({ api, driver, settings }, wishes: Wishes) {
 
   return {
     *broken() {
-      for (const claim of api.all(claims).filter(({ status }) => status.phase === 'Bound')) {
+      for (const claim of api.all(claims).filter((each) => each.status.phase === 'Bound' && !isPlaceholder(each))) {
         const pv = api.find(persistentVolumes, { name: claim.spec.volumeName });
         const handle = pv?.spec.csi?.volumeHandle;
         if (driver.volumes.has(handle)) yield* falsehoods(claim, driver.volumes.get(handle));

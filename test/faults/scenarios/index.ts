@@ -4,6 +4,7 @@ import { modify } from './modify.ts';
 import { protection } from './protection.ts';
 import { pvSave } from './pv-save.ts';
 import { quota } from './quota.ts';
+import { recovery } from './recovery.ts';
 import { secondThoughts } from './second-thoughts.ts';
 import { storageClient } from './storage-client.ts';
 import { trash } from './trash.ts';
@@ -30,4 +31,5 @@ export const SCENARIOS = {
   'storage-client': storageClient,
   adoption,
   trash,
+  recovery,
 };

@@ -1,5 +1,6 @@
 import { SECOND } from '../../../lib/clock.ts';
 import { NATIVE_EBS } from '../../../lib/config/driver.ts';
+import { isHeld } from '../../../lib/hold/names.ts';
 import {
   claims,
   csiNodes,
@@ -12,6 +13,8 @@ import {
 } from '../../../lib/kube/resources.ts';
 import { restored } from '../backup.ts';
 import { isKept } from '../promises/no-leak.ts';
+import { annotationOf } from '../promises/wishes.ts';
+import { commandsOf } from '../sim/commands.ts';
 import { NAMESPACE_FINALIZER, SELECTED_NODE, startNamespaceController, startPodScheduler } from '../sim/controllers.ts';
 import { DRIVER, UNSUPPORTED, ZONE } from '../sim/driver.ts';
 import { addFinalizers, userOf } from '../user.ts';
@@ -19,6 +22,7 @@ import { addFinalizers, userOf } from '../user.ts';
 const TENANT = 'shop';
 const CLAIMS = ['a', 'b'];
 const ZONES = { 'node-a': 'zone-a', 'node-b': 'zone-b' };
+const RETAIN = { spec: { persistentVolumeReclaimPolicy: 'Retain' } };
 const SLOW = 'slow';
 const CLASSES = {
   standard: {},
@@ -105,11 +109,18 @@ function whenBound({ api, scheduler, random }, claim, act) {
   });
 }
 
+/** A PV from a backup is held for the claim that it had, and this is that claim. */
+function isAwaited(api, { namespace, name }, { volumeName }): boolean {
+  const pv = api.find(persistentVolumes, { name: volumeName });
+  return annotationOf(pv, 'held-for') === 'restored' && annotationOf(pv, 'held-from') === `${namespace}/${name}`;
+}
+
 function* unfinishedClaims({ api }) {
   for (const { metadata, spec, status } of api.all(claims)) {
     const consumed = api.find(pods, { namespace: metadata.namespace, name: metadata.name });
     const due = !spec.volumeName && (spec.storageClassName !== 'late' || consumed);
     if (metadata.deletionTimestamp) yield `claim ${metadata.name} is still held by ${metadata.finalizers}`;
+    else if (isAwaited(api, metadata, spec)) yield `claim ${metadata.name} has not got its restored PV`;
     else if (due && status.phase !== 'Bound') yield `claim ${metadata.name} is not Bound`;
   }
 }
@@ -129,12 +140,13 @@ function* unfinished(world) {
 
 /** Users who change their minds: about reclaim policies, classes, whole namespaces, and what they had deleted. */
 export const secondThoughts = {
-  controllers: ['pv-save', 'protection'],
+  controllers: ['pv-save', 'protection', 'trash'],
   variants: { csi: { drivers: { [DRIVER]: { endpoint: 'driver:1' } } }, ebs: { drivers: { [NATIVE_EBS]: {} } } },
   // EC2's calls are among those of the pv-save scenario.
   recorded: ['csi'],
+  intrusions: ['sets-retain'],
 
-  begin(world, neighbour, random, variant) {
+  begin(world, neighbour, random, variant, wishes) {
     const user = userOf(world, TENANT);
     setScene(world, user, variant);
     watchPlacement(world);
@@ -156,6 +168,7 @@ export const secondThoughts = {
       backUp(name);
       restore(name, { namespace: 'default' });
     };
+    const keepTwin = afterthoughts(world, neighbour, random).keepVolume;
     const keepAndRestore = (name: string) => {
       keepVolume(name);
       restore(name, { staleUid: random.chance(0.5) });
@@ -166,6 +179,19 @@ export const secondThoughts = {
       const act = random.pick([keepVolume, keepVolume, keepAndRestore, restoreBeside]);
       whenBound(world, claim(name, random.pick(['standard', 'secret'])), () => act(name));
     };
+    const commands = commandsOf(world);
+    const withHeld = (act) => () => {
+      const pv = random.pick(world.api.all(persistentVolumes).filter(isHeld));
+      return pv && act(pv.metadata.name);
+    };
+    const restoreHeld = withHeld((name) => commands.trash(['restore', name]));
+    const purgeHeld = withHeld((name) =>
+      wishes.purging(
+        (each) => each === name,
+        () => commands.trash(['purge', name], { yes: true }),
+      ),
+    );
+    const removeHeld = withHeld((name) => user.remove(persistentVolumes, name));
     moveIn();
     retype(types.at(-1));
 
@@ -173,7 +199,7 @@ export const secondThoughts = {
       story: [
         [0, () => claim('a', 'standard')],
         [4, () => keepVolume('a')],
-        [6, () => restore('a')],
+        [6, () => restore('a', { staleUid: true })],
         [10, () => restore('a', { namespace: 'default' })],
         [14, () => removeClaim('a')],
         [14, () => claim('b', 'tuned')],
@@ -189,7 +215,8 @@ export const secondThoughts = {
         ...[anyNewClaim, anyNewClaim, anyNewClaim, hastyClaim, hastyClaim, hastyClaim, moveIn, moveIn],
         ...CLAIMS.flatMap((name) => [() => keepVolume(name), () => user.pod(name, name), () => removeClaim(name)]),
         () => setPolicy(anyClaim(), random.pick(['Retain', 'Delete'])),
-        rescue,
+        ...[rescue, restoreHeld, purgeHeld, removeHeld],
+        () => keepTwin(anyClaim()),
         () => CLAIMS.forEach(backUp),
         () => restore(anyClaim(), { staleUid: random.chance(0.5) }),
         () => restoreBeside(anyClaim()),
@@ -198,6 +225,8 @@ export const secondThoughts = {
         () => fillZone(random.pick(['zone-b', undefined])),
         () => random.chance(0.5) && user.remove(namespaces, TENANT),
       ],
+      'sets-retain': () =>
+        world.api.all(persistentVolumes).map(({ metadata }) => user.edit(persistentVolumes, metadata.name, RETAIN)),
       // A namespace that has gone stays gone, and so does its Secret.
       end() {
         retype('gp3');

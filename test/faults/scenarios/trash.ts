@@ -1,89 +1,74 @@
 import { SECOND } from '../../../lib/clock.ts';
 import { NATIVE_EBS } from '../../../lib/config/driver.ts';
-import { claims, namespaces, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
-import { hasTrashFinalizer, keptTime } from '../promises/kept-time.ts';
-import { NAMESPACE_FINALIZER, startNamespaceController } from '../sim/controllers.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { claims, namespaces, storageClasses } from '../../../lib/kube/resources.ts';
+import { KeptTime } from '../promises/kept-time.ts';
+import { commandsOf } from '../sim/commands.ts';
+import { NAMESPACE_FINALIZER, startNamespaceController, startProtection } from '../sim/controllers.ts';
 import { DRIVER } from '../sim/driver.ts';
-import { addFinalizers, userOf } from '../user.ts';
+import { startSidecars } from '../sim/sidecars.ts';
+import { addFinalizers } from '../user.ts';
+import { KEEP, KEEPING, movesOf, ownerOf, TRASH_SETTINGS, unfinishedClaims } from './owner.ts';
 
-const KEEP = 20 * SECOND;
-const annotations = { 'stowage.dev/keep-deleted': `${KEEP / SECOND}s` };
 const TENANT = 'shop';
 const GRANTING = 'granting';
-/** The namespace and class of each claim: `a` is opted in by its class, and `b` by its Namespace. */
-const HOMES = { a: ['default', GRANTING], b: [TENANT, 'standard'] };
+/** `a` is opted in by its class, and `b` by its Namespace. */
+const HOMES = [
+  { namespace: 'default', name: 'a', storageClassName: GRANTING },
+  { namespace: TENANT, name: 'b', storageClassName: 'standard' },
+];
+const OUTAGE = 3 * KEEP;
 
-/** What the owner of one claim does. The claim is deleted only once it has the finalizer. */
-function ownerOf(world, random, name: string) {
-  const [namespace, storageClassName] = HOMES[name];
-  const user = userOf(world, namespace);
-  let volumeName: string | undefined;
-  const notePv = () => {
-    volumeName = user.volumeOf(name)?.metadata.name ?? volumeName;
-    return volumeName;
-  };
-  const removeClaim = (claim = name) => {
-    notePv();
-    if (hasTrashFinalizer(user.find(claims, claim))) user.remove(claims, claim);
-  };
-  const removePv = () => notePv() && user.remove(persistentVolumes, volumeName);
-  const restore = (claim = name) => volumeName && user.claim(claim, { storageClassName, volumeName });
-  const soon = (act) => world.scheduler.after(random.spread(1, 3 * SECOND), act);
-  return {
-    claim: () => user.claim(name, { storageClassName }),
-    removeClaim: () => removeClaim(),
-    removePv,
-    removeAll: () => [() => removeClaim(), removePv, () => user.remove(storageClasses, storageClassName)].forEach(soon),
-    restore: () => restore(),
-    restoreAsOther: () => restore(`${name}-again`),
-    removeOther: () => removeClaim(`${name}-again`),
-    putOffExpiry() {
-      const pv = volumeName && user.find(persistentVolumes, volumeName);
-      const isKept = pv?.spec.persistentVolumeReclaimPolicy === 'Retain' && !pv.metadata.deletionTimestamp;
-      if (!isKept || !pv.metadata.annotations?.['stowage.dev/expires']) return;
-      const expires = new Date(world.scheduler.now + 1.5 * KEEP).toISOString();
-      user.edit(persistentVolumes, volumeName, { metadata: { annotations: { 'stowage.dev/expires': expires } } });
-    },
-    restoreAtExpiry() {
-      const expires =
-        volumeName && user.find(persistentVolumes, volumeName)?.metadata.annotations?.['stowage.dev/expires'];
-      const wait = Date.parse(expires) - world.scheduler.now + random.between(0, 600) - 300;
-      if (wait > 0) world.scheduler.after(wait, () => restore());
-    },
-  };
+/** Only Stowage's own provisioner keeps a volume whose claim was stripped, or whose PV was made from a backup. */
+const NOT_BESIDE_SIDECAR = ['stripClaim', 'applyBackup'];
+
+/** The sidecar makes and deletes the volumes, and Kubernetes protects the objects. Stowage is only the trash. */
+function leaveToSidecar(world) {
+  const [provisioner] = startSidecars(world);
+  startProtection(world);
+  world.sidecarServes = true;
+  world.isOthers = ({ name }) => provisioner.busy.has(name.slice('pvc-'.length));
 }
 
-/** A PV that is deleted in the middle of its restore keeps its record until its claim goes too, which the user sees to. */
-function deleteClaimsOfDeletedPvs(world): void {
-  world.api.watchers.push(({ plural, after: pv }) => {
-    if (plural !== persistentVolumes.plural || !pv?.metadata.deletionTimestamp || pv.status?.phase !== 'Bound') return;
-    if (!pv.metadata.annotations?.['stowage.dev/trashed']) return;
-    const { namespace, name, uid } = pv.spec.claimRef;
-    const user = userOf(world, namespace);
-    world.scheduler.after(3 * KEEP, () => user.find(claims, name)?.metadata.uid === uid && user.remove(claims, name));
-  });
-}
-
-/** Users who delete what the trash guards, and want some of it back. */
+/** Users who delete what the trash covers, want some of it back, and do to it all that a user can. */
 export const trash = {
   controllers: ['pv-save', 'protection', 'trash'],
-  variants: { csi: { drivers: { [DRIVER]: { endpoint: 'driver:1' } } }, ebs: { drivers: { [NATIVE_EBS]: {} } } },
+  variants: {
+    csi: { ...TRASH_SETTINGS, builtins: 'off', drivers: { [DRIVER]: { endpoint: 'driver:1' } } },
+    ebs: { ...TRASH_SETTINGS, drivers: { [NATIVE_EBS]: {} } },
+    sidecar: { ...TRASH_SETTINGS, drivers: { [DRIVER]: { endpoint: 'driver:1', sidecars: {} } } },
+  },
   // The trash calls no driver.
   recorded: ['csi'],
   sliced: /^trash:/,
+  intrusions: ['sets-retain', 'applies-backup'],
 
-  begin(world, user, random) {
+  begin(world, user, random, variant, wishes) {
     addFinalizers(world);
     startNamespaceController(world);
-    deleteClaimsOfDeletedPvs(world);
-    const setUp = () => {
+    if (variant === 'sidecar') leaveToSidecar(world);
+    const keptTime = new KeptTime(world, wishes, KEEP);
+    const setUp = (annotations = KEEPING) => {
       user.create(namespaces, { metadata: { name: TENANT, annotations, finalizers: [NAMESPACE_FINALIZER] } });
       user.storageClass('standard');
       user.storageClass(GRANTING, { metadata: { name: GRANTING, annotations } });
     };
     setUp();
-    const [a, b] = Object.keys(HOMES).map((name) => ownerOf(world, random, name));
-    for (const owner of [a, b]) world.scheduler.after(0, owner.claim);
+    const commands = commandsOf(world);
+    const owners = HOMES.map((home) => ownerOf({ world, random, wishes, commands }, home));
+    const [a, b] = owners;
+    for (const owner of owners) world.scheduler.after(0, owner.claim);
+    function outage() {
+      const start = world.scheduler.now;
+      world.throttle('api', OUTAGE);
+      world.scheduler.after(OUTAGE - SECOND, () => keptTime.outageEnds(start));
+    }
+    const ofOperator = [
+      () => user.remove(storageClasses, GRANTING),
+      () => user.remove(namespaces, TENANT),
+      () => user.remove(namespaces, TRASH_NAMESPACE),
+      ...[outage, () => setUp(), () => setUp(), () => setUp(), () => setUp({})],
+    ];
 
     return {
       story: [
@@ -91,23 +76,29 @@ export const trash = {
         [4, b.removePv],
         [5, a.removeClaim],
         [5, b.removeClaim],
-        [8, a.removePv],
-        [12, a.restore],
-        [16, a.removeClaim],
-        [20, b.restoreAtExpiry],
-        [22, a.putOffExpiry],
-        [30, () => user.remove(namespaces, TENANT)],
+        [9, a.restore],
+        [12, b.restoreByCommand],
+        [14, a.stripClaim],
+        [16, () => user.remove(namespaces, TENANT)],
+        [20, a.putOffExpiry],
+        [20, () => setUp({})],
+        [22, b.purge],
         [55, setUp],
       ],
       moves: [
-        ...[a, b].flatMap((owner) => [...Object.values(owner), owner.claim, owner.removeClaim, owner.restoreAtExpiry]),
-        () => user.remove(storageClasses, GRANTING),
-        () => random.chance(0.3) && user.remove(namespaces, TENANT),
-        setUp,
-        setUp,
+        ...owners.flatMap((owner) => movesOf({ world, random }, owner, world.sidecarServes ? NOT_BESIDE_SIDECAR : [])),
+        ...ofOperator,
+        ...ofOperator,
       ],
-      end: setUp,
-      unfinished: keptTime(world, KEEP).unfinished,
+      'sets-retain': () => owners.map((owner) => owner.retain()),
+      'applies-backup': () => owners.map((owner) => owner.applyBackupOfPv()),
+      end: () => setUp(),
+      seen: keptTime.seen,
+      *broken() {
+        const stolen = world.api.all(claims).find(({ metadata }) => metadata.namespace === 'kube-system');
+        if (stolen?.status.phase === 'Bound') yield `trash: another tenant has got ${stolen.spec.volumeName}`;
+      },
+      unfinished: () => unfinishedClaims(world),
     };
   },
 };

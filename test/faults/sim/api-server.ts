@@ -39,8 +39,8 @@ export class ApiServer {
   watchers = [];
   /** Each may change a new object, or give nothing to leave it be, or throw a refusal. */
   admission = [];
-  /** Each is given `(plural, before, after)` of an update or a deletion, and may return why it is refused. */
-  policies = new Set<(plural: string, before, after) => string | false | undefined>();
+  /** Each may return why an update or a deletion is refused. A deletion has no `after`. */
+  policies = new Set<(plural: string, before, after, api: ApiServer) => string | false | undefined>();
   /** Resources whose definitions are not installed. */
   unserved = new Set<string>();
   #stores = new Map();
@@ -186,7 +186,7 @@ export class ApiServer {
 
   #enforcePolicies(plural: string, before, after) {
     for (const policy of this.policies) {
-      const message = policy(plural, before, after);
+      const message = policy(plural, before, after, this);
       if (message) throw refusal(403, 'Forbidden', message);
     }
   }

@@ -1,5 +1,8 @@
+import { admissionPolicies, GUARD, policyBindings } from '../../../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { type ApiServer, tolerating } from './api-server.ts';
+import { NAMESPACE_FINALIZER } from './controllers.ts';
 
 const endedHold = (object) => object.metadata.annotations?.['stowage.dev/hold-ended'];
 
@@ -38,4 +41,13 @@ const REFUSALS = {
 };
 
 /** What the hold's ValidatingAdmissionPolicy refuses. The contract test puts the same writes to both. */
-export const holdGuard = (plural: string, before, after) => REFUSALS[plural]?.(before, after);
+export const holdGuard = (plural: string, before, after, api: ApiServer) =>
+  api.find(policyBindings, { name: GUARD }) && REFUSALS[plural]?.(before, after);
+
+/** As the chart does. What is there already stays. */
+export function installHoldGuard(api: ApiServer) {
+  tolerating(() => api.create(namespaces, { metadata: { name: TRASH_NAMESPACE, finalizers: [NAMESPACE_FINALIZER] } }));
+  for (const resource of [admissionPolicies, policyBindings])
+    tolerating(() => api.create(resource, { metadata: { name: GUARD } }));
+  api.policies.add(holdGuard);
+}

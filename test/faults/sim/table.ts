@@ -45,6 +45,8 @@ function apply(item, change: Change) {
 export class MemoryTable {
   /** Each is called with every item that is written. */
   watchers = [];
+  /** Whether it has ever gone back to a backup. */
+  restored = false;
   #partitions = new Map<string, Map<string, Item>>();
 
   /** The stored items themselves, for checks that only read. */
@@ -54,6 +56,16 @@ export class MemoryTable {
 
   all(): Item[] {
     return [...this.#partitions.keys()].flatMap((pk) => this.peek(pk));
+  }
+
+  /** Returns the function that takes the table back to this moment. */
+  backUp() {
+    const items = this.all();
+    return () => {
+      this.restored = true;
+      this.#partitions.clear();
+      for (const item of items) this.#partition(item.pk).set(item.sk, item);
+    };
   }
 
   get({ pk, sk }: Key) {

@@ -1,7 +1,6 @@
 import { CONTROLLER_NAMES, CONTROLLERS, controllerNamed } from '../../../functions/index.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
-import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { queueHandler } from '../../../lib/runtime/queue-handler.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
@@ -12,7 +11,7 @@ import { Bridge } from './bridge.ts';
 import { Driver } from './driver.ts';
 import { Ebs } from './ec2.ts';
 import { CALM } from './faults.ts';
-import { holdGuard } from './hold-guard.ts';
+import { installHoldGuard } from './hold-guard.ts';
 import { Lambda } from './lambda.ts';
 import { Queue } from './queue.ts';
 import { Random } from './random.ts';
@@ -39,6 +38,8 @@ export class World {
   skews = {};
   /** Set by a scenario in which someone else makes volumes too. Says whether a volume is that one's to account for. */
   isOthers = (_volume) => false;
+  /** Set by a scenario in which a sidecar alone deletes volumes. It spares none that is Released under Delete. */
+  sidecarServes = false;
   queues = new Map<string, Queue>();
   /** Every outside call so far, with the fault that it met. */
   calls = [];
@@ -67,9 +68,9 @@ export class World {
       this.touched = true;
       this.note(() => `${actor} ${after ? 'writes' : 'removes'} ${plural}/${(after ?? before).metadata.name}`, after);
     });
-    for (const name of ['kube-system', 'default', SYSTEM_NAMESPACE, TRASH_NAMESPACE])
+    for (const name of ['kube-system', 'default', SYSTEM_NAMESPACE])
       this.api.create(namespaces, { metadata: { name } });
-    this.api.policies.add(holdGuard);
+    installHoldGuard(this.api);
     startBinder(this.api, this.later, (run) => this.scheduler.after(this.random.between(1, RESYNC), run));
     this.bridge = new Bridge(this);
     for (const name of controllers) {

@@ -1,7 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
-import { namespaces, resource } from '../../../lib/kube/resources.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { resource } from '../../../lib/kube/resources.ts';
 import { render } from '../../deploy/support/helm.ts';
 import { connectTo } from '../../support/cluster.ts';
 import { haveTools } from '../../support/tools.ts';
@@ -38,6 +39,12 @@ async function writeKubeconfig(cluster, file: string, accounts, currentContext: 
   return file;
 }
 
+const rolesIn = (directory: string) => join(directory, 'roles.json');
+
+/** An uninstall deletes the trash's namespace, and the roles in it. This brings them back, as Helm would. */
+export const applyChartRoles = ({ cluster, directory }) =>
+  cluster.kubectl('apply', '--server-side', '--validate=false', '--filename', rolesIn(directory));
+
 /**
  * Returns a kubeconfig in which the bridge and each function have the chart's service account and role.
  * Only what `stowage dev` does in Helm's place, such as registering the webhooks, is done as the administrator.
@@ -47,10 +54,13 @@ export async function installChartRoles(cluster, directory: string) {
     throw new Error('the soak renders the chart with Helm, and needs micromamba, mamba or conda to install it');
   const { all } = await render(CHART_SETTINGS, { cluster: 'dev' });
   const items = all.filter(({ kind }) => IDENTITY_KIND.test(kind));
-  const manifest = join(directory, 'roles.json');
-  writeFileSync(manifest, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
-  await cluster.kube.create(namespaces, { metadata: { name: SYSTEM_NAMESPACE } });
-  await cluster.kubectl('create', '--validate=false', '--filename', manifest);
+  const spaces = [SYSTEM_NAMESPACE, TRASH_NAMESPACE].map((name) => ({
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name },
+  }));
+  writeFileSync(rolesIn(directory), JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [...spaces, ...items] }));
+  await applyChartRoles({ cluster, directory });
   const accounts = items.filter(({ kind }) => kind === 'ServiceAccount');
   // With no current context, a component that has no account fails instead of passing as the administrator.
   return writeKubeconfig(cluster, join(directory, 'stowage.kubeconfig'), accounts, '');

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { parseBytes, parseQuantity } from '../../../lib/kube/quantity.ts';
 import { claims, persistentVolumes, resource } from '../../../lib/kube/resources.ts';
 import { isApiFailure } from './patience.ts';
@@ -8,17 +9,21 @@ const IOPS = 'parameters.stowage.dev/iops';
 export const HARD = { persistentvolumeclaims: '12', 'requests.storage': '18Gi', [IOPS]: '32000' };
 
 export const handleOf = (pv) => pv.spec.csi.volumeHandle;
+export const annotationOf = (object, name: string) => object?.metadata.annotations?.[`stowage.dev/${name}`];
+const waitsAsTwin = (pv) =>
+  annotationOf(pv, 'held-for') === 'twin' && pv.spec.persistentVolumeReclaimPolicy === 'Delete';
 const requested = (claim) => parseBytes(claim.spec.resources.requests.storage);
 const sum = (numbers) => numbers.reduce((total, number) => total + Number(number), 0);
 
 /** Runs as the driver is asked to delete a volume. What its user wants is known even while the API server is down. */
-export async function checkDeletion({ cluster, wanted, violate }, handle: string) {
+export async function checkDeletion({ cluster, wanted, keptUntil, violate }, handle: string) {
+  if (Date.now() < keptUntil.get(handle)) violate(`trash: ${handle} is deleted before its time`);
   if (wanted.has(handle)) violate(`in use: ${handle} is deleted although ${wanted.get(handle)}`);
   const pvs = await cluster.kube.list(persistentVolumes).catch((error) => {
     if (!isApiFailure(error)) throw error;
     return [];
   });
-  for (const { metadata, spec, status } of pvs.filter((pv) => handleOf(pv) === handle)) {
+  for (const { metadata, spec, status } of pvs.filter((pv) => handleOf(pv) === handle && !waitsAsTwin(pv))) {
     const state = `${status.phase} with the policy ${spec.persistentVolumeReclaimPolicy}`;
     if (state !== 'Released with the policy Delete') {
       violate(`in use: ${handle} is deleted while its PV ${metadata.name} is ${state}`);
@@ -58,7 +63,10 @@ export async function checkSample(scene) {
   const volumeOf = ({ metadata, spec }) => before.has(metadata.uid) && volumes.get(handles.get(spec.volumeName));
   const limited = after.filter(({ metadata }) => metadata.namespace === namespace);
   checkQuota(scene, limited, volumeOf);
-  for (const claim of after.filter(({ status }) => status.phase === 'Bound')) {
+  // A placeholder is no tenant's claim, and a twin's outlasts the volume by a moment.
+  for (const claim of after.filter(
+    ({ metadata, status }) => status.phase === 'Bound' && metadata.namespace !== TRASH_NAMESPACE,
+  )) {
     if (before.get(claim.metadata.uid)?.resourceVersion !== claim.metadata.resourceVersion) continue;
     const problem = falsehood(claim, volumeOf(claim));
     if (problem) violate(`status: ${claim.metadata.name} ${problem}`);
@@ -69,7 +77,7 @@ export async function checkSample(scene) {
  * Only the `lasting` claims are left, the driver has their volumes and the wanted ones, and nothing is unfinished.
  * Returns the ledger entries of the volumes that Stowage keeps because it cannot know whether a user had them.
  */
-export async function assertAtRest({ cluster, driver, stowage, wanted, quota }, lasting) {
+export async function assertAtRest({ cluster, driver, stowage, wanted, forgotten, quota }, lasting) {
   const live = await cluster.kube.list(claims);
   const states = (all, phase?) => all.map(({ metadata, status }) => `${metadata.name} ${phase ?? status.phase}`).sort();
   assert.deepEqual(states(live), states(lasting, 'Bound'));
@@ -84,7 +92,8 @@ export async function assertAtRest({ cluster, driver, stowage, wanted, quota }, 
   const inDoubt = entries.filter(({ state }) => state?.kept);
   assert.deepEqual(entries, inDoubt);
   const accounted = new Set([...pvs.map(handleOf), ...wanted.keys(), ...inDoubt.map(({ state }) => state.handle)]);
-  assert.deepEqual(new Set(driver.volumes.list().map(({ id }) => id)), accounted);
+  const existing = new Set(driver.volumes.list().map(({ id }) => id));
+  assert.deepEqual(existing.difference(forgotten), accounted.difference(forgotten));
 
   const { used } = (await cluster.live(quotas, quota)).status;
   const iops = sum(pvs.map((pv) => driver.volumes.get(handleOf(pv)).attributes.iops));

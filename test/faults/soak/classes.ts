@@ -1,3 +1,4 @@
+import { SECOND } from '../../../lib/clock.ts';
 import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
 import { persistently } from './patience.ts';
 
@@ -5,9 +6,15 @@ const IOPS = [500, 1000, 2000, 4000];
 export const PROVISIONER_SECRET = 'provisioner';
 export const ATTRIBUTES_CLASSES = ['bronze', 'silver', 'gold'];
 
+export const BRIEF_KEEP = 15 * SECOND;
+
+const keeping = (time: string) => ({ annotations: { 'stowage.dev/keep-deleted': time } });
+
 const STORAGE_CLASSES = {
   immediate: {},
-  scheduled: { volumeBindingMode: 'WaitForFirstConsumer' },
+  scheduled: { volumeBindingMode: 'WaitForFirstConsumer', metadata: keeping('5s') },
+  brief: { metadata: keeping(`${BRIEF_KEEP / SECOND}s`) },
+  lasting: { metadata: keeping('1d') },
   'own-secret': {
     parameters: {
       'csi.storage.k8s.io/provisioner-secret-name': PROVISIONER_SECRET,
@@ -24,7 +31,7 @@ export class Classes {
   async #create(scene, name: string, iops: number) {
     const { create } = persistently(scene, scene.operator);
     const parameters = { ...STORAGE_CLASSES[name]?.parameters, tier: name, iops: String(iops) };
-    const metadata = { name };
+    const metadata = { ...STORAGE_CLASSES[name]?.metadata, name };
     // Whoever asks while the class is being replaced may get either version, so the lower counts as on offer.
     this.#iops.set(name, Math.min(iops, this.#iops.get(name) ?? iops));
     if (name in STORAGE_CLASSES) {

@@ -11,12 +11,12 @@ import { persistently } from './patience.ts';
 export const HOME = 'home';
 export const COPIES = 'copies';
 
-const policy = (persistentVolumeReclaimPolicy: string) => ({ spec: { persistentVolumeReclaimPolicy } });
+export const policy = (persistentVolumeReclaimPolicy: string) => ({ spec: { persistentVolumeReclaimPolicy } });
 
 /** A bound claim with data on it: its volume is wanted until the caller says otherwise. */
-async function filledClaim(scene) {
+export async function filledClaim(scene, storageClass = 'immediate') {
   const operator = persistently(scene, scene.operator);
-  const claim = await operator.create(claims, claimManifest('immediate', { metadata: { namespace: HOME } }));
+  const claim = await operator.create(claims, claimManifest(storageClass, { metadata: { namespace: HOME } }));
   const pair = await operator.bound(claim);
   scene.wanted.set(handleOf(pair.pv), 'its claim is in use');
   return pair;
@@ -69,7 +69,6 @@ async function restore(scene, backup, namespace?: string) {
     await write();
     await scene.pause(100, 5000);
   }
-  if (staleUid) await operator.edit(persistentVolumes, pv, { spec: { claimRef: { uid: null } } });
   return operator.bound(claim);
 }
 

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { MINUTE } from '../../../lib/clock.ts';
 import { ignoreNotFound, isAlreadyExists, KubeError, NoAnswerError } from '../../../lib/kube/errors.ts';
 import { claims, persistentVolumes, resourcePath } from '../../../lib/kube/resources.ts';
+import { runStowage } from '../../cli/run.ts';
 import { sleep } from '../../support/wait.ts';
 
 /** It ends a hang, and measures nothing. */
@@ -37,6 +38,17 @@ export const refused =
     if (!exceeded) count('other refusals');
     else count(exceeded.includes('iops') ? 'refusals for IOPS' : 'refusals for claims or storage');
   };
+
+/** Runs `stowage` as an administrator, again and again until it succeeds. Gives what it prints with `-o json`. */
+export const command = (scene, ...args: string[]) => insist(scene, () => tryCommand(scene, ...args));
+
+export async function tryCommand({ directory, cluster }, ...args: string[]) {
+  const { code, stdout, stderr } = await runStowage(directory, [...args, '-o', 'json'], {
+    KUBECONFIG: cluster.kubeconfig,
+  });
+  assert.equal(code, 0, `stowage ${args.join(' ')}: ${stderr}${stdout}`);
+  return JSON.parse(stdout);
+}
 
 /** One user's writes, each repeated until it is known to have landed. Objects are addressed by name. */
 export function persistently(scene, user) {

@@ -47,6 +47,10 @@ export async function setScene(cleanup: AsyncDisposableStack, seed: number, env)
     classes: new Classes(),
     /** Why a user wants a volume, by its handle. */
     wanted: new Map<string, string>(),
+    /** By handle, the time before which a volume in the trash must not be deleted. */
+    keptUntil: new Map<string, number>(),
+    /** Volumes that had no PV when the ledger was backed up or restored. It may have forgotten them, or their deletion. */
+    forgotten: new Set<string>(),
     /** The handle of every PV that has been seen, by the PV's name. */
     handles: new Map<string, string>(),
     /** Once this aborts, nothing new begins and nothing is broken. What has begun is finished. */

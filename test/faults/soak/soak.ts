@@ -9,18 +9,23 @@ import { ATTRIBUTES_CLASSES, replaceClasses } from './classes.ts';
 import { stopDeletedPods } from './nodes.ts';
 import { deleteNamespace, flipPolicy, restoreBeside, restoreInPlace } from './operators.ts';
 import { insist, isApiFailure, persistently } from './patience.ts';
+import { reinstall } from './reinstall.ts';
 import { SOAK_SABOTAGE } from './sabotage.ts';
 import { setScene } from './scene.ts';
 import { changeClass, claimLife } from './tenants.ts';
+import { applyBackupAtAnyMoment, restoreFromTrash, retainAtAnyMoment } from './trash-users.ts';
 import { roughenDriver, upheavalRound } from './upheavals.ts';
 
 const TENANTS = 12;
 const OPERATORS = [flipPolicy, flipPolicy, restoreInPlace, restoreBeside, deleteNamespace, replaceClasses];
+const OF_THE_TRASH = [retainAtAnyMoment, applyBackupAtAnyMoment, restoreFromTrash];
 
 /** Each is counted when it has taken place, and is reported even if it never did. */
 const EXPECTED = [
   ...['SIGKILLs', 'SIGSTOPs', 'API server restarts', 'etcd compactions', 'namespaces deleted'],
   ...['flips to Retain', 'flips back to Delete', 'restores in place', 'restores beside the original'],
+  ...['rescues by Retain', 'backups that the guard refused', 'restores by a tenant', 'restores by command', 'purges'],
+  ...['ledger restores', 'reinstalls'],
   ...['StorageClasses replaced', 'VolumeAttributesClasses replaced', 'pods placed by kube-scheduler'],
   ...['claims', 'claims held by a pod', 'edits', 'refusals for IOPS', 'driver faults', 'DeleteVolume'],
   ...["requests under the chart's roles", 'samples'],
@@ -67,7 +72,7 @@ async function churnAndRest(scene, seconds: number) {
   const lasting = [await lastingClaim(scene), await lastingClaim(scene)];
   console.log(`soak: churning for ${seconds} s`);
   const changes = lasting.map((claim) => () => changeClass(scene, claim).then(() => scene.pause(100, 10 * SECOND)));
-  const stories = [upheavalRound, ...OPERATORS, ...changes, ...Array(TENANTS).fill(claimLife)];
+  const stories = [upheavalRound, ...OPERATORS, ...OF_THE_TRASH, ...changes, ...Array(TENANTS).fill(claimLife)];
   const running = stories.map((story) => orHalt(scene, untilCalm(scene, story)));
   await systemClock.sleep(seconds * SECOND, scene.halted);
   scene.calmDown();
@@ -76,6 +81,8 @@ async function churnAndRest(scene, seconds: number) {
   const inDoubt = await insist(scene, () => assertAtRest(scene, lasting));
   scene.counts.set('volumes kept in doubt', inDoubt.length);
   scene.counts.set('seconds to come to rest', Math.round((Date.now() - calmedAt) / SECOND));
+  await reinstall(scene, inDoubt);
+  await insist(scene, () => assertAtRest(scene, lasting));
 }
 
 /** Churns the real local stack through every kind of upheaval. `without` names a safeguard to take away. */

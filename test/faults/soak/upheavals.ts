@@ -4,6 +4,7 @@ import { freeze } from '../../support/freeze.ts';
 import { sleep } from '../../support/wait.ts';
 import { auditLogEnd, bridgeWatchesAgain } from './audit.ts';
 import { checkDeletion } from './checks.ts';
+import { ledgerBackup } from './ledger-backup.ts';
 
 const METHODS = ['CreateVolume', 'DeleteVolume', 'ControllerModifyVolume', 'ControllerExpandVolume'];
 /** Longer than a lease, which is the driver's timeout of 10 s and 10 s more. */
@@ -47,7 +48,7 @@ export function superviseStowage({ stowage, violate, halt }) {
   return () => child.exitCode === null && child.signalCode === null && child.off('close', onExit);
 }
 
-async function whileKilled(scene, meanwhile) {
+export async function whileKilled(scene, meanwhile) {
   scene.stopSupervising();
   await scene.stowage.kill('SIGKILL');
   scene.count('SIGKILLs');
@@ -83,7 +84,6 @@ const standStill = ({ random, halted }) => systemClock.sleep(random.between(SECO
 /** A compaction costs nothing by itself. It bites when a watch or a PV's history is next read from an old version. */
 const UPHEAVALS = [
   (scene) => whileKilled(scene),
-  (scene) => whileKilled(scene),
   (scene) => whileKilled(scene, compactEtcd),
   (scene) => whileFrozen(scene, standStill),
   (scene) => whileFrozen(scene, () => standStill(scene).then(() => compactEtcd(scene))),
@@ -91,11 +91,14 @@ const UPHEAVALS = [
 ];
 
 /**
- * Every round begins with a restart of the API server, and has the other upheavals in a random order.
+ * Every round begins with a restart of the API server, and a backup of the ledger that is soon restored. The other upheavals come in a random order.
  * They take turns, since `stowage dev` does not start without an API server.
  */
 export async function upheavalRound(scene) {
-  for (const upheaval of [restartApiServer, ...scene.shuffled(UPHEAVALS)]) {
+  const ledger = ledgerBackup(scene);
+  const [backUp, restore] = [ledger.take, ledger.restore].map((step) => () => whileKilled(scene, step));
+  const [first, ...rest] = scene.shuffled(UPHEAVALS);
+  for (const upheaval of [restartApiServer, backUp, first, () => ledger.outdated().then(restore), ...rest]) {
     await systemClock.sleep(scene.random.between(5 * SECOND, 25 * SECOND), scene.calm);
     if (scene.calm.aborted) return;
     await upheaval(scene);

@@ -1,0 +1,47 @@
+import { SECOND } from '../../../lib/clock.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import { MARK_LEASE, markLeases } from '../../../lib/ledger/mark.ts';
+
+/**
+ * An operator who takes the ledger back to an earlier moment, under running functions, and tells Stowage nothing. The
+ * moment is from before the last sweep, as a point-in-time restore's is.
+ */
+export function ledgerRewinder(world) {
+  const { api, table, scheduler, random, cluster } = world;
+  /** The names of the volumes that only the lost items knew of. No ledger can account for one until it gets a PV. */
+  const forgotten = new Set<string>();
+  let pending = false;
+  world.isOthers = ({ name }) => forgotten.has(name);
+  api.watchers.push(({ plural, after }) => {
+    if (plural === persistentVolumes.plural && after) forgotten.delete(after.metadata.name);
+  });
+
+  const namesInEntries = () =>
+    new Set(world.entries('pv-save').flatMap(({ state }) => state?.match(/pvc-[-\w]+/g) ?? []));
+  const markInCluster = () => Number(Object.values(api.find(markLeases, MARK_LEASE)?.metadata.annotations ?? {})[0]);
+
+  return {
+    /** Backs the ledger up now, and restores it a little after the next sweep. */
+    async rewindToNow() {
+      if (pending) return;
+      pending = true;
+      const restore = table.backUp();
+      const { count = 0 } = table.get({ pk: `${cluster}#cluster`, sk: 'mark' }) ?? {};
+      world.note(() => 'the ledger is backed up');
+      while (!(markInCluster() > count)) await scheduler.sleep(SECOND);
+      await scheduler.sleep(random.spread(1, 20 * SECOND));
+      const known = namesInEntries();
+      restore();
+      for (const name of known.difference(namesInEntries()))
+        if (!api.find(persistentVolumes, { name })) forgotten.add(name);
+      world.note(() => 'the ledger is restored', [...forgotten]);
+      world.touched = true;
+      // Work that the backup brings back is found by the next sweep.
+      await scheduler.sleep(70 * SECOND);
+      pending = false;
+    },
+    *unfinished() {
+      if (pending) yield 'the ledger is yet to be restored';
+    },
+  };
+}
