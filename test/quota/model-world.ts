@@ -1,6 +1,7 @@
 import { PROBE_HOOK } from '../../functions/quota/webhook-config/rules.ts';
 import { KubeError } from '../../lib/kube/errors.ts';
 import { parseQuantity, UNIT } from '../../lib/kube/quantity.ts';
+import { Memo } from '../../lib/runtime/memo.ts';
 import { Random } from '../faults/sim/random.ts';
 import { Scheduler } from '../faults/sim/scheduler.ts';
 import { MemoryTable } from '../faults/sim/table.ts';
@@ -69,7 +70,15 @@ export class ModelWorld {
     ];
     const table = Object.fromEntries(['get', 'query', ...WRITES].map(ledgerCall));
     const settings = { builtins: false, concerns: {} };
-    const cluster = async (name) => ({ ...basics, table, settings, cluster: name, kube: this.#kube(name, stalled) });
+    const memo = new Memo();
+    const cluster = async (name) => ({
+      ...basics,
+      table,
+      settings,
+      memo,
+      cluster: name,
+      kube: this.#kube(name, stalled),
+    });
     return { ...basics, metrics() {}, cluster };
   }
 

@@ -10,7 +10,7 @@ export const MUTANTS = {
   "a grant is checked against the pool's total": [
     ['counter.ts', "const path = field('total', name);", "const path = field('used', this.#keys.member, name);"],
   ],
-  'a changed quota is recounted first': [['lookup.ts', 'quota.scopes, covered, versions, guard]', 'quota.scopes]']],
+  'a changed quota is recounted first': [['lookup.ts', 'quota.scopes, covered, versions, since]', 'quota.scopes]']],
   'requests for one object are charged at their largest': [
     [
       'check-requests.ts',
