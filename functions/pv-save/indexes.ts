@@ -1,4 +1,4 @@
-import { volumeKey, volumeKeyOf } from '../../lib/api/volumes.ts';
+import { volumeKey, volumeKeyOf, volumeKeysNeededBy } from '../../lib/api/volumes.ts';
 import { isRetained } from '../../lib/hold/names.ts';
 import type { PersistentVolume, VolumeAttachment } from '../../lib/kube/objects.ts';
 import { persistentVolumes, volumeAttachments } from '../../lib/kube/resources.ts';
@@ -15,7 +15,7 @@ export const namesVolume = (pv: PersistentVolume, driver: string, handle: string
 export const RETAINED_BY_HANDLE: Index<PersistentVolume> = {
   name: 'retained-pv-by-handle',
   resource: persistentVolumes,
-  keys: (pv) => (isRetained(pv) ? [volumeKeyOf(pv) ?? []].flat() : []),
+  keys: (pv) => (isRetained(pv) ? volumeKeysNeededBy(pv) : []),
   describe: ({ metadata }) => metadata.name,
 };
 

@@ -12,7 +12,9 @@ const isUnderDelete = (store: Store, { name }: ObjectKey): boolean => !store.fin
 export const retainedByHandle: Watch<string[]> = indexWatch(RETAINED_BY_HANDLE, ({ before, after }, store) => {
   const [volume = ''] = after ?? before ?? [];
   const sharing = hasRetainedPv(store, volume) ? [...store.indexed(volumesByHandle, volume)] : [];
-  return sharing.filter((key) => isUnderDelete(store, key));
+  // The index also has the PVs of the directories within a volume, whose deletion would not destroy it.
+  const isItsOwn = ({ name }: ObjectKey): boolean => store.find(volumesByHandle, '', name)?.projection[0] === volume;
+  return sharing.filter((key) => isItsOwn(key) && isUnderDelete(store, key));
 });
 
 export const volumesByHandle: Watch<string[]> = {

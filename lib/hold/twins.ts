@@ -1,4 +1,4 @@
-import { volumeKeyOf } from '../api/volumes.ts';
+import { volumeKeyOf, volumeKeysNeededBy } from '../api/volumes.ts';
 import type { Kube } from '../kube/client.ts';
 import type { PersistentVolume } from '../kube/objects.ts';
 import { claims, persistentVolumes } from '../kube/resources.ts';
@@ -9,18 +9,18 @@ import { type ClaimedVolume, type ReasonToKeep, whyClaimWants, whyTwinsKeep } fr
 
 type Reader = Pick<Cluster, 'kube' | 'clock' | 'log' | 'memo'>;
 
-/** Gives the names of a volume's PVs. */
+/** Gives the names of the PVs that need a volume. A PV's first key is that of its own volume. */
 export const VOLUMES_BY_HANDLE: Index<PersistentVolume> = {
   name: 'pv-by-handle',
   resource: persistentVolumes,
   // Every PV has a key, so that the bridge also knows which names are taken.
-  keys: (pv) => [volumeKeyOf(pv) ?? pv.metadata.name],
+  keys: (pv) => [...new Set([volumeKeyOf(pv) ?? pv.metadata.name, ...volumeKeysNeededBy(pv)])],
   describe: ({ metadata }) => metadata.name,
 };
 
 const volumes = new LookUp(VOLUMES_BY_HANDLE);
 
-/** Returns the names of the PVs that lead to the volume `key`. */
+/** Returns the names of the PVs that need the volume `key`. */
 export const findVolumes = (reader: Reader, key: string, view: View | undefined): Promise<string[]> =>
   volumes.all(reader, key, view);
 
@@ -29,13 +29,15 @@ async function withClaim(kube: Kube, pv: PersistentVolume): Promise<ClaimedVolum
   return { pv, claim: namespace ? await kube.get(claims, { namespace, name }) : undefined };
 }
 
-/** Reads the other PVs that name the volume of `pv`. */
+/** Reads the other PVs whose data would go with the volume of `pv`. */
 export async function readTwins(reader: Reader, pv: PersistentVolume, views?: View[]): Promise<ClaimedVolume[]> {
   const { kube } = reader;
-  const key = volumeKeyOf(pv);
+  const key = volumeKeyOf(pv) ?? '';
   const names = key ? await findVolumes(reader, key, findView(views, VOLUMES_BY_HANDLE.name, key)) : [];
   const read = names.filter((name) => name !== pv.metadata.name).map((name) => kube.get(persistentVolumes, { name }));
-  const others = (await Promise.all(read)).flatMap((other) => (other && volumeKeyOf(other) === key ? [other] : []));
+  const others = (await Promise.all(read)).flatMap((other) =>
+    other && volumeKeysNeededBy(other).includes(key) ? [other] : [],
+  );
   return Promise.all(others.map((other) => withClaim(kube, other)));
 }
 

@@ -1,8 +1,7 @@
 import { takesWork, whileNotServing, willServe } from '../../../lib/adoption/tenure.ts';
 import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
-import { handleOf } from '../../../lib/backends/migration.ts';
-import { provisionerOf } from '../../../lib/backends/ownership.ts';
+import { nodeDriverOf, provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { ignoreNotFound } from '../../../lib/kube/errors.ts';
 import { addingFinalizer, removingFinalizer } from '../../../lib/kube/finalizers.ts';
@@ -12,6 +11,7 @@ import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
+import { namesVolume } from '../indexes.ts';
 import { rememberIfRetained } from '../records/remember.ts';
 import { type ReclaimStep, reclaimStep } from './decide.ts';
 import { deleteReleasedVolume } from './delete-volume.ts';
@@ -32,7 +32,8 @@ async function waitForProvisioning(
 ): Promise<Result | undefined> {
   const entry = await entries.get(controller, pv.spec.claimRef?.uid ?? '');
   const state = entry?.state;
-  if (!entry || !state || !('handle' in state) || state.handle !== handleOf(pv)) return undefined;
+  if (!entry || !state || !('handle' in state)) return undefined;
+  if (!namesVolume(pv, nodeDriverOf(state.driver), state.handle)) return undefined;
   // A late save that follows the volume's deletion makes a Released PV, which is deleted in its turn.
   if (step === 'delete' && state.phase !== 'saving') return undefined;
   const due = entry.leasedUntil ? 0 : dueAt(entry) - clock.now();
