@@ -9,6 +9,8 @@ const MANAGED = 'ebs.csi.aws.com/cluster';
 /** The tags by which the EBS CSI driver's policy knows a volume: its own, an older release's, and the in-tree plugin's. */
 const OWNERSHIP = [MANAGED, 'CSIVolumeName', 'kubernetes.io/created-for/pvc/name'];
 
+const CLUSTER_UID = 'stowage.dev/cluster-uid';
+
 const onProvisioned = (actions: string[], more: object = {}): Statement[] =>
   OWNERSHIP.flatMap((key) =>
     allow(actions, VOLUMES, { StringLike: { [`aws:ResourceTag/${key}`]: key === MANAGED ? 'true' : '*' }, ...more }),
@@ -17,7 +19,7 @@ const onProvisioned = (actions: string[], more: object = {}): Statement[] =>
 /** DeleteTags without any key would remove every tag. */
 const SPARING_OWNERSHIP = {
   Null: { 'aws:TagKeys': 'false' },
-  'ForAllValues:StringNotEquals': { 'aws:TagKeys': [...OWNERSHIP, 'ebs.csi.aws.com/cluster-name'] },
+  'ForAllValues:StringNotEquals': { 'aws:TagKeys': [...OWNERSHIP, 'ebs.csi.aws.com/cluster-name', CLUSTER_UID] },
 };
 
 const KEY_USE = [
@@ -38,6 +40,11 @@ export const createAndDeleteVolumes = ({ kmsKeys }: { kmsKeys: string[] }): Stat
   ...allow(['ec2:CopyVolumes'], EXISTING_VOLUMES),
   ...allow(['ec2:CreateVolume'], SNAPSHOTS),
   ...allow(['ec2:CreateTags'], VOLUMES, { StringEquals: { 'ec2:CreateAction': ['CreateVolume', 'CopyVolumes'] } }),
+  ...allow(['ec2:CreateTags'], VOLUMES, {
+    StringEquals: { [`aws:ResourceTag/${MANAGED}`]: 'true' },
+    'ForAllValues:StringEquals': { 'aws:TagKeys': [CLUSTER_UID] },
+    Null: { [`aws:ResourceTag/${CLUSTER_UID}`]: 'true' },
+  }),
   ...onProvisioned(['ec2:DeleteVolume']),
   ...allow(KEY_USE, kmsKeys, { StringLike: { 'kms:ViaService': 'ec2.*' } }),
 ];

@@ -59,6 +59,11 @@ export interface Call {
   secrets: Parameters;
 }
 
+export interface CreateCall extends Call {
+  /** For a backend that can mark a volume as one cluster's. */
+  clusterUid?: string;
+}
+
 export interface Expansion {
   bytes: bigint;
   nodeExpansionRequired: boolean;
@@ -78,7 +83,7 @@ export interface VolumeBackend {
    * parameters, or in a VolumeAttributesClass's. It makes no request.
    */
   checkParameters?(parameters: Parameters, kind: 'StorageClass' | 'VolumeAttributesClass'): void;
-  create(request: CreateRequest, call: Call): Promise<Volume>;
+  create(request: CreateRequest, call: CreateCall): Promise<Volume>;
   delete(handle: string, call: Call): Promise<void>;
   /** True only if the backend says that it has no such volume. Many cannot tell. It changes no volume. */
   isMissing?(handle: string, call: Call): Promise<boolean>;

@@ -103,6 +103,37 @@ describe("under the EBS CSI driver's name", () => {
   });
 });
 
+describe("Stowage's own tag", () => {
+  const KEY = 'stowage.dev/cluster-uid';
+  const request = { name: 'pvc-1', bytes: String(GI), usages: [MOUNT], mutableParameters: {}, parameters: {} };
+  const createIn = (clusterUid) => backend.create(request, { ...call(), clusterUid });
+
+  it('is written on a volume that another began, whose request is repeated unchanged', async () => {
+    const { handle } = await createIn(undefined);
+    ec2.script('DescribeVolumes', (query, proceed) => (query['VolumeId.1'] ? proceed() : { volumeSet: [] }));
+    expect((await createIn('uid')).handle).toBe(handle);
+    const [first, second] = ec2.requests('CreateVolume');
+    expect(second).toEqual(first);
+    expect([...ec2.volumes.values()]).toMatchObject([{ tags: { [KEY]: 'uid' } }]);
+  });
+
+  it.for(['InternalError', 'RequestLimitExceeded', 'InvalidVolume.NotFound'])(
+    'keeps the create in doubt after %s, until it is written',
+    async (code) => {
+      const heal = ec2.fail('CreateTags', code, code === 'InternalError' ? 500 : 400);
+      expect(await failure(createIn('uid'))).toMatchObject({ code: 'Unavailable' });
+      heal();
+      await createIn('uid');
+      expect([...ec2.volumes.values()]).toMatchObject([{ tags: { [KEY]: 'uid' } }]);
+    },
+  );
+
+  it('stops no claim in an account that forbids it', async () => {
+    ec2.fail('CreateTags', 'UnauthorizedOperation', 403);
+    expect([(await createIn('uid')).handle]).toEqual([...ec2.volumes.keys()]);
+  });
+});
+
 it('repeats a request of the released version as that version sent it', async () => {
   const [sent] = fixtureOf('f122c5c')('ec2-calls');
   const name = sent['TagSpecification.1.Tag.1.Value'];
@@ -256,6 +287,14 @@ describe('the roles', () => {
     ['DeleteTags', { ...OURS, 'aws:TagKeys': ['team'] }, true],
     ['DeleteTags', { ...OURS, 'aws:TagKeys': ['team', 'CSIVolumeName'] }, false],
     ['DeleteTags', OURS, false],
+    ['CreateTags', { ...OURS, 'aws:TagKeys': ['stowage.dev/cluster-uid'] }, true],
+    [
+      'CreateTags',
+      { ...OURS, ...tagged('stowage.dev/cluster-uid'), 'aws:TagKeys': ['stowage.dev/cluster-uid'] },
+      false,
+    ],
+    ['CreateTags', { 'aws:TagKeys': ['stowage.dev/cluster-uid'] }, false],
+    ['DeleteTags', { ...OURS, 'aws:TagKeys': ['stowage.dev/cluster-uid'] }, false],
     ['CreateTags', { 'aws:TagKeys': ['team'] }, false],
   ])('may call %s with %j: %s', async ([action, keys, allowed]) => {
     const question = { action: `ec2:${action}`, resource: arn('ec2', 'volume/vol-1'), keys };

@@ -10,7 +10,8 @@ export async function callCreateVolume(
 ): Promise<{ volume: Volume } | { error: unknown }> {
   try {
     const backend = await scope.backend(scope.driverName);
-    return { volume: await backend.create(request, { secrets, deadline: scope.lease.deadline() }) };
+    const call = { secrets, deadline: scope.lease.deadline(), clusterUid: scope.clusterUid };
+    return { volume: await backend.create(request, call) };
   } catch (error) {
     return { error };
   }

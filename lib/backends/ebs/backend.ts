@@ -1,6 +1,7 @@
 import type {
   Call,
   Capabilities,
+  CreateCall,
   CreateRequest,
   Expansion,
   Parameters,
@@ -52,8 +53,8 @@ export class EbsBackend implements VolumeBackend {
     checkParameters(parameters, kind);
   }
 
-  create(request: CreateRequest, { deadline }: Call): Promise<Volume> {
-    return createVolume(this.#ec2, request, this.#owner, deadline);
+  create(request: CreateRequest, call: CreateCall): Promise<Volume> {
+    return createVolume(this.#ec2, request, this.#owner, call);
   }
 
   delete(handle: string, { deadline }: Call): Promise<void> {

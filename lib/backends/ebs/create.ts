@@ -1,17 +1,20 @@
 import type { CreateVolumeRequest, Volume as Ec2Volume } from '@aws-sdk/client-ec2';
 import { digest } from '../../digest.ts';
-import { BackendError, type CreateRequest, type Volume } from '../backend.ts';
+import { BackendError, type CreateCall, type CreateRequest, type Volume } from '../backend.ts';
 import { copyInputFor } from './clone.ts';
 import { type CreateInput, createInputFor, volumeFrom } from './create-input.ts';
 import type { Ec2 } from './ec2.ts';
 import { Ec2Error, unlessMissing } from './errors.ts';
 import { withinIopsCeiling } from './iops-ceiling.ts';
 import { type Owner, owns } from './owner.ts';
+import { TAG, tagsOf } from './tags.ts';
 
 /** Few volumes are ready sooner, and each look spends a request. */
 const FIRST_LOOK = 1250;
 const FAILED_LATER = 'EC2 accepted the volume and then failed to make it, as it does when it cannot use the KMS key';
 const TOKEN_SPENT = 'an earlier try made a volume that has since been deleted, or that EC2 could not finish';
+/** Errors of CreateTags that a repeat may not meet. EC2 can take a moment to know a new volume. */
+const PASSING = ['Unavailable', 'DeadlineExceeded', 'Aborted', 'NotFound', 'Unauthenticated'];
 
 const needsNewToken = (why: string): BackendError => new BackendError('Aborted', why, { needsNewToken: true });
 
@@ -58,6 +61,18 @@ async function whenReady(ec2: Ec2, made: Ec2Volume, deadline: number): Promise<E
   throw needsNewToken(`${FAILED_LATER} (${id} is in state ${volume.State})`);
 }
 
+/**
+ * The tag is no part of CreateVolume: the driver, or an earlier release, may send that request too, and EC2 takes one with
+ * other tags for another. The create stays in doubt until the tag is written. Only if EC2 forbids it does a volume go without.
+ */
+async function markAsOurs(ec2: Ec2, volume: Ec2Volume, { clusterUid, deadline }: CreateCall): Promise<void> {
+  if (!clusterUid || tagsOf(volume).has(TAG.clusterUid)) return;
+  const tag = { Key: TAG.clusterUid, Value: clusterUid };
+  await ec2.retag(volume.VolumeId ?? '', [tag], [], deadline).catch((error: unknown) => {
+    if (!(error instanceof BackendError) || PASSING.includes(error.code)) perhapsMade(error);
+  });
+}
+
 /** Reads what the request depends on, and returns the function that makes it. */
 async function prepareSend(
   ec2: Ec2,
@@ -77,7 +92,8 @@ async function prepareSend(
  * The client token makes a quick repeat safe. The search by name covers what the token does not: EC2 forgets it in
  * time, and checks the account's limits first.
  */
-export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owner, deadline: number): Promise<Volume> {
+export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owner, call: CreateCall): Promise<Volume> {
+  const { deadline } = call;
   const wanted = createInputFor(request, owner);
   const find = async (): Promise<Ec2Volume | undefined> =>
     (await ec2.volumesNamed(request.name, deadline)).find((volume) => owns(owner, volume));
@@ -101,5 +117,7 @@ export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owne
     await awaitTurn();
     made = await send().catch(afterRefusal);
   }
-  return volumeFrom(await whenReady(ec2, made, deadline), request, wanted.context);
+  const ready = await whenReady(ec2, made, deadline);
+  await markAsOurs(ec2, ready, call);
+  return volumeFrom(ready, request, wanted.context);
 }

@@ -4,7 +4,7 @@ import { interpolate } from './template/interpolate.ts';
 
 export type Tags = Map<string, string>;
 
-/** The EBS CSI driver's tags, which its IAM policy and other tools rely on. */
+/** All but the last are the EBS CSI driver's tags, which its IAM policy and other tools rely on. */
 export const TAG = {
   volumeName: 'CSIVolumeName',
   claimName: 'kubernetes.io/created-for/pvc/name',
@@ -14,11 +14,14 @@ export const TAG = {
   clusterName: 'ebs.csi.aws.com/cluster-name',
   iopsPerGb: 'ebs.csi.aws.com/IOPSPerGb',
   iopsFollowSize: 'ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify',
+  /** The UID of kube-system, which no two clusters share. */
+  clusterUid: 'stowage.dev/cluster-uid',
 };
 
 export const clusterTag = (clusterId: string): string => `kubernetes.io/cluster/${clusterId}`;
 
-const RESERVED = /^(CSIVolumeName$|CSIVolumeSnapshotName$|kubernetes\.io|ebs\.csi\.aws\.com\/|aws:)/;
+const RESERVED =
+  /^(CSIVolumeName$|CSIVolumeSnapshotName$|kubernetes\.io|ebs\.csi\.aws\.com\/|stowage\.dev\/cluster-uid$|aws:)/;
 
 export const tagsOf = ({ Tags = [] }: { Tags?: Tag[] }): Tags =>
   new Map(Tags.map(({ Key = '', Value = '' }) => [Key, Value]));

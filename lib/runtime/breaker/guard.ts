@@ -42,7 +42,7 @@ export function guarded(
     await onAnswer();
     return result;
   };
-  const volumeCall = async <T>(call: Call, send: (call: Call) => Promise<T>): Promise<T> => {
+  const volumeCall = async <T, C extends Call>(call: C, send: (call: C) => Promise<T>): Promise<T> => {
     const deadline = Math.min(call.deadline, await callsUntil());
     if (deadline <= clock.now()) throw new LeaseLostError();
     return timed(
