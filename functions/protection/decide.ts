@@ -1,4 +1,5 @@
 import type { ClusterSettings } from '../../lib/config/schema.ts';
+import { describeClaim, describeVolume } from '../../lib/hold/describe.ts';
 import { attributesClassesOf, claimsNamedBy } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type KubeObject, type PersistentVolume, type Pod } from '../../lib/kube/objects.ts';
@@ -49,19 +50,19 @@ export function claimDependents({ metadata }: Claim, users: readonly ClaimUser[]
 }
 
 export function volumeDependents({ spec, status }: PersistentVolume): string[] {
-  return status?.phase === 'Bound' ? [`PersistentVolumeClaim ${spec.claimRef?.namespace}/${spec.claimRef?.name}`] : [];
+  return status?.phase === 'Bound' ? [describeClaim(spec.claimRef ?? {})] : [];
 }
 
 export const CLAIMS_BY_CLASS: Index<Claim> = {
   name: 'claims-by-class',
   resource: claims,
   keys: attributesClassesOf,
-  describe: ({ metadata }) => `PersistentVolumeClaim ${metadata.namespace}/${metadata.name}`,
+  describe: ({ metadata }) => describeClaim(metadata),
 };
 
 export const VOLUMES_BY_CLASS: Index<PersistentVolume> = {
   name: 'pv-by-class',
   resource: persistentVolumes,
   keys: ({ spec }) => (spec.volumeAttributesClassName ? [spec.volumeAttributesClassName] : []),
-  describe: ({ metadata }) => `PersistentVolume ${metadata.name}`,
+  describe: describeVolume,
 };

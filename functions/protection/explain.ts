@@ -1,5 +1,6 @@
 import { waitsFor } from '../../lib/commands/findings.ts';
 import { type Explainer, explainer } from '../../lib/commands/hooks.ts';
+import { isHeld } from '../../lib/hold/names.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { isTerminating, type KubeObject } from '../../lib/kube/objects.ts';
 import { attributesClasses, claims, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -18,7 +19,8 @@ export const explainers: Explainer[] = [
   }),
   explainer(persistentVolumes, async (_scope, pv) => {
     const dependents = volumeDependents(pv);
-    return isTerminating(pv) ? waitsFor(dependents) : dependents.map((claim) => `It is bound to ${claim}`);
+    if (isTerminating(pv)) return waitsFor(dependents);
+    return isHeld(pv) ? [] : dependents.map((claim) => `It is bound to ${claim}`);
   }),
   explainer(attributesClasses, async ({ kube }, attributesClass) => {
     const dependents = await classProtector.readDependents(kube, attributesClass);

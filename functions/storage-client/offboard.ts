@@ -20,8 +20,8 @@ import { conditionFalse, conditionTrue } from './status.ts';
 import { sync } from './sync.ts';
 
 const MAX_NAMED_DEPENDENTS = 50;
-/** No watch event tells when a ledger entry ends, so a deletion that waits for one polls. */
-const LEDGER_POLL = { start: SECOND, max: 10 * SECOND };
+/** No watch event tells when a ledger entry ends or a waiting claim goes, so a deletion that waits for one polls. */
+const POLL = { start: SECOND, max: 10 * SECOND };
 
 async function blockDeletion(scope: ClientScope, dependents: Dependent[]): Promise<Result> {
   const names = dependents.map(({ name }) => name).sort();
@@ -32,8 +32,8 @@ async function blockDeletion(scope: ClientScope, dependents: Dependent[]): Promi
   }
   // The remaining volumes still need the provider's Secrets to be current. A failure must not delay the next look.
   if (scope.status.object.status?.id) await sync(scope);
-  const waitsForLedger = dependents.every((dependent) => dependent.inLedger);
-  return waitsForLedger || scope.lease.state ? requeueAfter(LEDGER_POLL, message) : done;
+  const mustPoll = dependents.every((dependent) => dependent.withoutPv);
+  return mustPoll || scope.lease.state ? requeueAfter(POLL, message) : done;
 }
 
 async function closeClasses(scope: ClientScope, items: Item[]): Promise<void> {

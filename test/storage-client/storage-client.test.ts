@@ -573,6 +573,17 @@ describe.concurrent('a StorageClient', () => {
     expect(remains).toEqual([undefined, undefined, undefined]);
   });
 
+  it('stays while a stock provisioner may be making a volume of its class', async () => {
+    const { name, client } = await connected();
+    const claim = await cluster.kube.create(claims, claimManifest(name));
+    await eventSeen(cluster, claim, 'ExternalProvisioning');
+    await cluster.kube.delete(storageClients, client);
+    await statusBecomes(client, { blockedBy: [`PersistentVolumeClaim default/${claim.metadata.name}`] });
+    expect(await getSecret(name)).toBeDefined();
+    await cluster.kube.delete(claims, claim);
+    await gone(cluster, storageClients, client);
+  });
+
   it('keeps its Secrets for their volumes through a foreground deletion', async () => {
     const { name, client } = await connected();
     const [volume, before] = [await newVolume(name), await getSecret(name)];

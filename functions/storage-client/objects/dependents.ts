@@ -2,13 +2,13 @@ import type { DraftVolume } from '../../../lib/api/provision-state.ts';
 import type { Draft, KubeObject } from '../../../lib/kube/objects.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 
-/** A volume, a snapshot or an unfinished ledger entry. */
+/** A volume, a snapshot, an unfinished ledger entry, or a claim whose volume has no PV. */
 export interface Dependent {
   name: string;
   /** The keys of the classes and Secrets that it needs. */
   uses: string[];
   /** No PV shows it yet, so it may need any Secret that its class names. */
-  inLedger?: boolean;
+  withoutPv?: boolean;
 }
 
 export interface SnapshotContent extends KubeObject {
@@ -55,7 +55,7 @@ export const dependentsOf = (dependents: Dependent[], keys: string[]): Dependent
 
 /** Returns the dependents that need one of the client's Secrets. `classes` are the client's own. */
 export function dependentsOfSecret(dependents: Dependent[], secret: string, classes: string[]): Dependent[] {
-  return dependents.filter(({ uses, inLedger }) =>
-    uses.some((key) => key === secret || (inLedger && classes.includes(key))),
+  return dependents.filter(({ uses, withoutPv }) =>
+    uses.some((key) => key === secret || (withoutPv && classes.includes(key))),
   );
 }

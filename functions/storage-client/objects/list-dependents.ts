@@ -1,7 +1,10 @@
 import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
 import { RESIZE_ENTRIES } from '../../../lib/api/resize-state.ts';
-import { attributesClassesOf, storageClassOf } from '../../../lib/kube/claims.ts';
+import { describeClaim, describeVolume } from '../../../lib/hold/describe.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { attributesClassesOf, requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
+import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
 import { claims, persistentVolumes, resource, snapshotContents } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
@@ -41,6 +44,26 @@ async function provisioningDependencies(
   ];
 }
 
+/** A stock provisioner keeps no record of a call in flight. All that shows is the claim that waits for it. */
+function awaitsSidecar(claim: Claim, { drivers }: Scope['settings']): boolean {
+  const provisioner = requestedProvisioner(claim);
+  if (!provisioner || claim.spec.volumeName) return false;
+  return !drivers.has(provisioner) || Boolean(drivers.get(provisioner)?.sidecars);
+}
+
+/** The claims that stand for a volume whose PV may be missing: it is yet to be saved, or is held and being written anew. */
+function listStandIns({ kube, settings }: Scope): Promise<readonly (Dependent & { pv?: string })[]> {
+  return kube.listAs(claims, {}, (claim) => {
+    if (claim.metadata.namespace !== TRASH_NAMESPACE && !awaitsSidecar(claim, settings)) return undefined;
+    return {
+      name: describeClaim(claim.metadata),
+      uses: classKey('StorageClass', storageClassOf(claim)),
+      withoutPv: true,
+      pv: claim.spec.volumeName,
+    };
+  });
+}
+
 /** Everything that might use one of `classes` or a Secret, from reads that begin now. */
 export async function listDependents(scope: Scope, classes: string[]): Promise<Dependent[]> {
   const { kube, entries } = scope;
@@ -49,19 +72,22 @@ export async function listDependents(scope: Scope, classes: string[]): Promise<D
     (await entries.list(PROVISION_ENTRIES)).map(async (entry) => ({
       name: `the provisioning of PersistentVolumeClaim ${entry.object.namespace}/${entry.object.name}`,
       uses: await provisioningDependencies(scope, entry, classes),
-      inLedger: true,
+      withoutPv: true,
     })),
   );
   // A PV names its new VolumeAttributesClass only once the change has succeeded.
   const changing = (await entries.list(RESIZE_ENTRIES)).map(({ object, state }) => ({
     name: `the modification of PersistentVolumeClaim ${object.namespace}/${object.name}`,
     uses: classKey('VolumeAttributesClass', state?.modify?.target),
-    inLedger: true,
+    withoutPv: true,
   }));
+  const standIns = await listStandIns(scope);
   const volumes = await kube.listAs(persistentVolumes, {}, (volume) => ({
-    name: `PersistentVolume ${volume.metadata.name}`,
+    name: describeVolume(volume),
     uses: volumeDependencies(volume),
+    pv: volume.metadata.name,
   }));
+  const present = new Set<string | undefined>(volumes.map(({ pv }) => pv));
   const contents = await Promise.all(
     [snapshotContents, ...groupContents].map((source) =>
       kube.listAs(source as Resource<SnapshotContent>, {}, (content) => ({
@@ -74,6 +100,7 @@ export async function listDependents(scope: Scope, classes: string[]): Promise<D
   return [
     ...provisioning,
     ...changing,
+    ...standIns.filter(({ pv }) => !present.has(pv)),
     ...volumes,
     ...new Map(contents.flat().map((dependent) => [dependent.name, dependent])).values(),
   ];
