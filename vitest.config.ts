@@ -12,7 +12,7 @@ export const LONG = [
   'test/deploy/cold-start.test.ts',
   'test/ebs/scripted.test.ts',
   'test/faults/{campaign,ec2-limits}.test.ts',
-  'test/pv-save/vanished.test.ts',
+  'test/pv-save/{hidden-users,vanished}.test.ts',
   'test/quota/{budgets,trash-budget,model}.test.ts',
   'test/storage-client/storage-client.test.ts',
   'test/upgrade/*.test.ts',

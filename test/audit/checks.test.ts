@@ -8,7 +8,8 @@ import { summarizePv } from '../../cli/commands/audit/read/summarize.ts';
 const EBS = 'ebs.csi.aws.com';
 const common = { namespace: '', uid: 'u', createdAt: 0, storageClass: 'sc', bytes: 100 * 2 ** 30 };
 const bound = { phase: 'Bound', provisioned: true, claim: { namespace: 'ns', name: 'c', uid: 'u' } };
-const pv = (more = {}) => ({ ...common, ...bound, name: 'pv', driver: EBS, handle: 'vol-1', ...more });
+const ebs = { driver: EBS, handle: 'vol-1', volumeKey: `${EBS}/vol-1`, deletable: true };
+const pv = (more = {}) => ({ ...common, ...bound, ...ebs, name: 'pv', ...more });
 const claim = (more = {}) => ({ ...common, namespace: 'ns', name: 'c', phase: 'Bound', volumeName: 'pv', ...more });
 const detached = { state: 'available', instances: [], clusterIds: ['blue'] };
 const volume = (more = {}) => ({ ...detached, id: 'vol-1', name: 'pv', type: 'gp3', sizeGiB: 100, ...more });
@@ -23,7 +24,7 @@ function found(check, { pvs = [pv()], claims = [claim()], volumes = [volume()], 
     workloads: [],
     quotas: [],
     pvs: new Map(pvs.map((each) => [each.name, each])),
-    claims: claims ? new Map(claims.map((each) => [`ns/${each.name}`, each])) : undefined,
+    claims: claims ? new Map(claims.map((each) => [`${each.namespace}/${each.name}`, each])) : undefined,
     ebs: { region: 'us-east-1', volumes: new Map(volumes.map((each) => [each.id, each])) },
     ...more,
   };
@@ -107,4 +108,83 @@ describe('the checks', () => {
     const [{ message }] = found('statefulset-leftover', { workloads, claims: [claim({ name: 'data-db-0' })] });
     expect(message).toContain('starts at ordinal 5');
   });
+});
+
+describe("Stowage's own tag", () => {
+  const namespaces = new Map([['kube-system', { uid: 'here' }]]);
+  const lost = (clusterUid, clusterIds) => ({
+    namespaces,
+    volumes: [volume(), volume({ id: 'vol-2', name: 'other', clusterUid, clusterIds })],
+  });
+
+  it.each([
+    ['this cluster, with no id', lost('here', []), ['deletes'], 0],
+    ['another cluster, with no id', lost('there', []), [], 0],
+    ['another cluster with the same id', lost('there', ['blue']), ['describes'], 0],
+    ['this cluster, and another has tagged it since', lost('here', ['green']), [], 0],
+    ['a cluster that cannot be told', { ...lost('here', []), namespaces: undefined }, [], 1],
+  ])('names %s', (_, given, leaked, unowned) => {
+    expect(outcomes(found('leaked-volume', given))).toEqual(leaked);
+    expect(found('unowned-volume', given)).toHaveLength(unowned);
+  });
+});
+
+describe('a held volume', () => {
+  const spec = { csi: { driver: EBS, volumeHandle: 'vol-1' }, persistentVolumeReclaimPolicy: 'Delete' };
+  const held = (reason) => {
+    const annotations = { 'stowage.dev/held-for': reason, 'stowage.dev/held-from': 'shop/data' };
+    const claimRef = { namespace: 'stowage-trash', name: 'held', uid: 'u' };
+    const object = { metadata: { name: 'held', uid: 'h', annotations }, spec: { ...spec, claimRef } };
+    return summarizePv({ ...object, status: { phase: 'Bound' } }, '');
+  };
+  const placeholder = (phase) => claim({ namespace: 'stowage-trash', name: 'held', volumeName: 'held', phase });
+
+  it.each(['Bound', 'Pending', 'Lost'])('is no finding about its %s placeholder', (phase) => {
+    const given = { pvs: [held('trash')], claims: [placeholder(phase)], volumes: [volume({ type: 'gp2' })] };
+    expect(found('trashed-volume', given)).toMatchObject([{ namespace: 'shop', name: 'held', saving: 10 }]);
+    const others = ['unused-claim', 'stuck', 'cheaper-type', 'released-volume'];
+    expect(others.flatMap((check) => found(check, given))).toEqual([]);
+  });
+
+  it('is no danger to its twin in use, and purging it would save nothing', () => {
+    const given = { pvs: [pv({ deletesVolume: true }), held('twin')] };
+    expect(found('shared-volume', given)).toEqual([]);
+    expect(found('trashed-volume', given)).toMatchObject([{ name: 'held', saving: undefined }]);
+  });
+
+  it('is in danger in the trash, from a PV of its volume under Delete', () => {
+    const severities = (deletesVolume) =>
+      found('shared-volume', { pvs: [pv({ deletesVolume }), held('trash')] }).map(({ severity }) => severity);
+    expect([severities(false), severities(true)]).toEqual([
+      ['info', 'info'],
+      ['critical', 'critical'],
+    ]);
+  });
+
+  it('is no leak while its PV is being written anew', () => {
+    const given = { pvs: [], volumes: [volume({ name: 'held' })] };
+    expect(found('leaked-volume', { ...given, claims: [placeholder('Lost')] })).toEqual([]);
+    expect(found('leaked-volume', { ...given, claims: [] })).toHaveLength(1);
+  });
+
+  it("shows in an earlier release's trash, and no fix deletes it through a Released twin", () => {
+    const metadata = { name: 'old', uid: 'o', annotations: { 'stowage.dev/trashed': 'u' } };
+    const old = { metadata, spec: { ...spec, claimRef: bound.claim }, status: { phase: 'Released' } };
+    const given = { pvs: [summarizePv(old, ''), pv({ phase: 'Released' })], claims: [] };
+    expect(found('trashed-volume', given)).toMatchObject([{ namespace: 'ns', name: 'old' }]);
+    expect(found('released-volume', given)).toEqual([]);
+  });
+});
+
+it.each([
+  ['nfs.csi.k8s.io', 'host#share#a#', { server: 'host', share: '/share/a/b' }, ['critical', 'critical']],
+  ['nfs.csi.k8s.io', 'host#share#a#', { server: 'host', share: '/share' }, []],
+  ['s3.csi.aws.com', 'one', { bucketName: 'bucket' }, ['info', 'info']],
+])('a PV of %s with the handle %s under Delete, beside %j', (driver, volumeHandle, volumeAttributes, severities) => {
+  const own = { driver, volumeHandle, volumeAttributes: { bucketName: 'bucket' } };
+  const pvs = [
+    { ...csiPv('a', own), deletesVolume: true },
+    csiPv('b', { driver, volumeHandle: 'b', volumeAttributes }),
+  ];
+  expect(found('shared-volume', { pvs }).map(({ severity }) => severity)).toEqual(severities);
 });

@@ -3,6 +3,7 @@ import { findOrphans } from '../../cli/commands/orphans/find.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { EBS_DRIVER, NATIVE_EBS } from '../../lib/config/driver.ts';
 import { csiNodes, nodes } from '../../lib/kube/resources.ts';
+import { clusterUid } from '../../lib/ledger/binding.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { configOf } from '../support/in-process.ts';
 import { startStowage } from '../support/stowage.ts';
@@ -21,10 +22,11 @@ export async function startNative(cluster, endpoint, settings = {}, name = NATIV
   vi.stubEnv('AWS_ENDPOINT_URL_EC2', endpoint);
   const config = { drivers: { [name]: settings } };
   const stowage = await startStowage({ cluster, config });
-  const orphans = (kube = cluster.kube) => {
+  const orphans = async (kube = cluster.kube) => {
     const entries = new Entries(stowage.table, 'dev');
     return findOrphans({
       cluster: 'dev',
+      clusterUid: await clusterUid(cluster.kube),
       settings: configOf(config).clusters.get('dev'),
       kube,
       entries,

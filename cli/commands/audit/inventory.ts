@@ -2,6 +2,7 @@ import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import type { Parameters } from '../../../lib/backends/backend.ts';
 import type { QuotaCount } from '../../../lib/commands/hooks.ts';
 import { EBS_DRIVER, NATIVE_EBS } from '../../../lib/config/driver.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Listing } from '../../../lib/ledger/entries.ts';
 import type { Origin } from '../orphans/ownership.ts';
 
@@ -39,6 +40,7 @@ export interface ClaimSummary extends Summary {
 }
 
 export interface PvSummary extends Summary {
+  /** `Held` if it is Bound only to a placeholder. */
   phase: string;
   phaseSince: Time;
   message?: string;
@@ -48,16 +50,21 @@ export interface PvSummary extends Summary {
   /** In-tree EBS counts as the EBS CSI driver's. Empty for any other PV that is not CSI. */
   driver: string;
   handle?: string;
-  /** The S3 driver's handle is a placeholder, and this is what it mounts. */
-  bucket?: string;
+  /** Equal for two PVs if and only if they are known to be one volume. */
+  volumeKey: string;
+  /** The keys of the other volumes whose deletion would destroy its data. */
+  inside?: string[];
+  /** DeleteVolume would destroy something, given its handle. */
+  deletable: boolean;
   inTree: boolean;
   provisioned: boolean;
   /** A node's directory or an NFS export, which costs the same without the PV. */
   free: boolean;
   deletesVolume: boolean;
-  /** Set if it is in Stowage's trash. */
-  trash?: { expires?: string };
+  /** Set if Stowage holds it, in the trash or for another reason. */
+  hold?: { reason: string; expires?: string };
   region?: string;
+  /** For a held PV, the claim that it had before its placeholder. */
   claim?: { namespace: string; name: string; uid?: string };
 }
 
@@ -100,6 +107,8 @@ export interface EbsVolume extends Shape, Origin {
   multiAttach: boolean;
   /** The clusters that its tags name. */
   clusterIds: string[];
+  /** Stowage's own tag: the UID of kube-system in the cluster that it was made for. */
+  clusterUid?: string;
   label?: string;
 }
 
@@ -137,9 +146,13 @@ const EBS_DRIVERS = [EBS_DRIVER, NATIVE_EBS, 'ebs.csi.eks.amazonaws.com'];
 
 export const isEbs = ({ driver }: { driver: string }): boolean => EBS_DRIVERS.includes(driver);
 
-/** Equal for two PVs if and only if they are known to be one volume. */
-export const volumeKeyOf = (pv: PvSummary): string =>
-  pv.handle && isEbs(pv) ? pv.handle : JSON.stringify(pv.handle ? [pv.driver, pv.handle, pv.bucket] : [pv.name]);
+export const isPlaceholder = ({ namespace }: ClaimSummary): boolean => namespace === TRASH_NAMESPACE;
+
+/** Whether Stowage made the volume for this cluster. Undefined if its tags do not say, or kube-system was not read. */
+export function isMadeHere({ namespaces }: Inventory, { clusterUid }: EbsVolume): boolean | undefined {
+  const own = namespaces?.get('kube-system')?.uid;
+  return own && clusterUid ? own === clusterUid : undefined;
+}
 
 export const pvOf = ({ pvs }: Inventory, claim: ClaimSummary): PvSummary | undefined =>
   pvs?.get(claim.volumeName ?? '');

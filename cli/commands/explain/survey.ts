@@ -1,5 +1,6 @@
 import { count } from '../../../lib/commands/format.ts';
 import type { Subject } from '../../../lib/commands/hooks.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Claim, KubeObject } from '../../../lib/kube/objects.ts';
 import { isTerminating } from '../../../lib/kube/objects.ts';
 import { parseBytes } from '../../../lib/kube/quantity.ts';
@@ -50,11 +51,16 @@ export function isAtRest(claim: Claim): boolean {
 }
 
 /** Counts the claims, and leads to those that are not at rest. */
-export function surveyClaims(all: readonly Claim[]): Survey {
+export function surveyClaims(listed: readonly Claim[]): Survey {
+  const all = listed.filter(({ metadata }) => metadata.namespace !== TRASH_NAMESPACE);
+  const held = listed.length - all.length;
   const troubled = all.filter((claim) => !isAtRest(claim));
   const atRest = all.length - troubled.length;
   return {
-    findings: [`It has ${count(all.length, 'claim')}, ${atRest} of them Bound and at rest`],
+    findings: [
+      `It has ${count(all.length, 'claim')}, ${atRest} of them Bound and at rest`,
+      ...(held > 0 ? [`It has ${count(held, 'held volume')}, which stowage trash list shows`] : []),
+    ],
     related: troubled.map(claimSubject),
   };
 }

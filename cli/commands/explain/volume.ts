@@ -1,5 +1,7 @@
+import { driverOf, volumeKey, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { Subject } from '../../../lib/commands/hooks.ts';
+import { isHeld } from '../../../lib/hold/names.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
@@ -18,7 +20,13 @@ export function parseHandle(words: string[]): string | undefined {
   return (EBS_VOLUME.exec(text) ?? /^volume\/(.+)$/i.exec(text))?.[1];
 }
 
-function subjectsOf({ metadata, spec: { claimRef } }: PersistentVolume): Subject[] {
+/** The PV of a driver that goes by attributes is found by the text of its handle too. */
+const names = (pv: PersistentVolume, handle: string): boolean =>
+  handleOf(pv) === handle || volumeKeyOf(pv) === volumeKey(driverOf(pv) ?? '', handle);
+
+function subjectsOf(pv: PersistentVolume): Subject[] {
+  const { metadata } = pv;
+  const claimRef = isHeld(pv) ? undefined : pv.spec.claimRef;
   const claim = claimRef?.name ? [subjectOf(claims, { namespace: claimRef.namespace, name: claimRef.name })] : [];
   return [subjectOf(persistentVolumes, metadata), ...claim];
 }
@@ -27,8 +35,10 @@ function subjectsOf({ metadata, spec: { claimRef } }: PersistentVolume): Subject
 export async function surveyVolume(target: Target, handle: string): Promise<Survey> {
   const work = (await readableEntries(target))
     .map((entry) => workOf(entry))
-    .filter(({ volume }) => volume?.handle === handle);
-  const pvs = await target.kube.listAs(persistentVolumes, {}, (pv) => (handleOf(pv) === handle ? pv : undefined));
+    .filter(
+      ({ volume }) => volume?.handle && volumeKey(volume.driver, volume.handle) === volumeKey(volume.driver, handle),
+    );
+  const pvs = await target.kube.listAs(persistentVolumes, {}, (pv) => (names(pv, handle) ? pv : undefined));
   const pvNames = pvs.map(({ metadata }) => metadata.name);
   const owners = work.map(({ object }) => subjectOf(object.kind === claims.kind ? claims : persistentVolumes, object));
   const hooks = [...(await loadCommandHooks()).values()];

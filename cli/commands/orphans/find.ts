@@ -2,13 +2,13 @@ import type { Volume } from '@aws-sdk/client-ec2';
 import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
 import { clusterRoleCredentials } from '../../../lib/aws/cluster-role.ts';
 import { locationOf, nativeDrivers } from '../../../lib/backends/ebs/location.ts';
-import { clusterTag } from '../../../lib/backends/ebs/tags.ts';
-import { handleOf } from '../../../lib/backends/migration.ts';
+import { clusterTag, TAG } from '../../../lib/backends/ebs/tags.ts';
 import { MINUTE } from '../../../lib/clock.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { Owners } from './ownership.ts';
-import { originOf, ownedBy } from './ownership.ts';
+import { originOf, ownedBy, volumeIdOf } from './ownership.ts';
 
 export interface Orphan {
   volumeId: string;
@@ -45,7 +45,9 @@ async function readOwners({ kube, entries }: Cluster): Promise<Owners> {
     entries.listAll([PROVISION_ENTRIES]),
     kube.listAs(claims, {}, ({ metadata, spec }) => (spec.volumeName ? undefined : metadata.uid)),
   ]);
-  return { ledger, waitingClaims, handles: await kube.listAs(persistentVolumes, {}, handleOf) };
+  const held = { namespace: TRASH_NAMESPACE, metadataOnly: true };
+  const placeholders = await kube.listAs(claims, held, ({ metadata }) => metadata.name);
+  return { ledger, waitingClaims, placeholders, handles: await kube.listAs(persistentVolumes, {}, volumeIdOf) };
 }
 
 /**
@@ -61,8 +63,14 @@ export async function findOrphans(cluster: Cluster): Promise<Orphan[]> {
   const credentials = clusterRoleCredentials(settings.eks, { component: 'cli', region });
   const ec2 = new Ec2({ region, credentials, userAgentAppId: 'stowage-cli', maxAttempts: 5 }, clock);
   const tagKeys = [...new Set([clusterId, ...otherIds, settings.eks?.name ?? clusterId])].map(clusterTag);
+  const filters = [
+    { Name: 'tag-key', Values: tagKeys },
+    { Name: `tag:${TAG.clusterUid}`, Values: [cluster.clusterUid] },
+  ];
   const list = async (): Promise<Orphan[]> => {
-    const volumes = await ec2.volumes([{ Name: 'tag-key', Values: tagKeys }], clock.now() + 5 * MINUTE);
+    // EC2 lists what passes all of a request's filters, so each needs a request of its own.
+    const found = await Promise.all(filters.map((filter) => ec2.volumes([filter], clock.now() + 5 * MINUTE)));
+    const volumes = [...new Map(found.flat().map((volume) => [volume.VolumeId, volume])).values()];
     // The nodes' own disks have the cluster's tag too, but no provisioned name.
     return volumes.map((volume) => rowFor(volume, clock.now())).filter(({ name }) => name);
   };

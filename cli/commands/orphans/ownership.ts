@@ -1,7 +1,10 @@
 import type { Volume } from '@aws-sdk/client-ec2';
 import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
+import { ebsVolumeId } from '../../../lib/api/volume-naming.ts';
 import { TAG, tagsOf } from '../../../lib/backends/ebs/tags.ts';
+import { handleOf } from '../../../lib/backends/migration.ts';
+import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import type { Listing } from '../../../lib/ledger/entries.ts';
 
 /** What a volume's tags say that it was made for. Each is empty if they do not say. */
@@ -17,6 +20,8 @@ export interface Owners {
   ledger?: Listing<ProvisionState>;
   /** The UIDs of the claims that have no PV. */
   waitingClaims: Iterable<string>;
+  /** The names of the placeholders. A held PV is absent while it is written anew. */
+  placeholders: Iterable<string>;
   /** The handles that PVs name. */
   handles: Iterable<string | undefined>;
 }
@@ -32,6 +37,12 @@ export function originOf(volume: Volume): Origin {
   };
 }
 
+/** A PV's handle, and for an EBS volume the id that EC2 knows it by. */
+export function volumeIdOf(pv: Pick<PersistentVolume, 'spec'>): string | undefined {
+  const handle = handleOf(pv);
+  return handle && ebsVolumeId(handle);
+}
+
 /** A provisioned name ends in the UID of the claim that it was made for. */
 export const claimUidIn = (name: string): string => name.slice(-UID_LENGTH);
 
@@ -39,16 +50,22 @@ export const claimUidIn = (name: string): string => name.slice(-UID_LENGTH);
  * Returns the test of whether something accounts for a volume. The volume must have been listed first and the PVs last:
  * a ledger entry, or for the stock provisioner an unbound claim, lasts until the PV exists.
  */
-export function ownedBy({ ledger, waitingClaims, handles }: Owners): (volumeId: string, name: string) => boolean {
+export function ownedBy({
+  ledger,
+  waitingClaims,
+  placeholders,
+  handles,
+}: Owners): (volumeId: string, name: string) => boolean {
   const states = ledger?.entries.flatMap(({ state }) => state ?? []) ?? [];
   const named = new Set([...states.map((state) => ('handle' in state ? state.handle : undefined)), ...handles]);
-  const creating = new Set(states.map((state) => (state.phase === 'creating' ? state.request.name : undefined)));
+  const creating = states.map((state) => (state.phase === 'creating' ? state.request.name : undefined));
+  const awaited = new Set([...creating, ...placeholders]);
   const waiting = new Set(waitingClaims);
   // An item that cannot be read still has its claim's UID in its key, and may name the volume in its text.
   const unreadable = ledger?.unreadable.filter(({ key }) => key.sk.startsWith(`${PROVISION_ENTRIES.name}#`)) ?? [];
   const mentioned = (word: string): boolean => unreadable.some(({ key, text }) => `${key.sk} ${text}`.includes(word));
   return (volumeId, name) => {
     const uid = claimUidIn(name);
-    return named.has(volumeId) || creating.has(name) || waiting.has(uid) || [volumeId, uid].some(mentioned);
+    return named.has(volumeId) || awaited.has(name) || waiting.has(uid) || [volumeId, uid].some(mentioned);
   };
 }

@@ -4,7 +4,7 @@ import { attributesClasses } from '../../../../lib/kube/resources.ts';
 import { shell } from '../../../shell.ts';
 import { ec2Command } from '../fixes.ts';
 import type { ClaimSummary, ClassSummary, Inventory, PvSummary, Shape } from '../inventory.ts';
-import { ebsVolumeOf, pvOf } from '../inventory.ts';
+import { ebsVolumeOf, isPlaceholder, pvOf } from '../inventory.ts';
 import { monthlyPrice } from '../prices.ts';
 import { describeSize, shapeOf } from '../shape.ts';
 import type { Context, Suspicion } from './check.ts';
@@ -97,7 +97,7 @@ export const cheaperType = defineCheck('cheaper-type', ['claims', 'pvs'], (inven
   const missing = missingPvs(inventory, context);
   return [...inventory.claims.values()].flatMap((claim) => {
     const pv = pvOf(inventory, claim);
-    const isSettled = claim.phase === 'Bound' && !claim.deletion && !claim.change;
+    const isSettled = claim.phase === 'Bound' && !claim.deletion && !claim.change && !isPlaceholder(claim);
     return pv && isSettled && !missing.has(pv.name) ? suggest(inventory, context, claim, pv) : [];
   });
 });

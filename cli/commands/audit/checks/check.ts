@@ -1,7 +1,7 @@
 import { claims, persistentVolumes } from '../../../../lib/kube/resources.ts';
 import type { Fixes } from '../fixes.ts';
 import type { ClaimSummary, Inventory, PvSummary, Shape, Sources, Time } from '../inventory.ts';
-import { claimOf, ebsVolumeOf, pvOf, volumeKeyOf } from '../inventory.ts';
+import { claimOf, ebsVolumeOf, pvOf } from '../inventory.ts';
 import type { Prices } from '../prices.ts';
 import { monthlyPrice } from '../prices.ts';
 import type { CheckName, Finding } from '../report.ts';
@@ -63,7 +63,7 @@ export function aboutPv(inventory: Inventory, pv: PvSummary): Subject {
     storageClass: pv.storageClass,
     label: claimOf(inventory, pv)?.label ?? pv.label ?? ebsVolumeOf(inventory, pv)?.label,
     driver: pv.driver,
-    volumeKey: volumeKeyOf(pv),
+    volumeKey: pv.volumeKey,
   };
 }
 

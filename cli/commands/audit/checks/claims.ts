@@ -1,7 +1,7 @@
 import { count } from '../../../../lib/commands/format.ts';
 import { formatBytes } from '../../../../lib/kube/quantity.ts';
 import type { ClaimSummary, Inventory, Sources, UserSummary } from '../inventory.ts';
-import { ebsVolumeOf, pathOf, pvOf, usersByClaim, volumeKeyOf } from '../inventory.ts';
+import { ebsVolumeOf, isPlaceholder, pathOf, pvOf, usersByClaim } from '../inventory.ts';
 import { describeSize, shapeOf } from '../shape.ts';
 import type { Context, Suspicion } from './check.ts';
 import { aboutClaim, defineCheck, savingOf } from './check.ts';
@@ -27,7 +27,7 @@ function hasOrdinal({ ordinals }: UserSummary, ordinal: number): boolean {
 
 /** The Bound claims that nothing is known to want. */
 function idleClaims(inventory: WithUsers): Idle[] {
-  const all = [...inventory.claims.values()];
+  const all = [...inventory.claims.values()].filter((claim) => !isPlaceholder(claim));
   const named = usersByClaim([...inventory.pods, ...inventory.workloads]);
   const setsByStem = usersByClaim(
     inventory.workloads.map((set) => ({
@@ -64,7 +64,7 @@ function report(inventory: Inventory, context: Context, idle: Idle[], why: (each
   return idle.map((each) => {
     const { claim } = each;
     const pv = pvOf(inventory, claim);
-    const isFree = pv && (pv.free || missing.has(pv.name) || sharing.get(volumeKeyOf(pv))?.length !== 1);
+    const isFree = pv && (pv.free || missing.has(pv.name) || sharing.get(pv.volumeKey)?.length !== 1);
     const size = pv ? describeSize(inventory, pv) : formatBytes(BigInt(claim.bytes ?? 0));
     return {
       ...aboutClaim(inventory, claim),

@@ -1,3 +1,4 @@
+import { volumeKey } from '../../../../lib/api/volumes.ts';
 import { MINUTE } from '../../../../lib/clock.ts';
 import { count } from '../../../../lib/commands/format.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
@@ -6,7 +7,7 @@ import { ownedBy } from '../../orphans/ownership.ts';
 import { GUESSED } from '../cluster-ids.ts';
 import { ec2Command, snapshotThenDelete } from '../fixes.ts';
 import type { EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';
-import { ebsVolumeOf, isEbs, pathOf, pvOf } from '../inventory.ts';
+import { ebsVolumeOf, isEbs, isMadeHere, isPlaceholder, pathOf, pvOf } from '../inventory.ts';
 import type { Context, Subject } from './check.ts';
 import { aboutPv, defineCheck, savingOf } from './check.ts';
 
@@ -24,6 +25,10 @@ function withoutOwner(inventory: WithOwners): EbsVolume[] {
   const isOwned = ownedBy({
     ledger: ledger?.listing,
     waitingClaims: waiting.values().map(({ uid }) => uid),
+    placeholders: waiting
+      .values()
+      .filter(isPlaceholder)
+      .map(({ name }) => name),
     handles: [
       ...pvs.values().map(({ handle }) => handle),
       ...[...pods, ...workloads].flatMap(({ handles }) => handles),
@@ -47,7 +52,7 @@ function aboutVolume({ id, claimNamespace, label }: EbsVolume): Subject {
     identity: id,
     label,
     driver: EBS_DRIVER,
-    volumeKey: id,
+    volumeKey: volumeKey(EBS_DRIVER, id),
   };
 }
 
@@ -71,6 +76,8 @@ function trustedIds(inventory: WithOwners, { clusterIds }: Context): Set<string>
 /** Why a volume that looks leaked may yet be someone's. */
 function doubtAbout(inventory: Inventory, volume: EbsVolume, { clusterIds }: Context): string | undefined {
   if (!isDetached(volume)) return `It is attached to ${listNames(volume.instances)}, so something may use it`;
+  if (isMadeHere(inventory, volume) === false)
+    return 'It was made for another cluster of the same id, or for this one before it was rebuilt';
   const guessed = volume.clusterIds.find((id) => clusterIds.get(id) === GUESSED);
   if (guessed) return `This cluster is taken to be ${guessed} from tags alone: confirm that with --cluster-id`;
   if (inventory.ledger?.unknown) return 'It is not known whether Stowage is installed, so its ledger may name it';
@@ -84,10 +91,15 @@ export const leakedVolume = defineCheck('leaked-volume', [...OWNERS], (inventory
   const trusted = trustedIds(inventory, context);
   const owners = inventory.ledger?.unknown ? 'PV or pending claim' : 'PV, pending claim or ledger entry';
   if (trusted.size === 0) {
-    context.skip('it cannot be told what this cluster is called in EBS tags. Give --cluster-id');
+    const hasOwnTags = inventory.ebs.volumes.values().some((volume) => isMadeHere(inventory, volume));
+    const part = hasOwnTags ? 'in part, for the volumes that Stowage did not tag: ' : '';
+    context.skip(`${part}it cannot be told what this cluster is called in EBS tags. Give --cluster-id`);
   }
+  const isNamedHere = (volume: EbsVolume): boolean =>
+    Boolean(volume.clusterIds.length > 0 || isMadeHere(inventory, volume)) &&
+    volume.clusterIds.every((id) => trusted.has(id));
   return withoutOwner(inventory)
-    .filter(({ clusterIds }) => clusterIds.length > 0 && clusterIds.every((id) => trusted.has(id)))
+    .filter(isNamedHere)
     .map((volume) => {
       const doubt = doubtAbout(inventory, volume, context);
       return {
@@ -110,6 +122,7 @@ export const unownedVolume = defineCheck('unowned-volume', [...OWNERS], (invento
     clusterIds.length === 0 ? 'no cluster' : `${listNames(clusterIds)}, which may not be this cluster`;
   return withoutOwner(inventory)
     .filter((volume) => volume.clusterIds.every(isBareGuess) && isDetached(volume))
+    .filter((volume) => volume.clusterIds.length > 0 || isMadeHere(inventory, volume) === undefined)
     .map((volume) => ({
       ...aboutVolume(volume),
       severity: 'info',
@@ -122,7 +135,8 @@ export const unownedVolume = defineCheck('unowned-volume', [...OWNERS], (invento
 
 /** Under another account's credentials, or in another region, every volume would seem to be gone. */
 function showsCluster(inventory: Inventory, { clusterIds }: Context): boolean {
-  const isTagged = (volume: EbsVolume): boolean => volume.clusterIds.some((id) => clusterIds.has(id));
+  const isTagged = (volume: EbsVolume): boolean =>
+    isMadeHere(inventory, volume) || volume.clusterIds.some((id) => clusterIds.has(id));
   return Boolean(
     inventory.pvs?.values().some((pv) => ebsVolumeOf(inventory, pv)) || inventory.ebs?.volumes.values().some(isTagged),
   );

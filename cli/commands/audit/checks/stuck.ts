@@ -10,7 +10,7 @@ import type {
   Time,
   UserSummary,
 } from '../inventory.ts';
-import { pathOf, pvOf, usersByClaim } from '../inventory.ts';
+import { isPlaceholder, pathOf, pvOf, usersByClaim } from '../inventory.ts';
 import type { Subject, Suspicion } from './check.ts';
 import { aboutClaim, aboutPv, defineCheck } from './check.ts';
 
@@ -41,6 +41,7 @@ function pendingWait(inventory: Inventory, claim: ClaimSummary, pods: UserSummar
 }
 
 function claimWait(inventory: Inventory, claim: ClaimSummary, pods: UserSummary[]): Wait | undefined {
+  if (isPlaceholder(claim)) return undefined;
   const { deletion, change, phase } = claim;
   const holders = pods.filter(({ active }) => active).map(({ name }) => name);
   if (deletion) {
@@ -61,7 +62,8 @@ function claimWait(inventory: Inventory, claim: ClaimSummary, pods: UserSummary[
 }
 
 function pvWait({ deletion, phase, claim }: PvSummary): Wait | undefined {
-  const holder = phase === 'Bound' && claim ? `the claim ${pathOf(claim)} and by ` : '';
+  const boundTo = phase === 'Bound' && claim ? `the claim ${pathOf(claim)} and by ` : '';
+  const holder = phase === 'Held' ? "Stowage's placeholder and by " : boundTo;
   return (
     deletion && {
       state: 'Terminating',

@@ -1,11 +1,13 @@
 import type { Volume } from '@aws-sdk/client-ec2';
 import { EXPIRES, trashedBy } from '../../../../lib/api/trash.ts';
+import { driverOf, isDeletable, volumeKeyOf, volumeKeysNeededBy } from '../../../../lib/api/volumes.ts';
 import type { Parameters } from '../../../../lib/backends/backend.ts';
 import { clusterTag, TAG, tagsOf } from '../../../../lib/backends/ebs/tags.ts';
 import { regionOf, ZONE_KEYS, zoneOf } from '../../../../lib/backends/ebs/zones.ts';
 import { handleOf, IN_TREE_EBS } from '../../../../lib/backends/migration.ts';
 import { PROVISIONED_BY } from '../../../../lib/backends/ownership.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
+import { HELD_FOR, HELD_FROM, isHeld } from '../../../../lib/hold/names.ts';
 import { claimsNamedBy, storageClassOf } from '../../../../lib/kube/claims.ts';
 import type {
   Claim,
@@ -18,7 +20,7 @@ import type {
 } from '../../../../lib/kube/objects.ts';
 import { parseBytes } from '../../../../lib/kube/quantity.ts';
 import { claims } from '../../../../lib/kube/resources.ts';
-import { originOf } from '../../orphans/ownership.ts';
+import { originOf, volumeIdOf } from '../../orphans/ownership.ts';
 import type {
   AttachmentSummary,
   ClaimSummary,
@@ -29,9 +31,6 @@ import type {
   Time,
   UserSummary,
 } from '../inventory.ts';
-import { isEbs } from '../inventory.ts';
-
-const S3_DRIVER = 's3.csi.aws.com';
 
 type Template = { spec?: Pod['spec'] };
 
@@ -114,33 +113,44 @@ function regionOfPv({ metadata: { labels = {} }, spec }: PersistentVolume): stri
   return regionOf(zone ?? (spec.awsElasticBlockStore?.volumeID ?? spec.csi?.volumeHandle)?.split('/')[2] ?? '');
 }
 
-/** A PV that was converted from an in-tree one may keep its `aws://zone/vol-…`. */
-function plainHandleOf(pv: PersistentVolume): string | undefined {
-  const { csi } = pv.spec;
-  return csi && isEbs(csi) ? csi.volumeHandle.replace(/^aws:\/\/[^/]*\//, '') : handleOf(pv);
+/** A PV in an earlier release's trash has no placeholder until it has been migrated. */
+function holdOf(pv: PersistentVolume): PvSummary['hold'] {
+  const { annotations = {} } = pv.metadata;
+  if (!isHeld(pv) && trashedBy(pv) === undefined) return undefined;
+  return { reason: annotations[HELD_FOR] ?? 'trash', expires: annotations[EXPIRES] };
+}
+
+function claimOfPv(pv: PersistentVolume): PvSummary['claim'] {
+  const [oldNamespace = '', oldName] = pv.metadata.annotations?.[HELD_FROM]?.split('/') ?? [];
+  if (isHeld(pv)) return oldName ? { namespace: oldNamespace, name: oldName } : undefined;
+  const { namespace = '', name, uid } = pv.spec.claimRef ?? {};
+  return name ? { namespace, name, uid } : undefined;
 }
 
 export function summarizePv(pv: PersistentVolume, label: string): PvSummary {
   const { metadata, spec, status } = pv;
-  const { namespace = '', name, uid } = spec.claimRef ?? {};
+  const volumeKey = volumeKeyOf(pv) ?? metadata.name;
+  const inside = volumeKeysNeededBy(pv).filter((key) => key !== volumeKey);
   return {
     ...summarize(pv, label),
-    phase: status?.phase ?? 'Pending',
+    phase: isHeld(pv) ? 'Held' : (status?.phase ?? 'Pending'),
     phaseSince: timeOf(status?.lastPhaseTransitionTime),
     message: status?.message,
     storageClass: spec.storageClassName ?? '',
     attributesClass: spec.volumeAttributesClassName,
     bytes: bytesOf(spec.capacity?.storage) ?? 0,
-    driver: spec.awsElasticBlockStore ? EBS_DRIVER : (spec.csi?.driver ?? ''),
-    handle: plainHandleOf(pv),
-    ...(spec.csi?.driver === S3_DRIVER && { bucket: spec.csi.volumeAttributes?.bucketName }),
+    driver: driverOf(pv) ?? '',
+    handle: volumeIdOf(pv),
+    volumeKey,
+    inside: inside.length > 0 ? inside : undefined,
+    deletable: isDeletable(pv),
     inTree: Boolean(spec.awsElasticBlockStore),
     provisioned: Boolean(metadata.annotations?.[PROVISIONED_BY]),
     free: Boolean(spec.hostPath ?? spec.local ?? spec.nfs),
     deletesVolume: spec.persistentVolumeReclaimPolicy === 'Delete',
-    trash: trashedBy(pv) === undefined ? undefined : { expires: metadata.annotations?.[EXPIRES] },
+    hold: holdOf(pv),
     region: regionOfPv(pv),
-    claim: name ? { namespace, name, uid } : undefined,
+    claim: claimOfPv(pv),
   };
 }
 
@@ -214,6 +224,7 @@ export function summarizeEbsVolume(volume: Volume, label: string): EbsVolume {
     instances: (volume.Attachments ?? []).map(({ InstanceId = '' }) => InstanceId),
     multiAttach: volume.MultiAttachEnabled ?? false,
     clusterIds: [...new Set([...inKeys, ...inValues])],
+    clusterUid: tags.get(TAG.clusterUid),
     label: tags.get(label),
   };
 }
