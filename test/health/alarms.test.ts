@@ -5,6 +5,7 @@ import { CONTROLLERS } from '../../functions/index.ts';
 import { ADOPTION, leaseName, SIDECARS, sidecarLeases } from '../../lib/adoption/election.ts';
 import { holderIdentity } from '../../lib/adoption/holder.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { findProblems } from '../../lib/runtime/health/checks.ts';
 import { startCluster } from '../support/cluster.ts';
 import { grpcError, startDriver } from '../support/driver.ts';
@@ -161,6 +162,19 @@ it.for(['remembers', 'has forgotten'])(
     expect(await records()).toEqual([]);
   },
 );
+
+it('rings for a PV that a restore of etcd took under the sidecars, though no resourceVersion went back', async () => {
+  const { driver, deployment, failBack } = await adopted(10);
+  const { claim, pv } = await provisioned(deployment, driver);
+  await failBack();
+  await deployment.after(2);
+  await cluster.forceDelete(claims, claim);
+  await cluster.forceDelete(persistentVolumes, await cluster.live(persistentVolumes, pv));
+  await cluster.kube.delete(markLeases, await cluster.kube.get(markLeases, MARK_LEASE));
+  await cluster.restartApiServer();
+  deployment.skip(5);
+  expect((await deployment.after(6)).toSorted()).toEqual(['fail-back', 'stuck-entry']);
+});
 
 it('rings for a deletion that has lacked its Secret for half an hour, and not for one that only fails', async () => {
   const { driver, deployment } = await withDriver();

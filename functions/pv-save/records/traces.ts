@@ -4,11 +4,12 @@ import { errorFields } from '../../../lib/errors.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { readMark } from '../../../lib/ledger/mark.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { deletionSecret, readSecretIfPresent } from '../reclaim/deletion-secret.ts';
 import { type LastState, lastStateOf, type Traces } from './fate.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
-import { VolumeRecords } from './store.ts';
+import { type ListMark, VolumeRecords } from './store.ts';
 
 /** Returns the versions that the recorded PV has had since `resourceVersion`, or undefined if they are forgotten. */
 async function versionsSince(
@@ -28,16 +29,20 @@ async function versionsSince(
 async function readRemoval(
   scope: Scope,
   record: VolumeRecord,
-  listedAt: string | undefined,
+  list: ListMark | undefined,
 ): Promise<Pick<Traces, 'removedAs' | 'lost'>> {
   if (record.clusterUid !== scope.clusterUid) return { lost: true };
+  const listedAt = list?.resourceVersion;
   const present = Number(await scope.kube.currentVersion(persistentVolumes));
   if (Number(record.resourceVersion) > present || Number(listedAt) > present) return { lost: true };
   const whole = await versionsSince(scope, record, record.resourceVersion);
   // The PV existed at that version, and this etcd has never heard of its removal.
   if (whole?.length === 0 && record.pv.metadata.uid) return { lost: true };
   const last = (whole ?? (await versionsSince(scope, record, listedAt)))?.at(-1);
-  return { removedAs: last && lastStateOf(last) };
+  if (last) return { removedAs: lastStateOf(last) };
+  // A restore may have raised etcd's revision, so that no version shows it. The ledger's mark still does.
+  const { restore } = (await readMark(scope)) ?? {};
+  return { lost: restore?.of === 'cluster' && restore.noticedAt >= (list?.at ?? 0) };
 }
 
 /** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */
@@ -51,7 +56,7 @@ export async function readTraces(scope: Scope, record: VolumeRecord, seenAs: Las
   }
   const [list] = await new VolumeRecords(scope).lastLists();
   const [removal, claim] = await Promise.all([
-    readRemoval(scope, record, list?.resourceVersion),
+    readRemoval(scope, record, list),
     record.claim?.uid ? kube.get(claims, record.claim) : undefined,
   ]);
   return { ...removal, seenAs, claimExists: claim !== undefined, sidecarsLed: ledSince(list?.at ?? 0) };
