@@ -4,6 +4,7 @@ import { type Annotations, timeText } from '../../lib/hold/placeholder.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { readMark } from '../../lib/ledger/mark.ts';
 import { release } from './end.ts';
 import { expiryEditOf, isExpiryEdited } from './expiry-edit.ts';
 import type { Held, Tender } from './held.ts';
@@ -62,11 +63,24 @@ async function putOff(scope: Tender, held: Held): Promise<void> {
   await recorderFor(scope, persistentVolumes, held.pv.metadata).normal('ExpiryPutOff', message, { single: true });
 }
 
+/** The hold came back with a restore of etcd. Since that snapshot, its volume may have been restored or kept for good. */
+async function dropExpiry(scope: Tender, { placeholder, pv }: Held): Promise<void> {
+  await scope.kube.patch(claims, placeholder, { metadata: { labels: { [EXPIRES_AT]: null } } });
+  await scope.kube.patch(persistentVolumes, pv, {
+    metadata: { annotations: { [EXPIRES]: null, [EXPIRES_AS_WRITTEN]: null } },
+  });
+  const message =
+    'The cluster was restored from a backup, so the volume stays in the trash until it is restored or purged';
+  await recorderFor(scope, persistentVolumes, pv.metadata).warning('ExpiryPutOff', message, { single: true });
+}
+
 /** Ends a hold whose time is over, if tenants have had their chance to restore. */
 export async function expire(scope: Tender, held: Held, now: number): Promise<void> {
   const { annotations, creationTimestamp = '' } = held.placeholder.metadata;
   const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
   if (await offerToClaimants(scope, held)) return;
+  const { restore } = (await readMark(scope)) ?? {};
+  if (restore?.of === 'cluster' && held.hold.heldAt < restore.noticedAt) return dropExpiry(scope, held);
   const service = {
     now,
     expiresAt: held.hold.expiresAt ?? now,

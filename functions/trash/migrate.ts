@@ -1,4 +1,5 @@
 import { EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { handleOf } from '../../lib/backends/migration.ts';
 import { COVER, coverText } from '../../lib/hold/cover.ts';
 import { placeHold } from '../../lib/hold/place.ts';
 import { type Hold, NOT_IN_TRASH, placeholderFor } from '../../lib/hold/placeholder.ts';
@@ -8,6 +9,7 @@ import { isAlreadyExists } from '../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { readMark } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
 import { cover, readTerms } from './cover.ts';
 import { readHolder, type Tender } from './held.ts';
@@ -34,9 +36,20 @@ function holdOfOld(pv: PersistentVolume, found: OldRecord | undefined, now: numb
   return { reason: 'trash', claim, namespaceUid, keepMs, heldAt: deletedAt, expiresAt };
 }
 
-/** Nothing tells whether the PV was lost, or kept and removed before the ledger was restored. So the hold never expires. */
-async function holdWithoutPv({ kube, clock, clusterUid }: Tender, record: OldRecord): Promise<void> {
+/**
+ * Release 0.2.0 was about to write the PV again. Nothing shows that it was not kept and removed instead, so the hold never
+ * expires. In a restored ledger that is the likelier by far, or else the volume has been purged.
+ */
+async function holdWithoutPv(scope: Tender, record: OldRecord): Promise<void> {
+  const { kube, clock, clusterUid } = scope;
   if (record.phase !== 'kept' || record.purged || record.clusterUid !== clusterUid) return;
+  if ((await readMark(scope))?.restore?.of === 'ledger') {
+    scope.log.warn(
+      { handle: handleOf(record.pv) },
+      'a restored record of the trash has no PV, and its volume is left alone',
+    );
+    return;
+  }
   const hold: Hold = { reason: 'restored', claim: record.claim, heldAt: clock.now() };
   const placeholder = placeholderFor(record.pv, hold, { [SAVED_PV]: savedVolumeText(record.pv) });
   await kube.create(claims, placeholder).catch((error: unknown) => {

@@ -1,0 +1,157 @@
+import { afterAll, describe, expect, it } from 'vitest';
+import { installBasics } from '../../dev/install.ts';
+import { trash } from '../../functions/trash/controller.ts';
+import { migrate } from '../../functions/trash/migrate.ts';
+import { notePulse } from '../../functions/trash/outage.ts';
+import { reconcile } from '../../functions/trash/reconcile.ts';
+import { savedVolumeText, writeVolume } from '../../functions/trash/rewrite.ts';
+import { reconcileVolume, settle } from '../../functions/trash/volume.ts';
+import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { placeHold, removePlaceholder } from '../../lib/hold/place.ts';
+import { givenTo, holdOf, placeholderFor, placeholderName } from '../../lib/hold/placeholder.ts';
+import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { keyOf } from '../../lib/runtime/request.ts';
+import { startCluster } from '../support/cluster.ts';
+import { reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { unique } from '../support/scratch.ts';
+import { eventually } from '../support/wait.ts';
+
+// No Stowage runs here. Each test takes a worker's steps itself, in the order and at the times that it is about.
+const cluster = await startCluster({ builtins: true });
+afterAll(() => cluster.stop());
+const { kube } = cluster;
+await installBasics(kube);
+
+const DAY = 24 * 60 * MINUTE;
+const livePv = ({ metadata: { name } }) => kube.get(persistentVolumes, { name });
+const placeholderOf = (pv) => kube.get(claims, placeholderName(pv.metadata.name));
+const inPhase = (pv, phase) =>
+  eventually(async () => {
+    const live = await livePv(pv);
+    expect(live.status.phase).toBe(phase);
+    return live;
+  });
+
+/** A worker with a ledger of its own, and a clock that the test sets. */
+async function newWorker() {
+  const time = { now: Date.now() };
+  const clock = { ...systemClock, now: () => time.now };
+  const { runtime } = runtimeOver(cluster.connection.transport, { clock });
+  return { time, worker: { ...(await runtime.cluster('dev')), enqueue: async () => {} } };
+}
+
+const restoredMark = (of, noticedAt) => ({
+  ...{ pk: 'dev#cluster', sk: 'mark', v: 1, revision: 'r', count: 1 },
+  ...{ seen: { clusterUid: '', count: 0 }, restore: { era: 'e', of, noticedAt } },
+});
+
+/** A Released PV under Delete, and a hold for it that lasts a day. */
+async function released() {
+  const [name, namespace] = [unique('pv'), await cluster.namespace()];
+  const spec = {
+    accessModes: ['ReadWriteOnce'],
+    capacity: { storage: '1Gi' },
+    persistentVolumeReclaimPolicy: 'Delete',
+    claimRef: { namespace, name: 'data', uid: 'gone' },
+    csi: { driver: 'absent.test', volumeHandle: name },
+  };
+  const metadata = { name, annotations: { 'pv.kubernetes.io/provisioned-by': 'absent.test' } };
+  const pv = await inPhase(await kube.create(persistentVolumes, { metadata, spec }), 'Released');
+  const heldAt = Date.now();
+  return { pv, hold: { reason: 'trash', claim: claimOfVolume(pv), heldAt, keepMs: DAY, expiresAt: heldAt + DAY } };
+}
+
+async function held() {
+  const { pv, hold } = await released();
+  await placeHold(kube, pv, hold);
+  await eventually(async () => expect((await placeholderOf(pv)).status.phase).toBe('Bound'));
+  return { pv: await inPhase(pv, 'Bound'), hold };
+}
+
+describe.concurrent('a worker that stalled', () => {
+  it('cannot give a PV to a placeholder that another has removed', async () => {
+    const { pv, hold } = await released();
+    await kube.create(claims, placeholderFor(pv, hold));
+    const placeholder = await eventually(async () => {
+      const live = await placeholderOf(pv);
+      await removePlaceholder(kube, live, await livePv(pv));
+      return live;
+    });
+    await expect(kube.patch(persistentVolumes, pv, givenTo(placeholder.metadata, {}))).rejects.toMatchObject({
+      code: 409,
+    });
+  });
+
+  it('cannot give a held PV to a claim that has gone meanwhile', async () => {
+    const [{ pv, hold }, { worker }] = await Promise.all([held(), newWorker()]);
+    const metadata = { namespace: hold.claim.metadata.namespace, name: 'data', finalizers: [TRASH_FINALIZER] };
+    const claim = await kube.create(claims, { metadata, spec: hold.claim.spec });
+    const { placeholder } = await settle(worker, pv.metadata.name);
+    await kube.delete(claims, claim);
+    await eventually(async () => {
+      await reconcileOnce(worker, trash, reconcile, keyOf(claims, claim));
+      expect(await cluster.live(claims, claim)).toBeUndefined();
+    });
+    const late = givenTo(claim.metadata, { 'stowage.dev/hold-ended': placeholder.metadata.uid });
+    await expect(kube.patch(persistentVolumes, pv, late)).rejects.toMatchObject({ code: 409 });
+  });
+
+  it('writes a PV after its hold has ended, which is never Released and is removed', async () => {
+    const [{ pv }, { worker }] = await Promise.all([released(), newWorker()]);
+    await cluster.forceDelete(persistentVolumes, pv);
+    await writeVolume(kube, JSON.parse(savedVolumeText(pv)));
+    await inPhase(pv, 'Available');
+    await eventually(async () => {
+      await reconcileVolume(worker, pv.metadata.name);
+      expect(await livePv(pv)).toBeUndefined();
+    });
+  });
+});
+
+describe.concurrent('an expiry', () => {
+  /** Pulses at these minutes before the expiry, and then reaches it on time. */
+  async function expireAfter(minutes: number[], prepare = async (_worker) => {}) {
+    const [{ pv, hold }, { worker, time }] = await Promise.all([held(), newWorker()]);
+    await prepare(worker);
+    for (const minute of minutes) {
+      time.now = hold.expiresAt - minute * MINUTE;
+      await notePulse(worker);
+    }
+    time.now = hold.expiresAt;
+    await reconcileVolume(worker, pv.metadata.name);
+    return { pv, hold };
+  }
+
+  const UNBROKEN = [12, 10, 8, 6, 4, 2];
+
+  it('comes on time after ten minutes of service', async () => {
+    await inPhase((await expireAfter(UNBROKEN)).pv, 'Released');
+  });
+
+  it('is put off by ten minutes after an outage that ended before it', async () => {
+    const { pv, hold } = await expireAfter([12, 10, 4, 2]);
+    expect(holdOf(await placeholderOf(pv)).expiresAt).toBe(hold.expiresAt + 10 * MINUTE);
+    expect(Date.parse((await livePv(pv)).metadata.annotations['stowage.dev/expires'])).toBe(
+      hold.expiresAt + 10 * MINUTE,
+    );
+  });
+
+  it('never comes for a hold that a restore of etcd has brought back', async () => {
+    const { pv } = await expireAfter(UNBROKEN, ({ table }) => table.put(restoredMark('cluster', Date.now() + MINUTE)));
+    expect(holdOf(await placeholderOf(pv))).toMatchObject({ reason: 'trash', expiresAt: undefined });
+    expect((await livePv(pv)).status.phase).toBe('Bound');
+  });
+});
+
+it('brings back no PV for a record of release 0.2.0 that a restore of the ledger has brought back', async () => {
+  const [{ pv, hold }, { worker }] = await Promise.all([released(), newWorker()]);
+  await cluster.forceDelete(persistentVolumes, pv);
+  const { name } = pv.metadata;
+  const record = { ...hold, phase: 'kept', clusterUid: worker.clusterUid, pv, namespaceUid: '', deletedAt: 0 };
+  await worker.table.put({ pk: 'dev#trash', sk: name, v: 1, record: JSON.stringify(record) });
+  await worker.table.put(restoredMark('ledger', Date.now()));
+  await migrate(worker, name);
+  expect([await placeholderOf(pv), await worker.table.query('dev#trash')]).toEqual([undefined, []]);
+});
