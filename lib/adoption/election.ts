@@ -6,6 +6,7 @@ import type { ClusterSettings } from '../config/schema.ts';
 import type { Kube } from '../kube/client.ts';
 import type { KubeObject, Wire } from '../kube/objects.ts';
 import { resource } from '../kube/resources.ts';
+import { containerRunSchema } from './leaders.ts';
 
 /** The Kubernetes Lease through which a driver's csi-provisioners, or its csi-resizers, elect their leader. */
 export interface SidecarLease extends KubeObject {
@@ -73,6 +74,8 @@ const markSchema = z.object({
   /** Until Stowage has served: how long the last leader may go on, and, once a function has seen that, until when. */
   waitSeconds: z.number().optional(),
   servesAt: z.number().optional(),
+  /** Until then too, where its pod could be seen: the containers of which the last leader is one. */
+  lastLeader: z.array(containerRunSchema).optional(),
 });
 
 /** How far one deployment has come with one Lease. */

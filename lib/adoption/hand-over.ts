@@ -4,8 +4,9 @@ import { errorMessage, InputError } from '../errors.ts';
 import type { MergePatch } from '../kube/client.ts';
 import type { Cluster } from '../runtime/ports.ts';
 import type { Adoptable, SidecarLease } from './election.ts';
-import { isHeldBy, readLeases, rivalOf, sidecarLeases } from './election.ts';
+import { heldMarkOf, isHeldBy, readLeases, rivalOf, sidecarLeases } from './election.ts';
 import { holderIdentity } from './holder.ts';
+import { type ContainerRun, describeRuns, leaderStillRuns } from './leaders.ts';
 import { released, releasing, taking, vacating, waitBeforeVacating, waitForLeader } from './patches.ts';
 import { enqueueRenewals } from './sweep.ts';
 import type { Tenure } from './tenure.ts';
@@ -25,6 +26,8 @@ export interface HandOver {
   enqueueAll(): Promise<unknown>;
   /** Names what Stowage has begun with this driver, and does not know the end of. */
   listUncertain(): Promise<string[]>;
+  /** Reads the sidecars' pods. Its result gives the containers of which a Lease's holder is one, if they can be seen. */
+  findLeaders?(): Promise<(lease: SidecarLease) => ContainerRun[]>;
   progress(message: string): void;
 }
 
@@ -52,12 +55,22 @@ async function awaitServing({ cluster, driver }: HandOver, patience: number): Pr
   }
 }
 
+async function refuseBesideLeader({ cluster, driver }: HandOver, holder: string): Promise<void> {
+  const { namespace } = driver.sidecars;
+  for (const lease of await readLeases(cluster.kube, driver)) {
+    const runs = heldMarkOf(lease, holder)?.lastLeader ?? [];
+    if (await leaderStillRuns(cluster.kube, namespace, runs))
+      throw new Error(`${describeRuns(namespace, runs)} led, and has not exited. Delete its pod, and adopt again`);
+  }
+}
+
 async function takeLeases(handOver: HandOver): Promise<void> {
   const { cluster, driver, progress } = handOver;
+  const leaderOf = await handOver.findLeaders?.();
   const taken = await changeLeases(handOver, (lease, holder) => {
     const rival = rivalOf(lease, holder);
     if (rival) throw new InputError(`another deployment, ${rival}, has taken the Lease ${lease.metadata.name}`);
-    return taking(lease, holder, cluster.clock.now());
+    return taking(lease, holder, cluster.clock.now(), leaderOf?.(lease));
   });
   const holder = await holderIdentity(cluster);
   const seconds = Math.max(0, ...taken.map((lease) => waitForLeader(lease, holder)));
@@ -66,6 +79,7 @@ async function takeLeases(handOver: HandOver): Promise<void> {
   // The claims that wait now may have a call under way, which Stowage must remember even if they are deleted meanwhile.
   await handOver.enqueueAll();
   const tenure = await awaitServing(handOver, seconds * SECOND + ADOPTION_PATIENCE);
+  if (tenure.state === 'adopting') await refuseBesideLeader(handOver, holder);
   // A function has just renewed the Leases, so only this machine's clock can make them look lapsed.
   if (!takesWork(tenure) && tenure.state !== 'lapsed')
     throw new Error(`the functions did not begin to serve. It is served by ${whoServes(tenure)}`);

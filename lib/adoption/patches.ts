@@ -2,6 +2,7 @@ import { SECOND } from '../clock.ts';
 import type { MergePatch } from '../kube/client.ts';
 import type { Mark, SidecarLease } from './election.ts';
 import { ADOPTION, expiryOf, heldMarkOf, isHeldBy, markOf } from './election.ts';
+import type { ContainerRun } from './leaders.ts';
 
 /** The most that a Lease's duration can hold. */
 const FOR_EVER = 2 ** 31 - 1;
@@ -46,10 +47,12 @@ export const outlastsAnyWait = (lease: SidecarLease, holder: string): boolean =>
   (lease.spec?.leaseDurationSeconds ?? 0) > LONGEST_DURATION_SECONDS;
 
 /** Takes the Lease. Only a function makes Stowage serve, so nothing rests on the clock of the operator's machine. */
-export function taking(lease: SidecarLease, holder: string, now: number): MergePatch {
+export function taking(lease: SidecarLease, holder: string, now: number, leader?: ContainerRun[]): MergePatch {
   const waitSeconds = waitForLeader(lease, holder);
+  const hasLeader = lease.spec?.holderIdentity && !isHeldBy(lease, holder);
+  const lastLeader = hasLeader ? leader : markOf(lease, holder)?.lastLeader;
   return patchOf(
-    { holder, phase: 'adopting', waitSeconds },
+    { holder, phase: 'adopting', waitSeconds, lastLeader },
     {
       holderIdentity: holder,
       acquireTime: microTime(now),
@@ -103,11 +106,23 @@ export interface Renewal {
   failBackAfter: number | 'never';
   /** The function has just reached the driver and the ledger. */
   ready: boolean;
+  /** The last leader's container has not exited. */
+  leaderRuns?: boolean;
   now: number;
 }
 
+/** Begins to serve once the last leader has stopped, and from then on keeps the Lease. */
+function extending(mark: Mark, { holder, failBackAfter, leaderRuns, now }: Renewal): MergePatch {
+  const servesAt = mark.servesAt ?? now + (mark.waitSeconds ?? 0) * SECOND;
+  if (mark.phase === 'adopting' && (servesAt > now || leaderRuns)) return patchOf({ ...mark, servesAt });
+  const leaseDurationSeconds = failBackAfter === 'never' ? FOR_EVER : Math.ceil(failBackAfter / SECOND);
+  const acquireTime = mark.phase === 'adopting' ? microTime(now) : undefined;
+  return patchOf({ holder, phase: 'serving' }, { acquireTime, renewTime: microTime(now), leaseDurationSeconds });
+}
+
 /** What a function does to its Lease. It never takes one that Stowage does not hold. */
-export function renewing({ own, other, holder, failBackAfter, ready, now }: Renewal): MergePatch | undefined {
+export function renewing(renewal: Renewal): MergePatch | undefined {
+  const { own, other, holder, ready, now } = renewal;
   const mark = heldMarkOf(own, holder);
   const otherPhase = heldMarkOf(other, holder)?.phase;
   if (mark?.phase !== 'serving' && mark?.phase !== 'adopting') return undefined;
@@ -116,11 +131,5 @@ export function renewing({ own, other, holder, failBackAfter, ready, now }: Rene
     if (mark.phase === 'adopting') return undefined;
     return otherPhase === 'releasing' ? releasing(own, holder) : lettingGo(own, holder, now);
   }
-  if (!ready) return undefined;
-
-  const servesAt = mark.servesAt ?? now + (mark.waitSeconds ?? 0) * SECOND;
-  if (mark.phase === 'adopting' && servesAt > now) return patchOf({ ...mark, servesAt });
-  const leaseDurationSeconds = failBackAfter === 'never' ? FOR_EVER : Math.ceil(failBackAfter / SECOND);
-  const acquireTime = mark.phase === 'adopting' ? microTime(now) : undefined;
-  return patchOf({ holder, phase: 'serving' }, { acquireTime, renewTime: microTime(now), leaseDurationSeconds });
+  return ready ? extending(mark, renewal) : undefined;
 }

@@ -1,13 +1,17 @@
+import { SECOND } from '../clock.ts';
 import { probeTimeout } from '../config/driver.ts';
 import { errorMessage } from '../errors.ts';
 import type { Result } from '../runtime/result.ts';
 import { done, failed, requeueAfter } from '../runtime/result.ts';
 import type { Scope } from '../runtime/scope.ts';
 import type { Adoptable, Sidecar } from './election.ts';
-import { adoptableNamed, heldMarkOf, readLeases, SIDECARS, sidecarLeases } from './election.ts';
+import { adoptableNamed, expiryOf, heldMarkOf, readLeases, SIDECARS, sidecarLeases } from './election.ts';
 import { holderIdentity } from './holder.ts';
+import { leaderStillRuns } from './leaders.ts';
 import { renewing } from './patches.ts';
 import { writeReadiness } from './readiness.ts';
+
+const LEADER_POLL = 2 * SECOND;
 
 /** Returns why the function could not do this driver's work now, or undefined if it could. */
 async function findProblem(scope: Scope, driver: Adoptable, { calls }: Sidecar): Promise<string | undefined> {
@@ -43,17 +47,24 @@ export async function renewLease(scope: Scope): Promise<Result> {
   await report(problem);
 
   const [own, other] = [leases[index], leases[1 - index]];
-  if (!own || !heldMarkOf(own, holder)) return done;
+  const mark = heldMarkOf(own, holder);
+  if (!own || !mark) return done;
+  const leaderRuns = await leaderStillRuns(kube, driver.sidecars.namespace, mark.lastLeader);
   const patch = renewing({
     own,
     other,
     holder,
     failBackAfter: driver.sidecars.failBackAfter,
     ready: !problem,
+    leaderRuns,
     now: clock.now(),
   });
   const { phase, servesAt } = heldMarkOf(patch ? await kube.patch(sidecarLeases, own, patch) : own, holder) ?? {};
   if (problem) return failed(`the Lease of ${driver.name} is not renewed: ${problem}`);
-  const waiting = patch && phase === 'adopting' && servesAt !== undefined;
-  return waiting ? requeueAfter(servesAt - clock.now(), 'the last leader may still be at work') : done;
+  const waiting = patch && phase === 'adopting' && servesAt !== undefined && expiryOf(own) > clock.now();
+  if (!waiting) return done;
+  return requeueAfter(
+    Math.max(servesAt - clock.now(), leaderRuns ? LEADER_POLL : 0),
+    'the last leader may still be at work',
+  );
 }

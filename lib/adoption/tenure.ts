@@ -62,6 +62,9 @@ export const mayCall = ({ callsUntil }: Tenure): boolean => callsUntil > 0;
 /** No sidecar will do the work, and Stowage is expected to. */
 export const willServe = ({ state }: Tenure): boolean => state === 'adopting' || state === 'lapsed';
 
+/** Stowage holds no Lease, and neither does another deployment. */
+export const sidecarsServe = ({ state }: Tenure): boolean => PARTY[state] === 'sidecars';
+
 /** Stowage has stopped serving, and no operator asked it to. */
 export const isLost = ({ state }: Tenure): boolean =>
   ['lapsed', 'unmarked', 'failing-back', 'failed-back'].includes(state);

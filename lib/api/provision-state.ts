@@ -74,8 +74,10 @@ const creating = common.extend({
   request: createRequest,
   /** Complete but for what only the driver's answer tells. */
   pv: draftVolume,
-  /** Stowage has made no call. The claim was waiting while the driver was adopted, so a sidecar may have. */
+  /** Stowage made no first call. The claim was waiting while a sidecar led, so that may have. */
   inherited: z.boolean().optional(),
+  /** Set while the request is only a record of a sidecar's. Unless Stowage serves, it makes no call before this time. */
+  leftToSidecarUntil: z.number().optional(),
   /** Only release 0.1.0 wrote this: the answer to a worker that outlived its entry. That volume may be gone since. */
   answered: z.discriminatedUnion('phase', [saving, discarding]).optional(),
 });

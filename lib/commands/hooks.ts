@@ -53,6 +53,8 @@ export interface EntryDescription {
   detail: string;
   /** What nothing else would remember if the entry were removed. */
   risk?: string;
+  /** The work is another program's, and Stowage only keeps a record of it. Nothing waits for such an entry. */
+  passive?: boolean;
   /** No retry can succeed until someone acts. */
   needsOperator?: boolean;
   volume?: { driver: string; name?: string; handle?: string };

@@ -32,9 +32,10 @@ export interface Scope<State = unknown> extends Cluster {
   recorder: EventRecorder;
   /**
    * Returns the driver's backend, behind its circuit breaker. While that is open, each controller and namespace gets a
-   * trial call of its own. `lane` sets this attempt apart from the other ones there.
+   * trial call of its own. `lane` sets this attempt apart from the other ones there. `besideSidecars` lifts the limit
+   * that the tenure sets on calls, for a volume that no sidecar has to do with.
    */
-  backend(driver: string, lane?: string): Promise<VolumeBackend>;
+  backend(driver: string, lane?: string, options?: { besideSidecars: boolean }): Promise<VolumeBackend>;
   /** Reads who serves the driver, once in an attempt. The backend's calls end within what that allows. */
   tenure(driver: string): Promise<Tenure>;
   /**
@@ -70,17 +71,19 @@ function driverAccess(
 ): Pick<Scope, 'backend' | 'tenure'> {
   const [tenures, backends] = [new Memo(), new Memo()];
   const tenure: Scope['tenure'] = (driver) => tenures.get(driver, () => readTenure({ ...cluster, kube }, driver));
-  const open = async (driver: string, lane: string): Promise<VolumeBackend> => {
+  const open = async (driver: string, lane: string, besideSidecars: boolean): Promise<VolumeBackend> => {
     const breaker = cluster.memo.get(`breaker ${driver}`, () => new Breaker(cluster, driver));
     const caller = {
       clock: cluster.clock,
       uid,
       lane: digest([controller, namespace, lane]),
-      callsUntil: async () => (await tenure(driver)).callsUntil,
+      callsUntil: async () => (besideSidecars ? Infinity : (await tenure(driver)).callsUntil),
     };
     return guarded(await cluster.backend(driver), breaker, caller);
   };
-  return { tenure, backend: (driver, lane = '') => backends.get(driver, () => open(driver, lane)) };
+  const backend: Scope['backend'] = (driver, lane = '', { besideSidecars } = { besideSidecars: false }) =>
+    backends.get(`${driver} ${besideSidecars}`, () => open(driver, lane, besideSidecars));
+  return { tenure, backend };
 }
 
 /** The cluster's era may be some seconds old, so work that is taken up again checks it anew, after its entry was read. */

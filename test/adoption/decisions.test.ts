@@ -2,6 +2,9 @@ import { describe, expect, it } from 'vitest';
 import { candidateChecks } from '../../cli/commands/adoption/cluster-checks.ts';
 import { judgeEbsFlags, judgeFlags } from '../../cli/commands/adoption/flags.ts';
 import { refuseWithoutLedger } from '../../cli/commands/adoption/release.ts';
+import { findLeader } from '../../cli/commands/adoption/sidecar-pods.ts';
+import { nextStep } from '../../functions/pv-save/provision/decide.ts';
+import { allowedStep } from '../../functions/pv-save/provision/standby.ts';
 import { ADOPTION, SIDECARS } from '../../lib/adoption/election.ts';
 import {
   released,
@@ -12,6 +15,7 @@ import {
   waitBeforeVacating,
   waitForLeader,
 } from '../../lib/adoption/patches.ts';
+import { SIDECAR_SILENCE, sidecarWorkOf } from '../../lib/adoption/sidecar-events.ts';
 import { isLost, partyOf, tenureOf, whoServes } from '../../lib/adoption/tenure.ts';
 import { pods } from '../../lib/kube/resources.ts';
 import { Memo } from '../../lib/runtime/memo.ts';
@@ -192,4 +196,74 @@ it("the hand-over test excuses only the volume of a sidecar's last create, whose
     { timeline: timeline(22.7, 'release a.b --yes') },
   ])
     expect(lostBySidecar({ ...lost, ...other }, [20_000])).toBe(false);
+});
+
+describe("a sidecar's work on a claim, by its Events", () => {
+  const event = (reason, second, message = '', component = 'a.b_host_id') => ({
+    metadata: {},
+    reason,
+    message,
+    source: { component },
+    lastTimestamp: new Date(second * 1000).toISOString(),
+  });
+  const failed = (second, code) => event('ProvisioningFailed', second, `failed: rpc error: code = ${code} desc = x`);
+
+  it.each([
+    ['unknown', []],
+    ['not-begun', [event('ExternalProvisioning', 1, '', 'binder'), event('Provisioning', 1, '', 'stowage')]],
+    ['under-way', [event('Provisioning', 1)]],
+    ['under-way', [event('Provisioning', 1), failed(2, 'DeadlineExceeded')]],
+    ['under-way', [failed(1, 'Internal'), event('Provisioning', 2)]],
+    ['under-way', [failed(1, 'Aborted'), failed(2, 'Internal')]],
+    ['under-way', [event('ProvisioningFailed', 1, 'error getting secret')]],
+    ['refused', [event('Provisioning', 1), failed(1, 'ResourceExhausted')]],
+    ['saved', [failed(1, 'Aborted'), event('ProvisioningSucceeded', 2)]],
+    ['dropped', [event('Provisioning', 1)], SIDECAR_SILENCE + 1000],
+  ])('is %s (%#)', (work, events, now = 3000) => expect(sidecarWorkOf(events, now)).toBe(work));
+});
+
+describe('beside the sidecars', () => {
+  const tenure = { state: 'failed-back', callsUntil: 0, retryAt: 0 };
+  const stepFor = (state, facts) => {
+    const observed = { now: 100, state, ...facts };
+    return allowedStep(nextStep(observed), observed, tenure).do;
+  };
+  const creating = { phase: 'creating' };
+  const discarding = { phase: 'discarding', quietAt: 0 };
+  const released = { spec: { persistentVolumeReclaimPolicy: 'Delete' }, status: { phase: 'Released' } };
+
+  it.each([
+    ['replay', creating, { abandoned: 'not-begun' }],
+    ['stand-by', creating, { abandoned: 'under-way' }],
+    ['stand-by', { ...creating, superseded: true }, {}],
+    ['stand-by', { ...creating, leftToSidecarUntil: 101 }, { abandoned: 'unknown' }],
+    ['replay', { ...creating, leftToSidecarUntil: 99 }, { abandoned: 'dropped' }],
+    ['finish', { ...creating, leftToSidecarUntil: 99 }, { abandoned: 'not-begun' }],
+    ['delete-volume', discarding, { abandoned: 'unknown' }],
+    ['stand-by', discarding, {}],
+    ['stand-by', { phase: 'saving', recreated: true, tries: 0 }, { hasPv: true, namesake: released }],
+    ['confirm-saved', { phase: 'saving', recreated: true, tries: 1 }, { hasPv: true, namesake: released }],
+  ])('the step is %s (%#)', (step, state, facts) => expect(stepFor(state, facts)).toBe(step));
+});
+
+describe("the last leader's container", () => {
+  const replica = (name, startedAt = '2020-01-01T00:00:00Z') => ({
+    metadata: { name, uid: name, ownerReferences: [{ name: 'controller' }] },
+    spec: { containers: [{ name: 'csi-provisioner' }] },
+    status: { containerStatuses: [{ name: 'csi-provisioner', restartCount: 0, state: { running: { startedAt } } }] },
+  });
+  const among = (holderIdentity, ...all) => {
+    const lease = { metadata: { name: 'a-b' }, spec: { holderIdentity, renewTime: '2021-01-01T00:00:00.000000Z' } };
+    return findLeader(all, 'a.b', lease).map(({ pod }) => pod);
+  };
+
+  it('is in the pod that the Lease names, or else in any replica', () => {
+    expect(among('two', replica('one'), replica('two'))).toEqual(['two']);
+    expect(among('1700000000000-1-a-b', replica('one'), replica('two'))).toEqual(['one', 'two']);
+  });
+
+  it('is not waited for if it may have exited already', () => {
+    expect(among('gone', replica('a.b-one'))).toEqual([]);
+    expect(among('1700000000000-1-a-b', replica('one'), replica('two', '2022-01-01T00:00:00Z'))).toEqual([]);
+  });
 });

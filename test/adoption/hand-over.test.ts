@@ -134,7 +134,7 @@ it('goes to Stowage, back, to Stowage, and back again when Stowage is killed, un
   expect(findings).toContainEqual(expect.stringMatching(/is served by its sidecars, after a fail-back, since 20/));
   expect(await provisioner()).toBe('sidecars');
 
-  // Only a call can finish a create that the kill cut short and whose claim has gone since. It waits for an adoption.
+  // A create whose claim has gone is left for some minutes to a sidecar that may be at work on it. An adoption ends that.
   const isStranded = async ({ object, state }) => state?.phase === 'creating' && !(await kube.get(claims, object));
   await eventually(
     async () => expect(await Promise.all((await stowage.entries()).map(isStranded))).not.toContain(false),

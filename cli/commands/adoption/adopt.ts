@@ -9,6 +9,11 @@ import { checkLines } from '../doctor/check.ts';
 import { adoptionChecks } from './checks.ts';
 import type { HandOverOptions } from './driver.ts';
 import { adoptableOrRefuse, handOverOf } from './driver.ts';
+import { findUnrecordedCreates } from './unrecorded-creates.ts';
+
+const UNRECORDED =
+  'These claims went before Stowage could record them, and csi-provisioner exited during their creates. ' +
+  'Delete any volume that has the UID in its name';
 
 function planOf({ name, sidecars: { namespace, failBackAfter } }: Adoptable): string[] {
   return [
@@ -24,6 +29,7 @@ function planOf({ name, sidecars: { namespace, failBackAfter } }: Adoptable): st
 export async function adopt(name: string, options: HandOverOptions): Promise<Report> {
   const target = await openTarget(options);
   const driver = adoptableOrRefuse(target, name);
+  const began = target.clock.now();
   const checks = await adoptionChecks(target, driver);
   const data = { driver: name, checks, plan: planOf(driver), adopted: false };
   const lines = checkLines(checks);
@@ -39,10 +45,15 @@ export async function adopt(name: string, options: HandOverOptions): Promise<Rep
   if (!already && !options.yes)
     return { data, lines: [...lines, ...section('It would', data.plan), '', NOT_CONFIRMED] };
   if (!already) await takeOver(handOverOf(target, driver));
+  const unrecorded = already
+    ? []
+    : await target.skipped.or([], 'The Events', () => findUnrecordedCreates(target, name, began));
   return {
-    data: { ...data, adopted: true },
+    data: { ...data, adopted: true, unrecorded },
     lines: [
       ...lines,
+      ...section(UNRECORDED, unrecorded),
+      ...target.skipped.lines,
       '',
       `Stowage ${already ? 'already ' : ''}serves ${name}. stowage release ${name} --yes gives it back.`,
     ],

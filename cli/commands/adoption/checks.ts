@@ -17,6 +17,7 @@ import { haltReason, readBinding } from '../../target/target.ts';
 import type { Check, Diagnosis } from '../doctor/check.ts';
 import { check, fault, ok, warning } from '../doctor/check.ts';
 import { candidateChecks, unlessUnreadable } from './cluster-checks.ts';
+import { checkUnrecordedCreates } from './unrecorded-creates.ts';
 
 const REPORT_PATIENCE = 30 * SECOND;
 
@@ -107,6 +108,7 @@ export async function adoptionChecks(target: Target, driver: Adoptable): Promise
     check('access', 'Run it as a cluster administrator.', () => checkAccess(target, leases)),
     candidateChecks(candidate),
     unlessUnreadable('calls under way', () => checkCallsUnderWay(target, name)),
+    unlessUnreadable('deleted claims', () => checkUnrecordedCreates(target, driver, leases[0])),
   ]);
   return checks.flat();
 }

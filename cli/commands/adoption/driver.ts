@@ -9,6 +9,7 @@ import { readableEntries } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
 import { enqueueCluster } from '../resync.ts';
+import { findLeader, readSidecarPods } from './sidecar-pods.ts';
 
 export interface HandOverOptions extends CommonOptions {
   yes?: boolean;
@@ -51,6 +52,13 @@ export function handOverOf(target: Target, driver: Adoptable): HandOver {
       enqueueCluster(target).catch((error: unknown) =>
         progress(`Could not enqueue the waiting work: ${errorMessage(error)}`),
       ),
+    async findLeaders() {
+      const pods = await readSidecarPods(target.kube, driver.sidecars.namespace).catch((error: unknown) => {
+        progress(`Could not read the sidecars' pods, so only time shows their exit: ${errorMessage(error)}`);
+        return [];
+      });
+      return (lease) => findLeader(pods, driver.name, lease);
+    },
     listUncertain: () => listUncertain(target, driver.name),
     progress,
   };

@@ -1,5 +1,6 @@
 import type { Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
-import { HOLDER_PREFIX, SIDECARS } from '../../../lib/adoption/election.ts';
+import { HOLDER_PREFIX, leaseName, SIDECARS } from '../../../lib/adoption/election.ts';
+import { type ContainerRun, runOf } from '../../../lib/adoption/leaders.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
 import { isTerminating } from '../../../lib/kube/objects.ts';
@@ -12,6 +13,7 @@ type Container = Pod['spec']['containers'][number];
 export interface SidecarContainer {
   sidecar: Sidecar;
   pod: Pod;
+  container: string;
   flags: Flags;
 }
 
@@ -41,22 +43,37 @@ const workloadOf = ({ metadata }: Pod): string => metadata.ownerReferences?.[0]?
  * leader. Failing that, the pods are the driver's if they mention it, or if the Lease names no host and no other
  * workload runs such a sidecar.
  */
-export function findSidecar(
+function findReplicas(
   all: readonly Pod[],
   driver: string,
   sidecar: Sidecar,
   lease: SidecarLease | undefined,
-): SidecarContainer | undefined {
+): SidecarContainer[] {
   const candidates = all.flatMap((pod) =>
     pod.spec.containers
       .filter((container) => runs(container, sidecar.program))
-      .map((container) => ({ sidecar, pod, flags: flagsOf(container) })),
+      .map((container) => ({ sidecar, pod, container: container.name, flags: flagsOf(container) })),
   );
   const alone = !namesHost(lease) && new Set(candidates.map(({ pod }) => workloadOf(pod))).size === 1;
-  return (
-    candidates.find(({ pod }) => isHolder(pod, lease)) ??
-    candidates.find(({ pod }) => alone || JSON.stringify(pod).includes(driver))
+  const named = candidates.filter(({ pod }) => isHolder(pod, lease));
+  return named.length > 0 ? named : candidates.filter(({ pod }) => alone || JSON.stringify(pod).includes(driver));
+}
+
+export const findSidecar = (...args: Parameters<typeof findReplicas>): SidecarContainer | undefined =>
+  findReplicas(...args)[0];
+
+/**
+ * Returns the runs of which the Lease's holder is one. It is none of them if the Lease names another host, or if a replica
+ * has stopped or started since the last renewal: that one may have been the leader, and no other will exit.
+ */
+export function findLeader(all: readonly Pod[], driver: string, lease: SidecarLease): ContainerRun[] {
+  const sidecar = SIDECARS.find((each) => leaseName(each, driver) === lease.metadata.name);
+  const replicas = (sidecar ? findReplicas(all, driver, sidecar, lease) : []).filter(
+    ({ pod }) => !namesHost(lease) || isHolder(pod, lease),
   );
+  const renewedAt = Date.parse(lease.spec?.renewTime ?? '');
+  const runs = replicas.flatMap(({ pod, container }) => runOf(pod, container, renewedAt) ?? []);
+  return runs.length === replicas.length ? runs : [];
 }
 
 export const readSidecarPods = (kube: Kube, namespace: string): Promise<readonly Pod[]> =>

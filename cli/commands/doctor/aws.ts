@@ -10,6 +10,7 @@ import { describeKey } from '../../../lib/runtime/request.ts';
 import { describeItem, readableEntries, readLedger } from '../../target/ledger.ts';
 import { queueDepth } from '../../target/queues.ts';
 import { haltReason, readBinding, type Target } from '../../target/target.ts';
+import { workOf } from '../../target/work.ts';
 import { type Check, check, type Diagnosis, fault, ok } from './check.ts';
 
 /** The sweep runs every minute, so this is several missed turns. */
@@ -73,7 +74,7 @@ async function work(target: Target): Promise<Diagnosis> {
   if (overdue.length > 0) {
     return fault(`No function has taken up ${names(overdue)}`, "Read the function's log, and check its SQS trigger.");
   }
-  const stuck = all.filter(({ createdAt }) => clock.now() - createdAt > STUCK);
+  const stuck = all.filter((entry) => clock.now() - entry.createdAt > STUCK && !workOf(entry).passive);
   if (stuck.length === 0) return ok(`${count(all.length, 'entry', 'entries')} in the ledger`);
   return {
     result: 'warning',

@@ -57,7 +57,7 @@ async function unsettledWork(target: Target, which: PlanOptions['entries']): Pro
   return [
     ...entries
       .map((entry) => workOf(entry))
-      .filter(({ risk }) => which === 'all' || risk)
+      .filter(({ risk, passive }) => (which === 'all' && !passive) || risk)
       .map(({ object, detail }) => `${describeKey(object)}: ${detail}`),
     ...unreadable.map((item) => `${describeItem(item)}: It cannot be read, and may stand for a volume: ${item.reason}`),
   ];

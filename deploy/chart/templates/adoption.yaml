@@ -23,6 +23,8 @@ rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: {{ concat $provisioners $resizers | toJson }}, verbs: [get] }
   {{- if $renewed }}
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: {{ toJson $renewed }}, verbs: [patch] }
+  # To see that the last leader's container has exited.
+  - { apiGroups: [""], resources: [pods], verbs: [get] }
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

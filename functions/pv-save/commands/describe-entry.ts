@@ -4,7 +4,16 @@ import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import { missingSecretIn } from '../missing-secret.ts';
 
-function describeUncertainCall({ driver, request: { name }, superseded }: Creating): EntryDescription {
+function describeUncertainCall({
+  driver,
+  request: { name },
+  superseded,
+  leftToSidecarUntil,
+}: Creating): EntryDescription {
+  if (leftToSidecarUntil && !superseded) {
+    const detail = `A sidecar may be asking ${driver} for the volume ${name}. Stowage only remembers the request`;
+    return { state: 'left-to-sidecar', detail, passive: true };
+  }
   const afterwards = superseded ? '. A correction superseded the request, so that volume will be deleted' : '';
   return {
     state: 'uncertain-create',

@@ -1,3 +1,5 @@
+import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
+import { whileNotServing, whoServes } from '../../../lib/adoption/tenure.ts';
 import type { Creating, Holding } from '../../../lib/api/provision-state.ts';
 import type { Capabilities, Parameters } from '../../../lib/backends/backend.ts';
 import { isDeferred } from '../../../lib/backends/backend.ts';
@@ -139,9 +141,12 @@ export async function inherit(
   const first = await prepareFirstCall(scope, claim, pending, known).catch((error: unknown) => {
     if (!(error instanceof InputError || error instanceof WrongNodeError)) throw error;
   });
-  if (first) {
+  if (!first && !lease.state) return whileNotServing(driverTenure, clock.now());
+  if (first && driverTenure.state === 'adopting') {
     await lease.checkpoint({ ...first.state, inherited: true });
     await scope.recorder.once('Provisioning', provisioningMessage(scope.claimKey));
+  } else if (first) {
+    await lease.checkpoint({ ...first.state, inherited: true, leftToSidecarUntil: clock.now() + SIDECAR_SILENCE });
   }
-  return requeueAfter(driverTenure.retryAt - clock.now(), 'its driver is being adopted');
+  return requeueAfter(driverTenure.retryAt - clock.now(), `its driver is served by ${whoServes(driverTenure)}`);
 }

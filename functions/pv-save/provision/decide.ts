@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { SidecarWork } from '../../../lib/adoption/sidecar-events.ts';
 import type {
   Creating,
   Discarding,
@@ -36,6 +37,8 @@ export interface Observed {
   corrected?: ProvisionOptions;
   /** A worker died while it moved a superseded request out of the claim's own entry. */
   handingOver?: boolean;
+  /** Where a sidecar is involved: the claim was gone or bound before the PVs were read, and this is the sidecar's part. */
+  abandoned?: SidecarWork;
 }
 
 export type Step =

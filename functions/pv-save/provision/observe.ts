@@ -1,3 +1,4 @@
+import { sidecarsServe } from '../../../lib/adoption/tenure.ts';
 import type {
   Creating,
   Discarding,
@@ -18,7 +19,7 @@ import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts
 import { prepareOptions } from '../request/prepare.ts';
 import { type History, isUnbound, type Observed, wantsVolume } from './decide.ts';
 import { type ProvisionScope, readDriver } from './scope.ts';
-import { readSidecarTrace } from './sidecar-trace.ts';
+import { readSidecarTrace, readSidecarWork } from './sidecar-trace.ts';
 
 type Facts = Omit<Observed, 'now' | 'state'>;
 
@@ -106,7 +107,7 @@ async function hasPv(scope: ProvisionScope, state: Saving | Discarding, namesake
 async function afterCreation(scope: ProvisionScope, state: Saving | Discarding): Promise<Facts> {
   const name = state.phase === 'saving' ? state.pv.metadata.name : volumeName(scope.claimKey.uid, scope.driverSettings);
   const { object: namesake, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
-  if (await hasPv(scope, state, namesake)) return { hasPv: true };
+  if (await hasPv(scope, state, namesake)) return { hasPv: true, namesake };
   const { claim, pending } = await readClaim(scope);
   const mayHaveBeenUsed = !isUnbound(claim) && (!state.superseded || scope.sidecarsLed);
   const isIts = (pv: PersistentVolume): boolean => namesVolume(pv, nodeDriverOf(state.driver), state.handle);
@@ -130,15 +131,25 @@ function readFacts(scope: ProvisionScope): Facts | Promise<Facts> {
   }
 }
 
+/** A claim never becomes unbound again. So if it has had a PV from a sidecar, the reads that follow this one show that. */
+async function isAbandonedBesideSidecars(scope: ProvisionScope): Promise<boolean> {
+  const { state } = scope.lease;
+  const involved = sidecarsServe(scope.driverTenure) || (state?.phase === 'creating' && state.leftToSidecarUntil);
+  const mayCall = state?.phase === 'creating' || state?.phase === 'discarding';
+  return Boolean(involved) && mayCall && !isUnbound(await scope.kube.get(claims, scope.claimKey));
+}
+
 /** Reads what the next step depends on. Only what is read under the lease may lead to a call. */
 export async function observe(scope: ProvisionScope): Promise<Observed> {
   // The time is taken first: a save that cannot land after it is seen by the reads that follow.
   const now = scope.clock.now();
   const { state } = scope.lease;
+  const isAbandoned = await isAbandonedBesideSidecars(scope);
   const facts = await readFacts(scope);
+  const abandoned = isAbandoned && !facts.hasPv ? await readSidecarWork(scope) : undefined;
   // A sidecar's save is one that Stowage knows nothing of, so the volume may have had a PV.
   const certain = state && 'quietAt' in state && state.quietAt === 0;
   const inDoubt =
     certain && scope.sidecarsLed && facts.history === 'unknown' && (await readSidecarTrace(scope)) !== 'left-alone';
-  return { now, state: inDoubt ? { ...state, quietAt: now } : state, ...facts };
+  return { now, state: inDoubt ? { ...state, quietAt: now } : state, ...facts, abandoned };
 }

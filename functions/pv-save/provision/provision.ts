@@ -1,4 +1,4 @@
-import { sidecarsLedSince, takesWork, whileNotServing } from '../../../lib/adoption/tenure.ts';
+import { sidecarsLedSince, sidecarsServe, takesWork, whileNotServing } from '../../../lib/adoption/tenure.ts';
 import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
@@ -20,7 +20,7 @@ import { observe } from './observe.ts';
 import { perform } from './perform.ts';
 import type { ClaimScope } from './scope.ts';
 import { type ProvisionScope, proceed } from './scope.ts';
-import { allowedStep } from './standby.ts';
+import { allowedStep, recordsForSidecars } from './standby.ts';
 
 /** A claim and its entry, as they were read before the lease. */
 export interface Found {
@@ -66,7 +66,8 @@ function claimScope(
     claimKey,
     sidecarsLed: stored !== undefined && sidecarsLedSince(driver.driverTenure, stored.createdAt),
     recorder: recorderFor(scope, claims, claimKey),
-    backend: (name) => scope.backend(name, lane),
+    // While the sidecars serve, `allowedStep` lets through only the calls that cross none of theirs.
+    backend: (name) => scope.backend(name, lane, { besideSidecars: sidecarsServe(driver.driverTenure) }),
     views: longFailing ? undefined : request.views,
   };
 }
@@ -89,7 +90,7 @@ export async function provision(scope: Scope<ProvisionState>, found: Found): Pro
     return failed(`a volume of ${driverName} is unfinished, but that driver is no longer configured`);
 
   const driverTenure = await scope.tenure(driverName);
-  if (!entry && !takesWork(driverTenure) && driverTenure.state !== 'adopting')
+  if (!entry && !takesWork(driverTenure) && !recordsForSidecars(driverTenure))
     return whileNotServing(driverTenure, scope.clock.now());
   const forClaim = claimScope(scope, { driverName, driverSettings, driverTenure }, found);
   if (!entry && claim && (await awaitsBinding(forClaim, claim))) return done;

@@ -18,7 +18,15 @@ const withSidecars = (failBackAfter: string) => ({
   drivers: { [DRIVER]: { endpoint: 'driver:1', sidecars: { failBackAfter } } },
 });
 
-/** Stowage makes no call while a sidecar leads, and no sidecar begins to lead while a call of Stowage's may last. */
+/** A create or a deletion of a volume that has no PV, and for which no claim waits. A sidecar begins none of those. */
+function isCleanUp({ api, driver }, { method, subject }): boolean {
+  const name = driver.volumes.get(subject)?.name ?? subject;
+  const waits = api.all(claims).some(({ metadata, spec }) => name === `pvc-${metadata.uid}` && !spec.volumeName);
+  const hasPv = api.all(persistentVolumes).some(({ spec }) => spec.csi.volumeHandle === subject);
+  return (method === 'create' || method === 'delete') && !waits && !hasPv;
+}
+
+/** Stowage makes no other call while a sidecar leads, and no sidecar begins to lead while a call of Stowage's may last. */
 function* oneSideAtATime(world, standbys, last: { until: number }) {
   if (world.scheduler.now < last.until && standbys.some(({ leading }) => leading))
     yield 'two sides: a sidecar leads during a call';
@@ -51,7 +59,9 @@ function operator(world, random) {
     const cluster = { ...(await runtime.cluster(world.cluster)), queues: runtime.queues, skipped: new Skipped() };
     const [driver] = adoptableDrivers(cluster.settings);
     const listUncertain = async () =>
-      (await cluster.entries.list(PROVISION_ENTRIES)).filter(({ state }) => state?.phase === 'creating');
+      (await cluster.entries.list(PROVISION_ENTRIES)).filter(
+        ({ state }) => state?.phase === 'creating' && !state.leftToSidecarUntil,
+      );
     return command({ cluster, driver, enqueueAll: () => enqueueCluster(cluster), listUncertain, progress() {} });
   };
   const cli = world.deploy('cli', run, 5 * MINUTE);
@@ -85,8 +95,8 @@ export const adoption = {
     const standbys = startSidecars(world);
     accountForSidecars(world, standbys);
     const lastCall = { until: 0 };
-    world.driver.callWatchers.push(({ process, until }) => {
-      if (process.component !== 'sidecar') lastCall.until = Math.max(lastCall.until, until);
+    world.driver.callWatchers.push(({ process, until, ...call }) => {
+      if (process.component !== 'sidecar' && !isCleanUp(world, call)) lastCall.until = Math.max(lastCall.until, until);
       world.touched = true;
     });
     const { adopt, release } = operator(world, random);

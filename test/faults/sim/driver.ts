@@ -83,7 +83,8 @@ export class Driver {
         fail: failure,
         perform: () => {
           const patience = deadline - process.clock.now();
-          for (const watch of this.callWatchers) watch({ process, until: this.#world.scheduler.now + patience });
+          for (const watch of this.callWatchers)
+            watch({ process, method, subject, until: this.#world.scheduler.now + patience });
           return this.#serve(method, subject, effect, patience);
         },
         linger: () => this.#operate(subject, effect, random.spread(SECOND, 90 * SECOND)).catch(() => {}),

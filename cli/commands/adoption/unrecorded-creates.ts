@@ -1,0 +1,61 @@
+import type { Adoptable, SidecarLease } from '../../../lib/adoption/election.ts';
+import { HOLDER_PREFIX, isUnattended } from '../../../lib/adoption/election.ts';
+import { isSidecars, lastSeen, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
+import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
+import { SECOND } from '../../../lib/clock.ts';
+import type { KubeEvent } from '../../../lib/kube/objects.ts';
+import { claims, events } from '../../../lib/kube/resources.ts';
+import { listNames } from '../../../lib/list-names.ts';
+import type { Target } from '../../target/target.ts';
+import { type Diagnosis, fault, ok } from '../doctor/check.ts';
+
+/** Longer than csi-provisioner's default timeout. */
+const PATIENCE = 15 * SECOND;
+
+const isDrivers = (event: KubeEvent, driver: string): boolean =>
+  isSidecars(event) && event.source?.component?.split('_')[0] === driver;
+
+/**
+ * Names the deleted claims whose create is known only to a csi-provisioner, which has worked on it at or after `since`.
+ * Their Events say neither the size nor the class, so Stowage could not repeat the request.
+ */
+export async function findUnrecordedCreates(target: Target, driver: string, since: number): Promise<string[]> {
+  const { kube, clock, entries } = target;
+  const all = await kube.list(events, { fieldSelector: `involvedObject.kind=${claims.kind}` });
+  const found: string[] = [];
+  for (const [uid = '', own] of Map.groupBy(all, ({ involvedObject }) => involvedObject.uid)) {
+    const recent = own.find((event) => isDrivers(event, driver) && lastSeen(event) > since - SECOND);
+    // Stowage records an Event only on a claim that it has taken up.
+    const takenUp = own.some((event) => event.reason?.startsWith('Provisioning') && !isSidecars(event));
+    if (!recent || takenUp || sidecarWorkOf(own, clock.now()) !== 'under-way') continue;
+    const { namespace, name = '' } = recent.involvedObject;
+    if ((await kube.get(claims, { namespace, name, uid })) || (await entries.get(PROVISION_ENTRIES, uid))) continue;
+    found.push(`${namespace}/${name} (UID ${uid})`);
+  }
+  return found;
+}
+
+/** What an earlier leader had in memory is lost already, and waiting would not bring it back. */
+export async function checkUnrecordedCreates(
+  target: Target,
+  { name }: Adoptable,
+  lease: SidecarLease | undefined,
+): Promise<Diagnosis> {
+  const { clock } = target;
+  const { holderIdentity, acquireTime = '' } = lease?.spec ?? {};
+  if (!lease || !holderIdentity || holderIdentity.startsWith(HOLDER_PREFIX) || isUnattended(lease, clock.now()))
+    return ok('No csi-provisioner leads');
+  const find = (): Promise<string[]> => findUnrecordedCreates(target, name, Date.parse(acquireTime) || 0);
+  let lasting = await find();
+  for (const deadline = clock.now() + PATIENCE; lasting.length > 0 && clock.now() < deadline; ) {
+    await clock.sleep(3 * SECOND);
+    const now = await find();
+    lasting = lasting.filter((claim) => now.includes(claim));
+  }
+  if (lasting.length === 0) return ok('csi-provisioner is making no volume for one that Stowage has not recorded');
+  return fault(
+    `Only csi-provisioner remembers its unfinished create for ${listNames(lasting)}, and an adoption makes it exit`,
+    'Run this again once the driver has answered it. If it never will, delete any volume that has the UID in its ' +
+      'name, and restart csi-provisioner.',
+  );
+}
