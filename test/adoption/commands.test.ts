@@ -236,7 +236,7 @@ describe.concurrent('an adopted driver', () => {
     await eventually(() => expect(driver.volumes.list()).toEqual([]));
   });
 
-  it('is not released while its sidecar would delete a volume that Stowage keeps', async () => {
+  it('is released with a twin's volume held, so that its sidecar will not delete it', async () => {
     const driver = drivers.keeping;
     await elect(driver);
     await adopt(driver);
@@ -245,16 +245,14 @@ describe.concurrent('an adopted driver', () => {
     await kube.create(persistentVolumes, { metadata: { name: unique('twin') }, spec });
     await kube.delete(claims, claim);
     await eventSeen(cluster, pv, 'VolumeFailedDelete', /names the same volume/);
-    expect(await run('release', driver.name, '--yes')).toMatchObject({
-      code: 1,
-      stdout: expect.stringContaining(pv.metadata.name),
-    });
-    await cluster.edit(persistentVolumes, pv, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+    const isHeld = { spec: { claimRef: { namespace: 'stowage-trash' } }, status: { phase: 'Bound' } };
+    await eventually(async () => expect(await cluster.live(persistentVolumes, pv)).toMatchObject(isHeld));
     const held = await holders(driver);
     expect((await run('release', driver.name)).stdout).toMatch(/It would.*Give up the Leases/s);
     expect(await holders(driver)).toEqual(held);
     expect(await run('release', driver.name, '--yes')).toMatchObject({ code: 0 });
     expect(await holders(driver)).toEqual(['', '']);
+    expect(await cluster.live(persistentVolumes, pv)).toMatchObject(isHeld);
   });
 });
 
@@ -278,7 +276,7 @@ it('uninstall releases first, even Leases without their annotation, and names th
   expect(diagnosis).toMatch(new RegExp(`adoption ${drivers.halfDone.name} +fault.*served by nobody`));
   expect(diagnosis).toContain(command);
 
-  const { stdout } = await run('uninstall', '--yes');
+  const { stdout } = await run('uninstall', '--trash', 'keep', '--yes');
   expect(stdout).toContain(command);
   expect(stdout).toContain(`Release ${drivers.halfDone.name} to its sidecars`);
   expect(await holders(drivers.halfDone)).toEqual(['', '']);
