@@ -1,4 +1,4 @@
-import { trashedBy } from '../../lib/api/trash.ts';
+import { TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { MINUTE } from '../../lib/clock.ts';
 import { isLetGo } from '../../lib/hold/keep-mark.ts';
@@ -37,8 +37,13 @@ export type Repair =
 /** Longer than the two writes that begin a hold can lie apart. */
 const ENTERING = MINUTE;
 
-/** These wait only for the PV to be Released, which a held PV never is. */
-const AWAITING_RELEASE = ['kubernetes.io/pv-protection', 'kubernetes.io/pv-controller', VOLUME_FINALIZER];
+/** These wait only for the PV to be Released, which a held PV never is. The last is left from release 0.2.0. */
+const AWAITING_RELEASE = [
+  'kubernetes.io/pv-protection',
+  'kubernetes.io/pv-controller',
+  VOLUME_FINALIZER,
+  TRASH_FINALIZER,
+];
 
 const has = ({ metadata }: KubeObject, annotation: string): boolean => metadata.annotations?.[annotation] !== undefined;
 

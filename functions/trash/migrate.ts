@@ -101,8 +101,10 @@ export async function migrate(scope: Tender, name: string): Promise<Result> {
 export async function finishMigration(scope: Tender, pv: PersistentVolume): Promise<void> {
   await removeOldRecord(scope, await readOldRecord(scope, pv.metadata.name));
   const isKeptForGood = trashedBy(pv) === undefined;
+  // A PV that is being deleted may have no other finalizer, and must stay until it is saved on its placeholder.
+  const finalizers = isTerminating(pv) ? undefined : removingFinalizer(pv, TRASH_FINALIZER);
   await scope.kube.patch(persistentVolumes, pv, {
-    metadata: { ...removingFinalizer(pv, TRASH_FINALIZER)?.metadata, annotations: { [MIGRATING]: null } },
+    metadata: { ...finalizers?.metadata, annotations: { [MIGRATING]: null } },
     spec: { persistentVolumeReclaimPolicy: isKeptForGood ? 'Retain' : 'Delete' },
   });
 }
