@@ -22,6 +22,8 @@ const { cluster, proxy, drivers, stowage } = await startHarness({
 });
 const { kube } = cluster;
 const { plain, efs, nfs } = drivers;
+// It is made ahead, so that no earlier request for it, which would have no view, is under way when it is deleted.
+const attributes = await createAttributesClass(cluster, plain, { iops: '1' });
 
 async function command(...words) {
   const env = { AWS_ENDPOINT_URL_EC2: ec2.endpoint, AWS_REGION: 'us-east-1' };
@@ -57,14 +59,6 @@ async function useByHand(source) {
 }
 
 describe('while the watches of a kind are 6 s behind', () => {
-  it('holds a class that a claim has just come to want', async ({ onTestFinished }) => {
-    const attributes = await createAttributesClass(cluster, plain, { iops: '1' });
-    onTestFinished(proxy.lagCache('persistentvolumeclaims', LAG));
-    const claim = await kube.create(claims, claimManifest('', { volumeAttributesClassName: attributes.metadata.name }));
-    await kube.delete(attributesClasses, attributes);
-    expect(await verdictOn(attributesClasses, attributes, claim.metadata.name)).toBeDefined();
-  });
-
   it('keeps a volume that has just been attached', async ({ onTestFinished }) => {
     const { claim, pv } = await provision(plain);
     const { name } = pv.metadata;
@@ -74,6 +68,13 @@ describe('while the watches of a kind are 6 s behind', () => {
     await kube.delete(claims, claim);
     await verdictOn(persistentVolumes, pv, /still attached/);
     expect(deletionsOf(plain, pv)).toEqual([]);
+  });
+
+  it('holds a class that a claim has just come to want', async ({ onTestFinished }) => {
+    onTestFinished(proxy.lagCache('persistentvolumeclaims', LAG));
+    const claim = await kube.create(claims, claimManifest('', { volumeAttributesClassName: attributes.metadata.name }));
+    await kube.delete(attributesClasses, attributes);
+    expect(await verdictOn(attributesClasses, attributes, claim.metadata.name)).toBeDefined();
   });
 });
 
@@ -114,4 +115,24 @@ it("tells a native EBS volume that has none of the driver's cluster tags to be a
   expect(findings.filter(({ kind }) => kind === 'EBSVolume')).toMatchObject([
     { check: 'leaked-volume', name: volumeHandle },
   ]);
+});
+
+it("audits a held volume under its old claim's namespace, and never its placeholder", async () => {
+  const namespace = await cluster.namespace();
+  const metadata = { namespace, annotations: { 'stowage.dev/keep-deleted': '1h' } };
+  const { claim, pv } = await bound(
+    cluster,
+    await createClaim(cluster, await createClass(cluster, plain), { metadata }),
+  );
+  const { name } = pv.metadata;
+  await eventually(async () =>
+    expect((await cluster.live(claims, claim)).metadata.finalizers).toContain('stowage.dev/trash'),
+  );
+  await kube.delete(claims, claim);
+  await bound(cluster, { metadata: { namespace: 'stowage-trash', name } });
+
+  const audit = (...flags) => command('audit', '--no-aws', '--stuck-after', '1s', ...flags);
+  for (const { findings } of await Promise.all([audit(), audit('-n', namespace)])) {
+    expect(findings.filter((each) => each.name === name)).toMatchObject([{ check: 'trashed-volume', namespace }]);
+  }
 });
