@@ -236,7 +236,7 @@ describe.concurrent('an adopted driver', () => {
     await eventually(() => expect(driver.volumes.list()).toEqual([]));
   });
 
-  it('is released with a twin's volume held, so that its sidecar will not delete it', async () => {
+  it("is released with a twin's volume held, so that its sidecar will not delete it", async () => {
     const driver = drivers.keeping;
     await elect(driver);
     await adopt(driver);
