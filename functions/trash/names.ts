@@ -3,8 +3,8 @@ import { isHeld, isRetained } from '../../lib/hold/names.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 
-/** On a placeholder while its PV is written anew: that PV. */
-export const SAVED_PV = 'stowage.dev/pv';
+export { SAVED_PV } from '../../lib/hold/names.ts';
+
 /** On a PV that was written anew, until its placeholder has been seen to exist still. */
 export const UNCONFIRMED = 'stowage.dev/unconfirmed';
 /** On a placeholder: when its expiry was last put off because of an outage, in epoch milliseconds. */

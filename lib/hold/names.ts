@@ -41,3 +41,6 @@ export const endsHoldOf = ({ metadata }: KubeObject, placeholder: KubeObject): b
 /** No provisioner deletes the volume of such a PV. */
 export const isRetained = ({ spec }: Pick<PersistentVolume, 'spec'>): boolean =>
   spec.persistentVolumeReclaimPolicy !== 'Delete';
+
+/** On a placeholder while its PV is written anew: that PV. */
+export const SAVED_PV = 'stowage.dev/pv';

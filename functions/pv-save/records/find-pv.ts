@@ -1,14 +1,11 @@
 import { volumeKeyOf } from '../../../lib/api/volumes.ts';
-import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { SAVED_PV, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { findVolumes, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { findView, type View } from '../../../lib/runtime/view.ts';
 import type { Reader } from '../look-ups.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
-
-/** On a placeholder, while its PV is being written anew. */
-const PV_MANIFEST = 'stowage.dev/pv';
 
 /** Returns a PV of any name that has the recorded volume, or `being-rewritten` for a held PV that is about to be back. */
 export async function findPv(
@@ -29,5 +26,5 @@ export async function findPv(
   if (found) return found;
   const placeholder = await kube.get(claims, { namespace: TRASH_NAMESPACE, name });
   // The annotation goes only once the PV is back, so the PV is read again after it.
-  return placeholder?.metadata.annotations?.[PV_MANIFEST] ? 'being-rewritten' : firstOf([name]);
+  return placeholder?.metadata.annotations?.[SAVED_PV] ? 'being-rewritten' : firstOf([name]);
 }

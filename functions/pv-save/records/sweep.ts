@@ -60,7 +60,7 @@ export async function compareRecords(cluster: Cluster): Promise<ListComparison<P
     async end(): Promise<Request[]> {
       for (const { id, reason } of listing.unreadable)
         cluster.log.error({ id, error: reason }, 'volume record skipped');
-      if (firstVersion && records.size + listed.size > 0) await store.noteList({ at, resourceVersion: firstVersion });
+      if (firstVersion) await store.noteList({ at, resourceVersion: firstVersion });
       return [...new Set([...records.keys(), ...listed.keys(), ...indexed])]
         .filter(differs)
         .map((id) => recordRequest(id, listed.get(id)?.name ?? records.get(id)?.pv.metadata.name ?? id));
