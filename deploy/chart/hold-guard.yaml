@@ -43,6 +43,20 @@ policy:
       expression: "(variables.kind == 'persistentvolumes') && (oldObject.spec.?claimRef.?namespace.orValue('') ==
         'stowage-trash') && (!(variables.phase in ['Released', 'Failed'])) && (variables.ended != (variables.oldUid ==
         '' ? 'none' : variables.oldUid))"
+    - name: placeholder
+      expression: (variables.kind == 'persistentvolumeclaims') && (oldObject.metadata.namespace == 'stowage-trash') &&
+        (oldObject.metadata.?annotations[?'stowage.dev/hold'].orValue('') != '')
+    - name: inCare
+      expression: oldObject.metadata.?annotations[?'stowage.dev/cover'].orValue('') != '' ||
+        oldObject.metadata.?annotations[?'stowage.dev/held-for'].orValue('') != '' ||
+        oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('') != ''
+    - name: appliesManifest
+      expression: object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"persistentVolumeReclaimPolicy":"Delete"')
+        || object.metadata.?managedFields.orValue([]).exists(entry, entry.?operation.orValue('') == 'Apply' &&
+        entry.?fieldsV1[?'f:spec'][?'f:persistentVolumeReclaimPolicy'].hasValue())
+    - name: changesMetadata
+      expression: object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+        object.metadata.?finalizers.orValue([]) != oldObject.metadata.?finalizers.orValue([])
     - name: keepsPlaceholder
       expression: (object.spec.?claimRef.?namespace.orValue('') == 'stowage-trash') &&
         (object.spec.?claimRef.?name.orValue('') == oldObject.spec.?claimRef.?name.orValue('')) && (variables.oldUid ==
@@ -62,35 +76,44 @@ policy:
         stowage.dev/trashed-"'
       reason: Forbidden
     - expression: "!((variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound') &&
-        (oldObject.spec.?claimRef.?namespace.orValue('') != 'stowage-trash') &&
-        (oldObject.metadata.?annotations[?'stowage.dev/cover'].orValue('') != '' ||
-        oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('') != '') &&
+        (oldObject.spec.?claimRef.?namespace.orValue('') != 'stowage-trash') && (variables.inCare) &&
         (object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete') && (variables.newUid != '' &&
         variables.newUid != variables.oldUid) && (object.spec.?claimRef.?namespace.orValue('') != 'stowage-trash' ||
-        variables.newUid == oldObject.metadata.?annotations[?'stowage.dev/hold-ended'].orValue('')))"
+        object.metadata.?annotations[?'stowage.dev/trashed'].orValue('') != variables.oldUid))"
       messageExpression: '"The PV " + variables.name + " is bound to a claim of another UID, so this would have its volume
         deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain"'
       reason: Forbidden
-    - expression: "!((variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Released') &&
-        (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '') &&
-        (oldObject.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain' &&
+    - expression: "!((variables.kind == 'persistentvolumes' && !variables.deleting) && (variables.phase == 'Released' ||
+        variables.held) && (oldObject.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Retain' &&
         object.spec.?persistentVolumeReclaimPolicy.orValue('') == 'Delete') &&
-        (object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('\"pers\
-        istentVolumeReclaimPolicy\":\"Delete\"')))"
-      messageExpression: '"The PV " + variables.name + " is Released, and its applied manifest would turn Retain into Delete,
-        which deletes the volume at once. If you want that, use kubectl patch, after: kubectl annotate pv " +
-        variables.name + " kubectl.kubernetes.io/last-applied-configuration-"'
+        (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' &&
+        !oldObject.metadata.?annotations[?'stowage.dev/migrating'].hasValue()) && (variables.appliesManifest ||
+        (variables.inCare && variables.changesMetadata)))"
+      messageExpression: '"The PV " + variables.name + " has no claim, and this looks like a backup that would turn Retain
+        into Delete. If you do want its volume deleted, change the policy alone with kubectl patch, after: kubectl
+        annotate pv " + variables.name + " kubectl.kubernetes.io/last-applied-configuration-"'
       reason: Forbidden
-    - expression: "!((variables.kind == 'persistentvolumeclaims' && variables.deleting) && (oldObject.metadata.namespace ==
-        'stowage-trash') && (oldObject.spec.?volumeName.orValue('') == variables.name) && (variables.ended !=
-        oldObject.metadata.uid))"
+    - expression: "!((variables.placeholder && !variables.deleting) &&
+        (int(object.metadata.?labels[?'stowage.dev/expires-at'].orValue('9007199254740991')) <
+        int(oldObject.metadata.?labels[?'stowage.dev/expires-at'].orValue('9007199254740991')) ||
+        !object.metadata.?labels[?'stowage.dev/held-for'].hasValue() ||
+        object.metadata.?annotations[?'stowage.dev/hold'].orValue('') !=
+        oldObject.metadata.?annotations[?'stowage.dev/hold'].orValue('')))"
+      messageExpression: '"This would bring the expiry of the PV " + variables.name + " forward, or erase what Stowage knows
+        of its hold. To get it back: stowage trash restore " + variables.name + ". To delete it: stowage trash purge " +
+        variables.name + ". To keep it for good: stowage trash keep " + variables.name + ", or kubectl annotate pv " +
+        variables.name + " stowage.dev/trashed-"'
+      reason: Forbidden
+    - expression: "!((variables.placeholder && variables.deleting) && (variables.ended != oldObject.metadata.uid))"
       messageExpression: '"This claim holds the volume of the PV " + variables.name + " for Stowage. To get it back: stowage
         trash restore " + variables.name + ". To delete it: stowage trash purge " + variables.name + ". To keep it for
         good: stowage trash keep " + variables.name + ", or kubectl annotate pv " + variables.name + "
         stowage.dev/trashed-"'
       reason: Forbidden
     - expression: "!((variables.kind == 'persistentvolumeclaims' && !variables.deleting) &&
-        (object.metadata.?annotations[?'stowage.dev/guarded'].orValue('') != '') &&
+        ((has(oldObject.metadata.deletionTimestamp) ?
+        oldObject.metadata.?annotations[?'stowage.dev/guarded'].orValue('') :
+        object.metadata.?annotations[?'stowage.dev/guarded'].orValue('')) != '') &&
         (size(oldObject.metadata.?finalizers.orValue([])) > 1 && 'stowage.dev/trash' in
         oldObject.metadata.?finalizers.orValue([])) && (!('stowage.dev/trash' in
         object.metadata.?finalizers.orValue([]))))"

@@ -1,6 +1,6 @@
 import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { COVER } from '../../lib/hold/cover.ts';
-import { isHeld, isRetained, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
+import { isHeld, isRetained, MIGRATING, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
 import type { Hold } from '../../lib/hold/placeholder.ts';
 import { RESTORED_FROM, saveClaim } from '../../lib/hold/saved-claim.ts';
@@ -13,7 +13,7 @@ import type { Scope } from '../../lib/runtime/scope.ts';
 import { findView, parseViewName, viewName } from '../../lib/runtime/view.ts';
 import { cover, coverFor, readTerms, type Terms, writeCover } from './cover.ts';
 import { BAD_VALUE, keepTimeText } from './keep-time.ts';
-import { hasOldLock, isForTrash, MIGRATING } from './names.ts';
+import { hasOldLock, isForTrash } from './names.ts';
 import { PLACEHOLDER_IN_THE_WAY } from './requests.ts';
 import { offer, RESTORE_REFUSED } from './restore.ts';
 import { isAtRest, settle } from './volume.ts';

@@ -2,7 +2,7 @@ import { TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { MINUTE } from '../../lib/clock.ts';
 import { isLetGo } from '../../lib/hold/keep-mark.ts';
-import { endsHoldOf, HELD_FOR, isHeld, isHeldAsTwin, isRetained } from '../../lib/hold/names.ts';
+import { endsHoldOf, HELD_FOR, isHeld, isHeldAsTwin, isRetained, MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
 import { isSpent } from '../../lib/hold/place.ts';
 import { holdOf } from '../../lib/hold/placeholder.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
@@ -15,7 +15,7 @@ import {
 } from '../../lib/kube/objects.ts';
 import { expiryEditOf } from './expiry-edit.ts';
 import type { Held, Pair } from './held.ts';
-import { MIGRATING, SAVED_PV, UNCONFIRMED } from './names.ts';
+import { UNCONFIRMED } from './names.ts';
 import { savedVolumeOf } from './rewrite.ts';
 
 /** What it takes to bring a placeholder and its PV to rest, whatever the reason for the hold. */

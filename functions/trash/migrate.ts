@@ -1,6 +1,7 @@
 import { EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { handleOf } from '../../lib/backends/migration.ts';
 import { COVER, coverText } from '../../lib/hold/cover.ts';
+import { MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
 import { type Hold, NOT_IN_TRASH, placeholderFor } from '../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
@@ -14,7 +15,7 @@ import { done, type Result } from '../../lib/runtime/result.ts';
 import { cover, readTerms } from './cover.ts';
 import { readHolder, type Tender } from './held.ts';
 import { WHEN_UNREADABLE } from './keep-time.ts';
-import { hasOldLock, hasOldMarks, MIGRATING, SAVED_PV, UNCONFIRMED } from './names.ts';
+import { hasOldLock, hasOldMarks, UNCONFIRMED } from './names.ts';
 import { type OldRecord, readOldRecord, removeOldRecord } from './old-records.ts';
 import { PLACEHOLDER_IN_THE_WAY, volumeRequest } from './requests.ts';
 import { savedVolumeText } from './rewrite.ts';

@@ -9,8 +9,6 @@ export { SAVED_PV } from '../../lib/hold/names.ts';
 export const UNCONFIRMED = 'stowage.dev/unconfirmed';
 /** On a placeholder: when its expiry was last put off because of an outage, in epoch milliseconds. */
 export const PUT_OFF_AT = 'stowage.dev/put-off-at';
-/** On a held PV whose Retain is the lock of release 0.2.0, until Kubernetes has bound it to its placeholder. */
-export const MIGRATING = 'stowage.dev/migrating';
 
 /** Release 0.2.0 marked a PV in its trash, and set it to Retain. */
 export const hasOldMarks = (pv: PersistentVolume): boolean =>

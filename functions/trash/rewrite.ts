@@ -1,11 +1,11 @@
-import { HELD_FOR, HOLD_ENDED, NO_UID } from '../../lib/hold/names.ts';
+import { HELD_FOR, HOLD_ENDED, NO_UID, SAVED_PV } from '../../lib/hold/names.ts';
 import { givenTo, holdOf, marksOf, placeholderName } from '../../lib/hold/placeholder.ts';
 import { fitting } from '../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { ignoreNotFound, isAlreadyExists } from '../../lib/kube/errors.ts';
 import type { Claim, Draft, PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { SAVED_PV, UNCONFIRMED } from './names.ts';
+import { UNCONFIRMED } from './names.ts';
 
 export const savedVolumeText = ({ metadata: { name, labels, annotations }, spec }: Draft<PersistentVolume>): string =>
   JSON.stringify({ metadata: { name, labels: fitting(labels), annotations: fitting(annotations) }, spec });

@@ -1,19 +1,28 @@
 import { EXPIRES, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { COVER } from '../../lib/hold/cover.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
-import { EXPIRES_AT, HELD_FOR, isHeld, isRetained, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
+import {
+  EXPIRES_AT,
+  HELD_FOR,
+  isHeld,
+  isRetained,
+  MIGRATING,
+  SAVED_PV,
+  TRASH_NAMESPACE,
+} from '../../lib/hold/names.ts';
 import { isSpent } from '../../lib/hold/place.ts';
 import { claimNameOf, holdOf } from '../../lib/hold/placeholder.ts';
 import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
-import { type Claim, isTerminating } from '../../lib/kube/objects.ts';
+import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes, type Resource, storageClasses } from '../../lib/kube/resources.ts';
 import type { ObjectKey } from '../../lib/runtime/request.ts';
 import { type Index, viewName } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
 import { isExpiryEdited } from './expiry-edit.ts';
 import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
-import { hasOldMarks, isForTrash, MIGRATING, SAVED_PV } from './names.ts';
+import { hasOldMarks, isForTrash } from './names.ts';
 import { migrationRequest, volumeRequest } from './requests.ts';
 
 const grantors = (resource: Resource): Watch<string> =>
@@ -72,8 +81,7 @@ interface ClaimState {
   /** Its PV has been given its cover. */
   covered: boolean;
   ephemeral: boolean;
-  /** The PV that it names, until it is Bound. */
-  wants?: string;
+  volume?: string;
   /** `due`: only the trash's finalizer is left. */
   deletion?: 'waits' | 'due';
 }
@@ -94,52 +102,60 @@ function stateOf(claim: Claim): ClaimState | undefined {
     guarded,
     covered,
     ephemeral: isEphemeral(claim),
-    wants: bound ? undefined : claim.spec.volumeName,
+    volume: claim.spec.volumeName,
     deletion: isTerminating(claim) ? deletion : undefined,
   };
 }
 
+/** The PV that a claim names and does not have yet. */
+const wantedBy = (state: ClaimState | undefined): string | undefined => (state?.bound ? undefined : state?.volume);
+
+/** Only the bridge can tell. A backup that replaces a PV takes its cover with it. */
+const lacksCover = (store: Store, { volume = '' }: ClaimState): boolean =>
+  store.resourceVersion(coveredVolumes) !== undefined && !store.find(coveredVolumes, '', volume);
+
 function needsLook(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
   if (after.deletion) return after.deletion === 'due';
-  if (after.wants || (before && before.keep !== after.keep)) return true;
+  if (wantedBy(after) || (before && before.keep !== after.keep)) return true;
   if (!before && !after.bound && isNameInTrash(store, key)) return true;
-  if (after.guarded) return after.bound !== after.covered;
+  if (after.guarded) return after.bound && (!after.covered || (!before && lacksCover(store, after)));
   if (after.covered) return true;
   if (after.keep !== undefined) return after.keep !== '0';
   return !after.ephemeral && isGranted(store, key.namespace, after.storageClass);
 }
 
-const watchedClaims = defineWatch({
+const watchedClaims: Watch<ClaimState> = defineWatch({
   resource: claims,
   project: stateOf,
   enqueue({ key, before, after, deleted }, store) {
     // A claim that named a held PV may have been what kept it.
-    if (deleted)
-      return before?.wants && store.find(placeholders, TRASH_NAMESPACE, before.wants)
-        ? [volumeRequest(before.wants)]
-        : [];
-    const state =
-      after ??
-      (before && { ...before, bound: true, guarded: false, covered: false, keep: undefined, wants: undefined });
+    const wanted = wantedBy(before);
+    if (deleted) return wanted && store.find(placeholders, TRASH_NAMESPACE, wanted) ? [volumeRequest(wanted)] : [];
+    const state = after ?? (before && { ...before, bound: true, guarded: false, covered: false, keep: undefined });
     return state && needsLook(store, key, before, state) ? [key] : [];
   },
   views: ({ key, projection }, store) =>
     !projection.bound && isNameInTrash(store, key) ? indexView(store, trashByClaim, viewName(key)) : [],
 });
 
+/** Enqueues the claim of a PV of which `holds` has stopped being true. */
+const whenNoLonger = (holds: (pv: PersistentVolume) => boolean): Watch<{ namespace: string; name: string }> =>
+  defineWatch({
+    resource: persistentVolumes,
+    project(pv) {
+      const { namespace = '', name } = pv.spec.claimRef ?? {};
+      return name && holds(pv) ? { namespace, name } : undefined;
+    },
+    enqueue({ before, after, deleted }, store) {
+      const item = before && !after && !deleted ? store.find(watchedClaims, before.namespace, before.name) : undefined;
+      return item ? [item.key] : [];
+    },
+    sweep: 'never',
+  });
+
 /** A claim whose PV is changed from Retain to Delete comes into the trash's care. */
-const retainedVolumes = defineWatch({
-  resource: persistentVolumes,
-  project(pv) {
-    const { namespace = '', name } = pv.spec.claimRef ?? {};
-    return name && !isForTrash(pv) ? { namespace, name } : undefined;
-  },
-  enqueue({ before, after, deleted }, store) {
-    const item = before && !after && !deleted ? store.find(watchedClaims, before.namespace, before.name) : undefined;
-    return item ? [item.key] : [];
-  },
-  sweep: 'never',
-});
+const retainedVolumes = whenNoLonger((pv) => !isForTrash(pv));
+const coveredVolumes = whenNoLonger((pv) => pv.metadata.annotations?.[COVER] !== undefined);
 
 const heldVolumes = defineWatch({
   resource: persistentVolumes,
@@ -172,6 +188,7 @@ export const watches: Watch[] = [
   placeholders,
   watchedClaims,
   retainedVolumes,
+  coveredVolumes,
   heldVolumes,
   volumesToMigrate,
 ];

@@ -5,7 +5,7 @@ import { type Kube, withQuery } from '../kube/client.ts';
 import { ignoreNotFound } from '../kube/errors.ts';
 import { namespaces, resource, resourcePath } from '../kube/resources.ts';
 import { COVER } from './cover.ts';
-import { HOLD_ENDED, NO_UID, TRASH_NAMESPACE } from './names.ts';
+import { EXPIRES_AT, HELD_FOR, HOLD, HOLD_ENDED, MIGRATING, NO_UID, TRASH_NAMESPACE } from './names.ts';
 
 const REGISTRATION = 'admissionregistration.k8s.io/v1';
 export const admissionPolicies = resource(REGISTRATION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
@@ -31,6 +31,8 @@ const annotation = (object: string, key: string): string => `${object}.metadata.
 const claimRef = (object: string, field: string): string => `${object}.spec.?claimRef.?${field}.orValue('')`;
 const policy = (object: string): string => `${object}.spec.?persistentVolumeReclaimPolicy.orValue('')`;
 const finalizers = (object: string): string => `${object}.metadata.?finalizers.orValue([])`;
+const expiry = (object: string): string =>
+  `int(${object}.metadata.?labels[?'${EXPIRES_AT}'].orValue('${Number.MAX_SAFE_INTEGER}'))`;
 const all = (...terms: string[]): string => terms.map((term) => `(${term})`).join(' && ');
 
 const variables = Object.entries({
@@ -48,6 +50,20 @@ const variables = Object.entries({
     "!(variables.phase in ['Released', 'Failed'])",
     `variables.ended != (variables.oldUid == '' ? '${NO_UID}' : variables.oldUid)`,
   ),
+  placeholder: all(
+    "variables.kind == 'persistentvolumeclaims'",
+    `oldObject.metadata.namespace == '${TRASH_NAMESPACE}'`,
+    `${annotation('oldObject', HOLD)} != ''`,
+  ),
+  inCare: [COVER, HELD_FOR, HOLD_ENDED].map((key) => `${annotation('oldObject', key)} != ''`).join(' || '),
+  // kubectl apply leaves the first sign, and a server-side apply the second.
+  appliesManifest:
+    `${annotation('object', LAST_APPLIED)}.contains('"persistentVolumeReclaimPolicy":"Delete"') || ` +
+    "object.metadata.?managedFields.orValue([]).exists(entry, entry.?operation.orValue('') == 'Apply' && " +
+    "entry.?fieldsV1[?'f:spec'][?'f:persistentVolumeReclaimPolicy'].hasValue())",
+  changesMetadata:
+    `object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) || ` +
+    `${finalizers('object')} != ${finalizers('oldObject')}`,
   keepsPlaceholder: all(
     `${claimRef('object', 'namespace')} == '${TRASH_NAMESPACE}'`,
     `${claimRef('object', 'name')} == ${claimRef('oldObject', 'name')}`,
@@ -84,41 +100,47 @@ const validations = [
     `Stowage holds the volume of the PV NAME, and will write the PV anew. ${WAYS_OUT}`,
   ),
   // A restored claim has a new UID, so a backup of its PV would release the volume from under it.
+  // The write that begins a hold names the very claim that it takes the PV from.
   refusing(
     all(
       "variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound'",
       `${claimRef('oldObject', 'namespace')} != '${TRASH_NAMESPACE}'`,
-      `${annotation('oldObject', COVER)} != '' || ${annotation('oldObject', HOLD_ENDED)} != ''`,
+      'variables.inCare',
       `${policy('object')} == 'Delete'`,
       "variables.newUid != '' && variables.newUid != variables.oldUid",
-      `${claimRef('object', 'namespace')} != '${TRASH_NAMESPACE}' || variables.newUid == ${annotation('oldObject', HOLD_ENDED)}`,
+      `${claimRef('object', 'namespace')} != '${TRASH_NAMESPACE}' || ${annotation('object', TRASHED)} != variables.oldUid`,
     ),
     'The PV NAME is bound to a claim of another UID, so this would have its volume deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain',
   ),
   // A provisioned PV has a manifest only from a backup, which may be older than a user's Retain.
   refusing(
     all(
-      "variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Released'",
-      `${annotation('oldObject', PROVISIONED_BY)} != ''`,
+      "variables.kind == 'persistentvolumes' && !variables.deleting",
+      "variables.phase == 'Released' || variables.held",
       `${policy('oldObject')} == 'Retain' && ${policy('object')} == 'Delete'`,
-      `${annotation('object', LAST_APPLIED)}.contains('"persistentVolumeReclaimPolicy":"Delete"')`,
+      `${annotation('oldObject', PROVISIONED_BY)} != '' && !oldObject.metadata.?annotations[?'${MIGRATING}'].hasValue()`,
+      'variables.appliesManifest || (variables.inCare && variables.changesMetadata)',
     ),
-    `The PV NAME is Released, and its applied manifest would turn Retain into Delete, which deletes the volume at once. If you want that, use kubectl patch, after: kubectl annotate pv NAME ${LAST_APPLIED}-`,
+    'The PV NAME has no claim, and this looks like a backup that would turn Retain into Delete. If you do want its volume deleted, ' +
+      `change the policy alone with kubectl patch, after: kubectl annotate pv NAME ${LAST_APPLIED}-`,
   ),
   refusing(
     all(
-      "variables.kind == 'persistentvolumeclaims' && variables.deleting",
-      `oldObject.metadata.namespace == '${TRASH_NAMESPACE}'`,
-      "oldObject.spec.?volumeName.orValue('') == variables.name",
-      'variables.ended != oldObject.metadata.uid',
+      'variables.placeholder && !variables.deleting',
+      `${expiry('object')} < ${expiry('oldObject')} || !object.metadata.?labels[?'${HELD_FOR}'].hasValue() || ` +
+        `${annotation('object', HOLD)} != ${annotation('oldObject', HOLD)}`,
     ),
+    `This would bring the expiry of the PV NAME forward, or erase what Stowage knows of its hold. ${WAYS_OUT}`,
+  ),
+  refusing(
+    all('variables.placeholder && variables.deleting', 'variables.ended != oldObject.metadata.uid'),
     `This claim holds the volume of the PV NAME for Stowage. ${WAYS_OUT}`,
   ),
   // While a pod uses a claim, its PV cannot be taken from it. Only the finalizer then stands between it and a sidecar.
   refusing(
     all(
       "variables.kind == 'persistentvolumeclaims' && !variables.deleting",
-      `${annotation('object', GUARDED)} != ''`,
+      `(has(oldObject.metadata.deletionTimestamp) ? ${annotation('oldObject', GUARDED)} : ${annotation('object', GUARDED)}) != ''`,
       `size(${finalizers('oldObject')}) > 1 && '${TRASH_FINALIZER}' in ${finalizers('oldObject')}`,
       `!('${TRASH_FINALIZER}' in ${finalizers('object')})`,
     ),

@@ -14,6 +14,8 @@ export type HoldReason = (typeof HOLD_REASONS)[number];
 
 /** The reason for a hold: a label on the placeholder, and an annotation on the PV. */
 export const HELD_FOR = 'stowage.dev/held-for';
+/** The placeholder's annotation with what never changes about its hold. */
+export const HOLD = 'stowage.dev/hold';
 /** An annotation on a held PV: its old claim, as `namespace/name`. */
 export const HELD_FROM = 'stowage.dev/held-from';
 /** A label on the placeholder of a volume in the trash: the namespace of the deleted claim. */
@@ -27,6 +29,9 @@ export const EXPIRES_AT = 'stowage.dev/expires-at';
 export const HOLD_ENDED = 'stowage.dev/hold-ended';
 /** What `HOLD_ENDED` must be for a PV that names its placeholder without a UID. */
 export const NO_UID = 'none';
+
+/** On a held PV whose Retain is the lock of release 0.2.0, until Kubernetes has bound it to its placeholder. */
+export const MIGRATING = 'stowage.dev/migrating';
 
 /** Whether the PV is given to a placeholder. Kubernetes then counts it as in use, whatever its reclaim policy. */
 export const isHeld = ({ spec }: Pick<PersistentVolume, 'spec'>): boolean =>

@@ -9,6 +9,7 @@ import {
   EXPIRES_AT,
   HELD_FOR,
   HELD_FROM,
+  HOLD,
   HOLD_ENDED,
   HOLD_REASONS,
   type HoldReason,
@@ -17,8 +18,6 @@ import {
 } from './names.ts';
 import { savedClaim, specFor } from './saved-claim.ts';
 
-/** The placeholder's annotation with what never changes about its hold. */
-const HOLD = 'stowage.dev/hold';
 const HOLD_FORMAT = 1;
 
 const storedHold = z.object({

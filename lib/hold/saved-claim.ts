@@ -1,6 +1,9 @@
 import * as z from 'zod';
 import { GUARDED } from '../api/trash.ts';
+import { SYSTEM_NAMESPACE } from '../config/schema.ts';
 import type { Claim, KubeObject, PersistentVolume } from '../kube/objects.ts';
+import { parseViewName } from '../runtime/view.ts';
+import { HELD_FROM, isHeld } from './names.ts';
 
 const strings = z.record(z.string(), z.string()).optional();
 
@@ -69,8 +72,10 @@ export const specFor = ({
   resources: { requests: { storage: spec.capacity?.storage ?? '1' } },
 });
 
-/** All that a PV alone tells of its claim. */
+/** All that a PV alone tells of its claim. One from a backup may name a placeholder, which is nobody's claim. */
 export function claimOfVolume(pv: PersistentVolume): SavedClaim {
-  const { namespace = '', name = '', uid = '' } = pv.spec.claimRef ?? {};
+  const { uid = '', ...named } = pv.spec.claimRef ?? {};
+  const heldFrom = pv.metadata.annotations?.[HELD_FROM] ?? pv.metadata.name;
+  const { namespace = SYSTEM_NAMESPACE, name = '' } = isHeld(pv) ? parseViewName(heldFrom) : named;
   return { metadata: { namespace, name, uid }, spec: specFor(pv) };
 }

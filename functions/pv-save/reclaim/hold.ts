@@ -18,8 +18,9 @@ import { RETAINED_BY_HANDLE } from '../indexes.ts';
 export const FAILED_DELETE = 'VolumeFailedDelete';
 
 function holdFor(reason: HoldReason, pv: PersistentVolume, now: number): Hold {
-  const cover = reason === 'trash' && coverOf(pv);
-  return cover ? holdFromCover(pv, cover, now) : { reason, claim: claimOfVolume(pv), heldAt: now };
+  const cover = coverOf(pv);
+  const covered = cover && holdFromCover(pv, cover, now);
+  return covered && reason === 'trash' ? covered : { reason, claim: covered?.claim ?? claimOfVolume(pv), heldAt: now };
 }
 
 /** Holds the volume of a Released PV, so that it also stays when a sidecar serves the driver. */

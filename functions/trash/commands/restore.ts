@@ -1,6 +1,6 @@
 import { SECOND } from '../../../lib/clock.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
-import { InputError } from '../../../lib/errors.ts';
+import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { RESTORED_FROM, specFor } from '../../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -12,7 +12,7 @@ import { viewName } from '../../../lib/runtime/view.ts';
 import { describeRefusal, whyMisfit } from '../fit.ts';
 import { type Held, readHolder, type Tender } from '../held.ts';
 import { handOver, namesVolume, readOffer } from '../restore.ts';
-import type { Listed } from './list.ts';
+import { type Listed, listHolds } from './list.ts';
 import { putAside } from './replace.ts';
 import { NoLongerHeldError, PATIENCE, POLL, tenderOf, tidy, withHold } from './with-hold.ts';
 
@@ -20,6 +20,8 @@ export interface Destination {
   namespace?: string;
   as?: string;
   replace?: boolean;
+  /** The volume was named by its PV, and so beyond doubt. */
+  byPv?: boolean;
 }
 
 export interface Restored {
@@ -35,6 +37,9 @@ export interface Restored {
 /** A controller may make its claim again each time that the name is free. */
 const MOST_REPLACEMENTS = 5;
 
+/** These tie a claim to a manifest. Under another name it has none, and would be pruned. */
+const OF_MANIFEST = /^(meta\.helm\.sh\/|argocd\.argoproj\.io\/tracking-id$|kubectl\.kubernetes\.io\/last-applied)/;
+
 const isForbidden = (error: unknown): boolean => error instanceof KubeError && error.code === 403;
 
 /**
@@ -42,7 +47,11 @@ const isForbidden = (error: unknown): boolean => error instanceof KubeError && e
  * not finished when the claim was deleted is not asked for again.
  */
 function restoredClaim({ hold: { claim }, pv }: Listed, namespace: string, name: string): Draft<Claim> {
-  const { labels, annotations } = claim.metadata;
+  const { labels } = claim.metadata;
+  const isSame = namespace === claim.metadata.namespace && name === claim.metadata.name;
+  const annotations = Object.fromEntries(
+    Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => isSame || !OF_MANIFEST.test(key)),
+  );
   const { volumeName, storageClassName, volumeAttributesClassName } = specFor(pv);
   return {
     metadata: { namespace, name, labels, annotations: { ...annotations, [RESTORED_FROM]: '' } },
@@ -123,15 +132,36 @@ async function readNamespaceUid(kube: Kube, name: string): Promise<string> {
 }
 
 /** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */
-async function canTake(kube: Kube, held: Held, claim: Claim, { replace }: Destination): Promise<boolean> {
+async function canTake(kube: Kube, held: Held, claim: Claim, { replace, byPv }: Destination): Promise<boolean> {
   const namesIt = namesVolume(claim, held.pv);
   const misfit = namesIt ? whyMisfit(claim, await readOffer(kube, held, claim)) : undefined;
   if (namesIt && !misfit) return true;
+  // Otherwise the same command, run again, would swap the restored volume for the one that it replaced.
+  if (claim.metadata.annotations?.[RESTORED_FROM] && !isTerminating(claim) && !byPv) {
+    throw new InputError(
+      `the claim ${viewName(claim.metadata)} has been restored already. To give it this volume instead: stowage trash restore ${held.pv.metadata.name} --replace`,
+    );
+  }
   if (replace) return false;
   throw new InputError(
     `the claim ${viewName(claim.metadata)} exists. ${misfit ? `${describeRefusal(held, misfit)}. ` : ''}` +
       'Add --replace to put that claim in the trash and restart its pods, or restore under another name with --as NAME',
   );
+}
+
+/** Throws `cause`, once the claim that was put aside for nothing has its place again. */
+async function putBack(
+  scope: CommandScope,
+  { replaced: [pvName], namespace, claim }: Restored,
+  cause: unknown,
+): Promise<never> {
+  const [aside] = pvName ? await listHolds(scope, (_hold, name) => name === pvName) : [];
+  if (!aside) throw cause;
+  const outcome = await restore(scope, aside, { namespace, as: claim }).then(
+    () => 'has been put back',
+    (error: unknown) => `is in the trash as ${pvName}, and could not be put back: ${errorMessage(error)}`,
+  );
+  throw new InputError(`${errorMessage(cause)}. The claim that it was to replace ${outcome}`);
 }
 
 /** Makes the claim again. If the volume cannot be had, a claim that this made is removed. */
@@ -152,7 +182,10 @@ export async function restore(command: CommandScope, listed: Listed, into: Desti
   const report: Restored = { restored: true, pv: pvName, namespace, claim: name, replaced: [], evicted: [] };
   const draft = restoredClaim(listed, namespace, name);
   const claim =
-    waiting ?? (await (into.replace ? createInPlace(scope, draft, listed.hold, report) : createUnowned(kube, draft)));
+    waiting ??
+    (await (existing
+      ? createInPlace(scope, draft, listed.hold, report).catch((cause: unknown) => putBack(command, report, cause))
+      : createUnowned(kube, draft)));
   if (!(await give(scope, claim, pvName, byController))) {
     if (!waiting) await kube.delete(claims, claim);
     throw new NoLongerHeldError(pvName);

@@ -2,6 +2,7 @@ import { count, NOT_CONFIRMED, type Report, section } from '../../../lib/command
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { selects } from '../../../lib/kube/selectors.ts';
@@ -33,7 +34,7 @@ function selected({ namespace, selector }: TrashOptions): (hold: Hold) => boolea
   return (hold) => from(namespace)(hold) && selects(requirements, hold.claim.metadata.labels);
 }
 
-function restoring(scope: CommandScope, options: TrashOptions, among: Listed[] = []): Action {
+function restoring(scope: CommandScope, options: TrashOptions, word: string | undefined, among: Listed[] = []): Action {
   const byName = Map.groupBy(among, ({ hold }) => claimNameOf(hold));
   return async (listed) => {
     // The newer one is often an empty claim that a controller made meanwhile.
@@ -42,7 +43,10 @@ function restoring(scope: CommandScope, options: TrashOptions, among: Listed[] =
       throw new InputError(
         `its name is in the trash more than once. Restore one by its PV: ${describeChoices(namesakes)}`,
       );
-    const data = await restore(scope, listed, options);
+    const data = await restore(scope, listed, {
+      ...options,
+      byPv: word?.replace(/^pv\//, '') === listed.pv.metadata.name,
+    });
     return { data, line: describeRestored(listed, data) };
   };
 }
@@ -85,6 +89,10 @@ function checkChoice(action: string, word: string | undefined, options: TrashOpt
   const mistakes: [isMade: unknown, message: string][] = [
     [!ACTIONS.includes(action), `expected list, restore, purge or keep, not "${action}"`],
     [namespace === '', '-n needs the name of a namespace'],
+    [
+      namespace === TRASH_NAMESPACE,
+      `${TRASH_NAMESPACE} has only placeholders. Give -n the namespace of the claim, or leave it out`,
+    ],
     [namespace && allNamespaces, 'give -n or -A, not both'],
     [action !== 'restore' && (as !== undefined || replace), '--as and --replace are for restore'],
     [action === 'list' && word, 'list takes no name. Narrow it with -n or -l'],
@@ -118,7 +126,7 @@ export async function runTrash(
   if (action === 'list') return list(scope, options);
   const isDryRun = action === 'purge' && !options.yes;
   const actionAmong = (holds?: Listed[]): Action =>
-    action === 'restore' ? restoring(scope, options, holds) : ending(scope, action as Ending, isDryRun);
+    action === 'restore' ? restoring(scope, options, word, holds) : ending(scope, action as Ending, isDryRun);
   const last = isDryRun ? [NOT_CONFIRMED] : [];
   if (word) {
     const { data, line } = await actionAmong()(await pick(scope, word, options.namespace, action !== 'restore'));
@@ -128,5 +136,6 @@ export async function runTrash(
   const matches = selected(options);
   const holds = await listHolds(scope, (hold) => hold.reason === 'trash' && matches(hold));
   const report = await forEach(scope, holds, actionAmong(holds));
-  return { ...report, lines: [...report.lines, ...last] };
+  const restoredNothing = action === 'restore' && holds.length === 0;
+  return { ...report, lines: [...report.lines, ...last], failed: report.failed || restoredNothing };
 }

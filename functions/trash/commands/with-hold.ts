@@ -1,10 +1,9 @@
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
-import { isHeld } from '../../../lib/hold/names.ts';
+import { isHeld, SAVED_PV } from '../../../lib/hold/names.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
 import { type Held, readPair, type Tender } from '../held.ts';
-import { SAVED_PV } from '../names.ts';
 import { isAtRest, settle } from '../volume.ts';
 
 export const PATIENCE = MINUTE;

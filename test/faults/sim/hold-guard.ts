@@ -23,7 +23,8 @@ function refusalForBound(before, after) {
   if (!isGuarded || before.status.phase !== 'Bound' || after?.spec.persistentVolumeReclaimPolicy !== 'Delete')
     return undefined;
   const { namespace, uid } = after.spec.claimRef ?? {};
-  const isNewHold = namespace === TRASH_NAMESPACE && uid !== endedHold(before);
+  const isNewHold =
+    namespace === TRASH_NAMESPACE && after.metadata.annotations?.['stowage.dev/trashed'] === before.spec.claimRef?.uid;
   return uid && uid !== before.spec.claimRef?.uid && !isNewHold && 'the PV is bound to a claim of another UID';
 }
 
