@@ -134,10 +134,10 @@ describe('the mark', () => {
   });
 });
 
-describe('a pool of three claims, after a restore of the ledger', () => {
-  function pooled() {
+describe('a quota of three claims, after a restore of the ledger', () => {
+  function limited(more) {
     const all = deployment(['dev', 'other']);
-    const spec = { namespaceSelector: {}, pool: 'all', hard: { persistentvolumeclaims: '3' } };
+    const spec = { namespaceSelector: {}, hard: { persistentvolumeclaims: '3' }, ...more };
     for (const api of Object.values(all.apis)) api.create(sharedQuotas, { metadata: { name: 'all' }, spec });
     async function create(cluster) {
       const draft = claimManifest('standard');
@@ -151,11 +151,22 @@ describe('a pool of three claims, after a restore of the ledger', () => {
     }
     return { ...all, create };
   }
+  const pooled = () => limited({ pool: 'all' });
+
+  it('is counted again by an environment that has granted nothing before', async () => {
+    const { create, backUp, sweep } = limited({});
+    expect(await create('dev')).toBe(true);
+    const restore = backUp();
+    expect([await create('dev'), await create('dev')]).toEqual([true, true]);
+    await sweep();
+    restore();
+    expect(await create('dev')).toMatch(/exceeded quota/);
+  });
 
   it.each([
     ['had a share', ['other']],
     ['has joined since', []],
-  ])('counts what another cluster holds, which %s and has not noticed yet', async (_, members) => {
+  ])('counts what another cluster holds in its pool, which %s and has not noticed yet', async (_, members) => {
     const { create, backUp, sweep } = pooled();
     for (const cluster of ['dev', ...members]) expect(await create(cluster)).toBe(true);
     const restore = backUp();

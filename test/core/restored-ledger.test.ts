@@ -129,11 +129,8 @@ it('a ledger that is restored a moment after its backup grants nothing beyond a 
 
 describe('with no command, after a restore of the ledger to a time that the API server has forgotten', () => {
   const stuck = {};
-  let namespace: string;
 
   beforeAll(async () => {
-    namespace = await cluster.namespace();
-    const quota = await createQuota(cluster, namespace, { persistentvolumeclaims: '5' });
     await Promise.all(
       Object.entries(STUCK).map(async ([name, begin]) => Object.assign(stuck, { [name]: await begin() })),
     );
@@ -143,20 +140,14 @@ describe('with no command, after a restore of the ledger to a time that the API 
       return items;
     });
     await Promise.all(Object.values(stuck).map(({ goOn }) => goOn()));
-    for (let made = 0; made < 5; made++) expect(await verdictOn(() => newClaim(cluster, namespace))).toBe('admitted');
-    await statusBecomes(cluster, quota, { used: { persistentvolumeclaims: '5' } });
 
-    // A start sweeps at once, and leaves no environment that remembers a grant.
+    // A start sweeps at once.
     await stowage.kill();
     await cluster.restartApiServer();
     const report = async () => JSON.stringify(await stowage.table.get({ pk: '#health', sk: 'dev' }));
     const startedAt = Date.now();
     await stowage.start();
     await eventually(async () => {
-      const counts = (await stowage.ledgerItems()).flatMap((item) =>
-        Object.entries(item).filter(([name]) => name.startsWith('count|')),
-      );
-      expect(counts.filter(([, count]) => JSON.parse(count).countedAt < startedAt)).toEqual([]);
       expect(Math.max(...(await report()).match(/\d{13}/g).map(Number))).toBeGreaterThan(startedAt);
     });
     await restoreLedger(backup);
@@ -164,12 +155,6 @@ describe('with no command, after a restore of the ledger to a time that the API 
     for (const { controller, object } of await stowage.entries())
       await stowage.queues.send(controller, [{ ...object, cluster: 'dev' }]);
   }, 240_000);
-
-  it.concurrent('quotas count again', async () => {
-    await burst(5, 5, () => newClaim(cluster, namespace));
-    expect(await verdictOn(() => newClaim(cluster, namespace))).toMatch(/exceeded quota/);
-    expect(await kube.list(claims, { namespace })).toHaveLength(5);
-  });
 
   it.concurrent.each(['saving', 'creating', 'discarding'])(
     'a finished %s entry keeps its volume, and says so',
