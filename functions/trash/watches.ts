@@ -82,6 +82,8 @@ interface ClaimState {
   covered: boolean;
   ephemeral: boolean;
   volume?: string;
+  /** Kubernetes' binder has given it its PV, here or in the cluster that a backup came from. */
+  given: boolean;
   /** `due`: only the trash's finalizer is left. */
   deletion?: 'waits' | 'due';
 }
@@ -103,12 +105,14 @@ function stateOf(claim: Claim): ClaimState | undefined {
     covered,
     ephemeral: isEphemeral(claim),
     volume: claim.spec.volumeName,
+    given: annotations?.['pv.kubernetes.io/bind-completed'] !== undefined,
     deletion: isTerminating(claim) ? deletion : undefined,
   };
 }
 
-/** The PV that a claim names and does not have yet. */
-const wantedBy = (state: ClaimState | undefined): string | undefined => (state?.bound ? undefined : state?.volume);
+/** Returns the held PV that a claim names, if it names one. */
+const heldPvOf = (store: Store, { volume = '' }: ClaimState): string | undefined =>
+  store.find(placeholders, TRASH_NAMESPACE, volume)?.key.name;
 
 /** Only the bridge can tell. A backup that replaces a PV takes its cover with it. */
 const lacksCover = (store: Store, { volume = '' }: ClaimState): boolean =>
@@ -116,7 +120,8 @@ const lacksCover = (store: Store, { volume = '' }: ClaimState): boolean =>
 
 function needsLook(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
   if (after.deletion) return after.deletion === 'due';
-  if (wantedBy(after) || (before && before.keep !== after.keep)) return true;
+  const isRestore = !after.bound && after.volume && (!after.given || heldPvOf(store, after));
+  if (isRestore || (before && before.keep !== after.keep)) return true;
   if (!before && !after.bound && isNameInTrash(store, key)) return true;
   if (after.guarded) return after.bound && (!after.covered || (!before && lacksCover(store, after)));
   if (after.covered) return true;
@@ -129,8 +134,8 @@ const watchedClaims: Watch<ClaimState> = defineWatch({
   project: stateOf,
   enqueue({ key, before, after, deleted }, store) {
     // A claim that named a held PV may have been what kept it.
-    const wanted = wantedBy(before);
-    if (deleted) return wanted && store.find(placeholders, TRASH_NAMESPACE, wanted) ? [volumeRequest(wanted)] : [];
+    const named = deleted && before && !before.bound && heldPvOf(store, before);
+    if (deleted) return named ? [volumeRequest(named)] : [];
     const state = after ?? (before && { ...before, bound: true, guarded: false, covered: false, keep: undefined });
     return state && needsLook(store, key, before, state) ? [key] : [];
   },

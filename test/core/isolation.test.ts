@@ -26,7 +26,7 @@ async function setUp(pages, { others = () => undefined, ...options } = {}) {
   const api = await scriptedApi(({ method, path, query, reply }) => {
     if (query.watch) return reply.flushHeaders();
     if (method === 'POST' || path.endsWith('/kube-system')) return object('any');
-    return path.endsWith('/persistentvolumeclaims') ? pages[query.continue ?? 0] : (others(path) ?? list('1'));
+    return path === '/api/v1/persistentvolumeclaims' ? pages[query.continue ?? 0] : (others(path) ?? list('1'));
   });
   const events = [];
   const connection = {
@@ -79,7 +79,7 @@ describe('the sweep', () => {
       await sweep(runtime, CONTROLLERS);
       now += MINUTE;
     }
-    expect([lists('persistentvolumeclaims'), lists('volumesnapshots')]).toEqual([1, 3]);
+    expect([lists('v1/persistentvolumeclaims'), lists('volumesnapshots')]).toEqual([1, 3]);
   });
 
   it('goes on when its list expires between two pages', async () => {
