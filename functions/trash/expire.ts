@@ -8,7 +8,7 @@ import { readMark } from '../../lib/ledger/mark.ts';
 import { release } from './end.ts';
 import { expiryEditOf, isExpiryEdited } from './expiry-edit.ts';
 import type { Held, Tender } from './held.ts';
-import { PUT_OFF_AT } from './names.ts';
+import { PUT_OFF_AT, TIMES_PUT_OFF } from './names.ts';
 import { GRACE, hadTimeToRestore, readUpSince } from './outage.ts';
 import { namesVolume, offer } from './restore.ts';
 
@@ -55,10 +55,15 @@ async function offerToClaimants(scope: Tender, held: Held): Promise<boolean> {
 const unboundClaim = (claim: Claim): Claim | undefined =>
   claim.spec.volumeName && claim.status?.phase !== 'Bound' ? claim : undefined;
 
+const timesPutOff = ({ placeholder }: Held): number => Number(placeholder.metadata.annotations?.[TIMES_PUT_OFF]) || 0;
+
 async function putOff(scope: Tender, held: Held): Promise<void> {
   const now = Math.round(scope.clock.now());
   const expiresAt = now + Math.min(GRACE, held.hold.keepMs ?? GRACE);
-  await setExpiry(scope, held, expiresAt, { [PUT_OFF_AT]: String(now) });
+  await setExpiry(scope, held, expiresAt, {
+    [PUT_OFF_AT]: String(now),
+    [TIMES_PUT_OFF]: String(timesPutOff(held) + 1),
+  });
   const message = `Stowage was not working shortly before the expiry, so the volume is kept until ${timeText(expiresAt)}`;
   await recorderFor(scope, persistentVolumes, held.pv.metadata).normal('ExpiryPutOff', message, { single: true });
 }
@@ -85,7 +90,7 @@ export async function expire(scope: Tender, held: Held, now: number): Promise<vo
     now,
     expiresAt: held.hold.expiresAt ?? now,
     workedAt: putOffAt || Date.parse(creationTimestamp),
-    wasPutOff: putOffAt > 0,
+    timesPutOff: timesPutOff(held),
     upSince: await readUpSince(scope),
   };
   await (hadTimeToRestore(service) ? release(scope, held, 'expired in the trash') : putOff(scope, held));

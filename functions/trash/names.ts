@@ -9,6 +9,8 @@ export { SAVED_PV } from '../../lib/hold/names.ts';
 export const UNCONFIRMED = 'stowage.dev/unconfirmed';
 /** On a placeholder: when its expiry was last put off because of an outage, in epoch milliseconds. */
 export const PUT_OFF_AT = 'stowage.dev/put-off-at';
+/** Beside it: how often that has happened. */
+export const TIMES_PUT_OFF = 'stowage.dev/times-put-off';
 
 /** Release 0.2.0 marked a PV in its trash, and set it to Retain. */
 export const hasOldMarks = (pv: PersistentVolume): boolean =>

@@ -12,6 +12,8 @@ export const GRACE = 10 * MINUTE;
 export const LONGEST_GAP = 150 * SECOND;
 /** An expiry's message is timed to the second, so one that comes later than this was held up. */
 const LATE = 10 * SECOND;
+/** One who is late this often has a slow queue, and no series of outages. */
+const MOST_PUT_OFFS = 5;
 
 /** What is known of the service before an expiry. */
 export interface Service {
@@ -19,14 +21,14 @@ export interface Service {
   expiresAt: number;
   /** When the hold began, or when its expiry was last put off. Stowage worked then. */
   workedAt: number;
-  wasPutOff: boolean;
+  timesPutOff: number;
   /** Since when tenants have been able to restore without a break. Undefined if they cannot now. */
   upSince: number | undefined;
 }
 
-export function hadTimeToRestore({ now, expiresAt, workedAt, wasPutOff, upSince }: Service): boolean {
+export function hadTimeToRestore({ now, expiresAt, workedAt, timesPutOff, upSince }: Service): boolean {
   // A queue that is always somewhat behind must not put an expiry off for ever.
-  const isLate = now - expiresAt > (wasPutOff ? LONGEST_GAP : LATE);
+  const isLate = now - expiresAt > (timesPutOff < MOST_PUT_OFFS ? LATE : LONGEST_GAP);
   return !isLate && upSince !== undefined && upSince <= Math.max(expiresAt - GRACE, workedAt + LONGEST_GAP);
 }
 
