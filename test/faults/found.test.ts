@@ -1,5 +1,11 @@
 import { expect, it } from 'vitest';
+import { MINUTE, SECOND } from '../../lib/clock.ts';
+import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { everyCall, runSchedule } from './schedule.ts';
+import { DRIVER } from './sim/driver.ts';
+import { CALM } from './sim/faults.ts';
+import { World } from './sim/world.ts';
+import { userOf } from './user.ts';
 
 /** Faults that the campaign has found. They are named by their kind of call, since a call's number can change. */
 it.each([
@@ -27,10 +33,40 @@ it.each([
     'pv-save: api DELETE persistentvolumes',
     'error',
   ],
-  ['a stalled worker leaves no PV of a volume that has expired', 'trash', 'trash: ledger get trash', 'stall-after'],
+  [
+    'a PV that a stalled worker writes anew after a purge does not stay',
+    'trash',
+    'trash: api POST persistentvolumes',
+    'stall-before',
+  ],
 ])('%s', async (_, scenario, site, wanted) => {
   const schedules = await everyCall(scenario);
   const matching = schedules.filter(({ call, fault }) => call?.site === site && fault === wanted);
   expect(matching).not.toEqual([]);
   for (const { name } of matching) expect((await runSchedule(name)).violation, name).toBeUndefined();
+});
+
+it('keeps a retained volume whose request a second worker recorded, though the history of its PV is lost', async () => {
+  const settings = { drivers: { [DRIVER]: { endpoint: 'driver:1' } } };
+  const world = new World({ seed: 1, plan: CALM, controllers: ['pv-save'], settings });
+  const user = userOf(world);
+  const written = [];
+  world.table.watchers.push((item) => written.push(item));
+  world.bridge.start();
+  world.startSweep();
+  user.storageClass('standard');
+  user.claim('data');
+  await world.scheduler.run(10 * SECOND);
+  const { name } = user.volumeOf('data').metadata;
+  user.edit(persistentVolumes, name, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+  user.remove(claims, 'data');
+  user.remove(persistentVolumes, name);
+  await world.scheduler.run(10 * SECOND);
+
+  world.api.compact();
+  world.table.put(written.find(({ state }) => state?.includes('"creating"')));
+  await world.scheduler.run(5 * MINUTE);
+  expect(world.driver.named(name)).toBeDefined();
+  expect(world.api.all(persistentVolumes)).toEqual([]);
+  expect(world.entries('pv-save').map(({ state }) => JSON.parse(state).kept)).toEqual([true]);
 });

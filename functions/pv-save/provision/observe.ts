@@ -19,7 +19,7 @@ import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts
 import { prepareOptions } from '../request/prepare.ts';
 import { type History, isUnbound, type Observed, wantsVolume } from './decide.ts';
 import { type ProvisionScope, readDriver } from './scope.ts';
-import { readSidecarTrace, readSidecarWork } from './sidecar-trace.ts';
+import { readSidecarTrace, readSidecarWork, wasEverSaved } from './sidecar-trace.ts';
 
 type Facts = Omit<Observed, 'now' | 'state'>;
 
@@ -139,6 +139,11 @@ async function isAbandonedBesideSidecars(scope: ProvisionScope): Promise<boolean
   return Boolean(involved) && mayCall && !isUnbound(await scope.kube.get(claims, scope.claimKey));
 }
 
+/** A save by a sidecar, or under an earlier entry, is one that this entry knows nothing of. */
+async function mayHaveBeenSavedByAnother(scope: ProvisionScope): Promise<boolean> {
+  return (scope.sidecarsLed && (await readSidecarTrace(scope)) !== 'left-alone') || wasEverSaved(scope);
+}
+
 /** Reads what the next step depends on. Only what is read under the lease may lead to a call. */
 export async function observe(scope: ProvisionScope): Promise<Observed> {
   // The time is taken first: a save that cannot land after it is seen by the reads that follow.
@@ -147,9 +152,7 @@ export async function observe(scope: ProvisionScope): Promise<Observed> {
   const isAbandoned = await isAbandonedBesideSidecars(scope);
   const facts = await readFacts(scope);
   const abandoned = isAbandoned && !facts.hasPv ? await readSidecarWork(scope) : undefined;
-  // A sidecar's save is one that Stowage knows nothing of, so the volume may have had a PV.
   const certain = state && 'quietAt' in state && state.quietAt === 0;
-  const inDoubt =
-    certain && scope.sidecarsLed && facts.history === 'unknown' && (await readSidecarTrace(scope)) !== 'left-alone';
+  const inDoubt = certain && facts.history === 'unknown' && (await mayHaveBeenSavedByAnother(scope));
   return { now, state: inDoubt ? { ...state, quietAt: now } : state, ...facts, abandoned };
 }

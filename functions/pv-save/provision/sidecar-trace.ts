@@ -6,8 +6,18 @@ import type { ProvisionScope } from './scope.ts';
 /** Whether a sidecar saved a PV for the claim, or never worked on it. */
 export type SidecarTrace = 'saved' | 'left-alone' | 'unknown';
 
-function readEvents({ kube, claimKey: { namespace, uid } }: ProvisionScope): Promise<readonly KubeEvent[]> {
-  return kube.list(events, { namespace, fieldSelector: `involvedObject.uid=${uid}` }).catch(() => []);
+function listEvents({ kube, claimKey: { namespace, uid } }: ProvisionScope): Promise<readonly KubeEvent[]> {
+  return kube.list(events, { namespace, fieldSelector: `involvedObject.uid=${uid}` });
+}
+
+const readEvents = (scope: ProvisionScope): Promise<readonly KubeEvent[]> => listEvents(scope).catch(() => []);
+
+/**
+ * Whether the claim's Events say that it has had a PV. An entry may not know of it: a worker with a stale view records
+ * its request before it learns that another has provisioned the claim, and may die in between.
+ */
+export async function wasEverSaved(scope: ProvisionScope): Promise<boolean> {
+  return (await listEvents(scope)).some(({ reason }) => reason === 'ProvisioningSucceeded');
 }
 
 /**
