@@ -27,6 +27,7 @@ import {
   gone,
 } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
+import { applied } from './backup.ts';
 import { ApiServer } from './sim/api-server.ts';
 import { startBinder } from './sim/binder.ts';
 import { startGarbageCollector } from './sim/controllers.ts';
@@ -385,6 +386,27 @@ describe.each([
       await expect(under('Delete', stale)).rejects.toMatchObject(forbidden);
       await under('Retain', stale);
       await under('Delete', { claimRef: { uid: null } });
+    });
+
+    it('refuses an applied backup that would turn the Retain of a Released PV into Delete', async () => {
+      const { claim, pv } = await boundClaim();
+      await edit(persistentVolumes, pv, {
+        metadata: { annotations: { 'pv.kubernetes.io/provisioned-by': driver.name } },
+      });
+      await kube.delete(claims, claim);
+      await eventually(async () => expect(await phaseOf(persistentVolumes, pv)).toBe('Released'));
+      const spec = { persistentVolumeReclaimPolicy: 'Delete' };
+      await expect(edit(persistentVolumes, pv, applied({ metadata: {}, spec }, pv))).rejects.toMatchObject(forbidden);
+      await edit(persistentVolumes, pv, { spec });
+    });
+
+    it("lets a guarded claim lose the trash's finalizer only when that is its last", async () => {
+      const metadata = { finalizers: [HOLD, 'stowage.dev/trash'], annotations: { 'stowage.dev/guarded': 'true' } };
+      const claim = await kube.create(claims, claimManifest('none', { metadata }));
+      const leaving = (finalizers) => edit(claims, claim, { metadata: { finalizers } });
+      await expect(leaving(null)).rejects.toMatchObject(forbidden);
+      await leaving(['stowage.dev/trash']);
+      await leaving(null);
     });
 
     it('lets a bound claim lower its request only above its capacity, and never drop its class', async () => {

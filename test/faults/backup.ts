@@ -1,3 +1,4 @@
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const BINDER_ANNOTATIONS = ['pv.kubernetes.io/bind-completed', 'pv.kubernetes.io/bound-by-controller'];
 
 function copyOf({ metadata: { name, namespace, finalizers, annotations = {} } }, spec, metadata) {
@@ -23,5 +24,6 @@ export function restored({ claim, pv }, { namespace = undefined, staleUid = fals
 /** What `kubectl apply` of a dump sends for an object that exists. It adds to the annotations and the finalizers. */
 export function applied(dump, live) {
   const finalizers = [...new Set([...(live.metadata.finalizers ?? []), ...(dump.metadata.finalizers ?? [])])];
-  return { metadata: { annotations: dump.metadata.annotations, finalizers }, spec: dump.spec };
+  const annotations = { ...dump.metadata.annotations, [LAST_APPLIED]: JSON.stringify({ spec: dump.spec }) };
+  return { metadata: { annotations, finalizers }, spec: dump.spec };
 }

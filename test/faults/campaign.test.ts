@@ -18,10 +18,10 @@ async function firstViolation(names: string[], { sabotage = undefined, caught = 
 }
 
 describe.each(Object.keys(SCENARIOS))('%s', (scenario) => {
-  it('keeps its promises when the first call of each kind crashes or fails', async () => {
-    const { sliced = /./ } = SCENARIOS[scenario];
+  it('keeps its promises when the first call of each kind crashes, fails or meets a user', async () => {
+    const { sliced = /./, intrusions = [] } = SCENARIOS[scenario];
     const wanted = (await everyCall(scenario)).filter(
-      ({ call, fault }) => !fault || (SLICE_FAULTS.includes(fault) && sliced.test(call.site)),
+      ({ call, fault }) => !fault || ([...SLICE_FAULTS, ...intrusions].includes(fault) && sliced.test(call.site)),
     );
     const kinds = Map.groupBy(wanted, ({ name, call, fault }) => (call ? `${call.site} ${fault}` : name));
     expect(kinds.size).toBeGreaterThan(20);
@@ -42,6 +42,13 @@ describe.each(Object.keys(SCENARIOS))('%s', (scenario) => {
     expect(await traceOf(4)).not.toBe(first);
     expect(await traceOf(3)).toBe(first);
   });
+});
+
+it.each([
+  ['trash/csi', ['held for trash', 'written anew', 'restored', 'purged', 'expired']],
+  ['recovery/csi', ['held for trash', 'uninstalled with keep', 'purged', 'uninstalled with purge']],
+])('leads through the main paths in the story of %s', async (name, paths) => {
+  expect((await runSchedule(name)).seen).toEqual(new Set(paths));
 });
 
 it.each(Object.entries(SABOTAGE))('fails without the %s', async (_, { scenario, sabotage, caught }) => {

@@ -140,11 +140,7 @@ const noCover = (ports) =>
 
 /** The cluster's copy of the ledger's mark reads as never raised, so a restore of the ledger goes unnoticed. */
 const noLedgerMark = (ports) =>
-  withTransport(ports, async (request, transport) => {
-    const response = await transport(request);
-    const isMark = request.method === 'GET' && parsePath(request.path).name === MARK_LEASE.name;
-    return isMark ? { status: 403, body: JSON.stringify({ code: 403 }) } : response;
-  });
+  withReads(ports, (_, { metadata }) => metadata.name === MARK_LEASE.name && { metadata: { annotations: null } });
 
 /** Each takes one safeguard away, in the ports or the cluster, and names the complaint that the campaign must then make. */
 export const SABOTAGE = {

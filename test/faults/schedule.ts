@@ -16,6 +16,8 @@ import { userOf } from './user.ts';
 const CONVERGENCE_LIMIT = 20 * MINUTE;
 /** In seconds. */
 const LONGEST_AMBUSH = 5;
+/** What a function reads to learn that the cluster and the ledger are still the ones that it knows. */
+const OF_EVERY_INVOCATION = ['kube-system', 'binding', 'mark', 'stowage-ledger'];
 /** Between two such calls, it makes no difference when a user changes a PV. */
 const BEARS_ON_VOLUME = /api (GET|POST|PATCH|DELETE) persistentvolume|driver delete/;
 
@@ -131,11 +133,16 @@ export async function everyCall(scenarioName: string) {
   for (const variant of recorded) {
     const name = `${scenarioName}/${variant}`;
     const { calls, calmAt } = await runSchedule(name);
-    // After the story, the sweep only repeats itself.
-    const telling = ({ at, site }, index) => at <= calmAt || calls.findIndex((call) => call.site === site) === index;
+    // After the story the sweep only repeats itself, as do the checks with which each invocation begins.
+    const isFirst = ({ site, index }, among) => among.find((call) => call.site === site).index === index;
+    const checks = calls.filter(({ write, detail }) => !write && OF_EVERY_INVOCATION.includes(detail));
+    const telling = (call) =>
+      checks.includes(call) ? isFirst(call, checks) : call.at <= calmAt || isFirst(call, calls);
     schedules.push({ name });
     for (const call of calls.filter(telling)) {
-      for (const fault of [...faultsFor(call), ...(BEARS_ON_VOLUME.test(call.site) ? intrusions : [])])
+      // A read has no effect, so to die after it is to die before it.
+      const faults = faultsFor(call).filter((fault) => call.write || fault !== 'crash-after');
+      for (const fault of [...faults, ...(BEARS_ON_VOLUME.test(call.site) ? intrusions : [])])
         schedules.push({ name: `${name}/${call.index}/${fault}`, call, fault });
     }
   }

@@ -1,3 +1,4 @@
+import { isHeld } from '../../../lib/hold/names.ts';
 import { attributesClasses, claims, events, persistentVolumes, pods } from '../../../lib/kube/resources.ts';
 import { IN_USE_FINALIZERS } from '../user.ts';
 import type { Wishes } from './wishes.ts';
@@ -65,7 +66,10 @@ function watchVolumes(world, wishes: Wishes) {
     if (!handle || actor === 'user') return;
     // A repeated save can land after the claim, the PV and the volume have all gone. That PV is released in turn.
     const echo = everSaved.has(handle) && !api.find(claims, after.spec.claimRef);
-    if (!driver.volumes.has(handle) && !echo) world.violate(`in use: a PV appeared for the deleted ${handle}`);
+    // One that is written anew for a hold names no claim's UID, so no claim can have it before it is confirmed.
+    const unconfirmed = isHeld(after) && !after.spec.claimRef.uid;
+    if (!driver.volumes.has(handle) && !echo && !unconfirmed)
+      world.violate(`in use: a PV appeared for the deleted ${handle}`);
     everSaved.add(handle);
   });
 }

@@ -6,7 +6,7 @@ const awaitsDeletion = (pv) => pv.status.phase === 'Released' && policyOf(pv) ==
 
 /** An entry that `stowage status` shows as kept. Stowage may be in such doubt only when the API server or the ledger has lost history. */
 export const isKept = (world, { state }) =>
-  (world.api.compacted || world.table.restored) && JSON.parse(state ?? '{}').kept === true;
+  (world.api.compacted || world.ledgerRestoredAt > 0) && JSON.parse(state ?? '{}').kept === true;
 
 const isKeptInLedger = (world, handle: string) =>
   world.entries('pv-save').some((entry) => isKept(world, entry) && entry.state.includes(`"${handle}"`));

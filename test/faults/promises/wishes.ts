@@ -40,8 +40,8 @@ export class Wishes {
   #everUnguarded = new Set<string>();
   /** Volumes that a user kept by removing one PV under Retain, while the others showed that Stowage had seen it. */
   #keptByTwin = new Set<string>();
-  /** The purges that are running, each as a test of a PV's name. */
-  #purges = new Set<(name: string) => boolean>();
+  /** The purges that are running, each as a test of a held PV. */
+  #purges = new Set<(pv) => boolean>();
   /** Volumes that users have let go of at some time, by releasing a PV whose policy was Delete. */
   #released = new Set<string>();
   /** By handle, the time from which there has always been a reason to keep the volume. */
@@ -63,8 +63,8 @@ export class Wishes {
     return Boolean(this.#pastOf(pv).purged);
   }
 
-  /** Runs a command by which a user gives up the held PVs whose names pass `isMeant`. */
-  async purging(isMeant: (name: string) => boolean, command: () => Promise<unknown>) {
+  /** Runs a command by which a user gives up the held PVs that pass `isMeant`. */
+  async purging(isMeant: (pv) => boolean, command: () => Promise<unknown>) {
     this.#purges.add(isMeant);
     this.#review();
     return command().finally(() => this.#purges.delete(isMeant));
@@ -88,8 +88,7 @@ export class Wishes {
   #review() {
     const { api, driver, scheduler } = this.#world;
     for (const isMeant of this.#purges) {
-      for (const pv of api.all(persistentVolumes))
-        if (isHeld(pv) && isMeant(pv.metadata.name)) this.#pastOf(pv).purged = true;
+      for (const pv of api.all(persistentVolumes)) if (isHeld(pv) && isMeant(pv)) this.#pastOf(pv).purged = true;
     }
     for (const handle of driver.volumes.keys()) {
       if (!this.reasonToKeep(handle)) this.#wantedSince.delete(handle);

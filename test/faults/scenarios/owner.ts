@@ -52,7 +52,12 @@ export function ownerOf({ world, random, wishes, commands }, { namespace, name, 
       removeClaim();
       scheduler.after(random.spread(SECOND, 2 * KEEP), () => user.forceRemove(pods, name));
     },
-    stripClaim: () => showsCover(user.find(claims, name)) && user.forceRemove(claims, name),
+    stripClaim() {
+      const claim = user.find(claims, name);
+      // Beside a sidecar, nothing keeps a volume whose claim loses the trash's finalizer as its last.
+      if (showsCover(claim) && (claim.metadata.finalizers.length > 1 || !world.sidecarServes))
+        user.forceRemove(claims, name);
+    },
 
     retain: () => editPv({ spec: { persistentVolumeReclaimPolicy: 'Retain' } }),
     stopRetaining: () => editPv({ spec: { persistentVolumeReclaimPolicy: 'Delete' } }),
@@ -72,7 +77,7 @@ export function ownerOf({ world, random, wishes, commands }, { namespace, name, 
     purge: ifHeld(() => {
       const meant = volumeName;
       const purge = () => commands.trash(['purge', meant], { namespace, yes: true });
-      return wishes.purging((each) => each === meant, purge);
+      return wishes.purging(({ metadata }) => metadata.name === meant, purge);
     }),
 
     backUp() {

@@ -5,6 +5,7 @@ import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { IOPS, WithinQuota } from '../promises/within-quota.ts';
 import { mergePatch } from '../sim/api-rules.ts';
 import { DRIVER } from '../sim/driver.ts';
+import { ledgerRewinder } from '../sim/ledger-backup.ts';
 import { claimDraft } from '../user.ts';
 import { admittedWrites } from './admitted-writes.ts';
 
@@ -103,6 +104,11 @@ export const quota = {
     ];
     // An edit suspends two of the checks for a while, so most schedules have none.
     const editing = random.chance(0.25) ? edits.map((edit) => () => promise.changed(edit())) : [];
+    // Tenants go on at once, and nobody runs a command.
+    const goOn = () =>
+      [burst, remove, burst, burst].map((act) => world.scheduler.after(random.spread(1, 20 * SECOND), act));
+    const ledger = ledgerRewinder(world, { afterwards: goOn });
+    const restoring = random.chance(0.2) ? [ledger.rewindToNow, ledger.rewindToNow] : [];
     let lastClaim = 'the last claim has not been tried';
 
     return {
@@ -115,12 +121,13 @@ export const quota = {
         [7, () => writes.create('a', 't')],
       ],
       moves: [
-        ...[create, create, burst, burst, remove, remove, remove, ...editing],
+        ...[create, create, burst, burst, remove, remove, remove, ...editing, ...restoring],
         () => writes.update(...anywhere(), size(random.pick(['2Gi', '3Gi', '4Gi']))),
         () => writes.update(...anywhere(), { volumeAttributesClassName: anyClass() }),
         () => writes.finishChange(...anywhere()),
       ],
       async end() {
+        while (ledger.isPending()) await world.scheduler.sleep(SECOND);
         // A pool's other member frees its room when the sweep next enqueues it.
         lastClaim = await fillExactly(world, promise, writes, (variant === 'pooled' ? 150 : 75) * SECOND);
       },

@@ -7,6 +7,7 @@ import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { bind } from '../../../lib/ledger/binding.ts';
 import { KeptTime } from '../promises/kept-time.ts';
+import { annotationOf } from '../promises/wishes.ts';
 import { commandsOf } from '../sim/commands.ts';
 import { startNamespaceController, startProtection } from '../sim/controllers.ts';
 import { DRIVER } from '../sim/driver.ts';
@@ -44,7 +45,7 @@ function reinstaller({ world, random, wishes, commands }, keptTime: KeptTime) {
     busy = true;
     keptTime.suspendCover(true);
     const { result } = await wishes.purging(
-      () => trash === 'purge',
+      (pv) => trash === 'purge' && ['trash', 'twin'].includes(annotationOf(pv, 'held-for')),
       () => uninstall(trash),
     );
     if (result?.data.uninstalled) {
@@ -83,8 +84,13 @@ export const recovery = {
     const context = { world, random, wishes, commands: commandsOf(world) };
     const owners = HOMES.map((home) => ownerOf(context, home));
     const [a, b] = owners;
-    const ledger = ledgerRewinder(world);
     const { reinstall, isBusy } = reinstaller(context, keptTime);
+    const goOn = () =>
+      owners
+        .flatMap((owner) => [owner.claim, owner.removeClaim, owner.restore])
+        .filter(() => random.chance(0.5))
+        .map((act) => world.scheduler.after(random.spread(1, KEEP), act));
+    const ledger = ledgerRewinder(world, { isUninstalling: isBusy, afterwards: goOn });
     const keepVolume = (owner) => () => owner.retain() && owner.removeBoth();
     /** The backup then has an entry for a volume that its user has since taken out of the cluster. */
     function keepAfterBackup(owner) {
@@ -120,7 +126,7 @@ export const recovery = {
       seen: keptTime.seen,
       *unfinished() {
         if (isBusy()) yield 'Stowage is not installed again';
-        yield* ledger.unfinished();
+        if (ledger.isPending()) yield 'the ledger is yet to be restored';
         yield* unfinishedClaims(world);
       },
     };

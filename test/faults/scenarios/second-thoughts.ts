@@ -187,7 +187,7 @@ export const secondThoughts = {
     const restoreHeld = withHeld((name) => commands.trash(['restore', name]));
     const purgeHeld = withHeld((name) =>
       wishes.purging(
-        (each) => each === name,
+        ({ metadata }) => metadata.name === name,
         () => commands.trash(['purge', name], { yes: true }),
       ),
     );

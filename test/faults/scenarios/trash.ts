@@ -19,8 +19,8 @@ const HOMES = [
 ];
 const OUTAGE = 3 * KEEP;
 
-/** Only Stowage's own provisioner keeps a volume whose claim was stripped, or whose PV was made from a backup. */
-const NOT_BESIDE_SIDECAR = ['stripClaim', 'applyBackup'];
+/** Only Stowage's own provisioner keeps a volume whose PV was made from a backup. */
+const NOT_BESIDE_SIDECAR = ['applyBackup'];
 
 /** The sidecar makes and deletes the volumes, and Kubernetes protects the objects. Stowage is only the trash. */
 function leaveToSidecar(world) {

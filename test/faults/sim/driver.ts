@@ -85,7 +85,7 @@ export class Driver {
           const patience = deadline - process.clock.now();
           for (const watch of this.callWatchers)
             watch({ process, method, subject, until: this.#world.scheduler.now + patience });
-          return this.#serve(method, subject, effect, patience);
+          return this.#serve(method, subject, effect, { patience, invokedAt: process.invokedAt });
         },
         linger: () => this.#operate(subject, effect, random.spread(SECOND, 90 * SECOND)).catch(() => {}),
       });
@@ -116,15 +116,16 @@ export class Driver {
     };
   }
 
-  async #serve(method: string, subject: string, effect, patience: number) {
-    const { scheduler, random } = this.#world;
+  async #serve(method: string, subject: string, effect, { patience, invokedAt }) {
+    const { scheduler, random, ledgerRestoredAt } = this.#world;
     if (scheduler.now < this.#hangsUntil) return new Promise(() => {});
     const other = this.#awaited.get(subject);
     // A deletion may meet a change, which another controller makes under another lease.
-    if (other?.until > scheduler.now && (other.method === 'delete') === (method === 'delete')) {
+    const bothLeased = Math.min(invokedAt, other?.invokedAt) >= ledgerRestoredAt;
+    if (other?.until > scheduler.now && bothLeased && (other.method === 'delete') === (method === 'delete')) {
       this.#world.violate(`overlap: ${method} of ${subject} began while its ${other.method} was still awaited`);
     }
-    this.#awaited.set(subject, { method, until: scheduler.now + patience });
+    this.#awaited.set(subject, { method, invokedAt, until: scheduler.now + patience });
     return this.#operate(subject, effect, random.spread(20, 2 * SECOND)).finally(() => this.#awaited.delete(subject));
   }
 

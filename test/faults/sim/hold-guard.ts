@@ -1,8 +1,11 @@
 import { admissionPolicies, GUARD, policyBindings } from '../../../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { LAST_APPLIED } from '../backup.ts';
 import { type ApiServer, tolerating } from './api-server.ts';
 import { NAMESPACE_FINALIZER } from './controllers.ts';
+
+const FINALIZER = 'stowage.dev/trash';
 
 const endedHold = (object) => object.metadata.annotations?.['stowage.dev/hold-ended'];
 
@@ -28,15 +31,34 @@ function refusalForBound(before, after) {
   return uid && uid !== before.spec.claimRef?.uid && !isNewHold && 'the PV is bound to a claim of another UID';
 }
 
+/** An applied backup must not undo the Retain of a Released PV. */
+function refusalForRetained({ metadata, spec, status }, after) {
+  const isKept = status.phase === 'Released' && spec.persistentVolumeReclaimPolicy === 'Retain';
+  return (
+    isKept &&
+    metadata.annotations?.['pv.kubernetes.io/provisioned-by'] &&
+    after?.spec.persistentVolumeReclaimPolicy === 'Delete' &&
+    after.metadata.annotations?.[LAST_APPLIED]?.includes('"persistentVolumeReclaimPolicy":"Delete"') &&
+    'an applied manifest cannot turn Retain into Delete'
+  );
+}
+
+function refusalForClaim(before, after) {
+  const { namespace, name, uid, finalizers = [] } = before.metadata;
+  if (!after) {
+    const isPlaceholder = namespace === TRASH_NAMESPACE && before.spec.volumeName === name;
+    return isPlaceholder && endedHold(before) !== uid && 'a placeholder cannot be deleted';
+  }
+  const strips = finalizers.includes(FINALIZER) && !after.metadata.finalizers?.includes(FINALIZER);
+  const isGuarded = after.metadata.annotations?.['stowage.dev/guarded'];
+  return strips && isGuarded && finalizers.length > 1 && "the trash's finalizer cannot go before the others";
+}
+
 const REFUSALS = {
   [persistentVolumes.plural]: (before, after) =>
-    (before.spec.claimRef?.namespace === TRASH_NAMESPACE ? refusalForHeld : refusalForBound)(before, after),
-  [claims.plural]: ({ metadata, spec }, after) =>
-    !after &&
-    metadata.namespace === TRASH_NAMESPACE &&
-    spec.volumeName === metadata.name &&
-    endedHold({ metadata }) !== metadata.uid &&
-    'a placeholder cannot be deleted',
+    (before.spec.claimRef?.namespace === TRASH_NAMESPACE ? refusalForHeld : refusalForBound)(before, after) ||
+    refusalForRetained(before, after),
+  [claims.plural]: refusalForClaim,
   [namespaces.plural]: (before, after) =>
     !after && before.metadata.name === TRASH_NAMESPACE && !endedHold(before) && 'the trash cannot be deleted',
 };

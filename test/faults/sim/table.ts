@@ -45,8 +45,6 @@ function apply(item, change: Change) {
 export class MemoryTable {
   /** Each is called with every item that is written. */
   watchers = [];
-  /** Whether it has ever gone back to a backup. */
-  restored = false;
   #partitions = new Map<string, Map<string, Item>>();
 
   /** The stored items themselves, for checks that only read. */
@@ -62,7 +60,6 @@ export class MemoryTable {
   backUp() {
     const items = this.all();
     return () => {
-      this.restored = true;
       this.#partitions.clear();
       for (const item of items) this.#partition(item.pk).set(item.sk, item);
     };

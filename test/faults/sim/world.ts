@@ -21,7 +21,7 @@ import { MemoryTable } from './table.ts';
 const RECONCILERS = new Map(
   await Promise.all(CONTROLLERS.map(async ({ name, reconcile }) => [name, await reconcile()])),
 );
-const FUNCTION_TIMEOUT = 2 * MINUTE;
+export const FUNCTION_TIMEOUT = 2 * MINUTE;
 
 export const toJson = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
 
@@ -40,6 +40,8 @@ export class World {
   isOthers = (_volume) => false;
   /** Set by a scenario in which a sidecar alone deletes volumes. It spares none that is Released under Delete. */
   sidecarServes = false;
+  /** When the ledger last went back to a backup, which ends every lease. */
+  ledgerRestoredAt = 0;
   queues = new Map<string, Queue>();
   /** Every outside call so far, with the fault that it met. */
   calls = [];
@@ -109,6 +111,7 @@ export class World {
     const call = {
       index: this.calls.length,
       site: `${process.component}: ${site}`,
+      detail,
       write,
       retried,
       at: this.scheduler.now,

@@ -9,12 +9,13 @@ import { BRIEF_KEEP } from './classes.ts';
 import { filledClaim, HOME, policy } from './operators.ts';
 import { insist, persistently, tryCommand } from './patience.ts';
 
-/** Gives the claim and its PV once the claim says that the trash covers it. */
+/** Gives the claim and its PV once the claim says that it is covered. The PV has no UID, as a hold may write it anew. */
 export function covered(scene, claim) {
   return insist(scene, async () => {
     const live = await scene.operator.live(claims, claim);
     assert.ok(annotationOf(live, 'covered-for'), `the claim ${claim.metadata.name} is not covered`);
-    return { claim: live, pv: await scene.operator.kube.get(persistentVolumes, { name: live.spec.volumeName }) };
+    const pv = await scene.operator.kube.get(persistentVolumes, { name: live.spec.volumeName });
+    return { claim: live, pv: { ...pv, metadata: { ...pv.metadata, uid: undefined } } };
   });
 }
 
