@@ -98,7 +98,14 @@ describe.each([
     const { claim, pv } = await boundClaim();
     await edit(persistentVolumes, pv, { metadata: { finalizers: [HOLD] } });
     if (deleted) await kube.delete(persistentVolumes, pv);
-    const placeholder = await claimNaming(pv, { metadata: { namespace: TRASH_NAMESPACE, name: pv.metadata.name } });
+    const labels = { 'stowage.dev/held-for': 'trash', 'stowage.dev/expires-at': '2000' };
+    const metadata = {
+      namespace: TRASH_NAMESPACE,
+      name: pv.metadata.name,
+      labels,
+      annotations: { 'stowage.dev/hold': '{}' },
+    };
+    const placeholder = await claimNaming(pv, { metadata });
     await pointAt(pv, placeholder);
     return { claim, pv, placeholder };
   }
@@ -368,6 +375,25 @@ describe.each([
       await tryEdit(claimRefOf(claim));
     });
 
+    it("lets a placeholder's expiry be put off, and neither brought forward nor its hold erased", async () => {
+      const { placeholder } = await heldVolume();
+      const change = (metadata) => edit(claims, placeholder, { metadata });
+      await change({ labels: { 'stowage.dev/expires-at': '3000' } });
+      await expect(change({ labels: { 'stowage.dev/expires-at': '2000' } })).rejects.toMatchObject(forbidden);
+      await expect(change({ labels: { 'stowage.dev/held-for': null } })).rejects.toMatchObject(forbidden);
+      await expect(change({ annotations: null })).rejects.toMatchObject(forbidden);
+    });
+
+    it("lets a held PV's Retain be turned into Delete, but not together with its annotations", async () => {
+      const { pv } = await heldVolume();
+      const annotations = { 'pv.kubernetes.io/provisioned-by': driver.name, 'stowage.dev/held-for': 'trash' };
+      await edit(persistentVolumes, pv, { metadata: { annotations } });
+      const spec = { persistentVolumeReclaimPolicy: 'Delete' };
+      const backup = { metadata: { annotations: { 'stowage.dev/held-for': null } }, spec };
+      await expect(edit(persistentVolumes, pv, backup)).rejects.toMatchObject(forbidden);
+      await edit(persistentVolumes, pv, { spec });
+    });
+
     it('keeps the last finalizer on a held PV that was being deleted', async () => {
       const { pv, placeholder } = await heldVolume({ deleted: true });
       await expect(edit(persistentVolumes, pv, { metadata: { finalizers: null } })).rejects.toMatchObject(forbidden);
@@ -377,7 +403,7 @@ describe.each([
     });
 
     it('refuses to give a covered PV under Delete to a claim of another UID', async () => {
-      const { pv } = await boundClaim();
+      const { claim, pv } = await boundClaim();
       const stale = { claimRef: { uid: crypto.randomUUID() } };
       const under = (persistentVolumeReclaimPolicy, spec) =>
         edit(persistentVolumes, pv, { spec: { ...spec, persistentVolumeReclaimPolicy } }, { dryRun: true });
@@ -386,6 +412,10 @@ describe.each([
       await expect(under('Delete', stale)).rejects.toMatchObject(forbidden);
       await under('Retain', stale);
       await under('Delete', { claimRef: { uid: null } });
+      const held = { claimRef: { ...stale.claimRef, namespace: TRASH_NAMESPACE } };
+      await expect(under('Delete', held)).rejects.toMatchObject(forbidden);
+      await edit(persistentVolumes, pv, { metadata: { annotations: { 'stowage.dev/trashed': claim.metadata.uid } } });
+      await under('Delete', held);
     });
 
     it('refuses an applied backup that would turn the Retain of a Released PV into Delete', async () => {

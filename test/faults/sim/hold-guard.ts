@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { admissionPolicies, GUARD, policyBindings } from '../../../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -7,14 +8,22 @@ import { NAMESPACE_FINALIZER } from './controllers.ts';
 
 const FINALIZER = 'stowage.dev/trash';
 
-const endedHold = (object) => object.metadata.annotations?.['stowage.dev/hold-ended'];
+const annotationOf = (object, name: string) => object.metadata.annotations?.[`stowage.dev/${name}`];
+const labelOf = (object, name: string) => object.metadata.labels?.[`stowage.dev/${name}`];
+const endedHold = (object) => annotationOf(object, 'hold-ended');
+const policyOf = (pv) => pv?.spec.persistentVolumeReclaimPolicy;
+const isInCare = (pv) => ['cover', 'held-for', 'hold-ended'].some((name) => annotationOf(pv, name));
+
+function staysHeld(before, after): boolean {
+  const { namespace, uid = 'none' } = before.spec.claimRef ?? {};
+  const isReleased = ['Released', 'Failed'].includes(before.status.phase);
+  return namespace === TRASH_NAMESPACE && !isReleased && endedHold(after ?? before) !== uid;
+}
 
 function refusalForHeld(before, after) {
-  const { namespace, name, uid } = before.spec.claimRef;
-  if (['Released', 'Failed'].includes(before.status.phase) || endedHold(after ?? before) === (uid ?? 'none'))
-    return undefined;
+  if (!staysHeld(before, after)) return undefined;
   if (!after) return 'a held PV cannot be deleted';
-  const next = after.spec.claimRef ?? {};
+  const [{ namespace, name, uid }, next = {}] = [before.spec.claimRef, after.spec.claimRef];
   if (next.namespace !== namespace || next.name !== name || (uid && next.uid !== uid))
     return 'a held PV keeps its placeholder';
   return before.metadata.deletionTimestamp && !after.metadata.finalizers && 'a held PV keeps its last finalizer';
@@ -22,43 +31,47 @@ function refusalForHeld(before, after) {
 
 /** A backup must not take a volume that is covered, or has been held, from under the claim that has it now. */
 function refusalForBound(before, after) {
-  const isGuarded = before.metadata.annotations?.['stowage.dev/cover'] || endedHold(before);
-  if (!isGuarded || before.status.phase !== 'Bound' || after?.spec.persistentVolumeReclaimPolicy !== 'Delete')
-    return undefined;
+  const old = before.spec.claimRef ?? {};
+  const isInUse = before.status.phase === 'Bound' && old.namespace !== TRASH_NAMESPACE;
+  if (!isInUse || !isInCare(before) || policyOf(after) !== 'Delete') return undefined;
   const { namespace, uid } = after.spec.claimRef ?? {};
-  const isNewHold =
-    namespace === TRASH_NAMESPACE && after.metadata.annotations?.['stowage.dev/trashed'] === before.spec.claimRef?.uid;
-  return uid && uid !== before.spec.claimRef?.uid && !isNewHold && 'the PV is bound to a claim of another UID';
+  const isNewHold = namespace === TRASH_NAMESPACE && annotationOf(after, 'trashed') === old.uid;
+  return uid && uid !== old.uid && !isNewHold && 'the PV is bound to a claim of another UID';
 }
 
-/** An applied backup must not undo the Retain of a Released PV. */
-function refusalForRetained({ metadata, spec, status }, after) {
-  const isKept = status.phase === 'Released' && spec.persistentVolumeReclaimPolicy === 'Retain';
+/** A backup must not undo the Retain of a PV that has no claim. The stand-in has no server-side apply. */
+function refusalForRetained(before, after) {
+  if (policyOf(before) !== 'Retain' || policyOf(after) !== 'Delete' || annotationOf(before, 'migrating') !== undefined)
+    return undefined;
+  const differs = (field: string) => !isDeepStrictEqual(before.metadata[field], after.metadata[field]);
+  const isApplied = after.metadata.annotations?.[LAST_APPLIED]?.includes('"persistentVolumeReclaimPolicy":"Delete"');
   return (
-    isKept &&
-    metadata.annotations?.['pv.kubernetes.io/provisioned-by'] &&
-    after?.spec.persistentVolumeReclaimPolicy === 'Delete' &&
-    after.metadata.annotations?.[LAST_APPLIED]?.includes('"persistentVolumeReclaimPolicy":"Delete"') &&
-    'an applied manifest cannot turn Retain into Delete'
+    (before.status.phase === 'Released' || staysHeld(before, after)) &&
+    before.metadata.annotations?.['pv.kubernetes.io/provisioned-by'] &&
+    (isApplied || (isInCare(before) && ['annotations', 'finalizers'].some(differs))) &&
+    'a backup cannot turn Retain into Delete'
   );
 }
 
-function refusalForClaim(before, after) {
-  const { namespace, name, uid, finalizers = [] } = before.metadata;
-  if (!after) {
-    const isPlaceholder = namespace === TRASH_NAMESPACE && before.spec.volumeName === name;
-    return isPlaceholder && endedHold(before) !== uid && 'a placeholder cannot be deleted';
-  }
+function refusalForPlaceholder(before, after) {
+  if (before.metadata.namespace !== TRASH_NAMESPACE || !annotationOf(before, 'hold')) return undefined;
+  if (!after) return endedHold(before) !== before.metadata.uid && 'a placeholder cannot be deleted';
+  const [was, is] = [before, after].map((each) => Number(labelOf(each, 'expires-at') ?? Infinity));
+  const isErased = !labelOf(after, 'held-for') || annotationOf(after, 'hold') !== annotationOf(before, 'hold');
+  return (is < was || isErased) && 'a placeholder keeps its hold and its expiry';
+}
+
+function refusalForStripped(before, after) {
+  const { finalizers = [], deletionTimestamp } = before.metadata;
+  if (!after || finalizers.length < 2 || !annotationOf(deletionTimestamp ? before : after, 'guarded')) return undefined;
   const strips = finalizers.includes(FINALIZER) && !after.metadata.finalizers?.includes(FINALIZER);
-  const isGuarded = after.metadata.annotations?.['stowage.dev/guarded'];
-  return strips && isGuarded && finalizers.length > 1 && "the trash's finalizer cannot go before the others";
+  return strips && "the trash's finalizer cannot go before the others";
 }
 
 const REFUSALS = {
   [persistentVolumes.plural]: (before, after) =>
-    (before.spec.claimRef?.namespace === TRASH_NAMESPACE ? refusalForHeld : refusalForBound)(before, after) ||
-    refusalForRetained(before, after),
-  [claims.plural]: refusalForClaim,
+    refusalForHeld(before, after) || refusalForBound(before, after) || refusalForRetained(before, after),
+  [claims.plural]: (before, after) => refusalForPlaceholder(before, after) || refusalForStripped(before, after),
   [namespaces.plural]: (before, after) =>
     !after && before.metadata.name === TRASH_NAMESPACE && !endedHold(before) && 'the trash cannot be deleted',
 };
