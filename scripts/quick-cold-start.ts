@@ -5,11 +5,13 @@ import type { Plugin } from 'esbuild';
 import { packageFile } from '../lib/package-file.ts';
 
 const LAZY = 'lazy';
+/** A declaration's reconciler, commands and CRDs. The sweep may run any other part. */
+const NOT_FOR_OTHERS = /\/(reconcile|explain|commands\/.*|.*-crd)\.ts$/;
 
 /**
  * esbuild makes a chunk for each set of entry points that share some code, and every lazy import is an entry point. Each
  * chunk slows a cold start. This plugin keeps what a function loads at its start in a few chunks:
- * - Of a declaration's lazy parts, only the function's own reconciler is bundled. No function runs the others.
+ * - Of the reconcilers, only the function's own is bundled, and no command is.
  * - Any other lazy import leads through a module that also imports all that is loaded by then. It passes on named
  *   exports only.
  */
@@ -23,7 +25,7 @@ export function quickColdStart(handler: string): Plugin {
     setup(plugin) {
       plugin.onResolve({ filter: /./ }, async ({ kind, path, importer, resolveDir }) => {
         if (kind !== 'dynamic-import' || isBuiltin(path)) return undefined;
-        if (basename(importer) === 'controller.ts') {
+        if (basename(importer) === 'controller.ts' && NOT_FOR_OTHERS.test(path)) {
           return loaded.includes(join(resolveDir, path)) ? undefined : { path, external: true };
         }
         const resolved = await plugin.resolve(path, { kind: 'import-statement', resolveDir });

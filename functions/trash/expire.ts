@@ -85,7 +85,8 @@ export async function expire(scope: Tender, held: Held, now: number): Promise<vo
   const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
   if (await offerToClaimants(scope, held)) return;
   const { restore } = (await readMark(scope)) ?? {};
-  if (restore?.of === 'cluster' && held.hold.heldAt < restore.noticedAt) return dropExpiry(scope, held);
+  if (restore?.of === 'cluster' && !restore.unmarked && held.hold.heldAt < restore.noticedAt)
+    return dropExpiry(scope, held);
   const service = {
     now,
     expiresAt: held.hold.expiresAt ?? now,

@@ -3,8 +3,6 @@ import { isHeld, isRetained } from '../../lib/hold/names.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 
-export { SAVED_PV } from '../../lib/hold/names.ts';
-
 /** On a PV that was written anew, until its placeholder has been seen to exist still. */
 export const UNCONFIRMED = 'stowage.dev/unconfirmed';
 /** On a placeholder: when its expiry was last put off because of an outage, in epoch milliseconds. */

@@ -23,7 +23,15 @@ const markSchema = z.object({
   /** A count that the cluster with this UID is known to have had. */
   seen: z.object({ clusterUid: z.string(), count: z.number() }),
   /** The last restore that was noticed. What the ledger holds from another era is not to be trusted. */
-  restore: z.object({ era: z.string(), of: z.enum(['ledger', 'cluster']), noticedAt: z.number() }).optional(),
+  restore: z
+    .object({
+      era: z.string(),
+      of: z.enum(['ledger', 'cluster']),
+      noticedAt: z.number(),
+      /** The cluster had no copy at all. Someone may only have deleted the Lease. */
+      unmarked: z.boolean().optional(),
+    })
+    .optional(),
 });
 
 /** A number that is kept both in the ledger and in the cluster. Whichever has gone back was restored from a backup. */
@@ -82,7 +90,7 @@ async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count:
       revision: newId(),
       count: Math.max(mark?.count ?? 0, count),
       seen: { clusterUid, count },
-      restore: { era: newId(), of: behind, noticedAt: clock.now() },
+      restore: { era: newId(), of: behind, noticedAt: clock.now(), unmarked: count === 0 || undefined },
     };
     if (!(await replaceMark(stores, mark, next))) continue;
     log.warn({ restored: behind }, 'a restore was noticed: quotas count again, and older entries delete no volume');

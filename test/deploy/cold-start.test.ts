@@ -24,3 +24,14 @@ it.each(Object.entries(readService().functions))('%s loads no heavy library at i
   expect(code.length / baseline.length).toBeLessThan(2.2);
   expect(/from\s*"(node:)?http"/.test(code), 'an import of node:http loads the fetch stack').toBe(false);
 });
+
+it('leaves out of the sweep only the reconcilers, the commands and the CRDs', async () => {
+  const code = Object.values(await bundleFunction('functions/sweep/handler.ts')).map((bytes) => Buffer.from(bytes));
+  const absent = [
+    ...Buffer.concat(code)
+      .toString()
+      .matchAll(/import\("([^"]+\.ts)"\)/g),
+  ].map(([, path]) => path);
+  expect(absent).toContain('./reconcile.ts');
+  expect(absent.filter((path) => !/reconcile|explain|commands|crd/.test(path))).toEqual([]);
+});

@@ -12,6 +12,7 @@ import { placeHold, removePlaceholder } from '../../lib/hold/place.ts';
 import { givenTo, holdOf, placeholderFor, placeholderName } from '../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { advanceMark, checkEra, MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { startCluster } from '../support/cluster.ts';
 import { reconcileOnce, runtimeOver } from '../support/in-process.ts';
@@ -136,6 +137,17 @@ describe.concurrent('an expiry', () => {
     expect(Date.parse((await livePv(pv)).metadata.annotations['stowage.dev/expires'])).toBe(
       hold.expiresAt + 10 * MINUTE,
     );
+  });
+
+  // The others' workers would take its mark for a sign that their ledgers were restored.
+  it("comes although the Lease with the ledger's mark was deleted", { concurrent: false }, async () => {
+    const deleteLease = async (worker) => {
+      const own = { ...worker, clock: { now: () => Date.now() + MINUTE } };
+      for (const _sweep of [1, 2]) await advanceMark(own);
+      await kube.delete(markLeases, await kube.get(markLeases, MARK_LEASE));
+      expect(await checkEra(own)).toBeDefined();
+    };
+    await inPhase((await expireAfter(UNBROKEN, deleteLease)).pv, 'Released');
   });
 
   it('never comes for a hold that a restore of etcd has brought back', async () => {
