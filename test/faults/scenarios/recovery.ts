@@ -4,7 +4,7 @@ import { readBinding } from '../../../cli/target/target.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { NATIVE_EBS } from '../../../lib/config/driver.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
-import { claims, namespaces } from '../../../lib/kube/resources.ts';
+import { claims, events, namespaces } from '../../../lib/kube/resources.ts';
 import { bind } from '../../../lib/ledger/binding.ts';
 import { KeptTime } from '../promises/kept-time.ts';
 import { annotationOf } from '../promises/wishes.ts';
@@ -13,6 +13,7 @@ import { startNamespaceController, startProtection } from '../sim/controllers.ts
 import { DRIVER } from '../sim/driver.ts';
 import { installHoldGuard } from '../sim/hold-guard.ts';
 import { ledgerRewinder } from '../sim/ledger-backup.ts';
+import { LATEST_WRITE } from '../sim/process.ts';
 import { addFinalizers } from '../user.ts';
 import { KEEP, KEEPING, ownerOf, TRASH_SETTINGS, unfinishedClaims } from './owner.ts';
 
@@ -44,7 +45,7 @@ function reinstaller({ world, random, wishes, commands }, keptTime: KeptTime) {
     if (busy) return;
     busy = true;
     keptTime.suspendCover(true);
-    const { result } = await wishes.purging(
+    const { result, error } = await wishes.purging(
       (pv) => trash === 'purge' && ['trash', 'twin'].includes(annotationOf(pv, 'held-for')),
       () => uninstall(trash),
     );
@@ -54,6 +55,8 @@ function reinstaller({ world, random, wishes, commands }, keptTime: KeptTime) {
       await scheduler.sleep(pause);
       bridge.start();
     }
+    // A halt that was reported as failed may still land.
+    if (error) await scheduler.sleep(LATEST_WRITE);
     while (api.find(namespaces, { name: TRASH_NAMESPACE })?.metadata.deletionTimestamp) await scheduler.sleep(SECOND);
     installHoldGuard(api);
     while ((await commands.run('rebind', resume)).error) await scheduler.sleep(5 * SECOND);
@@ -61,6 +64,13 @@ function reinstaller({ world, random, wishes, commands }, keptTime: KeptTime) {
     busy = false;
   }
   return { reinstall, isBusy: () => busy };
+}
+
+/** As after a backup that is hours old: the API server has no history of it, and the Events of that time have expired. */
+function forgetThePast({ api }) {
+  for (const event of api.all(events).filter(({ reason }) => reason.startsWith('Provisioning')))
+    api.delete(events, event);
+  api.compact();
 }
 
 /** Operators who restore the ledger from a backup, or uninstall Stowage and install it again, while users go on. */
@@ -85,11 +95,13 @@ export const recovery = {
     const owners = HOMES.map((home) => ownerOf(context, home));
     const [a, b] = owners;
     const { reinstall, isBusy } = reinstaller(context, keptTime);
-    const goOn = () =>
+    const goOn = () => {
+      if (random.chance(0.7)) forgetThePast(world);
       owners
         .flatMap((owner) => [owner.claim, owner.removeClaim, owner.restore])
         .filter(() => random.chance(0.5))
-        .map((act) => world.scheduler.after(random.spread(1, KEEP), act));
+        .forEach((act) => void world.scheduler.after(random.spread(1, KEEP), act));
+    };
     const ledger = ledgerRewinder(world, { isUninstalling: isBusy, afterwards: goOn });
     const keepVolume = (owner) => () => owner.retain() && owner.removeBoth();
     /** The backup then has an entry for a volume that its user has since taken out of the cluster. */

@@ -18,8 +18,11 @@ export function ledgerRewinder(world, { isUninstalling = () => false, afterwards
     if (plural === persistentVolumes.plural && after) forgotten.delete(after.metadata.name);
   });
 
-  const namesInEntries = () =>
-    new Set(world.entries('pv-save').flatMap(({ state }) => state?.match(/pvc-[-\w]+/g) ?? []));
+  /** An entry knows a volume by its name, or only by its handle. */
+  function namesInEntries() {
+    const words = world.entries('pv-save').flatMap(({ state }) => state?.match(/(pvc|vol)-[-\w]+/g) ?? []);
+    return new Set(words.map((word) => world.driver.volumes.get(word)?.name ?? word));
+  }
   const markInCluster = () => Number(Object.values(api.find(markLeases, MARK_LEASE)?.metadata.annotations ?? {})[0]);
 
   return {
