@@ -1,4 +1,4 @@
-import { isHeld } from '../../lib/hold/names.ts';
+import { isHeld, SAVED_PV } from '../../lib/hold/names.ts';
 import { type Hold, placeholderName } from '../../lib/hold/placeholder.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
@@ -20,6 +20,9 @@ export interface Held extends Required<Pair> {
   hold: Hold;
 }
 
+const savedTextOn = (placeholder: Claim | undefined): string | undefined =>
+  placeholder?.metadata.annotations?.[SAVED_PV];
+
 /**
  * The placeholder is read first. Its PV is saved on it before that PV is removed, so a write that rests on a missing PV
  * and an older placeholder meets a conflict.
@@ -27,6 +30,9 @@ export interface Held extends Required<Pair> {
 export async function readPair(kube: Kube, name: string): Promise<Pair> {
   const placeholder = await kube.get(claims, placeholderName(name));
   const pv = await kube.get(persistentVolumes, { name });
+  // The PV may have been saved once more before it went, as when a user had just set Retain.
+  const saved = pv ? undefined : savedTextOn(placeholder);
+  if (saved && saved !== savedTextOn(await kube.get(claims, placeholderName(name)))) return readPair(kube, name);
   const wasJustHeld = pv && isHeld(pv) && pv.spec.claimRef?.uid !== placeholder?.metadata.uid;
   return { placeholder: wasJustHeld ? await kube.get(claims, placeholderName(name)) : placeholder, pv };
 }

@@ -1,5 +1,8 @@
 import { expect, it } from 'vitest';
+import { nextRepair } from '../../functions/trash/decide.ts';
+import { readPair } from '../../functions/trash/held.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
+import { Kube } from '../../lib/kube/client.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { everyCall, runSchedule } from './schedule.ts';
 import { DRIVER } from './sim/driver.ts';
@@ -69,4 +72,28 @@ it('keeps a retained volume whose request a second worker recorded, though the h
   expect(world.driver.named(name)).toBeDefined();
   expect(world.api.all(persistentVolumes)).toEqual([]);
   expect(world.entries('pv-save').map(({ state }) => JSON.parse(state).kept)).toEqual([true]);
+});
+
+function savedUnder(persistentVolumeReclaimPolicy: string) {
+  const saved = JSON.stringify({ metadata: { name: 'pv' }, spec: { persistentVolumeReclaimPolicy } });
+  return { metadata: { name: 'pv', uid: 'placeholder', annotations: { 'stowage.dev/pv': saved } } };
+}
+
+it('writes a PV anew under the Retain that its user set after a worker had read its placeholder', async () => {
+  const answers = [
+    savedUnder('Delete'),
+    undefined,
+    savedUnder('Retain'),
+    savedUnder('Retain'),
+    undefined,
+    savedUnder('Retain'),
+  ];
+  const kube = new Kube(async () => {
+    const answer = answers.shift();
+    return { status: answer ? 200 : 404, body: JSON.stringify(answer ?? { code: 404, reason: 'NotFound' }) };
+  });
+  expect(nextRepair(await readPair(kube, 'pv'), 0)).toMatchObject({
+    do: 'write-pv',
+    saved: { spec: { persistentVolumeReclaimPolicy: 'Retain' } },
+  });
 });

@@ -147,7 +147,8 @@ export class Wishes {
     const { claimRef } = pv.spec;
     if (isHeld(pv)) return;
     past.claimRef = claimRef;
-    if (actor === 'user' && claimRef?.uid !== before?.spec.claimRef?.uid) past.awaitsClaim = Boolean(claimRef?.uid);
+    if (actor === 'user' && claimRef?.uid !== before?.spec.claimRef?.uid)
+      Object.assign(past, { awaitsClaim: Boolean(claimRef?.uid), purged: false });
     if (claimRef?.uid && this.#world.api.find(claims, claimRef)) past.awaitsClaim = past.purged = false;
   }
 
