@@ -5,8 +5,6 @@ import { claims, persistentVolumes, snapshots } from '../../lib/kube/resources.t
 import { done, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { provision } from './provision/provision.ts';
-import { reclaim } from './reclaim/reclaim.ts';
-import { reconcileRecord } from './records/reconcile.ts';
 import { VOLUME_RECORD } from './records/request.ts';
 import { CLONE, RESTORE } from './request/source.ts';
 import { releaseSource } from './source-guard.ts';
@@ -19,15 +17,16 @@ async function reconcileClaim(scope: Scope<ProvisionState>): Promise<Result> {
   return provision(scope, { claim, stored, readAt });
 }
 
+/** A cold start loads only provisioning, which is what a pod waits for. */
 export async function reconcile(scope: Scope<ProvisionState>): Promise<Result> {
   const { kube, request } = scope;
   switch (request.kind) {
     case claims.kind:
       return reconcileClaim(scope);
     case persistentVolumes.kind:
-      return reclaim(scope);
+      return (await import('./reclaim/reclaim.ts')).reclaim(scope);
     case VOLUME_RECORD:
-      return reconcileRecord(scope);
+      return (await import('./records/reconcile.ts')).reconcileRecord(scope);
     case sidecarLeases.kind:
       return renewLease(scope);
     case snapshots.kind:

@@ -89,6 +89,7 @@ export type Step =
   /** Makes the reason on the PV and that on its placeholder agree. */
   | 'relabel'
   | 'keep-for-good'
+  | 'drop-expiry'
   | 'follow-edit'
   | 'await-expiry'
   | 'expire'
@@ -99,17 +100,18 @@ export type Step =
   /** Ends the hold, unless another PV needs the volume. */
   | 'release';
 
-function inTrash({ pv, hold: { expiresAt } }: Held, now: number): Step {
+function inTrash({ pv, hold: { expiresAt, heldAt } }: Held, now: number, clusterRestoredAt: number): Step {
   if (trashedBy(pv) === undefined) return 'keep-for-good';
   if (expiresAt === undefined) return 'nothing';
+  if (heldAt < clusterRestoredAt) return 'drop-expiry';
   if (expiryEditOf(pv, expiresAt, now)) return 'follow-edit';
   return now >= expiresAt ? 'expire' : 'await-expiry';
 }
 
-export function nextStep(held: Held, now: number): Step {
+export function nextStep(held: Held, now: number, clusterRestoredAt: number): Step {
   const { pv, hold } = held;
   const agrees = hold.reason === pv.metadata.annotations?.[HELD_FOR];
-  if (hold.reason === 'trash' && !isHeldAsTwin(pv)) return inTrash(held, now);
+  if (hold.reason === 'trash' && !isHeldAsTwin(pv)) return inTrash(held, now, clusterRestoredAt);
   if (!agrees) return 'relabel';
   if (hold.reason === 'restored') return isLetGo(pv) ? 'release' : 'await-claim';
   return hold.reason === 'named' ? 'await-no-claim' : 'release';

@@ -4,7 +4,6 @@ import { type Annotations, timeText } from '../../lib/hold/placeholder.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { readMark } from '../../lib/ledger/mark.ts';
 import { release } from './end.ts';
 import { expiryEditOf, isExpiryEdited } from './expiry-edit.ts';
 import type { Held, Tender } from './held.ts';
@@ -69,7 +68,7 @@ async function putOff(scope: Tender, held: Held): Promise<void> {
 }
 
 /** The hold came back with a restore of etcd. Since that snapshot, its volume may have been restored or kept for good. */
-async function dropExpiry(scope: Tender, { placeholder, pv }: Held): Promise<void> {
+export async function dropExpiry(scope: Tender, { placeholder, pv }: Held): Promise<void> {
   await scope.kube.patch(claims, placeholder, { metadata: { labels: { [EXPIRES_AT]: null } } });
   await scope.kube.patch(persistentVolumes, pv, {
     metadata: { annotations: { [EXPIRES]: null, [EXPIRES_AS_WRITTEN]: null } },
@@ -84,9 +83,6 @@ export async function expire(scope: Tender, held: Held, now: number): Promise<vo
   const { annotations, creationTimestamp = '' } = held.placeholder.metadata;
   const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
   if (await offerToClaimants(scope, held)) return;
-  const { restore } = (await readMark(scope)) ?? {};
-  if (restore?.of === 'cluster' && !restore.unmarked && held.hold.heldAt < restore.noticedAt)
-    return dropExpiry(scope, held);
   const service = {
     now,
     expiresAt: held.hold.expiresAt ?? now,

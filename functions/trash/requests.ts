@@ -6,7 +6,7 @@ import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import { type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { listOldRecords } from './old-records.ts';
-import { GRACE, LONGEST_GAP } from './outage.ts';
+import { GRACE, LONGEST_GAP, readClusterRestoredAt } from './outage.ts';
 
 export const OLD_RECORD = 'TrashRecord';
 export const PULSE = 'TrashPulse';
@@ -25,7 +25,9 @@ export const LOOK_AHEAD = 90 * SECOND;
 /** The API server selects the holds that expire soon, so those that do not cost a sweep nothing. */
 export async function dueRequests(cluster: Cluster): Promise<Request[]> {
   const now = Math.round(cluster.clock.now());
-  const labelSelector = `${EXPIRES_AT}<${now + GRACE + LONGEST_GAP + MINUTE}`;
+  // The ledger knows only the last restore, so what came back with etcd loses its expiry at once.
+  const isJustRestored = now - (await readClusterRestoredAt(cluster)) < GRACE;
+  const labelSelector = isJustRestored ? EXPIRES_AT : `${EXPIRES_AT}<${now + GRACE + LONGEST_GAP + MINUTE}`;
   const [soon, old] = await Promise.all([
     cluster.kube.listAs(claims, { namespace: TRASH_NAMESPACE, labelSelector, metadataOnly: true }, ({ metadata }) => ({
       name: metadata.name,
@@ -35,7 +37,9 @@ export async function dueRequests(cluster: Cluster): Promise<Request[]> {
   ]);
   return [
     ...(soon.length > 0 ? [named(PULSE, 'pulse')] : []),
-    ...soon.filter(({ expiresAt }) => expiresAt <= now + LOOK_AHEAD).map(({ name }) => volumeRequest(name)),
+    ...soon
+      .filter(({ expiresAt }) => isJustRestored || expiresAt <= now + LOOK_AHEAD)
+      .map(({ name }) => volumeRequest(name)),
     ...old.map(migrationRequest),
   ];
 }

@@ -9,9 +9,10 @@ import type { Backoff } from '../../lib/runtime/backoff.ts';
 import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { nextRepair, nextStep, type Repair, wasHandedOn } from './decide.ts';
 import { keepForGood, release } from './end.ts';
-import { expire, followEdit } from './expire.ts';
+import { dropExpiry, expire, followEdit } from './expire.ts';
 import { type Held, readHolder, readPair, type Tender } from './held.ts';
 import { finishMigration } from './migrate.ts';
+import { readClusterRestoredAt } from './outage.ts';
 import { LOOK_AHEAD } from './requests.ts';
 import { clearWarnings, namesVolume, offer } from './restore.ts';
 import { forgetSavedVolume, letVolumeGo, pointVolume, undoRewrite, writeVolume } from './rewrite.ts';
@@ -93,7 +94,9 @@ async function releaseUnlessNeeded(scope: Tender, held: Held): Promise<Result | 
 
 /** Returns undefined if it has changed something, so that there may be more to do. */
 async function tend(scope: Tender, held: Held, now: number): Promise<Result | undefined> {
-  switch (nextStep(held, now)) {
+  switch (nextStep(held, now, await readClusterRestoredAt(scope))) {
+    case 'drop-expiry':
+      return void (await dropExpiry(scope, held));
     case 'nothing':
       return done;
     case 'relabel':

@@ -4,6 +4,7 @@ import { trash } from '../../functions/trash/controller.ts';
 import { migrate } from '../../functions/trash/migrate.ts';
 import { notePulse } from '../../functions/trash/outage.ts';
 import { reconcile } from '../../functions/trash/reconcile.ts';
+import { dueRequests } from '../../functions/trash/requests.ts';
 import { savedVolumeText, writeVolume } from '../../functions/trash/rewrite.ts';
 import { reconcileVolume, settle } from '../../functions/trash/volume.ts';
 import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
@@ -155,6 +156,15 @@ describe.concurrent('an expiry', () => {
     expect(holdOf(await placeholderOf(pv))).toMatchObject({ reason: 'trash', expiresAt: undefined });
     expect((await livePv(pv)).status.phase).toBe('Bound');
   });
+});
+
+it('drops the expiry of a hold as soon as a restore of etcd is noticed, before the ledger can forget that', async () => {
+  const [{ pv }, { worker, time }] = await Promise.all([held(), newWorker()]);
+  time.now = Date.now();
+  await worker.table.put(restoredMark('cluster', time.now));
+  const own = (await dueRequests(worker)).filter(({ name }) => name === pv.metadata.name);
+  for (const request of own) await reconcileOnce(worker, trash, reconcile, request);
+  expect(holdOf(await placeholderOf(pv)).expiresAt).toBeUndefined();
 });
 
 it('brings back no PV for a record of release 0.2.0 that a restore of the ledger has brought back', async () => {

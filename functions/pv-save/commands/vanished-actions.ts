@@ -7,7 +7,7 @@ import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
-import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { boundUid } from '../../../lib/ledger/binding.ts';
 import { findPv } from '../records/find-pv.ts';
 import { recordOf } from '../records/record.ts';
@@ -82,6 +82,10 @@ function parseClaim(text: string): ClaimRef {
 async function restore(scope: CommandScope, record: StoredRecord, options: Options): Promise<Outcome> {
   const { namespace, name } = (options.claim ? parseClaim(options.claim) : record.claim) ?? {};
   if (!name) throw new InputError(`${record.handle} has no claim on record. Name one with --claim NAMESPACE/NAME`);
+  if (!(await scope.kube.get(namespaces, { name: namespace ?? '' })))
+    throw new InputError(
+      `the namespace ${namespace} does not exist. Make it, or name a claim with --claim NAMESPACE/NAME`,
+    );
   await checkUnused(scope, record);
   const [{ metadata, spec }, claim] = await Promise.all([
     draftOf(scope, record),
@@ -98,7 +102,7 @@ async function restore(scope: CommandScope, record: StoredRecord, options: Optio
   await createPv(scope, record, { metadata, spec: { ...spec, claimRef, persistentVolumeReclaimPolicy: 'Retain' } });
   const next = boundTo
     ? ''
-    : ` Give that claim volumeName: ${metadata.name} and the class "${spec.storageClassName ?? ''}".`;
+    : ` Make that claim${claim ? ' again' : ''} with volumeName: ${metadata.name} and the class "${spec.storageClassName ?? ''}".`;
   return {
     done: true,
     line: `The volume ${record.handle} has the PV ${metadata.name}, under Retain, for the claim ${namespace}/${name}.${next}`,

@@ -42,7 +42,9 @@ export function whyTrashIsFull(
   if (names.length === 0) return undefined;
   const figures = `used: ${spellList(observed, names)}, limited: ${spellList(trashLimits, names)}`;
   const where = `-n ${request.namespace}`;
-  const sharers = quota.selector ? '. The other namespaces of this SharedQuota draw on the same budget' : '';
+  const sharers = quota.selector
+    ? '. The other namespaces of this SharedQuota, deleted ones too, draw on the same budget: "stowage trash list -A" shows theirs'
+    : '';
   return (
     `exceeded quota: ${quota.name}, ${figures}: the trash holds more than its budget. ` +
     `See what is in it with "stowage trash list ${where}", and make room with "stowage trash purge NAME ${where} --yes"${sharers}`
