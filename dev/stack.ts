@@ -1,7 +1,10 @@
+import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { stringify } from 'yaml';
+import { CONTROLLERS } from '../functions/index.ts';
 import { SECOND, systemClock } from '../lib/clock.ts';
+import type { Stores } from '../lib/commands/hooks.ts';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import type { ClusterSettings } from '../lib/config/schema.ts';
 import { InputError } from '../lib/errors.ts';
@@ -9,7 +12,14 @@ import { clusterCredentials } from '../lib/kube/access.ts';
 import { Kube } from '../lib/kube/client.ts';
 import { Connection } from '../lib/kube/transport.ts';
 import { readVersion, whyUnsupported } from '../lib/kube/version.ts';
-import { bind, ClusterMismatchError, checkBinding, clusterUid, uninstalledUid } from '../lib/ledger/binding.ts';
+import {
+  bind,
+  boundUid,
+  ClusterMismatchError,
+  checkBinding,
+  clusterUid,
+  uninstalledUid,
+} from '../lib/ledger/binding.ts';
 import { createLogger } from '../lib/log.ts';
 import { type LocalCloud, startLocalCloud } from './aws/cloud.ts';
 import { type ControlPlane, startControlPlane } from './cluster/control-plane.ts';
@@ -63,6 +73,15 @@ async function connectIfServable([cluster, settings]: [string, ClusterSettings])
   );
 }
 
+/** Starting dev installs it again, so it does what `stowage rebind` does. Any other binding stays as it is. */
+async function resumeAfterUninstall(stores: Stores, uid: string): Promise<void> {
+  const { table, cluster } = stores;
+  if ((await boundUid(table, cluster)) !== uninstalledUid(uid)) return;
+  for (const { commandHooks } of CONTROLLERS)
+    await (await commandHooks?.())?.rebind?.(stores, { rebuilt: false, confirmed: true });
+  await bind(table, cluster, uid, uninstalledUid(uid));
+}
+
 /**
  * Starts the whole local stack.
  * `cleanup` gets each part's stop as it starts, so a half-started stack can be undone.
@@ -102,8 +121,7 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
   const serve = async ({ cluster, settings, admin }: ServedCluster, index: number): Promise<void> => {
     await installBasics(admin);
     const uid = await clusterUid(admin);
-    // Starting dev installs it again, so this ends a halt by `stowage uninstall`. Any other binding stays as it is.
-    await bind(cloud.table, cluster, uid, uninstalledUid(uid));
+    await resumeAfterUninstall({ kube: admin, table: cloud.table, cluster, newId: randomUUID }, uid);
     // It keeps running all the same, since `stowage rebind` needs its ledger.
     await checkBinding(cloud.table, cluster, admin).catch((error: unknown) => {
       if (!(error instanceof ClusterMismatchError)) throw error;

@@ -26,7 +26,7 @@ export async function reconcile(scope: Scope<ProvisionState>): Promise<Result> {
     case persistentVolumes.kind:
       return (await import('./reclaim/reclaim.ts')).reclaim(scope);
     case VOLUME_RECORD:
-      return (await import('./records/reconcile.ts')).reconcileRecord(scope);
+      return (await import('./records/update.ts')).reconcileRecord(scope);
     case sidecarLeases.kind:
       return renewLease(scope);
     case snapshots.kind:

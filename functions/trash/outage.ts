@@ -2,7 +2,6 @@ import { sendProbe } from '../../lib/api/quota-probe.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { isRefusal } from '../../lib/kube/errors.ts';
-import { readMark } from '../../lib/ledger/mark.ts';
 import { checkFormat, type Key, LEDGER_FORMAT } from '../../lib/ledger/table.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
@@ -53,10 +52,4 @@ export async function notePulse(cluster: Cluster): Promise<Result> {
   const seenAt = upSince === undefined ? 0 : cluster.clock.now();
   await cluster.table.put({ ...pulseKey(cluster), v: LEDGER_FORMAT, seenAt, upSince });
   return done;
-}
-
-/** Returns when a restore of etcd was noticed, or zero. Every hold that is older has come back with it. */
-export async function readClusterRestoredAt(cluster: Cluster): Promise<number> {
-  const { restore } = (await readMark(cluster)) ?? {};
-  return restore?.of === 'cluster' && !restore.unmarked ? restore.noticedAt : 0;
 }

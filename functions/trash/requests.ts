@@ -2,11 +2,12 @@ import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { digest } from '../../lib/digest.ts';
 import { EXPIRES_AT, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import { type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { listOldRecords } from './old-records.ts';
-import { GRACE, LONGEST_GAP, readClusterRestoredAt } from './outage.ts';
+import { GRACE, LONGEST_GAP } from './outage.ts';
 
 export const OLD_RECORD = 'TrashRecord';
 export const PULSE = 'TrashPulse';

@@ -15,6 +15,9 @@ export interface CommandScope extends Cluster {
   enqueue(controller: string, requests: Request[]): Promise<void>;
 }
 
+/** A cluster and its ledger, and nothing else. */
+export type Stores = Pick<Cluster, 'kube' | 'table' | 'cluster' | 'newId'>;
+
 /** One driver of a cluster on which Stowage need not be installed. */
 export interface DriverScope {
   kube: Kube;
@@ -118,7 +121,7 @@ export interface CommandHooks<State = unknown> {
   /** Says what `stowage uninstall` leaves behind. */
   leftByUninstall?(scope: CommandScope): Promise<string[]>;
   /** Runs before `stowage rebind` resumes a cluster, and says what that leads to. Unless `confirmed`, it only reads. */
-  rebind?(scope: CommandScope, how: { rebuilt: boolean; confirmed: boolean }): Promise<string[]>;
+  rebind?(scope: Stores, how: { rebuilt: boolean; confirmed: boolean }): Promise<string[]>;
   holds?: Holds;
   /** Runs before `stowage resync` enqueues a whole cluster. */
   resync?(scope: CommandScope): Promise<void>;

@@ -51,6 +51,12 @@ export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'clust
   return item && validate(markSchema, checkFormat(item), 'ledger item mark');
 }
 
+/** Returns when a restore of etcd was last noticed, or zero. */
+export async function readClusterRestoredAt(ledger: Pick<Stores, 'table' | 'cluster'>): Promise<number> {
+  const { restore } = (await readMark(ledger)) ?? {};
+  return restore?.of === 'cluster' && !restore.unmarked ? restore.noticedAt : 0;
+}
+
 /** Undefined if the Lease may not be read, as until the chart is upgraded. That must not stop admission. */
 function readClustersCount({ kube, cluster }: Stores): Promise<number | undefined> {
   return kube.get(markLeases, MARK_LEASE).then(

@@ -254,6 +254,8 @@ describe('an uninstall', OPTIONS, () => {
     );
     const [volumes, kept] = await Promise.all([inTrashUnderEach(), newVolume(drivers.own, '1h')]);
     await cluster.edit(persistentVolumes, await putInTrash(kept), policy('Retain'));
+    // The PVs that were removed while Stowage was not installed have not vanished.
+    expect((await stowage.table.query('dev#vanished')).length).toBe(0);
     await uninstall('purge');
     await Promise.all([...volumes.map(deleted), retained(kept)]);
   });

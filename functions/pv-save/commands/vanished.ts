@@ -1,6 +1,6 @@
 import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { count, section, span, table } from '../../../lib/commands/format.ts';
-import type { CommandScope, ReportPart, StatusPart, Subject } from '../../../lib/commands/hooks.ts';
+import type { CommandScope, ReportPart, StatusPart, Stores, Subject } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { volumeKeyIn } from '../records/record.ts';
@@ -11,7 +11,7 @@ const CONCURRENT_WRITES = 16;
 
 export const claimNameOf = ({ claim }: StoredRecord): string | undefined => claim && `${claim.namespace}/${claim.name}`;
 
-async function withoutPv({ kube }: CommandScope, records: StoredRecord[]): Promise<StoredRecord[]> {
+async function withoutPv({ kube }: Stores, records: StoredRecord[]): Promise<StoredRecord[]> {
   if (records.length === 0) return [];
   const named = new Set(await kube.listAs(persistentVolumes, {}, volumeKeyOf));
   return records.filter((record) => !named.has(volumeKeyIn(record)));
@@ -101,7 +101,7 @@ export async function vanishedLeftBehind(scope: CommandScope): Promise<string[]>
  * under another provisioner or by its user's wish, so its record ends.
  */
 export async function recordsAtRebind(
-  scope: CommandScope,
+  scope: Stores,
   { rebuilt, confirmed }: { rebuilt: boolean; confirmed: boolean },
 ): Promise<string[]> {
   const store = new VolumeRecords(scope);
