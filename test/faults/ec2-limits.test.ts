@@ -86,7 +86,7 @@ it('slows down when someone else has emptied the bucket', async () => {
   expect(throttled).toBeLessThan(120);
 });
 
-it('writes only its own entry for a lone claim', async () => {
+it("writes only its own entry and its volume's record for a lone claim", async () => {
   const { world, createAll } = await begin();
   const before = world.calls.length;
   await createAll(['data']);
@@ -94,7 +94,12 @@ it('writes only its own entry for a lone claim', async () => {
   const writes = world.calls
     .slice(before)
     .filter(({ site, write }) => write && /^pv-save: ledger (?!put cluster)/.test(site));
-  expect(writes.map(({ site }) => site.split(' ').slice(2).join(' '))).toEqual(['put work', 'put work', 'delete work']);
+  expect(writes.map(({ site }) => site.split(' ').slice(2).join(' '))).toEqual([
+    'put work',
+    'put work',
+    'put volumes',
+    'delete work',
+  ]);
 });
 
 it('goes on unpaced while the ledger refuses to count', async () => {

@@ -76,6 +76,8 @@ export class KeptTime {
 
   #followVolume(before, pv) {
     if (isHeld(pv)) this.seen.add(before ? `held for ${annotationOf(pv, 'held-for')}` : 'written anew');
+    const isPurged = before && isHeld(before) && !isHeld(pv) && this.#wishes.isPurged(pv);
+    if (isPurged && policyOf(pv) === 'Delete' && this.#promised.delete(handleOf(pv))) this.seen.add('purged');
     if (policyOf(pv) === 'Retain' && !isHeld(pv)) this.#leaveToUser(pv);
     if (shownExpiry(pv)) this.#promise(pv, 'the time that its PV showed', shownExpiry(pv));
   }
