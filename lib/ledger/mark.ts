@@ -51,7 +51,7 @@ export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'clust
   return item && validate(markSchema, checkFormat(item), 'ledger item mark');
 }
 
-/** Returns when a restore of etcd was last noticed, or zero. */
+/** Returns when the cluster's copy was last seen to have gone back, which only a restore of etcd does. Zero if never. */
 export async function readClusterRestoredAt(ledger: Pick<Stores, 'table' | 'cluster'>): Promise<number> {
   const { restore } = (await readMark(ledger)) ?? {};
   return restore?.of === 'cluster' && !restore.unmarked ? restore.noticedAt : 0;

@@ -67,6 +67,7 @@ const trashed = (pv) =>
       undefined,
       expect.any(String),
     ]);
+    expect(await kube.get(claims, (await holdOn(pv)).claim.metadata)).toBeUndefined();
     return live;
   }, 60_000);
 

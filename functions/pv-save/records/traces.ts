@@ -4,7 +4,7 @@ import { errorFields } from '../../../lib/errors.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { readClusterRestoredAt } from '../../../lib/ledger/mark.ts';
+import { readMark } from '../../../lib/ledger/mark.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { deletionSecret, readSecretIfPresent } from '../reclaim/deletion-secret.ts';
 import { type LastState, lastStateOf, type Traces } from './fate.ts';
@@ -41,7 +41,8 @@ async function readRemoval(
   const last = (whole ?? (await versionsSince(scope, record, listedAt)))?.at(-1);
   if (last) return { removedAs: lastStateOf(last) };
   // A restore may have raised etcd's revision, so that no version shows it. The ledger's mark still does.
-  return { lost: (await readClusterRestoredAt(scope)) >= (list?.at ?? 1) };
+  const { restore } = (await readMark(scope)) ?? {};
+  return { lost: restore?.of === 'cluster' && restore.noticedAt >= (list?.at ?? 0) };
 }
 
 /** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */

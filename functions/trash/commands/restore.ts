@@ -3,7 +3,7 @@ import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { RESTORED_FROM, specFor } from '../../../lib/hold/saved-claim.ts';
-import type { Kube } from '../../../lib/kube/client.ts';
+import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict, KubeError } from '../../../lib/kube/errors.ts';
 import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -131,6 +131,17 @@ async function readNamespaceUid(kube: Kube, name: string): Promise<string> {
   );
 }
 
+/** The deleted claim itself goes a moment after its volume is held, and is waited for. */
+async function readNamesake({ kube, clock }: Tender, { hold }: Listed, name: ObjectName): Promise<Claim | undefined> {
+  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+    const claim = await kube.get(claims, name);
+    if (claim?.metadata.uid !== hold.claim.metadata.uid || !isTerminating(claim)) return claim;
+  }
+  throw new Error(
+    `the deleted claim ${viewName(name)} has not gone. See stowage explain pvc/${name.name} -n ${name.namespace}`,
+  );
+}
+
 /** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */
 async function canTake(kube: Kube, held: Held, claim: Claim, { replace, byPv }: Destination): Promise<boolean> {
   const namesIt = namesVolume(claim, held.pv);
@@ -171,7 +182,7 @@ export async function restore(command: CommandScope, listed: Listed, into: Desti
   const pvName = listed.pv.metadata.name;
   const { namespace = listed.hold.claim.metadata.namespace, as: name = listed.hold.claim.metadata.name } = into;
   const byController = (await readNamespaceUid(kube, namespace)) === listed.hold.namespaceUid;
-  const existing = await kube.get(claims, { namespace, name });
+  const existing = await readNamesake(scope, listed, { namespace, name });
   const waiting = await withHold(scope, pvName, async (held) => {
     if (isTerminating(held.pv))
       throw new InputError(describeRefusal(held, 'is being deleted, and waits for its finalizers'));
