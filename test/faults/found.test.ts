@@ -3,7 +3,7 @@ import { nextRepair } from '../../functions/trash/decide.ts';
 import { readPair } from '../../functions/trash/held.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { Kube } from '../../lib/kube/client.ts';
-import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { claims, events, persistentVolumes } from '../../lib/kube/resources.ts';
 import { everyCall, runSchedule } from './schedule.ts';
 import { DRIVER } from './sim/driver.ts';
 import { CALM } from './sim/faults.ts';
@@ -49,7 +49,8 @@ it.each([
   for (const { name } of matching) expect((await runSchedule(name)).violation, name).toBeUndefined();
 });
 
-it('keeps a retained volume whose request a second worker recorded, though the history of its PV is lost', async () => {
+/** A claim that has just got its PV, and the entry that a second worker with a stale view would record. */
+async function provisioned() {
   const settings = { drivers: { [DRIVER]: { endpoint: 'driver:1' } } };
   const world = new World({ seed: 1, plan: CALM, controllers: ['pv-save'], settings });
   const user = userOf(world);
@@ -60,14 +61,19 @@ it('keeps a retained volume whose request a second worker recorded, though the h
   user.storageClass('standard');
   user.claim('data');
   await world.scheduler.run(10 * SECOND);
-  const { name } = user.volumeOf('data').metadata;
+  const staleEntry = written.find(({ state }) => state?.includes('"creating"'));
+  return { world, user, name: user.volumeOf('data').metadata.name, staleEntry };
+}
+
+it('keeps a retained volume whose request a second worker recorded, though the history of its PV is lost', async () => {
+  const { world, user, name, staleEntry } = await provisioned();
   user.edit(persistentVolumes, name, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
   user.remove(claims, 'data');
   user.remove(persistentVolumes, name);
   await world.scheduler.run(10 * SECOND);
 
   world.api.compact();
-  world.table.put(written.find(({ state }) => state?.includes('"creating"')));
+  world.table.put(staleEntry);
   await world.scheduler.run(5 * MINUTE);
   expect(world.driver.named(name)).toBeDefined();
   expect(world.api.all(persistentVolumes)).toEqual([]);
@@ -96,4 +102,19 @@ it('writes a PV anew under the Retain that its user set after a worker had read 
     do: 'write-pv',
     saved: { spec: { persistentVolumeReclaimPolicy: 'Retain' } },
   });
+});
+
+it("keeps a retained volume whose request a second worker recorded, though the claim's Events are gone too", async () => {
+  const { world, user, name, staleEntry } = await provisioned();
+  world.table.put(staleEntry);
+  user.edit(persistentVolumes, name, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+  user.remove(claims, 'data');
+  user.remove(persistentVolumes, name);
+  await world.scheduler.run(5 * SECOND);
+
+  for (const event of world.api.all(events)) world.api.delete(events, event);
+  world.api.compact();
+  await world.scheduler.run(5 * MINUTE);
+  expect(world.driver.named(name)).toBeDefined();
+  expect([world.api.all(persistentVolumes), world.entries('pv-save')]).toEqual([[], []]);
 });

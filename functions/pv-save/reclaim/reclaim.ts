@@ -21,6 +21,12 @@ const UNCLAIMED =
   'Deletion waits, because the PV has no claim to be released from. ' +
   'Set its reclaim policy to Retain to remove the PV and keep the volume';
 
+/** A worker with a stale view may have recorded a request, and died, after another had saved its PV. */
+function isAbout(state: ProvisionState, pv: PersistentVolume): boolean {
+  if (state.phase === 'creating') return !state.superseded && state.pv.metadata.name === pv.metadata.name;
+  return 'handle' in state && namesVolume(pv, nodeDriverOf(state.driver), state.handle);
+}
+
 /**
  * The PV's finalizer keeps it in sight until the claim's entry has seen it. Without that, the entry could not tell a
  * PV that has come and gone from one that was never saved.
@@ -32,8 +38,7 @@ async function waitForProvisioning(
 ): Promise<Result | undefined> {
   const entry = await entries.get(controller, pv.spec.claimRef?.uid ?? '');
   const state = entry?.state;
-  if (!entry || !state || !('handle' in state)) return undefined;
-  if (!namesVolume(pv, nodeDriverOf(state.driver), state.handle)) return undefined;
+  if (!entry || !state || !isAbout(state, pv)) return undefined;
   // A late save that follows the volume's deletion makes a Released PV, which is deleted in its turn.
   if (step === 'delete' && state.phase !== 'saving') return undefined;
   const due = entry.leasedUntil ? 0 : dueAt(entry) - clock.now();
