@@ -23,6 +23,8 @@ export function quickColdStart(handler: string): Plugin {
   return {
     name: 'quick-cold-start',
     setup(plugin) {
+      // pino needs this only for transports, and a function writes its log directly.
+      plugin.onLoad({ filter: /node_modules[\\/]thread-stream[\\/]index\.js$/ }, () => ({ contents: '' }));
       plugin.onResolve({ filter: /./ }, async ({ kind, path, importer, resolveDir }) => {
         if (kind !== 'dynamic-import' || isBuiltin(path)) return undefined;
         if (basename(importer) === 'controller.ts' && NOT_FOR_OTHERS.test(path)) {

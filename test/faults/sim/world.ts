@@ -21,6 +21,10 @@ import { MemoryTable } from './table.ts';
 const RECONCILERS = new Map(
   await Promise.all(CONTROLLERS.map(async ({ name, reconcile }) => [name, await reconcile()])),
 );
+// Loading code takes real time, which virtual time does not wait for. These requests load pv-save's, and then fail.
+await Promise.allSettled(
+  ['PersistentVolume', 'VolumeRecord'].map((kind) => RECONCILERS.get('pv-save')({ request: { kind } })),
+);
 export const FUNCTION_TIMEOUT = 2 * MINUTE;
 
 export const toJson = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
