@@ -76,10 +76,14 @@ export async function offer(scope: Tender, held: Held, claim: Claim): Promise<bo
   return Boolean(prepared);
 }
 
-/** A restored claim is well, and should not go on showing the warnings from its first moments. */
+/**
+ * A restored claim is well, and should not go on showing the warnings from its first moments. The API server reads all of
+ * a namespace's Events for any selector, so the claims that are restored together share one list.
+ */
 export async function clearWarnings(kube: Kube, { metadata: { namespace, uid } }: Claim): Promise<void> {
-  const all = await kube.list(events, { namespace, fieldSelector: `involvedObject.uid=${uid}` });
-  await Promise.all(
-    all.filter(({ reason = '' }) => OF_WAITING.includes(reason)).map((each) => kube.delete(events, each)),
+  const fieldSelector = `type=Warning,involvedObject.kind=${claims.kind}`;
+  const own = (await kube.list(events, { namespace, fieldSelector })).filter(
+    ({ reason = '', involvedObject }) => involvedObject.uid === uid && OF_WAITING.includes(reason),
   );
+  await Promise.all(own.map((each) => kube.delete(events, each)));
 }

@@ -115,7 +115,9 @@ async function give(scope: Tender, claim: Claim, pvName: string, byController: b
 }
 
 async function awaitBound({ kube, clock }: Tender, { metadata }: Claim): Promise<void> {
-  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+  const deadline = clock.now() + PATIENCE;
+  for (let pause = POLL; clock.now() < deadline; pause = Math.min(2 * pause, 2 * SECOND)) {
+    await clock.sleep(pause);
     if ((await kube.get(claims, metadata))?.status?.phase === 'Bound') return;
   }
   throw new Error(

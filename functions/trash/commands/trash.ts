@@ -26,7 +26,8 @@ interface Done {
 
 type Action = (listed: Listed) => Promise<Done>;
 
-const AT_ONCE = 16;
+/** Those that are worked on together share their lists of PVs and Events. */
+const AT_ONCE = 64;
 const ACTIONS = ['list', 'restore', 'purge', 'keep'];
 
 function selected({ namespace, selector }: TrashOptions): (hold: Hold) => boolean {
