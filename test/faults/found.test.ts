@@ -37,6 +37,12 @@ it.each([
     'error',
   ],
   [
+    'a twin whose hold ends late does not delete its volume beside the other PV',
+    'second-thoughts',
+    'pv-save: api POST persistentvolumeclaims',
+    'late-write',
+  ],
+  [
     'a PV that a stalled worker writes anew after a purge does not stay',
     'trash',
     'trash: api POST persistentvolumes',

@@ -12,6 +12,7 @@ import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { SecretRef } from '../../../lib/kube/secrets.ts';
+import { isRunning } from '../../../lib/ledger/entry.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { DEFAULT_BACKOFF, inputBackoff } from '../../../lib/runtime/backoff.ts';
 import { keyOf } from '../../../lib/runtime/request.ts';
@@ -61,6 +62,15 @@ async function removePv({ kube }: Scope, pv: PersistentVolume, others: Persisten
   if (terminating) await kube.update(persistentVolumes, terminating, (it) => removingFinalizer(it, VOLUME_FINALIZER));
 }
 
+/** A twin whose hold has just ended may rank before a PV whose call is already under way. That PV's lease shows it. */
+async function findLeased(
+  { entries, controller, clock }: Scope,
+  pvs: PersistentVolume[],
+): Promise<PersistentVolume | undefined> {
+  const theirs = await Promise.all(pvs.map(({ metadata }) => entries.get(controller, metadata.uid)));
+  return pvs[theirs.findIndex((entry) => entry && isRunning(entry, clock.now()))];
+}
+
 async function prepareCall(
   scope: LeasedScope<unknown>,
   pv: PersistentVolume,
@@ -92,7 +102,7 @@ export async function deleteReleasedVolume(
     const obstacle = await findObstacle(scope, pv, sharing, attach);
     if (obstacle) return obstacle;
     others = sharing.others;
-    const first = deletedBefore(pv, others, scope.settings);
+    const first = deletedBefore(pv, others, scope.settings) ?? (await findLeased(scope, others));
     if (first) {
       // It may have been waiting for this PV, and no event of its own tells it that the wait is over.
       await scope.enqueue([keyOf(persistentVolumes, first)]);
