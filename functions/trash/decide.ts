@@ -48,6 +48,8 @@ const AWAITING_RELEASE = [
 const has = ({ metadata }: KubeObject, annotation: string): boolean => metadata.annotations?.[annotation] !== undefined;
 
 function whileGiven(placeholder: Claim, pv: PersistentVolume): Repair {
+  // Kubernetes' binder adds the UID itself if the placeholder is still Pending.
+  if (has(pv, UNCONFIRMED)) return { do: 'point-pv', placeholder, pv };
   if (pv.status?.phase !== 'Bound') return { do: 'wait', reason: 'its PV is not yet Bound to its placeholder' };
   if (has(pv, MIGRATING)) return { do: 'finish-migration', pv };
   if (isTerminating(pv)) {

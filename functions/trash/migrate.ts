@@ -1,4 +1,5 @@
 import { EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { handleOf } from '../../lib/backends/migration.ts';
 import { COVER, coverText } from '../../lib/hold/cover.ts';
 import { MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
@@ -82,7 +83,11 @@ async function migrateMarked(
   if (holder) return finishOldRestore(scope, pv, holder).then(() => undefined);
 
   const hold = holdOfOld(pv, record, clock.now());
-  const annotations = { [MIGRATING]: '', [UNCONFIRMED]: null, [COVER]: coverText(pv, hold.claim, hold) };
+  const annotations = {
+    [MIGRATING]: record?.provisionerFinalizer ? VOLUME_FINALIZER : '',
+    [UNCONFIRMED]: null,
+    [COVER]: coverText(pv, hold.claim, hold),
+  };
   if (!(await placeHold(kube, pv, hold, annotations))) return PLACEHOLDER_IN_THE_WAY;
   await scope.enqueue([volumeRequest(pv.metadata.name)]);
   return undefined;
@@ -103,9 +108,11 @@ export async function finishMigration(scope: Tender, pv: PersistentVolume): Prom
   await removeOldRecord(scope, await readOldRecord(scope, pv.metadata.name));
   const isKeptForGood = trashedBy(pv) === undefined;
   // A PV that is being deleted may have no other finalizer, and must stay until it is saved on its placeholder.
-  const finalizers = isTerminating(pv) ? undefined : removingFinalizer(pv, TRASH_FINALIZER);
+  const others = (pv.metadata.finalizers ?? []).filter((name) => name !== TRASH_FINALIZER);
+  const takenOff = pv.metadata.annotations?.[MIGRATING] === VOLUME_FINALIZER ? [VOLUME_FINALIZER] : [];
+  const finalizers = isTerminating(pv) ? undefined : [...new Set([...others, ...takenOff])];
   await scope.kube.patch(persistentVolumes, pv, {
-    metadata: { ...finalizers?.metadata, annotations: { [MIGRATING]: null } },
+    metadata: { finalizers, annotations: { [MIGRATING]: null } },
     spec: { persistentVolumeReclaimPolicy: isKeptForGood ? 'Retain' : 'Delete' },
   });
 }

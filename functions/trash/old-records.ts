@@ -18,6 +18,8 @@ const oldRecord = z.object({
     metadata: z.object({ name: z.string(), labels: strings, annotations: strings }),
     spec: z.custom<PersistentVolume['spec']>((spec) => Boolean(spec)),
   }),
+  /** The PV had its provisioner's finalizer, which Retain then took off. */
+  provisionerFinalizer: z.boolean().optional(),
   claim: savedClaim,
   namespaceUid: z.string(),
   keepMs: z.number(),

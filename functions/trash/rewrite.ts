@@ -1,14 +1,24 @@
+import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { HELD_FOR, HOLD_ENDED, NO_UID, SAVED_PV } from '../../lib/hold/names.ts';
 import { givenTo, holdOf, marksOf, placeholderName } from '../../lib/hold/placeholder.ts';
 import { fitting } from '../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { ignoreNotFound, isAlreadyExists } from '../../lib/kube/errors.ts';
+import { addingFinalizer, hasFinalizer } from '../../lib/kube/finalizers.ts';
 import type { Claim, Draft, PersistentVolume } from '../../lib/kube/objects.ts';
+import { isTerminating } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { UNCONFIRMED } from './names.ts';
 
-export const savedVolumeText = ({ metadata: { name, labels, annotations }, spec }: Draft<PersistentVolume>): string =>
-  JSON.stringify({ metadata: { name, labels: fitting(labels), annotations: fitting(annotations) }, spec });
+/** Of its finalizers only the provisioner's is saved. Without it, the PV could be deleted and leave its volume behind. */
+export function savedVolumeText({ metadata, spec }: Draft<PersistentVolume>): string {
+  const { name, labels, annotations } = metadata;
+  const finalizers = metadata.finalizers?.filter((each) => each === VOLUME_FINALIZER);
+  return JSON.stringify({
+    metadata: { name, labels: fitting(labels), annotations: fitting(annotations), finalizers },
+    spec,
+  });
+}
 
 export function savedVolumeOf({ metadata }: Claim): Draft<PersistentVolume> | undefined {
   const text = metadata.annotations?.[SAVED_PV];
@@ -28,7 +38,7 @@ export async function letVolumeGo(kube: Kube, placeholder: Claim, pv: Persistent
  */
 export async function writeVolume(kube: Kube, { metadata, spec }: Draft<PersistentVolume>): Promise<void> {
   const draft = {
-    metadata: { ...metadata, annotations: { ...metadata.annotations, [UNCONFIRMED]: '' } },
+    metadata: { ...metadata, finalizers: undefined, annotations: { ...metadata.annotations, [UNCONFIRMED]: '' } },
     spec: { ...spec, claimRef: placeholderName(metadata.name) },
   };
   await kube.create(persistentVolumes, draft).catch((error: unknown) => {
@@ -38,7 +48,11 @@ export async function writeVolume(kube: Kube, { metadata, spec }: Draft<Persiste
 
 export async function pointVolume(kube: Kube, placeholder: Claim, pv: PersistentVolume): Promise<void> {
   const marks = pv.metadata.annotations?.[HELD_FOR] ? {} : marksOf(pv, holdOf(placeholder));
-  await kube.patch(persistentVolumes, pv, givenTo(placeholder.metadata, { ...marks, [UNCONFIRMED]: null }));
+  const { metadata, spec } = givenTo(placeholder.metadata, { ...marks, [UNCONFIRMED]: null });
+  // A PV that is being deleted takes no new finalizer.
+  const hadFinalizer = hasFinalizer(savedVolumeOf(placeholder) ?? {}, VOLUME_FINALIZER) && !isTerminating(pv);
+  const finalizers = hadFinalizer ? addingFinalizer(pv, VOLUME_FINALIZER)?.metadata : undefined;
+  await kube.patch(persistentVolumes, pv, { metadata: { ...metadata, ...finalizers }, spec });
 }
 
 export async function forgetSavedVolume(kube: Kube, placeholder: Claim): Promise<void> {

@@ -30,7 +30,10 @@ export const HOLD_ENDED = 'stowage.dev/hold-ended';
 /** What `HOLD_ENDED` must be for a PV that names its placeholder without a UID. */
 export const NO_UID = 'none';
 
-/** On a held PV whose Retain is the lock of release 0.2.0, until Kubernetes has bound it to its placeholder. */
+/**
+ * On a held PV whose Retain is the lock of release 0.2.0, until Kubernetes has bound it to its placeholder.
+ * Its value is the provisioner's finalizer, if that comes back with the policy Delete.
+ */
 export const MIGRATING = 'stowage.dev/migrating';
 
 /** Whether the PV is given to a placeholder. Kubernetes then counts it as in use, whatever its reclaim policy. */

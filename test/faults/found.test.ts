@@ -124,3 +124,11 @@ it("keeps a retained volume whose request a second worker recorded, though the c
   expect(world.driver.named(name)).toBeDefined();
   expect([world.api.all(persistentVolumes), world.entries('pv-save')]).toEqual([[], []]);
 });
+
+it.each([
+  ["a PV that is written anew keeps its provisioner's finalizer", 'trash/741'],
+  ['so does one that Kubernetes binds first', 'trash/852'],
+  ["one refusal does not end the record of a sidecar's create", 'adoption/fail-back/355/error'],
+])('%s', async (_, schedule) => {
+  expect((await runSchedule(schedule)).violation).toBeUndefined();
+});

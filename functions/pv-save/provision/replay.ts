@@ -17,6 +17,8 @@ import { fail, type ProvisionScope, proceed, readDriver, type StepResult } from 
 const HOUR = 60 * MINUTE;
 const NEVER_SERVED: Code[] = ['InvalidArgument', 'OutOfRange'];
 
+const REFUSALS_AS_PROOF = 3;
+
 interface Replay {
   state: Creating;
   /** A claim waits for the volume. Any other request is repeated only to learn the volume's handle. */
@@ -42,12 +44,13 @@ function afterFailure(scope: ProvisionScope, replay: Replay, error: unknown): Pr
     lease.state = withoutVolume(state, (state.request.generation ?? 0) + 1);
     return state.superseded ? done : fail(scope, reason, { cause: error });
   }
-  // A request that the driver can never serve was refused to the sidecar too.
-  if (state.inherited && error instanceof BackendError && NEVER_SERVED.includes(error.code)) return done;
   if (wanted) return fail(scope, reason, { cause: error });
 
   const backoff = unwantedBackoff(settings.backoff);
   const failures = lease.countFailure();
+  // A request that the driver can never serve was refused to the sidecar too. One refusal does not show that.
+  const isNeverServed = error instanceof BackendError && NEVER_SERVED.includes(error.code) && !secretMissing;
+  if (state.inherited && isNeverServed && failures >= REFUSALS_AS_PROOF) return done;
   // A request that may never succeed must not keep its source, and so the source's namespace, for ever.
   const refusedWithoutSecret = secretMissing && classifyCreate(error) !== 'uncertain';
   if (refusedWithoutSecret || backoffDelay(backoff, failures, 0) === HOUR)
