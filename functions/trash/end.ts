@@ -1,6 +1,6 @@
 import { handleOf } from '../../lib/backends/migration.ts';
 import { COVER } from '../../lib/hold/cover.ts';
-import { whyTwinsKeep } from '../../lib/hold/keep.ts';
+import { type ClaimedVolume, isLeaving, whyTwinsKeep } from '../../lib/hold/keep.ts';
 import { crossingOff, marking, UNMARKED } from '../../lib/hold/keep-mark.ts';
 import { HELD_FOR, isHeldAsTwin, isRetained } from '../../lib/hold/names.ts';
 import { claimNameOf, endingMarks, givenTo, NOT_IN_TRASH } from '../../lib/hold/placeholder.ts';
@@ -12,7 +12,7 @@ import type { Held, Tender } from './held.ts';
 import { volumeRequest } from './requests.ts';
 
 /** What became of a volume whose hold was to end. */
-export type Outcome = { is: 'deleted' | 'retained' } | { is: 'held'; reason: string };
+export type Outcome = { is: 'deleted' | 'retained' } | { is: 'held'; reason: string; briefly?: boolean };
 
 /** Leaves the PV Released under Retain, as Kubernetes would have without the trash. */
 export async function keepForGood(scope: Tender, { pv, placeholder, hold }: Held): Promise<Outcome> {
@@ -34,17 +34,38 @@ async function crossOff({ kube }: Tender, pv: PersistentVolume, twins: Persisten
   await Promise.all(updates);
 }
 
+/** A volume's PVs reach their provisioner one at a time, so none is still Bound when the volume is deleted. */
+function goesFirst(pv: PersistentVolume, others: ClaimedVolume[]): ClaimedVolume | undefined {
+  const waitsToo = (other: PersistentVolume): boolean => isHeldAsTwin(other) && !isRetained(other);
+  if (isRetained(pv) || !others.every((other) => isLeaving(other) || waitsToo(other.pv))) return undefined;
+  return others.find(isLeaving) ?? others.find((other) => other.pv.metadata.name < pv.metadata.name);
+}
+
 /**
  * Gives the PV back to its deleted claim, so that Kubernetes calls it Released and its reclaim policy decides. While another
- * PV needs the volume, it stays held as a twin instead. A purge overrules the marks of twins that have been removed.
+ * PV needs the volume, it stays held as a twin instead. A command does not wait for the PV's turn,
+ * and a purge also overrules the marks of twins that have been removed.
  */
-export async function release(scope: Tender, held: Held, why: string, isPurge = false): Promise<Outcome> {
+export async function release(
+  scope: Tender,
+  held: Held,
+  why: string,
+  how: 'in-turn' | 'at-once' | 'purge' = 'in-turn',
+): Promise<Outcome> {
+  const isPurge = how === 'purge';
   const { kube, log } = scope;
   const { pv, placeholder, hold } = held;
   // A twin stays held under Retain too: a backup that brought Delete back would have the volume deleted under its user.
   if (isRetained(pv) && (isPurge || hold.reason !== 'twin')) return keepForGood(scope, held);
 
   const others = await readTwins(scope, pv);
+  const first = hold.reason === 'twin' && how === 'in-turn' ? goesFirst(pv, others) : undefined;
+  if (first)
+    return {
+      is: 'held',
+      reason: `the PV ${first.pv.metadata.name} names the same volume, and goes first`,
+      briefly: isLeaving(first),
+    };
   const keep = whyTwinsKeep(pv, others, isPurge);
   if (keep) {
     const marks = marking(pv, keep.awaited ?? []);

@@ -87,6 +87,7 @@ export async function readClaimant({ kube }: Tender, { pv, hold }: Held): Promis
 async function releaseUnlessNeeded(scope: Tender, held: Held): Promise<Result | undefined> {
   const outcome = await release(scope, held, 'nothing needs it any more');
   if (outcome.is !== 'held' || held.hold.reason !== 'twin') return undefined;
+  if (outcome.briefly) return requeueAfter(SHORTLY, outcome.reason);
   const recorder = recorderFor(scope, persistentVolumes, held.pv.metadata);
   await recorder.warning('VolumeFailedDelete', `The volume stays: ${outcome.reason}`, { single: true });
   return done;

@@ -59,6 +59,10 @@ function needsVolume(other: ClaimedVolume): boolean {
   return !isHeldAsTwin(pv) && (pv.status?.phase !== 'Released' || whyClaimWants(other) !== undefined);
 }
 
+/** Whether the PV is on its way to its provisioner. Kubernetes may still call it Bound for a moment. */
+export const isLeaving = ({ pv, claim }: ClaimedVolume): boolean =>
+  !isRetained(pv) && !isHeld(pv) && Boolean(pv.spec.claimRef?.uid) && claim?.metadata.uid !== pv.spec.claimRef?.uid;
+
 /** `others` are the other PVs that name the volume. With `overruling`, one that has been removed counts for nothing. */
 export function whyTwinsKeep(
   pv: PersistentVolume,

@@ -167,6 +167,22 @@ it('drops the expiry of a hold as soon as a restore of etcd is noticed, before t
   expect(holdOf(await placeholderOf(pv)).expiresAt).toBeUndefined();
 });
 
+it("ends a twin's hold only once the other PV, which is being reclaimed, has gone", async () => {
+  const [{ pv, hold }, { worker }] = await Promise.all([released(), newWorker()]);
+  const { annotations } = pv.metadata;
+  const other = await kube.create(persistentVolumes, {
+    metadata: { name: unique('other'), annotations },
+    spec: pv.spec,
+  });
+  await placeHold(kube, pv, { ...hold, reason: 'twin', expiresAt: undefined });
+  await Promise.all([inPhase(pv, 'Bound'), inPhase(other, 'Released')]);
+  await eventually(() => reconcileVolume(worker, pv.metadata.name));
+  expect((await livePv(pv)).spec.claimRef.namespace).toBe('stowage-trash');
+  await cluster.forceDelete(persistentVolumes, await livePv(other));
+  await eventually(() => reconcileVolume(worker, pv.metadata.name));
+  await inPhase(pv, 'Released');
+});
+
 it('brings back no PV for a record of release 0.2.0 that a restore of the ledger has brought back', async () => {
   const [{ pv, hold }, { worker }] = await Promise.all([released(), newWorker()]);
   await cluster.forceDelete(persistentVolumes, pv);

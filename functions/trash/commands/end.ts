@@ -15,7 +15,7 @@ async function purgeHeld(scope: Tender, held: Held): Promise<Outcome> {
       `the claim ${claimNameOf(held.hold)} names ${name}. Delete that claim, or: stowage trash restore ${name}`,
     );
   }
-  return release(scope, held, 'purged from the trash', true);
+  return release(scope, held, 'purged from the trash', 'purge');
 }
 
 /** The ways in which a command ends a hold without a restore. */

@@ -30,7 +30,9 @@ async function endAll(
 }
 
 const deleteUnlessNeeded = async (scope: Tender, held: Held): Promise<Outcome> =>
-  (await readClaimant(scope, held)) ? keepForGood(scope, held) : release(scope, held, 'purged by an uninstall');
+  (await readClaimant(scope, held))
+    ? keepForGood(scope, held)
+    : release(scope, held, 'purged by an uninstall', 'at-once');
 
 export const hooks: CommandHooks<undefined> = {
   async status(scope, _entries, namespace) {
