@@ -221,13 +221,16 @@ describe('a worker that the test drives', () => {
 
   it.concurrent('stays for a provisioning that begins just after the guard found no user', async () => {
     const name = unique('fast');
-    const provider = await newProvider([secret(name), storageClass(name)]);
+    // Kubernetes asks no provisioner for a claim that waits for a pod, so only the ledger can show this one to be a user.
+    const waiting = storageClass(name, { volumeBindingMode: 'WaitForFirstConsumer' });
+    const provider = await newProvider([secret(name), waiting]);
     const client = await createClient(cluster, provider);
     const worker = workerFor(cluster, stowage.table, client);
     const claim = await cluster.kube.create(claims, claimManifest(name));
     const entries = new Entries(stowage.table, 'in-process');
     const entry = { ...NEW_ENTRY, controller: 'pv-save', object: keyOf(claims, claim), leasedUntil: Date.now() };
     await worker.run();
+    await eventSeen(cluster, claim, 'WaitForFirstConsumer');
     await cluster.kube.delete(storageClients, client);
     await worker.run(
       async (change) => change.endsWith(`/storageclasses/${name}`) && entries.replace(pvSave, undefined, entry),
