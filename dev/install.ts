@@ -2,20 +2,20 @@ import { globSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
-import {
-  admissionPolicies,
-  GUARD,
-  GUARD_BINDING,
-  GUARD_POLICY,
-  isGuardInEffect,
-  policyBindings,
-} from '../lib/hold/guard.ts';
+import { GUARD, GUARD_BINDING, GUARD_POLICY, isGuardInEffect } from '../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
 import type { Kube } from '../lib/kube/client.ts';
 import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/default-class.ts';
 import { isAlreadyExists } from '../lib/kube/errors.ts';
 import type { KubeObject } from '../lib/kube/objects.ts';
-import { configMaps, namespaces, resource, storageClasses } from '../lib/kube/resources.ts';
+import {
+  admissionPolicies,
+  configMaps,
+  namespaces,
+  policyBindings,
+  resource,
+  storageClasses,
+} from '../lib/kube/resources.ts';
 import { packageFile } from '../lib/package-file.ts';
 import { DEPLOYMENT_CONFIG_MAP, DEV_CLASS, DEV_LABELS, hasDevLabel, madeByDev, STATE_DIRECTORY } from './ownership.ts';
 import { until } from './until.ts';

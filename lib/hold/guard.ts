@@ -3,17 +3,9 @@ import { PROVISIONED_BY } from '../backends/ownership.ts';
 import { errorMessage } from '../errors.ts';
 import { type Kube, withQuery } from '../kube/client.ts';
 import { ignoreNotFound } from '../kube/errors.ts';
-import { namespaces, resource, resourcePath } from '../kube/resources.ts';
+import { namespaces, resourcePath } from '../kube/resources.ts';
 import { COVER } from './cover.ts';
 import { EXPIRES_AT, HELD_FOR, HOLD, HOLD_ENDED, MIGRATING, NO_UID, TRASH_NAMESPACE } from './names.ts';
-
-const REGISTRATION = 'admissionregistration.k8s.io/v1';
-export const admissionPolicies = resource(REGISTRATION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
-export const policyBindings = resource(
-  REGISTRATION,
-  'ValidatingAdmissionPolicyBinding',
-  'validatingadmissionpolicybindings',
-);
 
 /** The name of the policy that guards the holds, and of its binding. */
 export const GUARD = 'stowage-hold';

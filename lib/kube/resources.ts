@@ -25,6 +25,7 @@ export function resource<T extends objects.KubeObject = objects.KubeObject>(
 
 const STORAGE = 'storage.k8s.io/v1';
 const SNAPSHOT = 'snapshot.storage.k8s.io/v1';
+const REGISTRATION = 'admissionregistration.k8s.io/v1';
 const optional = { optional: true };
 
 export const claims = resource<objects.Claim>('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', {
@@ -58,6 +59,18 @@ export const snapshotContents = resource<objects.VolumeSnapshotContent>(
   'VolumeSnapshotContent',
   'volumesnapshotcontents',
   optional,
+);
+export const mutatingWebhooks = resource(REGISTRATION, 'MutatingWebhookConfiguration', 'mutatingwebhookconfigurations');
+export const validatingWebhooks = resource(
+  REGISTRATION,
+  'ValidatingWebhookConfiguration',
+  'validatingwebhookconfigurations',
+);
+export const admissionPolicies = resource(REGISTRATION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
+export const policyBindings = resource(
+  REGISTRATION,
+  'ValidatingAdmissionPolicyBinding',
+  'validatingadmissionpolicybindings',
 );
 
 /** Names are escaped, so that one which came from a user stays one path segment. */

@@ -1,7 +1,7 @@
 import type { ClusterSettings } from '../config/schema.ts';
 import type { Kube } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { type Resource, resource } from '../kube/resources.ts';
+import type { Resource } from '../kube/resources.ts';
 import type { Permissions } from './permissions.ts';
 
 export interface AdmissionRequest {
@@ -46,14 +46,6 @@ export interface AdmissionEvent {
 export interface AdmissionResult {
   responses: AdmissionResponse[];
 }
-
-const REGISTRATION = 'admissionregistration.k8s.io/v1';
-export const mutatingWebhooks = resource(REGISTRATION, 'MutatingWebhookConfiguration', 'mutatingwebhookconfigurations');
-export const validatingWebhooks = resource(
-  REGISTRATION,
-  'ValidatingWebhookConfiguration',
-  'validatingwebhookconfigurations',
-);
 
 /** A webhook that the bridge relays to a function. */
 export interface Webhook {

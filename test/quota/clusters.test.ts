@@ -4,9 +4,15 @@ import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { retireCluster } from '../../functions/quota/store/pools.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { parseQuantity } from '../../lib/kube/quantity.ts';
-import { claims, namespaces, persistentVolumes, resource, storageClasses } from '../../lib/kube/resources.ts';
+import {
+  claims,
+  namespaces,
+  persistentVolumes,
+  resource,
+  storageClasses,
+  validatingWebhooks,
+} from '../../lib/kube/resources.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
-import { validatingWebhooks } from '../../lib/runtime/webhook.ts';
 import { startCluster } from '../support/cluster.ts';
 import { unique } from '../support/scratch.ts';
 import { bound, createAttributesClass, createClass } from '../support/storage.ts';

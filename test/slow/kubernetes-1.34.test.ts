@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { expect, it } from 'vitest';
 import { KUBERNETES_VERSION } from '../../dev/cluster/releases.ts';
-import { resource, secrets } from '../../lib/kube/resources.ts';
-import { validatingWebhooks } from '../../lib/runtime/webhook.ts';
+import { resource, secrets, validatingWebhooks } from '../../lib/kube/resources.ts';
 import { eventually } from '../support/wait.ts';
 import { fillQuota, forbiddenRequests, installChartOn, liveOneLife } from './support/chart-on.ts';
 

@@ -3,9 +3,9 @@ import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { splitResourceName } from '../../../lib/kube/discovery.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
+import { validatingWebhooks } from '../../../lib/kube/resources.ts';
 import { type LabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
-import { validatingWebhooks } from '../../../lib/runtime/webhook.ts';
 import { CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES } from '../names.ts';
 import { type Coverage, EVERY_RESOURCE, type HookCoverage } from './coverage.ts';
 

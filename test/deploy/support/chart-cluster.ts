@@ -1,7 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { configMaps, resource, secrets } from '../../../lib/kube/resources.ts';
-import { mutatingWebhooks, validatingWebhooks } from '../../../lib/runtime/webhook.ts';
+import { configMaps, mutatingWebhooks, resource, secrets, validatingWebhooks } from '../../../lib/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { eventually } from '../../support/wait.ts';
 import { credentialsOf } from './aws.ts';

@@ -5,8 +5,8 @@ import { CONFIGURATION, PROBE_HOOK } from '../../../functions/quota/webhook-conf
 import { PROBE_LABEL } from '../../../lib/api/quota-probe.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
-import { claims } from '../../../lib/kube/resources.ts';
-import { ADMISSION_FORMAT, validatingWebhooks } from '../../../lib/runtime/webhook.ts';
+import { claims, validatingWebhooks } from '../../../lib/kube/resources.ts';
+import { ADMISSION_FORMAT } from '../../../lib/runtime/webhook.ts';
 
 export const WEBHOOK_TIMEOUT = 10 * SECOND;
 

@@ -1,7 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { admissionPolicies, GUARD, policyBindings } from '../../../lib/hold/guard.ts';
+import { GUARD } from '../../../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
-import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
+import {
+  admissionPolicies,
+  claims,
+  namespaces,
+  persistentVolumes,
+  policyBindings,
+} from '../../../lib/kube/resources.ts';
 import { LAST_APPLIED } from '../backup.ts';
 import { type ApiServer, tolerating } from './api-server.ts';
 import { NAMESPACE_FINALIZER } from './controllers.ts';
