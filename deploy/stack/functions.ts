@@ -15,7 +15,10 @@ export interface StackFunction {
 
 export const STACK_FUNCTIONS: readonly StackFunction[] = [
   ...CONTROLLERS.map(({ name, iam }) => ({ name, consumes: name, sendsTo: iam.enqueues ? [name] : [], iam })),
-  ...WEBHOOKS.map((webhook) => ({ name: admissionFunction(webhook), sendsTo: [], iam: webhook.permissions?.iam })),
+  ...WEBHOOKS.map((webhook) => {
+    const iam = webhook.permissions?.iam;
+    return { name: admissionFunction(webhook), sendsTo: iam?.enqueues ? [webhook.name] : [], iam };
+  }),
   { name: 'sweep', sendsTo: CONTROLLER_NAMES, iam: { ledger: ['Query'] } },
 ];
 

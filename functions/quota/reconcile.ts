@@ -26,6 +26,7 @@ import { ledgerKeysOf } from './store/ledger-keys.ts';
 import { leaveAbandonedPools } from './store/pools.ts';
 import { RESERVATION_LIFETIME, ReservationStore } from './store/reservations.ts';
 import { ensureEnforced, NOT_IN_PLACE, syncWebhook } from './webhook-config/enforce.ts';
+import { recordingSync } from './webhook-config/last-sync.ts';
 import { configurations } from './webhook-config/rules.ts';
 
 const ownsStatus = ({ settings }: Scope, quota: Quota): boolean => isShared(quota) || !settings.builtins;
@@ -110,7 +111,7 @@ export async function reconcile(scope: Scope): Promise<Result> {
     case sharedQuotas.kind:
       return reconcileQuota(scope);
     case configurations.kind: {
-      const [result] = await Promise.all([syncWebhook(scope), leaveAbandonedPools(scope)]);
+      const [result] = await Promise.all([recordingSync(scope, () => syncWebhook(scope)), leaveAbandonedPools(scope)]);
       return result;
     }
     default:

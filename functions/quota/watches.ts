@@ -27,7 +27,7 @@ import {
   sharedQuotas,
   stowageNames,
 } from './quota.ts';
-import { CONFIGURATION, configurations } from './webhook-config/rules.ts';
+import { CONFIGURATION, configurations, SYNC_HOOKS } from './webhook-config/rules.ts';
 
 interface QuotaProjection {
   spec: string;
@@ -39,8 +39,6 @@ interface QuotaProjection {
   /** The namespaces in which it is enforced. */
   selector: Requirement[];
 }
-
-const WEBHOOK: Request = { kind: configurations.kind, namespace: '', name: CONFIGURATION, uid: CONFIGURATION };
 
 const keysOf = (
   quotas: Iterable<StoreItem<QuotaProjection>>,
@@ -108,7 +106,7 @@ function quotas(resource: Resource<QuotaObject>): Watch<QuotaProjection> {
       if (!projection) return [];
       if (key.namespace && !mayCover(projection, key.namespace, store)) return after?.needsStowage ? [key] : [];
       // The sweep has no store, and enqueues the webhook's configuration by itself.
-      return store.find(webhookConfiguration, '', CONFIGURATION) || before ? [key, WEBHOOK] : [key];
+      return store.find(webhookConfiguration, '', CONFIGURATION) || before ? [key, SYNC_HOOKS] : [key];
     },
     dynamicKinds: {
       names: ({ resources }) => resources.filter((name) => name !== CLAIMS && name !== PODS),
@@ -129,7 +127,7 @@ const namespaceLabels: Watch<Record<string, string>> = defineWatch({
     const moved = ({ selector }: QuotaProjection): boolean =>
       Boolean(before && selects(selector, before)) !== Boolean(after && selects(selector, after));
     const keys = keysOf(quotasNear(key.name, store), moved).map(about(key.name));
-    return keys.every(isShared) ? keys : [...keys, WEBHOOK];
+    return keys.every(isShared) ? keys : [...keys, SYNC_HOOKS];
   },
   debounced: true,
   sweep: 'never',
@@ -148,7 +146,7 @@ const webhookConfiguration: Watch<string> = defineWatch({
   enqueue({ before, after }, store) {
     const cameOrWent = !before || !after;
     const affected = keysOf([...store.all(localQuotas), ...store.all(spanningQuotas)], () => cameOrWent);
-    return after ? [WEBHOOK, ...affected] : affected;
+    return after ? [SYNC_HOOKS, ...affected] : affected;
   },
 });
 

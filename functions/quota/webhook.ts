@@ -36,7 +36,7 @@ export const webhook: Webhook = {
     const answer = await sendProbe(kube, 0).then(() => 'The API server does not call it', errorMessage);
     return answer.includes('denied the request') ? undefined : answer;
   },
-  permissions: COUNTING,
+  permissions: { ...COUNTING, iam: { ...COUNTING.iam, enqueues: true } },
   batched: true,
   failsClosed: true,
   trim,

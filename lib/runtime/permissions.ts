@@ -15,7 +15,7 @@ export interface RbacRule {
 export interface IamNeeds {
   /** Every function that reaches a cluster may get and put ledger items. A lease needs `DeleteItem` too. */
   ledger?: ('DeleteItem' | 'Query' | 'UpdateItem')[];
-  /** It calls `enqueue`. */
+  /** It sends to its controller's queue. */
   enqueues?: boolean;
   /** It calls drivers, and needs these statements where native EBS is configured. */
   ebs?(options: { kmsKeys: string[] }): Statement[];

@@ -32,7 +32,11 @@ const BY_LAMBDA: Calls[] = [
 const FORBIDDEN: Calls[] = [
   ...CONTROLLER_NAMES.flatMap((name) => [
     [except(name), 'sqs:ReceiveMessage sqs:DeleteMessage sqs:ChangeMessageVisibility', queue(name)],
-    [except(name, 'sweep', 'bridge', 'operator'), 'sqs:SendMessage', queue(name)],
+    [
+      except(name, ...(name === 'quota' ? ['quota-admission'] : []), 'sweep', 'bridge', 'operator'),
+      'sqs:SendMessage',
+      queue(name),
+    ],
     [except('operator'), 'sqs:ReceiveMessage sqs:DeleteMessage', queue(`${name}-dead`)],
     [EVERYONE, 'sqs:PurgeQueue sqs:DeleteQueue sqs:SetQueueAttributes', queue(name)],
   ]),

@@ -2,6 +2,7 @@ import { expect, it } from 'vitest';
 import { admit } from '../../functions/quota/admission/admit.ts';
 import { NOT_EXEMPT, OPT_IN_LABEL } from '../../functions/quota/quota.ts';
 import { planHooks, uncovered } from '../../functions/quota/webhook-config/coverage.ts';
+import { recordingSync } from '../../functions/quota/webhook-config/last-sync.ts';
 import { coverageOfHook, enforcingHook } from '../../functions/quota/webhook-config/rules.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { requirementsOf, selects } from '../../lib/kube/selectors.ts';
@@ -67,9 +68,9 @@ it('finds the kinds that the hooks miss in some namespace of a quota', () => {
 });
 
 /** Asks admission alone. The model would take every allowed write for a claim, and check it against the limits. */
-async function review({ world }, requests) {
-  const result = admit(world.runtime(), { v: 1, cluster: 'east', requests });
-  await world.scheduler.run(5 * SECOND, () => undefined);
+async function review({ world }, requests, ports = {}) {
+  const result = admit({ ...world.runtime(), ...ports }, { v: 1, cluster: 'east', requests });
+  await world.scheduler.run(7 * SECOND, () => undefined);
   return (await result).responses;
 }
 
@@ -89,6 +90,28 @@ it("leaves a ResourceQuota's kind that it fails to list to Kubernetes, where Kub
     { allowed: true },
     { status: { message: expect.stringContaining('exceeded quota') } },
   ]);
+});
+
+it.each([
+  ['resourcequotas', '', 'a'],
+  ['namespaces', '', 'a'],
+  ['sharedquotas', 'stowage.dev', undefined],
+])('accepts a new limit on %s only while the quota function answers', async (resource, group, namespace) => {
+  const model = new Model({ admit }, 1);
+  const { scheduler } = model.world;
+  model.namespace('east', 'a');
+  const cluster = await model.world.runtime().cluster('east');
+  const working = async () => void scheduler.after(2 * SECOND, () => recordingSync(cluster, async () => {}));
+  const silent = async () => {};
+  const limit = { ...model.draft('east', namespace, 'limit', 1), resource: { resource, group } };
+  const submit = (send) => review(model, [limit, model.draft('east', 'a', 'claim', 1)], { queues: { send } });
+  const refused = { status: { code: 503, message: expect.stringMatching(/would not be enforced.*did not answer/) } };
+
+  expect(await submit(silent)).toMatchObject([refused, { allowed: true }]);
+  expect(await submit(working)).toMatchObject([{ allowed: true }, { allowed: true }]);
+  expect(await submit(silent)).toMatchObject([{ allowed: true }, { allowed: true }]);
+  await scheduler.run(15 * SECOND);
+  expect(await submit(silent)).toMatchObject([refused, { allowed: true }]);
 });
 
 it.each([

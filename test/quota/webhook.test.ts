@@ -3,14 +3,15 @@ import { once } from 'node:events';
 import { request } from 'node:https';
 import { promisify } from 'node:util';
 import { describe, expect, it } from 'vitest';
-import { sharedQuotas } from '../../functions/quota/quota.ts';
+import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { configurations } from '../../functions/quota/webhook-config/rules.ts';
+import { admissionPolicies, policyBindings } from '../../lib/hold/guard.ts';
 import { configMaps, pods, resource } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { startHarness } from '../support/harness.ts';
 import { unique } from '../support/scratch.ts';
 import { eventually } from '../support/wait.ts';
-import { createQuota, createSharedQuota, newClaim, verdictOn } from './support.ts';
+import { createQuota, createSharedQuota, newClaim, statusBecomes, verdictOn } from './support.ts';
 
 const { cluster, stowage } = await startHarness({
   config: { sweep: { listInterval: '24h' }, concerns: { protection: false } },
@@ -111,6 +112,45 @@ describe.concurrent('the quota webhook', () => {
 });
 
 describe('when something is missing', () => {
+  it('refuses a new limit, with the cause, while the quota function cannot write its hook', async () => {
+    const [namespace, name] = [await limited({ pods: '5' }), unique('frozen')];
+    const rule = { apiGroups: ['*'], apiVersions: ['*'], operations: ['UPDATE'], resources: [configurations.plural] };
+    await cluster.kube.create(admissionPolicies, {
+      metadata: { name },
+      spec: {
+        matchConstraints: { resourceRules: [rule] },
+        validations: [{ expression: 'false', message: 'webhooks are frozen' }],
+      },
+    });
+    const spec = { policyName: name, validationActions: ['Deny'] };
+    const binding = await cluster.kube.create(policyBindings, { metadata: { name }, spec });
+    const touch = ['label', 'validatingwebhookconfiguration', 'stowage-quota', 'a=b', '--dry-run=server'];
+    await eventually(() => expect(cluster.kubectl(...touch)).rejects.toThrow('webhooks are frozen'));
+
+    const hard = { configmaps: '0' };
+    const local = (options) =>
+      cluster.kube.create(resourceQuotas, { metadata: { namespace, name }, spec: { hard } }, options);
+    const shared = (options) =>
+      cluster.kube.create(
+        sharedQuotas,
+        { metadata: { name }, spec: { namespaceSelector: { matchLabels: { name } }, hard } },
+        options,
+      );
+    for (const create of [local, shared]) {
+      await eventually(async () => {
+        // As on a cluster that has been quiet for long.
+        await stowage.table.delete({ pk: 'dev#cluster', sk: 'quota-hooks' });
+        await expect(create({ dryRun: true })).rejects.toThrow(/would not be enforced.*webhooks are frozen/);
+      });
+    }
+    expect(await verdictOn(() => newPod(namespace))).toBe('admitted');
+
+    await cluster.kube.delete(policyBindings, binding);
+    await eventually(() => cluster.kubectl(...touch));
+    await statusBecomes(cluster, await eventually(() => local({})), { used: hard });
+    expect(await verdictOn(() => newConfigMap(namespace))).toContain('exceeded quota');
+  });
+
   it('refuses only what a quota limits while Stowage is down', async () => {
     const team = unique('team');
     const [podsLimited, claimsLimited, free] = await Promise.all([

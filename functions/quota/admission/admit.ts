@@ -11,6 +11,7 @@ import {
   unavailable,
 } from '../../../lib/runtime/webhook.ts';
 import { isProbe } from '../webhook-config/rules.ts';
+import { awaitReconciler, mayAddLimit } from './await-reconciler.ts';
 import { type AdmissionWaiter, Batch } from './batch.ts';
 import { allow, answerUnasked, forbid } from './review.ts';
 
@@ -58,11 +59,23 @@ export async function admit(runtime: Runtime, event: AdmissionEvent): Promise<Ad
 
   const answerBy = runtime.clock.now() + Math.min(timeLeft, MOST_TIME + RELEASE_TIME);
   const time = Math.min(MOST_TIME, Math.max(timeLeft - RELEASE_TIME, timeLeft * 0.8));
-  let batches: Batch[] = [];
-  const failure = await runFor(runtime, time, async (signal) => {
-    batches = await batchesFor(runtime, cluster, asking);
-    await Promise.all(batches.map((batch) => batch.run(signal)));
-  });
+  const batches: Batch[] = [];
+  const check = async (own: AdmissionWaiter[], signal: AbortSignal): Promise<void> => {
+    const made = await batchesFor(runtime, cluster, own);
+    batches.push(...made);
+    await Promise.all(made.map((batch) => batch.run(signal)));
+  };
+  const checkNewLimits = async (own: AdmissionWaiter[], signal: AbortSignal): Promise<void> => {
+    if (own.length > 0) await awaitReconciler(runtime, cluster, own, signal);
+    const enforceable = own.filter(({ failure }) => failure === undefined);
+    await check(enforceable, signal);
+  };
+  const { limits = [], others = [] } = Object.groupBy(asking, ({ request }) =>
+    mayAddLimit(request) ? 'limits' : 'others',
+  );
+  const failure = await runFor(runtime, time, (signal) =>
+    Promise.all([check(others, signal), checkNewLimits(limits, signal)]),
+  );
 
   const late = `no answer from the ledger or the API server within ${(time / SECOND).toFixed(1)} s`;
   const unchecked = waiters.filter(({ answer }) => !answer).map((waiter) => waiter.failure ?? failure ?? late);

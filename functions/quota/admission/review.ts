@@ -38,7 +38,7 @@ export function exceededQuota(name: string, limits: ResourceList, used: Resource
 export function answerUnasked(request: AdmissionRequest): AdmissionResponse | undefined {
   const { operation, subResource, namespace, resource, object, oldObject } = request;
   const consumes = (operation === 'CREATE' || operation === 'UPDATE') && (!subResource || subResource === 'resize');
-  // A new SharedQuota is allowed only once its cluster is known to be served.
+  // A new SharedQuota is allowed only once the quota function is known to work.
   if (!consumes || (!namespace && resource?.resource !== sharedQuotas.plural)) return allow(request);
   if (typeof resource?.resource !== 'string') return unreadable(request, 'it names no resource');
   if (!object?.metadata) return unreadable(request, 'it has no object');

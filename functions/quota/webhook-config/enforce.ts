@@ -98,9 +98,13 @@ async function writeHooks(context: Enforcer, { always = false, answered = false 
   const { pending } = routes;
   const annotations: Record<string, string> = { ...routes.annotations, [EDITED_AT]: lastEdit(configuration) };
   const sameState = annotations[RELAY_STATE] === configuration.metadata.annotations?.[RELAY_STATE];
-  if (always || pending || !sameState || !isDeepStrictEqual(present, webhooks)) {
-    await context.kube.patch(configurations, configuration, { metadata: { annotations }, webhooks });
-  }
+  // With nothing to change, a dry run still shows admission that the next limit's hook could be written.
+  const dryRun = !always && !pending && sameState && isDeepStrictEqual(present, webhooks);
+  await context.kube
+    .patch(configurations, configuration, { metadata: { annotations }, webhooks }, { dryRun })
+    .catch((error: unknown) => {
+      if (!dryRun || !isConflict(error)) throw error;
+    });
   return { revision, pending };
 }
 

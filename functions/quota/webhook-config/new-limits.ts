@@ -13,7 +13,8 @@ const isOptedIn = (object: string): string => `${object}.metadata.?labels[?'${OP
 
 /**
  * Only a running Stowage can write the hooks for a new limit, so this hook has the API server refuse one while Stowage
- * does not answer. Changing a figure, removing a limit and deleting a quota need no new hook, and always go through.
+ * does not answer, and has admission refuse one while the quota function does not work.
+ * Changing a figure, removing a limit and deleting a quota need no new hook, and always go through.
  * It is not in the chart, so quotas can be installed together with Stowage.
  */
 export function newLimitsHook(main: Hook, settings: Pick<ClusterSettings, 'builtins'>): Hook {

@@ -5,6 +5,7 @@ import type { KubeObject } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
 import { validatingWebhooks } from '../../../lib/kube/resources.ts';
 import { type LabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
+import type { Request } from '../../../lib/runtime/request.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import { CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES } from '../names.ts';
 import { type Coverage, EVERY_RESOURCE, type HookCoverage } from './coverage.ts';
@@ -35,6 +36,13 @@ export type Configuration = KubeObject & { webhooks?: Hook[] };
 
 export const configurations = validatingWebhooks as Resource<Configuration>;
 export const CONFIGURATION = 'stowage-quota';
+/** Has the quota function make the hooks follow the quotas. */
+export const SYNC_HOOKS: Request = {
+  kind: configurations.kind,
+  namespace: '',
+  name: CONFIGURATION,
+  uid: CONFIGURATION,
+};
 /** The hook that the chart ships. It has no rules, and the others are made from it. */
 export const MAIN_HOOK = 'quota.stowage.dev';
 export const PROBE_HOOK = `probe.${MAIN_HOOK}`;
