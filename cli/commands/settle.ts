@@ -6,6 +6,7 @@ import { InputError } from '../../lib/errors.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
 import { isRunning } from '../../lib/ledger/entry.ts';
+import { outdateBackups } from '../../lib/ledger/mark.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { loadCommandHooks } from '../target/hooks.ts';
 import { entriesOf, parseSubject } from '../target/subject.ts';
@@ -41,7 +42,10 @@ async function settlementOf(entry: Entry): Promise<Settlement<unknown>> {
 }
 
 /** Returns false if a worker has written the entry since it was read. */
-async function forget({ entries, newId }: Target, entry: Entry): Promise<boolean> {
+async function forget(target: Target, entry: Entry, isBound: boolean): Promise<boolean> {
+  const { entries, newId } = target;
+  // The operator may keep the volume, which the entry would delete if a restore brought it back.
+  if (isBound && workOf(entry).risk) await outdateBackups(target);
   const { keep } = await settlementOf(entry);
   if (keep === undefined) return entries.remove(entry);
   const rest = { ...entry, state: keep, revision: newId(), leasedUntil: undefined, notBefore: 0 };
@@ -49,7 +53,7 @@ async function forget({ entries, newId }: Target, entry: Entry): Promise<boolean
 }
 
 /** Waits for a call under way, whose answer may change what the operator decided on. */
-async function removeWhenIdle(target: Target, chosen: Entry): Promise<void> {
+async function removeWhenIdle(target: Target, chosen: Entry, isBound: boolean): Promise<void> {
   const { entries, clock } = target;
   const deadline = clock.now() + PATIENCE;
   while (clock.now() < deadline) {
@@ -58,7 +62,7 @@ async function removeWhenIdle(target: Target, chosen: Entry): Promise<void> {
     const { risk, detail } = workOf(entry);
     if (!isRunning(entry, clock.now())) {
       if (risk && risk !== workOf(chosen).risk) throw new InputError(`the entry has moved on, and was kept: ${detail}`);
-      if (await forget(target, entry)) return;
+      if (await forget(target, entry, isBound)) return;
     }
     await clock.sleep(SECOND / 5);
   }
@@ -83,7 +87,7 @@ export async function settle(words: string[], options: SettleOptions): Promise<R
   ];
   if (!options.yes) return { data: { settled: false, entry: work }, lines: [...lines, NOT_CONFIRMED] };
 
-  await removeWhenIdle(target, entry);
+  await removeWhenIdle(target, entry, binding === 'bound');
   if (binding === 'bound') {
     const message = `An operator settled the ${entry.controller} entry${work.risk ? `: ${work.risk}` : ''}`;
     const { object = entry.object, enqueue = [] } = await settlementOf(entry);

@@ -58,6 +58,8 @@ const saving = created.extend({
   phase: z.literal('saving'),
   pv: draftVolume,
   tries: z.number(),
+  /** The request that made the volume. After a restore it is repeated, since the volume may have been given up. */
+  request: createRequest.optional(),
   /** Set after a failed save, and cleared in the ledger before the next. A worker that dies meanwhile has begun none. */
   betweenSaves: z.boolean().optional(),
 });

@@ -37,6 +37,8 @@ const markSchema = z.object({
 /** A number that is kept both in the ledger and in the cluster. Whichever has gone back was restored from a backup. */
 export type Mark = z.infer<typeof markSchema>;
 
+const isForbidden = (error: unknown): boolean => error instanceof KubeError && error.code === 403;
+
 const markKey = (cluster: string): Key => ({ pk: `${cluster}#cluster`, sk: 'mark' });
 /** A cluster's name may be too long for an annotation's. */
 const annotationOf = (cluster: string): string => `stowage.dev/mark-${digest(cluster)}`;
@@ -51,18 +53,12 @@ export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'clust
   return item && validate(markSchema, checkFormat(item), 'ledger item mark');
 }
 
-/** Returns when the cluster's copy was last seen to have gone back, which only a restore of etcd does. Zero if never. */
-export async function readClusterRestoredAt(ledger: Pick<Stores, 'table' | 'cluster'>): Promise<number> {
-  const { restore } = (await readMark(ledger)) ?? {};
-  return restore?.of === 'cluster' && !restore.unmarked ? restore.noticedAt : 0;
-}
-
 /** Undefined if the Lease may not be read, as until the chart is upgraded. That must not stop admission. */
 function readClustersCount({ kube, cluster }: Stores): Promise<number | undefined> {
   return kube.get(markLeases, MARK_LEASE).then(
     (lease) => countOn(lease, cluster),
     (error: unknown) => {
-      if (error instanceof KubeError && error.code === 403) return undefined;
+      if (isForbidden(error)) return undefined;
       throw error;
     },
   );
@@ -92,6 +88,9 @@ async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count:
     const count = await readClustersCount(stores);
     const behind = count !== undefined && whichIsBehind(mark, { clusterUid, count });
     if (!behind) return { mark, count };
+    // In a burst of advances, one may come between the reads every time.
+    const later = behind === 'ledger' ? await readMark(stores) : undefined;
+    if (later && later.count >= count) return { mark: later, count };
     const next: Mark = {
       revision: newId(),
       count: Math.max(mark?.count ?? 0, count),
@@ -105,9 +104,20 @@ async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count:
   throw new Error("the ledger's mark kept changing while it was compared with the cluster's");
 }
 
+/** Returns the last restore, which may be one that nobody had noticed before this call. */
+export async function checkRestore(stores: Stores): Promise<Mark['restore']> {
+  return (await compare(stores)).mark?.restore;
+}
+
 /** Returns the ledger's present era, which is undefined until a restore has been noticed. */
 export async function checkEra(stores: Stores): Promise<string | undefined> {
-  return (await compare(stores)).mark?.restore?.era;
+  return (await checkRestore(stores))?.era;
+}
+
+/** Returns when the cluster's copy was last seen to have gone back, which only a restore of etcd does. Zero if never. */
+export async function readClusterRestoredAt(stores: Stores): Promise<number> {
+  const restore = await checkRestore(stores);
+  return restore?.of === 'cluster' && !restore.unmarked ? restore.noticedAt : 0;
 }
 
 async function raiseInCluster({ kube, cluster }: Stores, count: number): Promise<void> {
@@ -124,11 +134,28 @@ async function raiseInCluster({ kube, cluster }: Stores, count: number): Promise
   });
 }
 
-/** Once this has returned, a restore of the ledger to any earlier moment is noticed. */
-export async function advanceMark(stores: Stores): Promise<void> {
+/** Returns the mark once its count is above any that the ledger had before this call. */
+async function raiseInLedger(stores: Stores): Promise<Mark> {
   const { clusterUid, newId } = stores;
   const { mark, count = 0 } = await compare(stores);
   const next: Mark = { ...mark, revision: newId(), count: (mark?.count ?? 0) + 1, seen: { clusterUid, count } };
-  // If another sweep came first, its advance will do.
-  if (await replaceMark(stores, mark, next)) await raiseInCluster(stores, next.count);
+  // If another came first, its advance will do.
+  return (await replaceMark(stores, mark, next)) ? next : ((await readMark(stores)) ?? next);
+}
+
+/** Once this has returned, a restore of the ledger to any earlier moment is noticed. */
+export async function advanceMark(stores: Stores): Promise<void> {
+  await raiseInCluster(stores, (await raiseInLedger(stores)).count);
+}
+
+/**
+ * Advances the mark for a step after which an older ledger would be dangerous: a volume stays without a PV, or is deleted
+ * without having had one. Returns the present era. A Lease that may not be written stops no work, and fails the sweep instead.
+ */
+export async function outdateBackups(stores: Stores): Promise<string | undefined> {
+  const { count, restore } = await raiseInLedger(stores);
+  await raiseInCluster(stores, count).catch((error: unknown) => {
+    if (!isForbidden(error)) throw error;
+  });
+  return restore?.era;
 }

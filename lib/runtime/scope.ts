@@ -94,9 +94,12 @@ async function readEntry<State>(
 ): Promise<Entry<State> | undefined> {
   const entry = await cluster.entries.get(owner, uid);
   if (entry?.state === undefined || !owner.afterRestore) return entry;
-  const trusted =
-    entry.era === cluster.era && (isRunning(entry, cluster.clock.now()) || entry.era === (await checkEra(cluster)));
-  return trusted ? entry : { ...entry, state: owner.afterRestore(entry.state) };
+  if (entry.era === cluster.era) {
+    // Another worker's entry is not worth the check. Without its revision it cannot be taken up, even if the lease ends now.
+    if (isRunning(entry, cluster.clock.now())) return { ...entry, revision: 'unchecked' };
+    if (entry.era === (await checkEra(cluster))) return entry;
+  }
+  return { ...entry, state: owner.afterRestore(entry.state) };
 }
 
 export function createScope<State>(

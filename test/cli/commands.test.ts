@@ -122,7 +122,10 @@ describe('the commands', () => {
 
     expect((await run('settle', ...pvc(claim))).stdout).toMatch(new RegExp(`${handle}.*Nothing was changed`, 's'));
     expect(await entryOf(claim)).toBeDefined();
+    const mark = async () => (await stowage.table.get({ pk: 'dev#cluster', sk: 'mark' }))?.count ?? 0;
+    const markBefore = await mark();
     expect(await json('settle', ...pvc(claim), '--yes')).toMatchObject({ code: 0, settled: true });
+    expect(await mark()).toBeGreaterThan(markBefore);
     expect(await entryOf(claim)).toBeUndefined();
     expect(driver.volumes.get(handle)).toBeDefined();
     await eventSeen(cluster, claim, 'SettledByOperator', new RegExp(handle));

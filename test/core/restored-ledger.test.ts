@@ -114,6 +114,11 @@ const STUCK = {
     await eventSeen(cluster, claim, 'ProvisioningFailed', /PVs are refused/);
     return { claim, allow, goOn() {} };
   },
+  /** Its volume is deleted, as when its save is given up. */
+  async givenUp() {
+    const { claim, allow } = await STUCK.waiting();
+    return { claim, allow, goOn: () => driver.volumes.delete(driver.volumes.named(pvName(claim)).id) };
+  },
 };
 
 it('a ledger that is restored a moment after its backup grants nothing beyond a limit', async () => {
@@ -182,6 +187,13 @@ describe('with no command, after a restore of the ledger to a time that the API 
   it.concurrent('a claim that still waits gets the volume that was made for it', async () => {
     const { claim, allow } = stuck.waiting;
     const { id } = driver.volumes.named(pvName(claim));
+    await allow();
+    expect((await bound(cluster, claim, 120_000)).pv.spec.csi.volumeHandle).toBe(id);
+  });
+
+  it.concurrent('a claim that still waits gets another volume, if that one has been deleted', async () => {
+    const { claim, allow } = stuck.givenUp;
+    const { id } = await eventually(() => driver.volumes.named(pvName(claim)) ?? expect.unreachable(), 90_000);
     await allow();
     expect((await bound(cluster, claim, 120_000)).pv.spec.csi.volumeHandle).toBe(id);
   });

@@ -134,6 +134,7 @@ describe.runIf(haveTools).concurrent('the chart', () => {
       stringify({ clusters: { main: { eks } }, drivers: { 'a.b': { endpoint: 'a:1', ...section } } });
     const forMark = leaseRules(await render(withDriver({})));
     expect(forMark.filter((rule) => !/^Role stowage-system\/\S+ get stowage-ledger$/.test(rule))).toEqual([
+      'Role stowage-system/stowage-pv-save-mark get,patch stowage-ledger',
       'Role stowage-system/stowage-sweep-mark get,patch stowage-ledger',
       'Role stowage-system/stowage-sweep-mark create undefined',
     ]);

@@ -85,7 +85,7 @@ metadata:
   namespace: {{ include "stowage.namespace" $ }}
   {{- include "stowage.marks" (dict "root" $) | nindent 2 }}
 rules:
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [stowage-ledger], verbs: [get{{ if eq $name "sweep" }}, patch{{ end }}] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [stowage-ledger], verbs: [get{{ if has $name (list "sweep" "pv-save") }}, patch{{ end }}] }
   {{- if eq $name "sweep" }}
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
   {{- end }}

@@ -9,6 +9,7 @@ import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { boundUid } from '../../../lib/ledger/binding.ts';
+import { checkRestore } from '../../../lib/ledger/mark.ts';
 import { findPv } from '../records/find-pv.ts';
 import { recordOf } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
@@ -109,6 +110,16 @@ async function restore(scope: CommandScope, record: StoredRecord, options: Optio
   };
 }
 
+/** Throws if the volume may have been kept in the time that a restore took from the ledger. */
+async function checkCurrent(scope: CommandScope, { handle, vanishedAt = 0, unwitnessed }: StoredRecord): Promise<void> {
+  const restore = await checkRestore(scope);
+  if (restore?.of !== 'ledger' || (vanishedAt >= restore.noticedAt && !unwitnessed)) return;
+  throw new InputError(
+    `the record of ${handle} may be from before a restore of the ledger, and a user may have kept the volume since. ` +
+      'To delete it anyway: stowage vanished restore, bind a claim to the PV, set its policy to Delete, and delete the claim',
+  );
+}
+
 /**
  * Writes a PV whose claim is gone, under Delete. Whoever serves the driver then deletes the volume as it does any other,
  * with its own rights and after its own checks.
@@ -122,12 +133,13 @@ async function remove(scope: CommandScope, record: StoredRecord, { yes }: Option
       `the claim ${claimNameOf(record)} still names its PV. Restore the PV, or delete the claim first`,
     );
   }
+  await checkCurrent(scope, record);
   if (!yes) {
     const doubt =
       record.clusterUid === scope.clusterUid
-        ? 'If the ledger has been restored, its user may have set Retain since'
-        : 'Its PV was in the cluster that this one replaced, which may still use it';
-    return { done: false, line: `This would delete ${nameOf(record)}, for good. ${doubt}.` };
+        ? ''
+        : ' Its PV was in the cluster that this one replaced, which may still use it.';
+    return { done: false, line: `This would delete ${nameOf(record)}, for good.${doubt}` };
   }
   const claimRef = { namespace: 'default', name: metadata.name, ...record.claim, uid: scope.newId() };
   const annotations = { [PROVISIONED_BY]: record.driver, ...metadata.annotations };

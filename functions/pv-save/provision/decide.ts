@@ -54,6 +54,8 @@ export type Step =
   | { do: 'replay'; state: Creating; wanted: boolean }
   /** Moves the request to an entry of its own, which leaves the claim free to make another. */
   | { do: 'supersede'; state: Creating }
+  /** The volume may be gone, so its request is in doubt again. */
+  | { do: 'ask-again'; state: Creating }
   | { do: 'save'; state: Saving }
   | { do: 'confirm-saved'; state: Saving }
   | { do: 'give-up'; state: Saving; why: string }
@@ -64,6 +66,12 @@ export type Step =
   | { do: 'await-operator'; state: Saving | Discarding };
 
 const finish: Step = { do: 'finish' };
+
+const awaitLateSave = (until: number): Step => ({
+  do: 'wait',
+  reason: 'an earlier save of its PV may still land',
+  until,
+});
 
 /** A claim that was never bound has given no pod its volume, so that volume holds nobody's data. */
 export const isUnbound = (claim: Claim | undefined): claim is Claim => Boolean(claim && !claim.spec.volumeName);
@@ -126,6 +134,14 @@ function withDoubtCleared<State extends Saving | Discarding>(state: State, { now
   return { ...state, quietAt, absentAt: resourceVersion ?? state.absentAt, kept: undefined, restored: undefined };
 }
 
+/** The writes that a restore took away may have given the volume up, and deleted it. Only the driver can tell. */
+function askAgain(state: Saving, request: Creating['request']): Step {
+  if (state.quietAt > 0) return awaitLateSave(state.quietAt);
+  const { driver, storageClassName, secret, corrections, fingerprint, absentAt, pv } = state;
+  const options = { driver, storageClassName, secret, corrections, fingerprint, absentAt, pv, request };
+  return { do: 'ask-again', state: { ...options, phase: 'creating' } };
+}
+
 function whileSaving(state: Saving, observed: Observed): Step {
   const { claim, pending, namesake, hasPv } = observed;
   if (hasPv) return { do: 'confirm-saved', state };
@@ -139,11 +155,12 @@ function whileSaving(state: Saving, observed: Observed): Step {
   if (replaced && state.tries > 0) {
     return { do: 'give-up', state: current, why: 'its PV could not be saved, and its class or node has changed since' };
   }
+  if (state.restored && state.request) return askAgain(current, state.request);
   return { do: 'save', state: { ...current, betweenSaves: undefined } };
 }
 
 function whileSaved({ quietAt }: Saved, { now }: Observed): Step {
-  return quietAt > now ? { do: 'wait', reason: 'an earlier save of its PV may still land', until: quietAt } : finish;
+  return quietAt > now ? awaitLateSave(quietAt) : finish;
 }
 
 function whileDiscarding(state: Discarding, observed: Observed): Step {

@@ -7,7 +7,7 @@ import type { Step } from './decide.ts';
 import { awaitOperator, deleteVolume, forgetVolume } from './discard.ts';
 import { replay } from './replay.ts';
 import { confirmSaved, giveUp, save } from './save.ts';
-import { fail, type ProvisionScope, type StepResult } from './scope.ts';
+import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
 import { supersede } from './supersede.ts';
 
 async function wait(scope: ProvisionScope, reason: string, until: number | undefined): Promise<Result> {
@@ -45,6 +45,9 @@ export async function perform(scope: ProvisionScope, step: Step): Promise<StepRe
       return replay(scope, step.state, step.wanted);
     case 'supersede':
       return supersede(scope, step.state);
+    case 'ask-again':
+      await lease.checkpoint(step.state);
+      return proceed;
     case 'save':
       // After a crash in this save, the PV's history is read from the resourceVersion that is recorded here.
       await lease.checkpoint(step.state);

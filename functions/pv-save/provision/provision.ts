@@ -5,14 +5,15 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
-import { done, failed, type Result } from '../../../lib/runtime/result.ts';
+import { outdateBackups } from '../../../lib/ledger/mark.ts';
+import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
 import { awaitedDriver } from '../names.ts';
 import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
 import { sourceNameOf } from '../request/source.ts';
 import { claimKeyOf, stateOf, withoutVolume } from '../state.ts';
-import { isUnbound, nextStep } from './decide.ts';
+import { isUnbound, nextStep, type Step } from './decide.ts';
 import type { HeadStart } from './head-start.ts';
 import { prepareHeadStart, takeHeadStart } from './head-start.ts';
 import { awaitsBinding } from './namesake.ts';
@@ -30,11 +31,18 @@ export interface Found {
   readAt: number;
 }
 
+/** After these, a volume that was to be discarded is gone or is someone's, and an older entry must not be believed. */
+const ENDS_DISCARDING: Step['do'][] = ['delete-volume', 'forget-volume', 'finish'];
+
 async function runSteps(scope: ProvisionScope, headStart: HeadStart | undefined): Promise<Result> {
   let result = headStart ? await takeHeadStart(scope, headStart) : proceed;
   while (result === proceed) {
     const observed = await observe(scope);
-    result = await perform(scope, allowedStep(nextStep(observed), observed, scope.driverTenure));
+    const step = allowedStep(nextStep(observed), observed, scope.driverTenure);
+    const endsDiscarding = observed.state?.phase === 'discarding' && ENDS_DISCARDING.includes(step.do);
+    if (endsDiscarding && (await outdateBackups(scope)) !== scope.era)
+      return requeueAfter(scope.driverSettings.backoff, 'a restore was noticed');
+    result = await perform(scope, step);
   }
   return result;
 }

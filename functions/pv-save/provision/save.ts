@@ -37,7 +37,7 @@ export async function confirmSaved(
   state: Saving,
   saved?: PersistentVolume,
 ): Promise<StepResult> {
-  const { pv, tries: _tries, betweenSaves: _betweenSaves, ...created } = state;
+  const { pv, request: _request, tries: _tries, betweenSaves: _betweenSaves, ...created } = state;
   await rememberSaved(scope, state, saved);
   await scope.recorder.normal('ProvisioningSucceeded', `Successfully provisioned volume ${pv.metadata.name}`);
   if (state.quietAt <= scope.clock.now()) return done;
@@ -46,7 +46,7 @@ export async function confirmSaved(
 }
 
 export async function giveUp({ lease }: ProvisionScope, state: Saving, why: string): Promise<StepResult> {
-  const { pv: _pv, tries: _tries, betweenSaves: _betweenSaves, ...created } = state;
+  const { pv: _pv, request: _request, tries: _tries, betweenSaves: _betweenSaves, ...created } = state;
   await lease.checkpoint({ ...created, phase: 'discarding', why });
   return proceed;
 }

@@ -28,6 +28,8 @@ export const recordSchema = z.object({
   resourceVersion: z.string().optional(),
   /** When the volume was found to have no PV. */
   vanishedAt: z.number().optional(),
+  /** Nothing showed how the PV went, so only this record says that its user did not keep the volume. */
+  unwitnessed: z.boolean().optional(),
 });
 
 /** What the ledger keeps about a volume until it is deleted, or a user keeps it. It follows one of the volume's PVs. */

@@ -2,6 +2,7 @@ import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { isRunning } from '../../../lib/ledger/entry.ts';
+import { outdateBackups } from '../../../lib/ledger/mark.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { fateOf, lastStateSchema } from './fate.ts';
@@ -34,8 +35,11 @@ async function judge(scope: Scope, records: VolumeRecords, record: StoredRecord)
   // A verdict stands, unless the bridge's word about this very PV was still in the queue.
   if (record.vanishedAt && !(seenAs?.removable && uid === record.pv.metadata.uid)) return true;
 
-  const likely = fateOf(record, await readTraces(scope, record, seenAs));
+  const traces = await readTraces(scope, record, seenAs);
+  const likely = fateOf(record, traces);
   const fate = likely === 'unless-deleted' && (await driverDenies(scope, record)) ? 'deleted' : likely;
+  // The entry that provisioned the volume would save its PV again, and so have it deleted.
+  if (fate !== 'deleted') await outdateBackups(scope);
   const about = { driver: record.driver, handle: record.handle, pv: record.pv.metadata.name };
   if (fate === 'kept' || fate === 'deleted') {
     scope.log.info({ ...about, fate }, 'volume no longer recorded');
@@ -43,7 +47,8 @@ async function judge(scope: Scope, records: VolumeRecords, record: StoredRecord)
   }
   if (record.vanishedAt) return true;
   scope.log.warn(about, "a volume's PV has vanished");
-  return (await records.replace(record, { ...record, vanishedAt: scope.clock.now() })) !== undefined;
+  const unwitnessed = !(traces.removedAs || traces.lost) || undefined;
+  return (await records.replace(record, { ...record, vanishedAt: scope.clock.now(), unwitnessed })) !== undefined;
 }
 
 /** Returns false if the record has changed meanwhile. */
@@ -55,7 +60,7 @@ async function update(scope: Scope, records: VolumeRecords, record: StoredRecord
   return contentOf(current) === contentOf(record) || (await records.replace(record, current)) !== undefined;
 }
 
-/** Brings one volume's record into line with the cluster. It changes nothing but the ledger. */
+/** Brings one volume's record into line with the cluster. It changes nothing but the ledger and its mark. */
 export async function reconcileRecord(scope: Scope): Promise<Result> {
   const { uid: id, deleted } = scope.request;
   const records = new VolumeRecords(scope);

@@ -148,10 +148,12 @@ export function completeVolume(
     .map((segment) => Object.entries(segment).sort(([a], [b]) => (a < b ? -1 : 1)))
     .filter((labels) => labels.length > 0)
     .map((labels) => ({ matchExpressions: labels.map(([key, value]) => ({ key, operator: 'In', values: [value] })) }));
-  const csi = pv.spec.csi && {
-    ...pv.spec.csi,
+  // A PV that was completed once before may be in-tree already.
+  const { fsType, readOnly } = pv.spec.awsElasticBlockStore ?? {};
+  const csi = {
+    ...(pv.spec.csi ?? { driver, fsType, readOnly }),
     volumeHandle: volume.handle,
-    volumeAttributes: { ...pv.spec.csi.volumeAttributes, ...volume.context },
+    volumeAttributes: { ...pv.spec.csi?.volumeAttributes, ...volume.context },
   };
   const bytes = volume.bytes || BigInt(request.bytes);
   const parameters = annotationAtCreation(driver, request, bytes, pv.spec.volumeAttributesClassName);
@@ -170,9 +172,9 @@ export function completeVolume(
 
 /** The state that follows the driver's answer. */
 export function stateAfterCreate(state: Creating, volume: Volume, hasTopology: boolean): Saving | Discarding {
-  const { request: _request, pv: _pv, source: _source, answered: _answered, inherited: _inherited, ...common } = state;
+  const { request, pv: _pv, source: _source, answered: _answered, inherited: _inherited, ...common } = state;
   const created = { ...common, handle: volume.handle, quietAt: 0 };
   const why = state.superseded ? 'a corrected request took its place' : defectOf(state, volume);
   if (why) return { ...created, phase: 'discarding', why };
-  return { ...created, phase: 'saving', pv: completeVolume(state, volume, hasTopology), tries: 0 };
+  return { ...created, phase: 'saving', pv: completeVolume(state, volume, hasTopology), tries: 0, request };
 }
