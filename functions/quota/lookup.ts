@@ -22,8 +22,6 @@ import { CONFIGURATION, configurations, lastEdit, PROBE_HOOK } from './webhook-c
 /** A quota with the namespaces that it covers at this moment. */
 export interface Resolved extends Quota {
   namespaces: string[];
-  /** Those of a SharedQuota's namespaces that are being deleted. */
-  terminating: string[];
   /** The live classes, if it limits volume parameters. */
   classes: ClassVersion[];
   /** The resourceVersions of the namespaces whose labels decide whether it covers them. */
@@ -80,8 +78,7 @@ export async function resolve({ kube, era }: Pick<Cluster, 'kube' | 'era'>, quot
   const fingerprint = digest([priced, quota.scopes, covered, versions, since]);
   const basis = digest([priced, quota.scopes, since]);
   const namespaceVersions = new Map(labelled.map(({ metadata }) => [metadata.name, metadata.resourceVersion]));
-  const terminating = quota.selector ? namesOf(labelled.filter(({ metadata }) => metadata.deletionTimestamp)) : [];
-  return { ...quota, namespaces: covered, terminating, namespaceVersions, classes, basis, fingerprint };
+  return { ...quota, namespaces: covered, namespaceVersions, classes, basis, fingerprint };
 }
 
 export async function getQuota(

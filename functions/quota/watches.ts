@@ -194,23 +194,10 @@ const placeholders = defineWatch({
   sweep: 'never',
 });
 
-/** A SharedQuota must see a namespace while it is being deleted, to go on counting its trash afterwards. */
-const terminatingNamespaces = defineWatch({
-  resource: namespaces,
-  project: ({ metadata }) => metadata.deletionTimestamp,
-  enqueue({ key, after }, store) {
-    const budgets = (projection: QuotaProjection): boolean => projection.trash && mayCover(projection, key.name, store);
-    return after ? keysOf(store.all(spanningQuotas), budgets).map(about(key.name)) : [];
-  },
-  debounced: true,
-  sweep: 'never',
-});
-
 export const watches: Watch[] = [
   localQuotas,
   spanningQuotas,
   namespaceLabels,
-  terminatingNamespaces,
   webhookConfiguration,
   consumers(CLAIMS, claims),
   consumers(PODS, pods),

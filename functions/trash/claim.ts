@@ -23,12 +23,13 @@ import { TRASH_BY_CLAIM } from './watches.ts';
 const WITHDRAWN = 'stowage.dev/withdrawn';
 
 async function putInTrash(scope: Scope, claim: Claim, pv: PersistentVolume, terms: Terms): Promise<boolean> {
-  const { ms: keepMs, namespaceUid } = terms;
+  const { ms: keepMs, namespaceUid, namespaceLabels } = terms;
   const heldAt = Math.round(scope.clock.now());
   const hold: Hold = {
     reason: 'trash',
     claim: saveClaim(claim),
     namespaceUid,
+    namespaceLabels,
     keepMs,
     heldAt,
     expiresAt: heldAt + keepMs,

@@ -1,7 +1,7 @@
 import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { provisionerOf } from '../../lib/backends/ownership.ts';
 import { COVER, coverOf, coverText } from '../../lib/hold/cover.ts';
-import { COVERED_FOR, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
+import { COVERED_FOR, fitting, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { ignoreNotFound } from '../../lib/kube/errors.ts';
@@ -17,6 +17,7 @@ import { trashSettings } from './settings.ts';
 /** What decides whether a claim goes to the trash. */
 export interface Terms extends KeepTime {
   namespaceUid?: string;
+  namespaceLabels?: Record<string, string>;
 }
 
 type Reader = Pick<Cluster, 'kube' | 'table' | 'cluster' | 'settings'>;
@@ -53,11 +54,11 @@ export async function readTerms(reader: Reader, claim: Claim, pv: PersistentVolu
     claimLimit: trashSettings.of(settings).claimLimit,
     ephemeral: isEphemeral(claim),
   });
-  return { ...time, namespaceUid: namespace?.metadata.uid };
+  return { ...time, namespaceUid: namespace?.metadata.uid, namespaceLabels: fitting(namespace?.metadata.labels) };
 }
 
-export const coverFor = (pv: PersistentVolume, claim: Claim, { ms, namespaceUid }: Terms): string | undefined =>
-  ms > 0 ? coverText(pv, claim, { keepMs: ms, namespaceUid }) : undefined;
+export const coverFor = (pv: PersistentVolume, claim: Claim, { ms, ...terms }: Terms): string | undefined =>
+  ms > 0 ? coverText(pv, claim, { ...terms, keepMs: ms }) : undefined;
 
 /** A PV under Retain gets no cover, but keeps the one that it has: its policy may go back while Stowage is down. */
 const isCoverable = (pv: PersistentVolume): boolean => isForTrash(pv) || pv.metadata.annotations?.[COVER] !== undefined;

@@ -2,6 +2,7 @@ import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Result } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { reconcileClaim } from './claim.ts';
+import { followLabels, NAMESPACE_LABELS } from './follow-labels.ts';
 import { reconcileGrantor } from './grantor.ts';
 import { migrate } from './migrate.ts';
 import { notePulse } from './outage.ts';
@@ -18,6 +19,8 @@ export function reconcile(scope: Scope): Promise<Result> {
       return reconcileVolume(scope, name);
     case OLD_RECORD:
       return migrate(scope, name);
+    case NAMESPACE_LABELS:
+      return followLabels(scope, name);
     case PULSE:
       return notePulse(scope);
     default:

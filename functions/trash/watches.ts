@@ -21,6 +21,7 @@ import type { ObjectKey } from '../../lib/runtime/request.ts';
 import { type Index, viewName } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
 import { isExpiryEdited } from './expiry-edit.ts';
+import { labelWatches } from './follow-labels.ts';
 import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
 import { hasOldMarks, isForTrash } from './names.ts';
 import { migrationRequest, volumeRequest } from './requests.ts';
@@ -196,4 +197,5 @@ export const watches: Watch[] = [
   coveredVolumes,
   heldVolumes,
   volumesToMigrate,
+  ...labelWatches(watchedClaims),
 ];

@@ -13,6 +13,7 @@ const ROOM = 768;
 const coverSchema = z.object({
   keepMs: z.number().positive(),
   namespaceUid: z.string().optional(),
+  namespaceLabels: z.record(z.string(), z.string()).optional(),
   claim: savedClaim,
   /** The PV's, when the claim was saved. */
   capacity: z.string().optional(),
@@ -32,18 +33,19 @@ export function coverOf({ metadata }: PersistentVolume): Cover | undefined {
 export function coverText(
   pv: PersistentVolume,
   claim: SavedClaim | Claim,
-  { keepMs, namespaceUid }: Pick<Cover, 'keepMs' | 'namespaceUid'>,
+  { keepMs, namespaceUid, namespaceLabels }: Omit<Cover, 'claim' | 'capacity'>,
 ): string {
   const saved = saveClaim(claim as Claim, ROOM);
-  return JSON.stringify({ keepMs, namespaceUid, claim: saved, capacity: pv.spec.capacity?.storage } satisfies Cover);
+  const capacity = pv.spec.capacity?.storage;
+  return JSON.stringify({ keepMs, namespaceUid, namespaceLabels, claim: saved, capacity } satisfies Cover);
 }
 
 /** The trash's hold on a covered PV whose claim went without Stowage, as when its finalizers were stripped. */
 export function holdFromCover(pv: PersistentVolume, cover: Cover, now: number): Hold {
-  const { keepMs, namespaceUid, claim, capacity } = cover;
+  const { keepMs, namespaceUid, namespaceLabels, claim, capacity } = cover;
   const hold = { reason: 'trash', keepMs, heldAt: now, expiresAt: now + keepMs } as const;
   // The PV may have been bound to another claim since its cover was written.
   if (!isHeld(pv) && claim.metadata.uid !== pv.spec.claimRef?.uid) return { ...hold, claim: claimOfVolume(pv) };
   const { resources } = capacity === pv.spec.capacity?.storage ? claim.spec : specFor(pv);
-  return { ...hold, namespaceUid, claim: { ...claim, spec: { ...claim.spec, resources } } };
+  return { ...hold, namespaceUid, namespaceLabels, claim: { ...claim, spec: { ...claim.spec, resources } } };
 }

@@ -16,6 +16,7 @@ import {
   TRASH_NAMESPACE,
   TRASHED_FROM,
 } from './names.ts';
+import { copyOfLabels } from './namespace-labels.ts';
 import { savedClaim, specFor } from './saved-claim.ts';
 
 const HOLD_FORMAT = 1;
@@ -33,6 +34,8 @@ const storedHold = z.object({
 export interface Hold extends Omit<z.infer<typeof storedHold>, 'v'> {
   reason: HoldReason;
   expiresAt?: number;
+  /** Of the old claim's namespace. They go on the placeholder, and `holdOf` does not give them back. */
+  namespaceLabels?: Record<string, string>;
 }
 
 export type Annotations = Record<string, string | null | undefined>;
@@ -45,12 +48,13 @@ export const placeholderName = (pvName: string): { namespace: string; name: stri
 /** The old claim's labels stay off the placeholder, or a tool that prunes by label would take it for its own. */
 export function placeholderFor(
   pv: Pick<Draft<PersistentVolume>, 'metadata' | 'spec'>,
-  { reason, expiresAt, ...stored }: Hold,
+  { reason, expiresAt, namespaceLabels, ...stored }: Hold,
   annotations: Record<string, string> = {},
 ): Draft<Claim> {
   const ofTrash = reason === 'trash' && {
     [TRASHED_FROM]: stored.claim.metadata.namespace,
     [EXPIRES_AT]: String(expiresAt),
+    ...copyOfLabels(namespaceLabels),
   };
   const metadata = {
     ...placeholderName(pv.metadata.name),

@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, it } from 'vitest';
 import { appliedSharedQuotas, resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
-import { claims, namespaces } from '../../lib/kube/resources.ts';
+import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
 import { runStowage } from '../cli/run.ts';
 import { startHarness } from '../support/harness.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
@@ -107,7 +107,7 @@ describe.each(['on', 'off'])('with builtins %s', (builtins) => {
   });
 
   describe.concurrent.runIf(builtins === 'on')("a SharedQuota's trash", () => {
-    it('is summed over its namespaces, shown, and still counted when a namespace is deleted', async () => {
+    it('is summed over its namespaces, and shown', async () => {
       const { members, quota } = await team({ [STORAGE]: '2Gi' }, { size: 2 });
       const [own, other] = members;
       expect(quota.status.hard).toEqual({ [STORAGE]: '2Gi' });
@@ -126,8 +126,6 @@ describe.each(['on', 'off'])('with builtins %s', (builtins) => {
         }),
       );
 
-      await cluster.kubectl('delete', 'namespace', other, '--wait=false');
-      await gone(cluster, namespaces, { metadata: { name: other } }, 100_000);
       const refusal = await verdict(own);
       expect(refusal).toContain(FULL);
       expect(refusal).not.toContain(other);
@@ -245,6 +243,58 @@ describe.each(['on', 'off'])('with builtins %s', (builtins) => {
       await eventSeen(cluster, quota, 'NotEnforced', /trash.stowage.dev\/storage: its namespace lacks the label/);
     });
   });
+
+  it.runIf(builtins === 'on')(
+    'counts the trash of namespaces that were deleted in an outage, by the labels that they last had',
+    async () => {
+      const { members, quota } = await team({ [TRASH]: '2Gi' }, { size: 3 });
+      const [own, stayed, left] = members;
+      const joined = await cluster.namespace();
+      const { team: ours } = quota.spec.namespaceSelector.matchLabels;
+      const label = (name, team) =>
+        cluster.edit(namespaces, { metadata: { name } }, { metadata: { labels: { team } } });
+      const metadata = { annotations: { 'stowage.dev/keep-deleted': '1h' } };
+      const storageClass = (await createClass(cluster, drivers.driver, { metadata })).metadata.name;
+      const coverOf = async (pv) =>
+        (await cluster.live(persistentVolumes, pv)).metadata.annotations['stowage.dev/cover'];
+      const covered = async (namespace, storage) => {
+        const volume = await bound(cluster, await newClaim(cluster, namespace, { storageClass, storage }));
+        await eventually(async () => expect(await coverOf(volume.pv)).toBeDefined());
+        return volume;
+      };
+      const labelsOf = async ({ pv }) =>
+        Object.values((await kube.get(claims, { namespace: 'stowage-trash', name: pv.metadata.name })).metadata.labels);
+
+      const [ofStayed, ofLeft, ofJoined, stripped] = await Promise.all([
+        covered(stayed, '1Gi'),
+        covered(left, '2Gi'),
+        covered(joined, '4Gi'),
+        covered(joined, '8Gi'),
+      ]);
+      for (const { claim } of [ofStayed, ofLeft, ofJoined])
+        await kube.delete(claims, await cluster.live(claims, claim));
+      for (const { claim } of [ofStayed, ofLeft, ofJoined]) await gone(cluster, claims, claim);
+      await Promise.all([label(joined, ours), label(left, 'other')]);
+      await statusBecomes(cluster, quota, { used: { [TRASH]: '5Gi' } });
+      await eventually(async () => {
+        expect(await labelsOf(ofJoined)).toContain(ours);
+        expect(await labelsOf(ofLeft)).not.toContain(ours);
+        expect(await coverOf(stripped.pv)).toContain(ours);
+      });
+
+      await stowage.kill();
+      await cluster.kubectl('delete', 'namespace', stayed, left, joined, '--wait=false');
+      await cluster.edit(claims, stripped.claim, { metadata: { finalizers: null } });
+      for (const name of [stayed, left, joined]) await gone(cluster, namespaces, { metadata: { name } }, 100_000);
+      await stowage.start();
+      await statusBecomes(cluster, quota, { used: { [TRASH]: '13Gi' } });
+
+      await kube.create(namespaces, { metadata: { name: joined } });
+      await cluster.edit(sharedQuotas, quota, { spec: { pool: unique('pool') } });
+      await statusBecomes(cluster, quota, { pool: { used: { [TRASH]: '13Gi' } } });
+      expect(await verdict(own)).toContain(`used: ${TRASH}=13Gi`);
+    },
+  );
 
   it("neither counts nor limits the trash's namespace", async () => {
     const quota = await createSharedQuota(cluster, {}, { persistentvolumeclaims: '0' });

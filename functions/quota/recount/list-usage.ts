@@ -20,8 +20,6 @@ export interface UsageListing {
   objects: ListedObject[];
   /** What the next recount must know of the classes, should they be replaced or deleted by then. */
   classVersions: ClassVersion[];
-  /** What the next recount must know of the namespaces that are gone by then. */
-  deletedNamespaces: string[];
   /** The names whose objects could not be listed. */
   unlisted: string[];
   /** What could not be counted, and why. It includes the doubts. */
@@ -34,7 +32,6 @@ export interface UsageListing {
 
 export interface ListingOptions {
   remembered: readonly ClassVersion[] | undefined;
-  deletedBefore: readonly string[] | undefined;
   /** The namespaces that are not to be listed. */
   carried: ReadonlyMap<string, NamespaceUsage>;
   now: number;
@@ -77,7 +74,7 @@ class Meter {
  * its claim's status. So is the trash: a placeholder is made before its claim goes, so one list or the other has the volume.
  */
 export async function listUsage(reader: Cluster, quota: Resolved, options: ListingOptions): Promise<UsageListing> {
-  const { remembered = [], deletedBefore, carried, now, patience } = options;
+  const { remembered = [], carried, now, patience } = options;
   const classes = withHistory(quota.classes, remembered);
   const meter = new Meter(quota);
   const namespaces = quota.namespaces.filter((namespace) => !carried.has(namespace));
@@ -91,11 +88,10 @@ export async function listUsage(reader: Cluster, quota: Resolved, options: Listi
         : meter.measure(resource, object, { classes, volumes: NO_VOLUMES, now }),
   });
   const unmeasured = items.filter((item) => 'metadata' in item);
-  const [{ volumes, problems: volumeProblems, remembered: provisional }, { placeholders, deletedNamespaces }] =
-    await Promise.all([
-      readStoredVolumes(reader, unmeasured),
-      listTrash(reader.kube, quota, namespaces, deletedBefore),
-    ]);
+  const [{ volumes, problems: volumeProblems, remembered: provisional }, placeholders] = await Promise.all([
+    readStoredVolumes(reader, unmeasured),
+    listTrash(reader.kube, quota, namespaces),
+  ]);
   const objects = items.map((item) =>
     'metadata' in item ? meter.measure(CLAIMS, item, { classes, volumes, now }) : item,
   );
@@ -106,7 +102,6 @@ export async function listUsage(reader: Cluster, quota: Resolved, options: Listi
   const stillUsed = carried.size > 0 ? versionsAmong(classes, remembered) : [];
   return {
     objects: [...objects, ...placeholders],
-    deletedNamespaces,
     classVersions: versionsToRemember(classes, new Set([...meter.usedVersions, ...stillUsed])),
     unlisted,
     problems: [...new Set([...unknown, ...problems, ...volumeProblems, ...[...doubts.values()].flat()])],

@@ -115,14 +115,8 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const remembered = began.count?.classVersions;
   const patience = (resource: ResourceName): number => listTime(resource, needed);
   const { usage: carried, ref } = await carryOver(context, quota, start);
-  const listing = await listUsage(context, quota, {
-    remembered,
-    deletedBefore: began.count?.deletedNamespaces,
-    carried,
-    now: countedAt,
-    patience,
-  });
-  const { objects, classVersions, deletedNamespaces, unlisted, problems, doubts, provisional } = listing;
+  const listing = await listUsage(context, quota, { remembered, carried, now: countedAt, patience });
+  const { objects, classVersions, unlisted, problems, doubts, provisional } = listing;
 
   const read = await readMember(context, keys);
   if (read?.epoch !== began.epoch) return 'overtaken';
@@ -153,19 +147,7 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const counter = await new CounterWriter(table, keys).commit(began, read, {
     epoch,
     fingerprint,
-    count: {
-      name,
-      hard,
-      observed,
-      counted,
-      unlisted,
-      countedAt,
-      shown,
-      onlyChangedIn,
-      breakdown,
-      classVersions,
-      deletedNamespaces,
-    },
+    count: { name, hard, observed, counted, unlisted, countedAt, shown, onlyChangedIn, breakdown, classVersions },
   });
   if (!counter) return 'overtaken';
 

@@ -34,8 +34,6 @@ export interface Count {
   breakdown?: BreakdownRef;
   /** Kept for when a class is replaced or deleted before the volumes that it made. */
   classVersions: ClassVersion[];
-  /** The namespaces whose trash it goes on counting after they are deleted. */
-  deletedNamespaces?: string[];
 }
 
 /** One quota's part of a counter. A quota outside any pool is the only member of its own counter. */

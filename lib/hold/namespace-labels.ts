@@ -1,0 +1,27 @@
+import { digest } from '../digest.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Requirement } from '../kube/selectors.ts';
+
+type Labels = Record<string, string>;
+
+const PREFIX = 'namespace.stowage.dev/';
+
+/** Under its own key, a label would make the placeholder look like an object of the tool that set it. */
+const copyKey = (key: string): string => PREFIX + digest(key);
+
+/**
+ * A namespace's labels as the placeholders of its trash carry them. They outlive the namespace, so that a SharedQuota
+ * can still select what it left.
+ */
+export const copyOfLabels = (labels: Labels = {}): Labels =>
+  Object.fromEntries(Object.entries(labels).map(([key, value]) => [copyKey(key), value]));
+
+export const copiedLabelsOf = ({ metadata }: KubeObject): Labels =>
+  Object.fromEntries(Object.entries(metadata.labels ?? {}).filter(([key]) => key.startsWith(PREFIX)));
+
+/** Selects the placeholders whose namespace `selector` selected. Every namespace has its name as a label. */
+export const selectingCopies = (selector: readonly Requirement[]): Requirement[] =>
+  [{ key: 'kubernetes.io/metadata.name', operator: 'Exists' }, ...selector].map((each) => ({
+    ...each,
+    key: copyKey(each.key),
+  }));
