@@ -321,8 +321,10 @@ describe.each(['on', 'off'])('with builtins %s', (builtins) => {
     await refused(cluster.edit(sharedQuotas, shared, { spec: { namespaceSelector: { matchLabels: { team: 'b' } } } }));
     await refused(create({ [IOPS]: '1' }));
     await refused(limit(resourceQuotas, local, { [TRASH]: '1Gi' }));
-    await leftToKubernetes(create({ [STORAGE]: '1Gi' }));
-    await leftToKubernetes(limit(resourceQuotas, local, { [STORAGE]: '1Gi' }));
+    await refused(create({ [STORAGE]: '1Gi' }));
+    await refused(limit(resourceQuotas, local, { [`gold.storageclass.storage.k8s.io/${STORAGE}`]: '1Gi' }));
+    await leftToKubernetes(create({ persistentvolumeclaims: '1' }));
+    await leftToKubernetes(limit(resourceQuotas, local, { persistentvolumeclaims: '1' }));
     if (builtins === 'on') await refused(label(unlabelled, { 'stowage.dev/quota': 'on' }));
 
     await limit(sharedQuotas, shared, { pods: '9', services: null });

@@ -1,4 +1,5 @@
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
+import { STORAGE } from '../names.ts';
 import { enforcedNamespaces, OPT_IN_LABEL } from '../quota.ts';
 import { type Hook, MAIN_HOOK } from './rules.ts';
 
@@ -18,8 +19,9 @@ const isOptedIn = (object: string): string => `${object}.metadata.?labels[?'${OP
  * It is not in the chart, so quotas can be installed together with Stowage.
  */
 export function newLimitsHook(main: Hook, settings: Pick<ClusterSettings, 'builtins'>): Hook {
-  // Kubernetes' own quota, where it runs, holds a ResourceQuota's other names meanwhile.
-  const needsStowage = settings.builtins ? `name.contains('.stowage.dev/')` : 'true';
+  // Kubernetes' own quota, where it runs, holds a ResourceQuota's other names meanwhile. It knows nothing of the
+  // trash's budget, which comes with a limit on storage.
+  const needsStowage = settings.builtins ? `(name.contains('.stowage.dev/') || name.endsWith('${STORAGE}'))` : 'true';
   const cases = [
     { group: 'stowage.dev', resource: 'sharedquotas', when: `${addsLimit('true')} || (${SELECTS_OTHERS})` },
     { group: '', resource: 'resourcequotas', when: addsLimit(needsStowage) },
