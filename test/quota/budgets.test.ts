@@ -163,6 +163,17 @@ describe('a budget', () => {
     await cluster.edit(persistentVolumes, dear, { metadata: { annotations: { [RECORD]: record } } });
     const name = () => cluster.edit(claims, waiting, { spec: { volumeName: dear.metadata.name } });
     expect(await verdictOn(name)).toContain(`requested: ${IOPS}=5k`);
+
+    // The manifest of a claim that was once bound has the binder's mark.
+    const { namespace } = waiting.metadata;
+    await cluster.kubectl('create', 'role', 'tenant', '-n', namespace, '--verb=get,patch', '--resource=pvc');
+    await cluster.kubectl('create', 'rolebinding', 'tenant', '-n', namespace, '--role=tenant', '--user=tenant');
+    const metadata = { annotations: { 'pv.kubernetes.io/bound-by-controller': 'yes' } };
+    const patch = JSON.stringify({ metadata, spec: { volumeName: dear.metadata.name } });
+    const apply = (...as) =>
+      cluster.kubectl('patch', 'pvc', waiting.metadata.name, '-n', namespace, '--dry-run=server', '-p', patch, ...as);
+    await eventually(() => expect(apply('--as=tenant')).rejects.toThrow(`requested: ${IOPS}=5k`));
+    await apply();
   });
 });
 

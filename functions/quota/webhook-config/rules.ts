@@ -69,6 +69,10 @@ export function lastEdit({ metadata, webhooks = [] }: Configuration): string {
 }
 
 const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';
+/** Anyone can write the binder's annotation, but no tenant may update PVs. */
+const BY_BINDER =
+  `object.metadata.?annotations[?'${BOUND_BY_CONTROLLER}'].hasValue() && ` +
+  `authorizer.group('').resource('persistentvolumes').check('update').allowed()`;
 const changed = (path: string): string => `object.${path} != oldObject.${path}`;
 const storage = (object: string): string => `quantity(${object}.spec.resources.requests.storage)`;
 const nodePorts = (object: string): string => `${object}.spec.?ports.orValue([]).filter(p, has(p.nodePort)).size()`;
@@ -82,7 +86,7 @@ const RAISES_USAGE = new Map<ResourceName, string[]>([
       changed(`spec.?storageClassName.orValue('')`),
       changed(`spec.?volumeAttributesClassName.orValue('')`),
       // A volume that a user picks may cost more than the claim's class. Kubernetes' own binding is never held up.
-      `(${changed(`spec.?volumeName.orValue('')`)} && !object.metadata.?annotations[?'${BOUND_BY_CONTROLLER}'].hasValue())`,
+      `(${changed(`spec.?volumeName.orValue('')`)} && !(${BY_BINDER}))`,
     ],
   ],
   [
