@@ -160,38 +160,38 @@ const classes = (resource: Resource): Watch<string> =>
     sweep: 'never',
   });
 
+/** Watches objects that are charged to a namespace which they are not in, under the quotas that have such a `budget`. */
+const chargedElsewhere = <T extends KubeObject>(
+  resource: Resource<T>,
+  budget: 'parameters' | 'trash',
+  chargeOf: (object: T) => { namespace: string; cost: number } | undefined,
+): Watch<string> =>
+  defineWatch({
+    resource,
+    project(object): string | undefined {
+      const charge = chargeOf(object);
+      return charge && `${charge.namespace}/${charge.cost}`;
+    },
+    enqueue({ before, after }, store) {
+      const [namespace = ''] = (after ?? before ?? '').split('/');
+      const budgets = (projection: QuotaProjection): boolean =>
+        projection[budget] && mayCover(projection, namespace, store);
+      return keysOf(quotasNear(namespace, store), budgets).map(about(namespace));
+    },
+    debounced: true,
+    sweep: 'never',
+  });
+
 /** An administrator may edit the record on a PV, which changes what its claim costs under a budget. */
-const volumeRecords = defineWatch({
-  resource: persistentVolumes,
-  project({ metadata, spec }): string | undefined {
-    const record = metadata.annotations?.[VOLUME_PARAMETERS];
-    return record && spec.claimRef?.namespace ? [spec.claimRef.namespace, smallDigest(record)].join('/') : undefined;
-  },
-  enqueue({ before, after }, store) {
-    const [namespace = ''] = (after ?? before ?? '').split('/');
-    const budgets = (projection: QuotaProjection): boolean =>
-      projection.parameters && mayCover(projection, namespace, store);
-    return keysOf(quotasNear(namespace, store), budgets).map(about(namespace));
-  },
-  debounced: true,
-  sweep: 'never',
+const volumeRecords = chargedElsewhere(persistentVolumes, 'parameters', ({ metadata, spec }) => {
+  const [namespace, record] = [spec.claimRef?.namespace, metadata.annotations?.[VOLUME_PARAMETERS]];
+  return namespace && record ? { namespace, cost: smallDigest(record) } : undefined;
 });
 
 /** A placeholder is charged to the namespace that its volume was trashed from. */
-const placeholders = defineWatch({
-  resource: claims,
-  project(claim): string | undefined {
-    const namespace = trashedFrom(claim);
-    return namespace && [namespace, costOf(CLAIMS, claim)].join('/');
-  },
-  enqueue({ before, after }, store) {
-    const [namespace = ''] = (after ?? before ?? '').split('/');
-    const budgets = (projection: QuotaProjection): boolean =>
-      projection.trash && mayCover(projection, namespace, store);
-    return keysOf(quotasNear(namespace, store), budgets).map(about(namespace));
-  },
-  debounced: true,
-  sweep: 'never',
+const placeholders = chargedElsewhere(claims, 'trash', (claim) => {
+  const namespace = trashedFrom(claim);
+  return namespace ? { namespace, cost: costOf(CLAIMS, claim) } : undefined;
 });
 
 export const watches: Watch[] = [
