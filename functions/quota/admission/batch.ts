@@ -15,9 +15,9 @@ import type { LedgerKeys } from '../store/ledger-keys.ts';
 import { objectKeyOf, RESERVATION_LIFETIME, type Reservation, ReservationStore } from '../store/reservations.ts';
 import { builtinRefusal, readBuiltinQuota } from './builtin-quota.ts';
 import { type Candidate, checkRequests, exceededNames, type Need, type Price, type Share } from './check-requests.ts';
-import { type QuotaState, readQuotaState, unlistedNames } from './quota-state.ts';
+import { type Extent, type QuotaState, readQuotaState, unlistedNames } from './quota-state.ts';
 import { exceededQuota, forbid, requestedUsage, reservationFor, resourceNameOf } from './review.ts';
-import { isRestore, trashMayBeFull, whyTrashIsFull } from './trash-budget.ts';
+import { isRestore, trashObstacle } from './trash-budget.ts';
 import { allowWithWarnings } from './warnings.ts';
 
 export interface AdmissionWaiter {
@@ -35,9 +35,6 @@ interface Pending extends Candidate<QuotaState> {
   /** The reservations that have been recorded for it, by `reservationKey`. */
   reservations: Map<string, { keys: LedgerKeys; number: number; id: string }>;
 }
-
-/** A grant can rest on the changed namespaces alone. A refusal cannot: any other may have room that no event has shown yet. */
-type Extent = 'changed' | 'whole';
 
 /** How long a refusal waits for writes and deletion events that would show a reservation to be spent. */
 const GRACE = 1500;
@@ -152,28 +149,19 @@ export class Batch {
     return doubted;
   }
 
-  /**
-   * Returns the requests that no budget of the trash stands in the way of, and the quotas to recount for the others.
-   * It refuses a request only on a recount that began after it arrived, so a purge makes room at once.
-   */
+  /** Returns the requests that no budget of the trash stands in the way of, and the quotas to recount for the others. */
   async #checkTrash(
     candidates: Pending[],
     signal: AbortSignal,
   ): Promise<{ cleared: Pending[]; doubted: Map<QuotaState, Extent> }> {
     const doubted = new Map<QuotaState, Extent>();
+    const recounted = { whole: this.#recountedSinceArrival, here: this.#recountedHere };
     const isCleared = async ({ waiter, needs }: Pending): Promise<boolean> => {
       const { request } = waiter;
-      const [full] = needs.flatMap((need) => {
-        const why = whyTrashIsFull(request, need);
-        return why ? [{ state: need.quotaState, refusal: forbid(request, why) }] : [];
-      });
-      const unsure = needs.find(
-        (need) => !this.#recountedHere.has(need.quotaState.quota.uid) && trashMayBeFull(request, need),
-      );
-      if ((!full && !unsure) || (await isRestore(this.#context.kube.withSignal(signal), request))) return true;
-      if (full && this.#recountedSinceArrival.has(full.state.quota.uid)) waiter.answer = full.refusal;
-      else if (full) doubted.set(full.state, 'whole');
-      else if (unsure && !doubted.has(unsure.quotaState)) doubted.set(unsure.quotaState, 'changed');
+      const obstacle = trashObstacle(request, needs, recounted);
+      if (!obstacle || (await isRestore(this.#context.kube.withSignal(signal), request))) return true;
+      if ('refusal' in obstacle) waiter.answer = forbid(request, obstacle.refusal);
+      else if (doubted.get(obstacle.recount) !== 'whole') doubted.set(obstacle.recount, obstacle.extent);
       return false;
     };
     const verdicts = await Promise.all(candidates.map(isCleared));

@@ -25,6 +25,9 @@ export interface QuotaState extends QuotaFigures {
   trashLimits: ResourceList;
 }
 
+/** A grant can rest on the changed namespaces alone. A refusal cannot: any other may have room that no event has shown yet. */
+export type Extent = 'changed' | 'whole';
+
 function toQuotaState(quota: Resolved, keys: LedgerKeys, counter: Counter, own: Recount | undefined): QuotaState {
   const found = counter.members.get(keys.member);
   const member = found?.fingerprint === quota.fingerprint ? found : undefined;

@@ -8,7 +8,7 @@ import { usageOf } from '../evaluators/usage.ts';
 import { CLAIMS, STORAGE, storageNameOf } from '../names.ts';
 import { amountOf, spellList, subtractNonNegative } from '../resource-list.ts';
 import type { Need } from './check-requests.ts';
-import type { QuotaState } from './quota-state.ts';
+import type { Extent, QuotaState } from './quota-state.ts';
 import { resourceNameOf } from './review.ts';
 
 /** The budgets of the trash that a claim's volume would count against, if the request makes it or grows it. */
@@ -25,10 +25,7 @@ export function trashNamesFor(request: AdmissionRequest, { trashLimits }: QuotaS
  * Why the trash, as last counted, stands in the way of a request. A new claim is refused beyond the budget. A claim that
  * exists may grow as long as the claims and the trash together stay within the sum of their limits.
  */
-export function whyTrashIsFull(
-  request: AdmissionRequest,
-  { quotaState, charge }: Need<QuotaState>,
-): string | undefined {
+function whyTrashIsFull(request: AdmissionRequest, { quotaState, charge }: Need<QuotaState>): string | undefined {
   const { quota, limits, trashLimits, total, observed } = quotaState;
   const isFull = (name: string): boolean => {
     const excess = amountOf(observed, name) - amountOf(trashLimits, name);
@@ -52,13 +49,38 @@ export function whyTrashIsFull(
 }
 
 /** Whether the claims that were admitted since the last recount would fill the trash, if they have been deleted. */
-export function trashMayBeFull(request: AdmissionRequest, { quotaState }: Need<QuotaState>): boolean {
+function trashMayBeFull(request: AdmissionRequest, { quotaState }: Need<QuotaState>): boolean {
   const { member, observed, trashLimits } = quotaState;
   if (!member || request.oldObject) return false;
   const admitted = subtractNonNegative(member.used, member.count?.counted);
   return trashNamesFor(request, quotaState).some(
     (name) => admitted.has(name) && amountOf(observed, name) + amountOf(admitted, name) > amountOf(trashLimits, name),
   );
+}
+
+/** The UIDs of the quotas that have been recounted since a request arrived: in all their namespaces, and at least in its own. */
+interface Recounted {
+  whole: ReadonlySet<string>;
+  here: ReadonlySet<string>;
+}
+
+/**
+ * What the trash's budgets put in a request's way: a refusal, a recount that must come first, or nothing. A refusal rests
+ * only on a recount that began after the request arrived, so a purge makes room at once.
+ */
+export function trashObstacle(
+  request: AdmissionRequest,
+  needs: readonly Need<QuotaState>[],
+  recounted: Recounted,
+): { refusal: string } | { recount: QuotaState; extent: Extent } | undefined {
+  for (const need of needs) {
+    const { quotaState } = need;
+    const refusal = whyTrashIsFull(request, need);
+    if (refusal)
+      return recounted.whole.has(quotaState.quota.uid) ? { refusal } : { recount: quotaState, extent: 'whole' };
+  }
+  const unsure = needs.find((need) => !recounted.here.has(need.quotaState.quota.uid) && trashMayBeFull(request, need));
+  return unsure && { recount: unsure.quotaState, extent: 'changed' };
 }
 
 /** A claim that names a held volume brings no new storage, and is a way to empty the trash. */
