@@ -19,9 +19,9 @@ export const MUTANTS = {
     ],
   ],
   'every quota must grant': [
-    ['batch.ts', 'grants.flat().length < shares.size', 'grants.flat().length === 0 && shares.size'],
+    ['reserver.ts', 'grants.flat().length < shares.size', 'grants.flat().length === 0 && shares.size'],
   ],
-  'every quota must have its record': [['batch.ts', '.every(Boolean)', '.every(() => true)']],
+  'every quota must have its record': [['reserver.ts', '.every(Boolean)', '.every(() => true)']],
   'a record never replaces a void marker': [
     ['reservations.ts', "{ path: 'writer', is: '=', value: writer }", "{ path: 'pk', is: 'present' }"],
   ],

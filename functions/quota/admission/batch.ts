@@ -6,16 +6,14 @@ import { readVolumes, type Volumes } from '../evaluators/volumes.ts';
 import { quotasIn } from '../lookup.ts';
 import { CLAIMS } from '../names.ts';
 import type { Quota } from '../quota.ts';
-import { rememberGrant } from '../recount/after-restore.ts';
 import { awaitRecount, type Recount } from '../recount/recount.ts';
-import { add, EMPTY, type ResourceList } from '../resource-list.ts';
+import { add, type ResourceList } from '../resource-list.ts';
 import { oneRoundOf, whyTooLarge } from '../store/capacity.ts';
-import { CounterWriter } from '../store/counter.ts';
-import type { LedgerKeys } from '../store/ledger-keys.ts';
-import { objectKeyOf, RESERVATION_LIFETIME, type Reservation, ReservationStore } from '../store/reservations.ts';
+import { objectKeyOf, RESERVATION_LIFETIME, ReservationStore } from '../store/reservations.ts';
 import { builtinRefusal, readBuiltinQuota } from './builtin-quota.ts';
-import { type Candidate, checkRequests, exceededNames, type Need, type Price, type Share } from './check-requests.ts';
+import { checkRequests, exceededNames, type Need, type Price } from './check-requests.ts';
 import { type Extent, type QuotaState, readQuotaState, unlistedNames } from './quota-state.ts';
+import { type Reservable, Reserver } from './reserver.ts';
 import { exceededQuota, forbid, requestedUsage, reservationFor, resourceNameOf } from './review.ts';
 import { isRestore, trashObstacle } from './trash-budget.ts';
 import { allowWithWarnings } from './warnings.ts';
@@ -29,18 +27,13 @@ export interface AdmissionWaiter {
   failure?: string;
 }
 
-interface Pending extends Candidate<QuotaState> {
+interface Pending extends Reservable {
   waiter: AdmissionWaiter;
-  reservation: Omit<Reservation, 'usage'>;
-  /** The reservations that have been recorded for it, by `reservationKey`. */
-  reservations: Map<string, { keys: LedgerKeys; number: number; id: string }>;
 }
 
 /** How long a refusal waits for writes and deletion events that would show a reservation to be spent. */
 const GRACE = 1500;
 const FIRST_PAUSE = 50;
-
-const reservationKey = ({ keys, quota }: QuotaState): string => `${keys.records}/${quota.fingerprint}`;
 
 /**
  * Admits one namespace's requests, in rounds. A round reads the quotas, picks the requests that fit, adds their charge
@@ -51,6 +44,7 @@ export class Batch {
   readonly #context: Cluster;
   readonly #namespace: string;
   readonly #all: Pending[];
+  readonly #reserver: Reserver;
   readonly #recountedSinceArrival = new Set<string>();
   /** The quotas that have been recounted since the requests arrived, if only in this namespace. */
   readonly #recountedHere = new Set<string>();
@@ -58,19 +52,18 @@ export class Batch {
   readonly #recounts = new Map<string, Recount>();
   /** What this batch has admitted, by counter. No list can show it before the batch is answered. */
   readonly #admitted = new Map<string, ResourceList>();
-  /** The records whose puts have not been answered. No request is allowed on the strength of one. */
-  readonly #unconfirmed = new Set<{ keys: LedgerKeys; number: number }>();
   #patientUntil: number | undefined;
   #pause = FIRST_PAUSE;
 
   constructor(context: Cluster, namespace: string, waiters: AdmissionWaiter[]) {
     this.#context = context;
     this.#namespace = namespace;
+    this.#reserver = new Reserver(context);
     const deadline = context.clock.now() + RESERVATION_LIFETIME;
     this.#all = waiters.map((waiter) => {
       const reservation = reservationFor(waiter.request, deadline);
       const dryRun = Boolean(waiter.request.dryRun);
-      return { waiter, reservation, objectKey: objectKeyOf(reservation), dryRun, needs: [], reservations: new Map() };
+      return { waiter, reservation, objectKey: objectKeyOf(reservation), dryRun, needs: [] };
     });
   }
 
@@ -94,17 +87,8 @@ export class Batch {
    * Removes the reservations of the requests that were not allowed, so that the next recount gives their room back.
    * Call it once `run` has ended or its signal has aborted.
    */
-  async release(): Promise<void> {
-    const { table, clock } = this.#context;
-    const refused = this.#all.filter(({ waiter }) => !waiter.answer?.allowed);
-    await Promise.all([
-      ...[...this.#unconfirmed].map(({ keys, number }) =>
-        new ReservationStore(table, keys).cancel(number, clock.now()),
-      ),
-      ...refused
-        .flatMap(({ reservations }) => [...reservations.values()])
-        .map(({ keys, number, id }) => new ReservationStore(table, keys).removeReservations(number, [id])),
-    ]);
+  release(): Promise<void> {
+    return this.#reserver.release(this.#all.filter(({ waiter }) => !waiter.answer?.allowed));
   }
 
   /** A quota that cannot be read or recounted fails only the requests for the kinds that it limits. */
@@ -133,7 +117,7 @@ export class Batch {
 
     const { cleared, doubted } = await this.#checkTrash(candidates, signal);
     const { fitting, exceeding, shares } = checkRequests<QuotaState, Pending>(cleared);
-    if (!(await this.#reserve(shares, signal)) || signal.aborted) return new Map();
+    if (!(await this.#reserver.reserve(shares, signal)) || signal.aborted) return new Map();
     for (const [{ waiter }, prices] of fitting) waiter.answer = allowWithWarnings(waiter.request, prices);
 
     const verdicts = [...exceeding].map(([pending, exceeded]) => this.#judge(pending, exceeded));
@@ -194,13 +178,14 @@ export class Batch {
   }
 
   /** Returns what the request needs of one quota. If no amount of room would help, it refuses the request instead. */
-  #needOf({ waiter, reservations }: Pending, state: QuotaState, volumes: Volumes): Need<QuotaState> | undefined {
+  #needOf(pending: Pending, state: QuotaState, volumes: Volumes): Need<QuotaState> | undefined {
+    const { waiter } = pending;
     const requested = requestedUsage(state.quota, waiter.request, {
       classes: state.classes,
       volumes,
       now: this.#context.clock.now(),
     });
-    if (!requested || reservations.has(reservationKey(state))) return undefined;
+    if (!requested || this.#reserver.has(pending, state)) return undefined;
     if ('refusal' in requested) {
       waiter.answer ??= requested.refusal;
       return undefined;
@@ -214,39 +199,6 @@ export class Batch {
       waiter.answer ??= forbid(waiter.request, `status unknown for quota: ${state.quota.name}, resources: ${unlisted}`);
     }
     return { ...requested, quotaState: state };
-  }
-
-  /** Records nothing until every quota has granted, so that a refusal by one leaves only void grants in the others. */
-  async #reserve(shares: Map<QuotaState, Share<Pending>>, signal: AbortSignal): Promise<boolean> {
-    const { table, newId } = this.#context;
-    const grants = await Promise.all(
-      [...shares].map(async ([state, { candidates, charge, discounted }]) => {
-        const { keys, limits, quota, member } = state;
-        const discountedAt = discounted && member ? { epoch: member.epoch, nextEpoch: newId() } : undefined;
-        const grant = { charge, limits, fingerprint: quota.fingerprint, discountedAt };
-        const number = await new CounterWriter(table, keys).grant(grant);
-        if (number !== undefined) rememberGrant(this.#context, keys, number);
-        return number === undefined ? [] : [{ state, candidates, number }];
-      }),
-    );
-    if (grants.flat().length < shares.size || signal.aborted) return false;
-
-    const recorded = grants.flat().map(async ({ state, candidates, number }) => {
-      const reservations = candidates.map(({ reservation, needs }) => ({
-        ...reservation,
-        usage: needs.find(({ quotaState }) => quotaState === state)?.usage ?? EMPTY,
-      }));
-      const { keys } = state;
-      const record = { keys, number };
-      this.#unconfirmed.add(record);
-      const stored = await new ReservationStore(table, keys).put(number, newId(), reservations);
-      this.#unconfirmed.delete(record);
-      if (!stored) return false;
-      for (const [id, { reservations }] of candidates.entries())
-        reservations.set(reservationKey(state), { keys, number, id: `${id}` });
-      return true;
-    });
-    return (await Promise.all(recorded)).every(Boolean);
   }
 
   /** Refuses a request that does not fit, but only on the true usage of a recount that began after it arrived. */
