@@ -1,3 +1,4 @@
+import { loadCommandHooks } from '../../../cli/target/hooks.ts';
 import { controllerNamed } from '../../../functions/index.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
@@ -5,6 +6,9 @@ import { Kube } from '../../../lib/kube/client.ts';
 import { clusterUid } from '../../../lib/ledger/binding.ts';
 import { Entries } from '../../../lib/ledger/entries.ts';
 import { Memo } from '../../../lib/runtime/memo.ts';
+
+// Loading code takes real time, which virtual time does not wait for.
+await Promise.all([loadCommandHooks(), import('../../../functions/trash/commands/trash.ts')]);
 
 /** As `targetOf` builds it, from simulated ports. Unlike a function, a command may reach a cluster that is halted. */
 async function targetOf({ cluster, settings }, ports) {
