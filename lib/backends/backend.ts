@@ -38,6 +38,8 @@ export interface Volume {
   context: Parameters;
   source?: ContentSource;
   topology: Topology[];
+  /** What the backend could not do for a volume that is fit for use all the same. */
+  warning?: string;
 }
 
 export interface Capabilities {

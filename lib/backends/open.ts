@@ -32,7 +32,8 @@ async function openEbs({ component, cluster, driver, settings, eks, table }: Bac
     table && new Pacer(table, systemClock, region ?? process.env.AWS_REGION ?? '', account),
   );
   const clusterId = clusterIdInTags(cluster, driver, settings, eks);
-  return new EbsBackend(ec2, { clusterId, extraTags: settings.extraTags ?? {}, asDriver: driver === EBS_DRIVER });
+  const { extraTags = {}, sidecars } = settings;
+  return new EbsBackend(ec2, { clusterId, extraTags, asDriver: driver === EBS_DRIVER, alone: !sidecars });
 }
 
 /** gRPC and the EC2 client load on first use, which keeps them out of every cold start that does not need them. */

@@ -128,9 +128,31 @@ describe("Stowage's own tag", () => {
     },
   );
 
-  it('stops no claim in an account that forbids it', async () => {
+  it('is part of the request where no sidecar can repeat that', async () => {
+    backend = open({ alone: true });
     ec2.fail('CreateTags', 'UnauthorizedOperation', 403);
-    expect([(await createIn('uid')).handle]).toEqual([...ec2.volumes.keys()]);
+    expect((await createIn('uid')).warning).toBeUndefined();
+    expect([...ec2.volumes.values()]).toMatchObject([{ tags: { [KEY]: 'uid' } }]);
+  });
+
+  it('makes no second volume there for a request that was first sent without it', async () => {
+    const { handle } = await createIn(undefined);
+    backend = open({ alone: true });
+    ec2.script('DescribeVolumes', (query, proceed) => (query['VolumeId.1'] ? proceed() : { volumeSet: [] }));
+    expect((await createIn('uid')).handle).toBe(handle);
+    expect([...ec2.volumes.values()]).toMatchObject([{ tags: { [KEY]: 'uid' } }]);
+  });
+
+  it.for([false, true])('stops no claim in an account that forbids it, and says so (alone: %s)', async (alone) => {
+    backend = open({ alone });
+    ec2.fail('CreateTags', 'UnauthorizedOperation', 403);
+    ec2.script('CreateVolume', (query, proceed) => {
+      if (Object.values(query).includes(KEY)) throw ec2Error('UnauthorizedOperation', 403);
+      return proceed();
+    });
+    const { handle, warning } = await createIn('uid');
+    expect([handle]).toEqual([...ec2.volumes.keys()]);
+    expect(warning).toMatch(new RegExp(`${handle} lacks the tag ${KEY}=uid.*UnauthorizedOperation`));
   });
 });
 

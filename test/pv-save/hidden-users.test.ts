@@ -2,10 +2,17 @@ import { afterAll, describe, expect, it, vi } from 'vitest';
 import { RPC } from '../../lib/backends/csi/wire.ts';
 import { attributesClasses, claims, persistentVolumes, volumeAttachments } from '../../lib/kube/resources.ts';
 import { runStowage } from '../cli/run.ts';
-import { startEc2 } from '../ebs/scripted-ec2.ts';
+import { ec2Error, startEc2 } from '../ebs/scripted-ec2.ts';
 import { startHarness } from '../support/harness.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
-import { bound, claimManifest, createAttributesClass, createClaim, createClass } from '../support/storage.ts';
+import {
+  bound,
+  claimManifest,
+  createAttributesClass,
+  createClaim,
+  createClass,
+  eventSeen,
+} from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 
 const EBS = { name: 'ebs.csi.aws.com' };
@@ -115,6 +122,17 @@ it("tells a native EBS volume that has none of the driver's cluster tags to be a
   expect(findings.filter(({ kind }) => kind === 'EBSVolume')).toMatchObject([
     { check: 'leaked-volume', name: volumeHandle },
   ]);
+});
+
+it('tells a claim that EC2 forbade the tag by which its volume would be found', async ({ onTestFinished }) => {
+  onTestFinished(ec2.fail('CreateTags', 'UnauthorizedOperation', 403));
+  const refuseTag = (query, proceed) => {
+    if (Object.values(query).includes('stowage.dev/cluster-uid')) throw ec2Error('UnauthorizedOperation', 403);
+    return proceed();
+  };
+  onTestFinished(ec2.script('CreateVolume', refuseTag));
+  const { claim, pv } = await bound(cluster, await createClaim(cluster, await createClass(cluster, EBS)));
+  await eventSeen(cluster, claim, 'ProvisioningIncomplete', new RegExp(`${pv.spec.csi.volumeHandle} lacks the tag`));
 });
 
 it("audits a held volume under its old claim's namespace, and never its placeholder", async () => {

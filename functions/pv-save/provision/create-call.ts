@@ -11,7 +11,12 @@ export async function callCreateVolume(
   try {
     const backend = await scope.backend(scope.driverName);
     const call = { secrets, deadline: scope.lease.deadline(), clusterUid: scope.clusterUid };
-    return { volume: await backend.create(request, call) };
+    const volume = await backend.create(request, call);
+    if (volume.warning) {
+      scope.log.warn(volume.warning);
+      await scope.recorder.warning('ProvisioningIncomplete', volume.warning);
+    }
+    return { volume };
   } catch (error) {
     return { error };
   }

@@ -7,7 +7,7 @@ import type { Ec2 } from './ec2.ts';
 import { Ec2Error, unlessMissing } from './errors.ts';
 import { withinIopsCeiling } from './iops-ceiling.ts';
 import { type Owner, owns } from './owner.ts';
-import { TAG, tagsOf } from './tags.ts';
+import { TAG, tagList, tagsOf } from './tags.ts';
 
 /** Few volumes are ready sooner, and each look spends a request. */
 const FIRST_LOOK = 1250;
@@ -15,6 +15,8 @@ const FAILED_LATER = 'EC2 accepted the volume and then failed to make it, as it 
 const TOKEN_SPENT = 'an earlier try made a volume that has since been deleted, or that EC2 could not finish';
 /** Errors of CreateTags that a repeat may not meet. EC2 can take a moment to know a new volume. */
 const PASSING = ['Unavailable', 'DeadlineExceeded', 'Aborted', 'NotFound', 'Unauthenticated'];
+
+const MAY_BE_THE_TAG = /^(UnauthorizedOperation|IdempotentParameterMismatch|Tag.*)$/;
 
 const needsNewToken = (why: string): BackendError => new BackendError('Aborted', why, { needsNewToken: true });
 
@@ -62,29 +64,57 @@ async function whenReady(ec2: Ec2, made: Ec2Volume, deadline: number): Promise<E
 }
 
 /**
- * The tag is no part of CreateVolume: the driver, or an earlier release, may send that request too, and EC2 takes one with
- * other tags for another. The create stays in doubt until the tag is written. Only if EC2 forbids it does a volume go without.
+ * Tags a volume that was made without the tag. The create stays in doubt until it is written. If EC2 forbids that, the
+ * volume goes without, and a warning is returned.
  */
-async function markAsOurs(ec2: Ec2, volume: Ec2Volume, { clusterUid, deadline }: CreateCall): Promise<void> {
-  if (!clusterUid || tagsOf(volume).has(TAG.clusterUid)) return;
-  const tag = { Key: TAG.clusterUid, Value: clusterUid };
-  await ec2.retag(volume.VolumeId ?? '', [tag], [], deadline).catch((error: unknown) => {
+async function markAsOurs(
+  ec2: Ec2,
+  volume: Ec2Volume,
+  { clusterUid, deadline }: CreateCall,
+): Promise<string | undefined> {
+  if (!clusterUid || tagsOf(volume).has(TAG.clusterUid)) return undefined;
+  try {
+    await ec2.retag(volume.VolumeId ?? '', [{ Key: TAG.clusterUid, Value: clusterUid }], [], deadline);
+    return undefined;
+  } catch (error) {
     if (!(error instanceof BackendError) || PASSING.includes(error.code)) perhapsMade(error);
+    return (
+      `The volume ${volume.VolumeId} lacks the tag ${TAG.clusterUid}=${clusterUid}, so stowage orphans may miss it. ` +
+      `Add the tag, and allow ec2:CreateTags for it (${error.details})`
+    );
+  }
+}
+
+type Send = (input: CreateVolumeRequest) => Promise<Ec2Volume>;
+
+/**
+ * Sends the request with the cluster's tag, or else without: the account may forbid the tag, and the driver or an earlier
+ * release may have sent the request first. EC2 takes one with other tags for another, and a refusal spends no token.
+ */
+function sendTagged(send: Send, input: CreateVolumeRequest, clusterUid: string): Promise<Ec2Volume> {
+  const Tags = tagList(tagsOf(input.TagSpecifications?.[0] ?? {}).set(TAG.clusterUid, clusterUid));
+  return send({ ...input, TagSpecifications: [{ ResourceType: 'volume', Tags }] }).catch((error: unknown) => {
+    if (!(error instanceof Ec2Error && MAY_BE_THE_TAG.test(error.reason))) throw error;
+    return send(input);
   });
 }
 
-/** Reads what the request depends on, and returns the function that makes it. */
+/** Reads what the request depends on, and returns the function that makes it. With `clusterUid`, that is among its tags. */
 async function prepareSend(
   ec2: Ec2,
   request: CreateRequest,
   { input, exactIops }: CreateInput,
-  deadline: number,
+  { deadline, clusterUid }: CreateCall,
 ): Promise<() => Promise<Ec2Volume>> {
   const { source, name } = request;
   const copy = source && 'volume' in source && copyInputFor(request, input, await ec2.volume(source.volume, deadline));
   const located = copy ? input : await withZone(ec2, input, name, deadline);
+  const call: Send = ({ Iops, TagSpecifications }) =>
+    copy
+      ? ec2.copyVolume({ ...copy, Iops, TagSpecifications }, deadline)
+      : ec2.createVolume({ ...located, Iops, TagSpecifications }, deadline);
   const send = (Iops: number | undefined): Promise<Ec2Volume> =>
-    copy ? ec2.copyVolume({ ...copy, Iops }, deadline) : ec2.createVolume({ ...located, Iops }, deadline);
+    clusterUid ? sendTagged(call, { ...input, Iops }, clusterUid) : call({ ...input, Iops });
   return () => (exactIops ? send(input.Iops) : withinIopsCeiling(input.VolumeType, input.Iops, send));
 }
 
@@ -113,11 +143,12 @@ export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owne
   const awaitTurn = await ec2.reserve(bucket, deadline).catch(nothingMade);
   let made = await find().catch(nothingMade);
   if (!made) {
-    const send = await prepareSend(ec2, request, wanted, deadline).catch(nothingMade);
+    // The driver would send the request without the tag, find its token spent, and make a second volume.
+    const sending = owner.alone ? call : { ...call, clusterUid: undefined };
+    const send = await prepareSend(ec2, request, wanted, sending).catch(nothingMade);
     await awaitTurn();
     made = await send().catch(afterRefusal);
   }
   const ready = await whenReady(ec2, made, deadline);
-  await markAsOurs(ec2, ready, call);
-  return volumeFrom(ready, request, wanted.context);
+  return { ...volumeFrom(ready, request, wanted.context), warning: await markAsOurs(ec2, ready, call) };
 }

@@ -10,6 +10,8 @@ export interface Owner {
   extraTags: Record<string, string>;
   /** It serves `ebs.csi.aws.com`. That driver may repeat a create, so its requests and these must be the same. */
   asDriver?: boolean;
+  /** No sidecar can take over, so the driver never repeats one of these requests. */
+  alone?: boolean;
 }
 
 /** Stored requests are replayed with these tokens, so neither form may ever change. */

@@ -76,7 +76,7 @@ export class Ebs {
       },
       retag: async () => {},
     });
-    return new EbsBackend(ec2, { clusterId: 'sim', extraTags: {}, asDriver });
+    return new EbsBackend(ec2, { clusterId: 'sim', extraTags: {}, asDriver, alone: !asDriver });
   }
 
   /** Takes a token from the action's bucket, or throws as EC2 does when there is none. */
