@@ -5,14 +5,14 @@ import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
 import { finalizers } from './finalizers.ts';
-import { vanishedVolumes } from './records/sweep.ts';
+import { loadRecordSweep } from './sweep-parts.ts';
 import { watches } from './watches.ts';
 
 /** Provisions volumes for claims and deletes those of released PVs, in place of csi-provisioner. */
 export const pvSave = defineController({
   ...PROVISION_ENTRIES,
   watches,
-  stuck: vanishedVolumes,
+  stuck: async (ledger) => (await loadRecordSweep()).vanishedVolumes(ledger),
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [
     { resource: kinds.claims, verbs: ['get', 'list', 'patch'] },

@@ -18,6 +18,7 @@ import { awaitedDriver, selectedNodeOf, volumeName } from './names.ts';
 import { reclaimStep } from './reclaim/decide.ts';
 import { recordWatch } from './records/watch.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './request/source.ts';
+import { loadTwinSweep } from './sweep-parts.ts';
 import { topologyView, topologyWatches } from './topology-view.ts';
 import { retainedByHandle, volumesByHandle } from './twin-watches.ts';
 
@@ -64,6 +65,7 @@ const volumes = defineWatch({
     const sharing = projection.step === 'delete' && volume ? indexView(store, volumesByHandle, volume) : [];
     return [...sharing, ...(sharing[0]?.names ?? []).flatMap((name) => indexView(store, attachmentsByVolume, name))];
   },
+  compareList: async (cluster) => (await loadTwinSweep()).compareTwins(cluster),
 });
 
 /**

@@ -16,7 +16,7 @@ export const LET_GO: Annotations = { [KEEP_VOLUME]: 'false', [KEPT_FOR]: null };
 export const isMarked = ({ metadata }: PersistentVolume): boolean => metadata.annotations?.[KEEP_VOLUME] === 'true';
 export const isLetGo = ({ metadata }: PersistentVolume): boolean => metadata.annotations?.[KEEP_VOLUME] === 'false';
 
-function keptFor(pv: PersistentVolume): string[] {
+export function keptFor(pv: PersistentVolume): string[] {
   return (isMarked(pv) && pv.metadata.annotations?.[KEPT_FOR]?.split(',')) || [];
 }
 

@@ -171,6 +171,26 @@ describe.concurrent('a volume whose PV goes', () => {
   });
 });
 
+it('keeps a volume for a twin under Retain that came and went while the bridge was down', async () => {
+  const { claim, pv } = await provisioned();
+  await succeed('resync');
+  await stowage.kill();
+  const spec = { ...pv.spec, claimRef: undefined, storageClassName: 'none', persistentVolumeReclaimPolicy: 'Retain' };
+  const twin = await kube.create(persistentVolumes, { metadata: { name: unique('twin') }, spec });
+  await kube.delete(persistentVolumes, twin);
+  await gone(cluster, persistentVolumes, twin);
+  await stowage.start();
+  await succeed('resync');
+  await eventually(async () =>
+    expect((await cluster.live(persistentVolumes, pv)).metadata.annotations['stowage.dev/kept-for']).toBe(
+      twin.metadata.name,
+    ),
+  );
+  await kube.delete(claims, claim);
+  await eventSeen(cluster, pv, 'VolumeFailedDelete', /may have been removed to keep it/);
+  expect(exists(pv)).toBe(true);
+});
+
 it('lists the volumes that were made after the snapshot to which etcd goes back', async () => {
   const className = unique('class');
   const pending = await kube.create(claims, claimManifest(className));

@@ -15,6 +15,8 @@
   {{- range $controller.watched }}{{ $_ := set $roles.bridge . (list "list" "watch") }}{{ end }}
   {{- range $controller.swept }}{{ $_ := set $roles.sweep . (list "list") }}{{ end }}
 {{- end }}
+{{- /* The sweep reads the PVs' history for the twins that the bridge has missed. */}}
+{{- if has "pv-save" $cluster.controllers }}{{ $_ := set $roles.sweep "persistentvolumes" (list "list" "watch") }}{{ end }}
 {{- if has "quota" $cluster.controllers }}
   {{- range $kind := include "stowage.countedKinds" . | fromJsonArray }}
     {{- $_ := set $roles.bridge $kind (list "list" "watch") }}

@@ -94,14 +94,22 @@ async function historyOf(
   return reclaimed ? 'reclaimed' : 'removed';
 }
 
-/** An operator may have made a PV by hand, under any name, and two PVs must never share a volume. */
+/** Whether the PVs all belong to other claims, while this one still waits. A class may give its claims one directory. */
+async function areOtherClaims({ kube, claimKey }: ProvisionScope, names: string[]): Promise<boolean> {
+  const pvs = await Promise.all(names.map((name) => kube.get(persistentVolumes, { name })));
+  const areOthers = pvs.every((pv) => (pv?.spec.claimRef?.uid ?? claimKey.uid) !== claimKey.uid);
+  return areOthers && wantsVolume(await kube.get(claims, claimKey));
+}
+
+/** An operator may have made a PV by hand, under any name, and the volume must then get no second one. */
 async function hasPv(scope: ProvisionScope, state: Saving | Discarding, namesake?: PersistentVolume): Promise<boolean> {
   const key = volumeKey(nodeDriverOf(state.driver), state.handle);
   if (namesake && volumeKeyOf(namesake) === key) return true;
   // A driver can answer with a volume that is older than the request, so before a deletion every PV is looked at.
   const resourceVersion = state.phase === 'saving' ? state.absentAt : undefined;
   const view = resourceVersion ? { index: VOLUMES_BY_HANDLE.name, key, resourceVersion, names: [] } : undefined;
-  return (await findVolumes(scope, key, view)).length > 0;
+  const names = await findVolumes(scope, key, view);
+  return names.length > 0 && !(state.phase === 'saving' && (await areOtherClaims(scope, names)));
 }
 
 async function afterCreation(scope: ProvisionScope, state: Saving | Discarding): Promise<Facts> {

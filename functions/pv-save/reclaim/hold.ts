@@ -1,5 +1,4 @@
 import { volumeKeyOf } from '../../../lib/api/volumes.ts';
-import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { coverOf, holdFromCover } from '../../../lib/hold/cover.ts';
 import type { ReasonToKeep } from '../../../lib/hold/keep.ts';
@@ -8,12 +7,15 @@ import { type HoldReason, isRetained } from '../../../lib/hold/names.ts';
 import { placeHold } from '../../../lib/hold/place.ts';
 import type { Hold } from '../../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../../lib/hold/saved-claim.ts';
+import { VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
-import { findView } from '../../../lib/runtime/view.ts';
+import { findView, type View } from '../../../lib/runtime/view.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
+import { reclaimStep } from './decide.ts';
+import { findMissedTwins, takesMarks } from './missed-twins.ts';
 
 export const FAILED_DELETE = 'VolumeFailedDelete';
 
@@ -36,19 +38,23 @@ export async function keepVolume(scope: Scope, pv: PersistentVolume, keep: Reaso
 }
 
 /**
- * Notes on a PV the twins that the bridge has seen under Retain, and returns the PV as it then is. Such a twin may be
+ * Notes on a PV the twins that have been seen under Retain, and returns the PV as it then is. Such a twin may be
  * gone by now, and it still keeps the volume.
  */
 export async function noteRetainedTwins(
-  { kube, request, settings }: Scope,
+  scope: Scope,
   pv: PersistentVolume | undefined,
 ): Promise<PersistentVolume | undefined> {
-  if (!pv) return undefined;
-  const view = findView(request.views, RETAINED_BY_HANDLE.name, volumeKeyOf(pv) ?? '');
-  const isOurs = view && (settings.drivers.has(provisionerOf(pv) ?? '') || coverOf(pv));
-  if (!isOurs) return pv;
+  const { kube, request, settings } = scope;
+  if (!pv || !takesMarks(pv, settings)) return pv;
+  const viewIn = (index: string): View | undefined => findView(request.views, index, volumeKeyOf(pv) ?? '');
+  // A deletion that has no view of the volume did not come from the bridge, which may be down.
+  const isUnwatched = reclaimStep(pv, settings) === 'delete' && !viewIn(VOLUMES_BY_HANDLE.name);
+  const missed = isUnwatched ? await findMissedTwins(scope, pv) : [];
+  const names = [...(viewIn(RETAINED_BY_HANDLE.name)?.names ?? []), ...missed];
+  if (names.length === 0) return pv;
   return kube.update(persistentVolumes, pv, (live) => {
-    const annotations = isRetained(live) ? undefined : marking(live, view.names);
+    const annotations = isRetained(live) ? undefined : marking(live, names);
     return annotations && { metadata: { annotations } };
   });
 }

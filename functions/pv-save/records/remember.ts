@@ -20,7 +20,10 @@ const recordOfDraft = ({ clusterUid }: Cluster, { pv, absentAt }: Saving): Volum
 export async function rememberSaved(scope: Cluster, state: Saving, saved: PersistentVolume | undefined): Promise<void> {
   const draft = recordOfDraft(scope, state);
   const pv = saved ?? (await scope.kube.get(persistentVolumes, state.pv.metadata));
-  await new VolumeRecords(scope).overwrite(pv && idOfPv(pv) === idOf(draft) ? recordOf(pv, scope.clusterUid) : draft);
+  const records = new VolumeRecords(scope);
+  // The PV that has the volume may be another claim's, and a record of that is worth more than the draft.
+  if (pv && idOfPv(pv) === idOf(draft)) await records.overwrite(recordOf(pv, scope.clusterUid));
+  else await records.replace(undefined, draft);
 }
 
 /** For a PV that was removed before the claim's entry had seen it. Its history then tells whether a user kept the volume. */

@@ -1,4 +1,6 @@
+import { takesWork } from '../../../lib/adoption/tenure.ts';
 import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { isRunning } from '../../../lib/ledger/entry.ts';
@@ -7,7 +9,7 @@ import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts'
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { fateOf, lastStateSchema } from './fate.ts';
 import { findPv } from './find-pv.ts';
-import { contentOf, recordOf } from './record.ts';
+import { contentOf, isProvisioned, recordOf } from './record.ts';
 import { recordIdOf } from './request.ts';
 import { type StoredRecord, VolumeRecords } from './store.ts';
 import { driverDenies, readTraces } from './traces.ts';
@@ -15,9 +17,9 @@ import { driverDenies, readTraces } from './traces.ts';
 const changedMeanwhile = requeueAfter(SECOND, "the volume's record has changed");
 
 /** Records a volume that a sidecar or an earlier release has made. */
-async function beginRecord(scope: Scope, records: VolumeRecords): Promise<Result> {
+async function beginRecord(scope: Scope, records: VolumeRecords, name: string): Promise<Result> {
   const { kube, request, entries, controller, clock } = scope;
-  const pv = await kube.get(persistentVolumes, { name: request.name });
+  const pv = await kube.get(persistentVolumes, { name });
   if (!pv || recordIdOf(volumeKeyOf(pv) ?? '') !== request.uid) return done;
   const record = await records.replace(undefined, recordOf(pv, scope.clusterUid));
   if (!record) return done;
@@ -25,6 +27,22 @@ async function beginRecord(scope: Scope, records: VolumeRecords): Promise<Result
   const deletion = await entries.get(controller, pv.metadata.uid);
   const tooLate = (deletion && isRunning(deletion, clock.now())) || !(await kube.get(persistentVolumes, pv.metadata));
   if (tooLate) await records.remove(record);
+  return done;
+}
+
+/**
+ * Claims that share a directory share its record. The deletion for one of them may end that record just after another
+ * has had the directory made anew.
+ */
+async function recordSuccessor(scope: Scope, records: VolumeRecords): Promise<Result> {
+  const { kube, request, settings } = scope;
+  const others = (request.views?.[0]?.names ?? []).filter((name) => name !== request.name);
+  for (const name of others) {
+    const pv = await kube.get(persistentVolumes, { name });
+    const driver = (pv && pv.status?.phase !== 'Released' && provisionerOf(pv)) || '';
+    const isRecorded = pv && isProvisioned(pv) && settings.drivers.has(driver) && takesWork(await scope.tenure(driver));
+    if (isRecorded) await beginRecord(scope, records, name);
+  }
   return done;
 }
 
@@ -66,6 +84,6 @@ export async function reconcileRecord(scope: Scope): Promise<Result> {
   const records = new VolumeRecords(scope);
   const record = await records.get(id);
   if (!deleted && (await records.isIndexed(id)) !== Boolean(record?.vanishedAt)) await records.index(id, record);
-  if (!record) return deleted ? done : beginRecord(scope, records);
+  if (!record) return deleted ? recordSuccessor(scope, records) : beginRecord(scope, records, scope.request.name);
   return (await update(scope, records, record)) ? done : changedMeanwhile;
 }

@@ -2,9 +2,9 @@ import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { defineWatch, indexView, type Watch } from '../../../lib/runtime/watch.ts';
+import { loadRecordSweep } from '../sweep-parts.ts';
 import { lastStateOf } from './fate.ts';
 import { recordIdOf, recordRequest } from './request.ts';
-import { compareRecords } from './sweep.ts';
 
 /**
  * Tells a volume's record of a new reclaim policy or size, and of the state in which a PV went. List it before `volumesByHandle`,
@@ -27,5 +27,5 @@ export const recordWatch = (volumesByHandle: Watch<string[]>): Watch =>
       }
       return after && (after.state.retained !== before.state.retained || after.size !== before.size) ? [request] : [];
     },
-    compareList: compareRecords,
+    compareList: async (cluster) => (await loadRecordSweep()).compareRecords(cluster),
   });

@@ -1,0 +1,113 @@
+import { volumeKeyOf } from '../../../lib/api/volumes.ts';
+import { provisionerOf } from '../../../lib/backends/ownership.ts';
+import type { ClusterSettings } from '../../../lib/config/schema.ts';
+import { errorFields } from '../../../lib/errors.ts';
+import { coverOf } from '../../../lib/hold/cover.ts';
+import { isLetGo, keptFor } from '../../../lib/hold/keep-mark.ts';
+import { HOLD_ENDED, isRetained } from '../../../lib/hold/names.ts';
+import { readPresentVersion, replayChanges } from '../../../lib/kube/history.ts';
+import type { PersistentVolume } from '../../../lib/kube/objects.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import type { Cluster } from '../../../lib/runtime/ports.ts';
+import { keyOf, type Request } from '../../../lib/runtime/request.ts';
+import { MOST_VIEW_NAMES } from '../../../lib/runtime/view.ts';
+import type { ListComparison } from '../../../lib/runtime/watch.ts';
+import { RETAINED_BY_HANDLE } from '../indexes.ts';
+import { type ListMark, VolumeRecords } from '../records/store.ts';
+
+/** What it takes of a PV to find its twins. The sweep keeps this for a whole list. */
+interface Exposed {
+  request: Request;
+  volume: string;
+  createdAt: string;
+  noted: string[];
+}
+
+/** A PV under Retain. `goneAt` is empty if it has been removed and nothing says when. */
+interface Twin {
+  name: string;
+  createdAt: string;
+  goneAt: string | undefined;
+}
+
+export const takesMarks = (pv: PersistentVolume, { drivers }: ClusterSettings): boolean =>
+  drivers.has(provisionerOf(pv) ?? '') || coverOf(pv) !== undefined;
+
+/** A user who has let a volume go, or purged it, has overruled the twins that were. */
+function asExposed(pv: PersistentVolume, settings: ClusterSettings): Exposed | undefined {
+  const { annotations, creationTimestamp: createdAt = '' } = pv.metadata;
+  const overruled = isLetGo(pv) || (pv.status?.phase === 'Released' && annotations?.[HOLD_ENDED] !== undefined);
+  const volume = volumeKeyOf(pv);
+  if (!volume || isRetained(pv) || overruled || !takesMarks(pv, settings)) return undefined;
+  return { request: keyOf(persistentVolumes, pv), volume, createdAt, noted: keptFor(pv) };
+}
+
+/** The PVs under Retain, by the volumes that they need. */
+class Twins {
+  readonly #byVolume = new Map<string, Twin[]>();
+
+  add(pv: PersistentVolume, { listed }: { listed: boolean }): void {
+    const { name, creationTimestamp: createdAt = '', deletionTimestamp = '' } = pv.metadata;
+    for (const volume of RETAINED_BY_HANDLE.keys(pv)) {
+      const twins = this.#byVolume.get(volume) ?? [];
+      twins.push({ name, createdAt, goneAt: listed ? undefined : deletionTimestamp });
+      this.#byVolume.set(volume, twins);
+    }
+  }
+
+  /** Adds each PV as it last was, from the earliest of `lists` that the API server still remembers. */
+  async addHistory(cluster: Cluster, lists: ListMark[]): Promise<void> {
+    try {
+      for (const { resourceVersion } of lists) {
+        const range = { from: Number(resourceVersion), to: await readPresentVersion(cluster.kube, persistentVolumes) };
+        const replay = await replayChanges(cluster, persistentVolumes, range);
+        if (!replay) continue;
+        for (const pv of new Map(replay.objects.map((each) => [each.metadata.uid, each])).values())
+          this.add(pv, { listed: false });
+        return;
+      }
+    } catch (error) {
+      cluster.log.warn(errorFields(error), "could not read the PVs' history");
+    }
+  }
+
+  /** A PV that went before this one came is no twin: that is how a user moves a volume from one PV to another. */
+  unnotedOn({ request, volume, createdAt, noted }: Exposed): string[] {
+    const overlaps = (twin: Twin): boolean =>
+      twin.goneAt === undefined || twin.goneAt > createdAt || twin.createdAt >= createdAt;
+    const names = (this.#byVolume.get(volume) ?? []).filter(overlaps).map(({ name }) => name);
+    return [...new Set(names).difference(new Set([request.name, ...noted]))];
+  }
+}
+
+/** Finds the twins under Retain that the bridge has missed: those in the sweep's list, and those since its last. */
+export async function compareTwins(cluster: Cluster): Promise<ListComparison<PersistentVolume>> {
+  const lists = await new VolumeRecords(cluster).lastLists();
+  const twins = new Twins();
+  const exposed: Exposed[] = [];
+  let resourceVersion = '';
+  return {
+    add(page) {
+      resourceVersion = page.resourceVersion;
+      for (const pv of page.items) twins.add(pv, { listed: true });
+      exposed.push(...page.items.flatMap((pv) => asExposed(pv, cluster.settings) ?? []));
+    },
+    async end() {
+      if (exposed.length > 0) await twins.addHistory(cluster, lists.slice(-1));
+      return exposed.flatMap((pv) => {
+        const names = twins.unnotedOn(pv).slice(0, MOST_VIEW_NAMES);
+        const views = [{ index: RETAINED_BY_HANDLE.name, key: pv.volume, resourceVersion, names }];
+        return names.length > 0 ? [{ ...pv.request, views }] : [];
+      });
+    },
+  };
+}
+
+/** The same for one PV, whose deletion the sweep may have asked for before its list had ended. */
+export async function findMissedTwins(cluster: Cluster, pv: PersistentVolume): Promise<string[]> {
+  const exposed = asExposed(pv, cluster.settings);
+  if (!exposed) return [];
+  const twins = new Twins();
+  await twins.addHistory(cluster, await new VolumeRecords(cluster).lastLists());
+  return twins.unnotedOn(exposed);
+}

@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { pvSave } from '../../functions/pv-save/controller.ts';
+import { reconcile } from '../../functions/pv-save/reconcile.ts';
+import { recordIdOf, recordRequest } from '../../functions/pv-save/records/request.ts';
+import { volumeKeyOf } from '../../lib/api/volumes.ts';
+import { systemClock } from '../../lib/clock.ts';
+import { claims, events, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
+import { advanceMark } from '../../lib/ledger/mark.ts';
+import { keyOf } from '../../lib/runtime/request.ts';
+import { sweep } from '../../lib/runtime/sweep.ts';
+import { ApiServer } from '../faults/sim/api-server.ts';
+import { MemoryTable } from '../faults/sim/table.ts';
+import { ledgerInMemory, reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { claimManifest } from '../support/storage.ts';
+
+/** pv-save over a cluster, a ledger and a driver in memory. No sweep runs, and nothing happens unless the test asks. */
+export async function scene(driverSettings = {}, { driver = 'csi.test', handleFor = (_name) => randomUUID() } = {}) {
+  const hooks = { refusesPvs: false, skew: 0, beforeRequest: async (_request) => {} };
+  const clock = { ...systemClock, now: () => Date.now() + hooks.skew };
+  const api = new ApiServer(clock.now, randomUUID);
+  for (const name of ['kube-system', 'stowage-system', 'default']) api.create(namespaces, { metadata: { name } });
+  api.create(storageClasses, { metadata: { name: 'standard' }, provisioner: driver });
+  const memory = new MemoryTable();
+  const volumes = new Map();
+  const backend = {
+    capabilities: async () => ({ create: true }),
+    async create({ name }) {
+      if (!volumes.has(name)) volumes.set(name, handleFor(name));
+      return { handle: volumes.get(name), bytes: 0n, context: {}, topology: [] };
+    },
+    async delete(handle) {
+      for (const [name, each] of volumes) if (each === handle) volumes.delete(name);
+    },
+  };
+  async function transport(request) {
+    await hooks.beforeRequest(request);
+    const refused = hooks.refusesPvs && request.method === 'POST' && request.path.includes('/persistentvolumes');
+    return refused ? { status: 403, body: 'PVs are refused' } : api.handle(request, 'stowage');
+  }
+  const settings = { drivers: { [driver]: { endpoint: 'driver:1', ...driverSettings } } };
+  const ports = { settings, clock, table: ledgerInMemory(memory), openBackend: async () => backend };
+  /** An execution environment that has just compared the marks. */
+  const warm = () => runtimeOver(transport, ports).runtime.cluster('dev');
+  await advanceMark(await warm());
+
+  const annotations = { 'volume.kubernetes.io/storage-provisioner': driver };
+  const newClaim = () => api.create(claims, claimManifest('standard', { metadata: { annotations } }));
+  const claim = newClaim();
+  const name = `pvc-${claim.metadata.uid}`;
+  const pv = () => api.find(persistentVolumes, { name });
+  const run = async (request, cluster = undefined) =>
+    reconcileOnce(cluster ?? (await warm()), pvSave, reconcile, request);
+  function strip(resource, { metadata }) {
+    api.patch(resource, api.find(resource, metadata), { metadata: { finalizers: null } });
+    api.delete(resource, api.find(resource, metadata));
+  }
+  return {
+    api,
+    strip,
+    hooks,
+    volumes,
+    claim,
+    newClaim,
+    backend,
+    warm,
+    pv,
+    run,
+    /** Returns what a sweep that lists the cluster asks of pv-save. */
+    async list() {
+      const { runtime, sent } = runtimeOver(transport, ports);
+      await sweep(runtime, [pvSave], { full: true });
+      return sent;
+    },
+    entry: async () => (await warm()).entries.get(pvSave, claim.metadata.uid),
+    /** One attempt at the claim, once any backoff is over. */
+    attempt(cluster = undefined) {
+      hooks.skew += 600_000;
+      return run(keyOf(claims, claim), cluster);
+    },
+    backUp() {
+      const items = structuredClone(memory.all());
+      return () => {
+        for (const item of memory.all()) memory.delete(item);
+        for (const item of items) memory.put(item);
+      };
+    },
+    /** Removes the PV whatever its finalizers, and tells its record as the bridge would. */
+    removePv(retained: boolean) {
+      const last = pv();
+      strip(persistentVolumes, last);
+      const lastSeen = { retained, released: false, removable: true, uid: last.metadata.uid };
+      return run({ ...recordRequest(recordIdOf(volumeKeyOf(last)), name), deleted: true, lastSeen });
+    },
+    /** The claim goes with its namespace's Events, and the API server forgets its history. */
+    forgetThePast() {
+      strip(claims, claim);
+      for (const event of api.all(events)) api.delete(events, event);
+      api.compact();
+    },
+  };
+}
