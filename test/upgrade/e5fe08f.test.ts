@@ -15,7 +15,7 @@ import { bound, claimManifest, createClass, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
 import { EXPIRES, expiryOf, PATIENCE, policy, TRASHED, usersOf } from '../trash/support.ts';
-import { endingNow, fixtureOf, restoreCluster, restoreStores } from './fixture.ts';
+import { endingNow, fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
 
 const DAY = 86_400_000;
 const IOPS = 'parameters.stowage.dev/iops';
@@ -33,17 +33,11 @@ const oldPvOf = (name) =>
   oldOfKind(persistentVolumes).find(({ spec }) => spec.claimRef?.name === name) ?? oldRecordOf(name).pv;
 
 const scratch = scratchDirectory();
-const running = [];
+const { start, stopAll } = runningParts();
 const drivers = {};
 let cluster = null;
 let stowage = null;
 let users = null;
-
-async function start(starting) {
-  const part = await starting;
-  running.unshift(part);
-  return part;
-}
 
 beforeAll(async () => {
   oldPvOf('from-backup').metadata.creationTimestamp = new Date(Date.now() - 2 * DAY).toISOString();
@@ -73,7 +67,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   cluster?.connection.close();
-  for (const part of running) await part.stop();
+  await stopAll();
   scratch.remove();
 });
 

@@ -24,7 +24,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { bound, claimManifest, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
-import { fixtureOf, restoreCluster, restoreStores } from './fixture.ts';
+import { fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
 
 const resourceQuotas = resource('v1', 'ResourceQuota', 'resourcequotas');
 const sharedQuotas = resource('stowage.dev/v1alpha1', 'SharedQuota', 'sharedquotas');
@@ -41,17 +41,11 @@ const oldVolumes = readFixture('volumes');
 const consumers = readFixture('consumers');
 
 const scratch = scratchDirectory();
-const running = [];
+const { start, stopAll } = runningParts();
 let cluster = null;
 let drivers = null;
 let ec2 = null;
 let stowage = null;
-
-async function start(starting) {
-  const part = await starting;
-  running.unshift(part);
-  return part;
-}
 
 beforeAll(async () => {
   const certificate = await selfSignedCertificate('127.0.0.1');
@@ -102,7 +96,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   cluster?.connection.close();
-  for (const part of running) await part.stop();
+  await stopAll();
   scratch.remove();
 });
 

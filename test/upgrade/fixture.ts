@@ -89,3 +89,18 @@ export async function restoreStores(directory: string, readFixture) {
   }
   return { stop: () => stores.thread.terminate() };
 }
+
+/** Remembers each part once it has started, and stops them in the reverse order. */
+export function runningParts() {
+  const running = [];
+  return {
+    async start(starting) {
+      const part = await starting;
+      running.unshift(part);
+      return part;
+    },
+    async stopAll() {
+      for (const part of running) await part.stop();
+    },
+  };
+}
