@@ -11,7 +11,7 @@ import { claims, namespaces, persistentVolumes, storageClasses } from '../../lib
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import { isEphemeral, type KeepTime, keepAnnotationOf, keepTimeOf, keepTimeText, parseKeepTime } from './keep-time.ts';
 import { hasOldLock, isForTrash } from './names.ts';
-import { readOldClassTime } from './old-records.ts';
+import { readOldClassTime, readOldRecord } from './old-records.ts';
 import { trashSettings } from './settings.ts';
 
 /** What decides whether a claim goes to the trash. */
@@ -30,6 +30,8 @@ async function coveredTime(
 ): Promise<number | undefined> {
   const cover = pv && coverOf(pv);
   if (cover) return cover.keepMs;
+  const old = pv && hasOldLock(pv) ? await readOldRecord(reader, pv.metadata.name) : undefined;
+  if (old) return old.keepMs;
   const wasCovered = hasFinalizer(claim, TRASH_FINALIZER) || (pv !== undefined && hasOldLock(pv));
   if (!wasCovered) return undefined;
   const ofClass = await readOldClassTime(reader, pv?.spec.storageClassName ?? storageClassOf(claim));

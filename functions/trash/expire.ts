@@ -83,6 +83,8 @@ export async function expire(scope: Tender, held: Held, now: number): Promise<vo
   const { annotations, creationTimestamp = '' } = held.placeholder.metadata;
   const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
   if (await offerToClaimants(scope, held)) return;
+  // Only a purge that release 0.2.0 had begun leaves a hold no time at all.
+  if (held.hold.expiresAt === held.hold.heldAt) return void (await release(scope, held, 'purged from the trash'));
   const service = {
     now,
     expiresAt: held.hold.expiresAt ?? now,

@@ -1,10 +1,17 @@
-import { EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { handleOf } from '../../lib/backends/migration.ts';
 import { COVER, coverText } from '../../lib/hold/cover.ts';
 import { MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
-import { type Hold, NOT_IN_TRASH, placeholderFor } from '../../lib/hold/placeholder.ts';
+import {
+  type Annotations,
+  givenTo,
+  type Hold,
+  NOT_IN_TRASH,
+  placeholderFor,
+  timeText,
+} from '../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { isAlreadyExists } from '../../lib/kube/errors.ts';
@@ -13,24 +20,27 @@ import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { readMark } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
-import { cover, readTerms } from './cover.ts';
+import { cover, coverFor, readTerms } from './cover.ts';
+import { isExpiryEdited } from './expiry-edit.ts';
 import { readHolder, type Tender } from './held.ts';
 import { WHEN_UNREADABLE } from './keep-time.ts';
 import { hasOldLock, hasOldMarks, UNCONFIRMED } from './names.ts';
 import { type OldRecord, readOldRecord, removeOldRecord } from './old-records.ts';
 import { PLACEHOLDER_IN_THE_WAY, volumeRequest } from './requests.ts';
+import { namesVolume } from './restore.ts';
 import { savedVolumeText } from './rewrite.ts';
 
-const unmarking = (pv: PersistentVolume): MergePatch => ({
+const unmarking = (pv: PersistentVolume, annotations: Annotations = {}): MergePatch => ({
   metadata: {
     ...removingFinalizer(pv, TRASH_FINALIZER)?.metadata,
-    annotations: { ...NOT_IN_TRASH, [UNCONFIRMED]: null },
+    annotations: { ...NOT_IN_TRASH, [UNCONFIRMED]: null, ...annotations },
   },
 });
 
+const isLedgerRestored = async (scope: Tender): Promise<boolean> => (await readMark(scope))?.restore?.of === 'ledger';
+
 /** The ledger may be older than the PV, so the later of their two expiries counts. */
-function holdOfOld(pv: PersistentVolume, found: OldRecord | undefined, now: number): Hold & { keepMs: number } {
-  const record = found?.claim.metadata.uid === trashedBy(pv) ? found : undefined;
+function holdOfOld(pv: PersistentVolume, record: OldRecord | undefined, now: number): Hold & { keepMs: number } {
   const { claim = claimOfVolume(pv), namespaceUid, keepMs = WHEN_UNREADABLE, deletedAt = now } = record ?? {};
   const written = Date.parse(pv.metadata.annotations?.[EXPIRES_AS_WRITTEN] ?? '') || 0;
   const hasBegun = record ? record.releasedBy === pv.spec.claimRef?.uid : written > 0;
@@ -44,8 +54,8 @@ function holdOfOld(pv: PersistentVolume, found: OldRecord | undefined, now: numb
  */
 async function holdWithoutPv(scope: Tender, record: OldRecord): Promise<void> {
   const { kube, clock, clusterUid } = scope;
-  if (record.phase !== 'kept' || record.purged || record.clusterUid !== clusterUid) return;
-  if ((await readMark(scope))?.restore?.of === 'ledger') {
+  if (record.phase !== 'kept' || record.clusterUid !== clusterUid) return;
+  if (await isLedgerRestored(scope)) {
     scope.log.warn(
       { handle: handleOf(record.pv) },
       'a restored record of the trash has no PV, and its volume is left alone',
@@ -60,35 +70,53 @@ async function holdWithoutPv(scope: Tender, record: OldRecord): Promise<void> {
 }
 
 /** The claim is covered before the policy goes back, so there is no moment at which deleting it would lose the volume. */
-async function finishOldRestore(scope: Tender, pv: PersistentVolume, claim: Claim): Promise<void> {
-  const { kube } = scope;
-  await cover(scope, claim, undefined, await readTerms(scope, claim, pv));
-  await kube.patch(persistentVolumes, pv, { ...unmarking(pv), spec: { persistentVolumeReclaimPolicy: 'Delete' } });
+async function finishOldRestore(scope: Tender, pv: PersistentVolume, claim: Claim): Promise<Result | undefined> {
+  const isBound = pv.status?.phase === 'Bound' && claim.status?.phase === 'Bound' && namesVolume(claim, pv);
+  if (!isBound) return done;
+  const terms = await readTerms(scope, claim, pv);
+  // It cannot get its provisioner's finalizer back, so it would go with its claim and leave its volume behind.
+  if (isTerminating(pv) && terms.ms === 0) return done;
+  await cover(scope, claim, undefined, terms);
+  await scope.kube.patch(persistentVolumes, pv, {
+    ...unmarking(pv, { [COVER]: coverFor(pv, claim, terms) }),
+    spec: { persistentVolumeReclaimPolicy: 'Delete' },
+  });
+  return undefined;
 }
 
+/** A PV whose `claimRef` was cleared names its old claim again first. Kubernetes would bind it to its placeholder, unmarked. */
+function reserveAgain({ kube }: Tender, pv: PersistentVolume, record?: OldRecord): Promise<PersistentVolume> {
+  const { namespace, name } = (record?.claim ?? claimOfVolume(pv)).metadata;
+  const uid = record?.releasedBy ?? trashedBy(pv) ?? '';
+  return kube.patch(persistentVolumes, pv, givenTo({ namespace, name: name || pv.metadata.name, uid }, {}));
+}
+
+/** Only the ledger knows of a purge, so it stands unless that was restored, or a user has edited the expiry since. */
+const purgeStands = async (scope: Tender, pv: PersistentVolume, record?: OldRecord): Promise<boolean> =>
+  Boolean(record?.purged) && !isExpiryEdited(pv) && !(await isLedgerRestored(scope));
+
 /** Returns undefined once the record has done its work. */
-async function migrateMarked(
+async function migrateLocked(
   scope: Tender,
-  pv: PersistentVolume,
-  record: OldRecord | undefined,
+  locked: PersistentVolume,
+  found: OldRecord | undefined,
 ): Promise<Result | undefined> {
   const { kube, clock } = scope;
-  const wasWrittenTooLate = !record && pv.metadata.annotations?.[UNCONFIRMED] !== undefined;
-  if (!hasOldLock(pv) || !pv.spec.claimRef?.uid || wasWrittenTooLate) {
-    await kube.patch(persistentVolumes, pv, unmarking(pv));
-    return undefined;
-  }
+  const record = found?.claim.metadata.uid === trashedBy(locked) ? found : undefined;
+  const pv = locked.spec.claimRef?.uid ? locked : await reserveAgain(scope, locked, record);
   const holder = await readHolder(kube, pv);
-  if (holder && (isTerminating(holder) || holder.status?.phase !== 'Bound')) return done;
-  if (holder) return finishOldRestore(scope, pv, holder).then(() => undefined);
+  if (holder) return finishOldRestore(scope, pv, holder);
 
   const hold = holdOfOld(pv, record, clock.now());
+  const isPurge = await purgeStands(scope, pv, record);
   const annotations = {
-    [MIGRATING]: record?.provisionerFinalizer ? VOLUME_FINALIZER : '',
+    ...(isPurge && { [EXPIRES]: timeText(hold.heldAt) }),
+    [MIGRATING]: found?.provisionerFinalizer ? VOLUME_FINALIZER : '',
     [UNCONFIRMED]: null,
     [COVER]: coverText(pv, hold.claim, hold),
   };
-  if (!(await placeHold(kube, pv, hold, annotations))) return PLACEHOLDER_IN_THE_WAY;
+  if (!(await placeHold(kube, pv, isPurge ? { ...hold, expiresAt: hold.heldAt } : hold, annotations)))
+    return PLACEHOLDER_IN_THE_WAY;
   await scope.enqueue([volumeRequest(pv.metadata.name)]);
   return undefined;
 }
@@ -98,9 +126,14 @@ export async function migrate(scope: Tender, name: string): Promise<Result> {
   const pv = await scope.kube.get(persistentVolumes, { name });
   const record = await readOldRecord(scope, name);
   if (!pv && record) await holdWithoutPv(scope, record);
-  const unfinished = pv && hasOldMarks(pv) ? await migrateMarked(scope, pv, record) : undefined;
-  if (!unfinished) await removeOldRecord(scope, record);
-  return unfinished ?? done;
+  const wasWrittenTooLate = !record && pv?.metadata.annotations?.[UNCONFIRMED] !== undefined;
+  const isLocked = pv && hasOldLock(pv) && !wasWrittenTooLate;
+  const unfinished = isLocked ? await migrateLocked(scope, pv, record) : undefined;
+  if (unfinished) return unfinished;
+  // The record goes before the PV's finalizer. Otherwise a PV that went with its volume would be written again.
+  await removeOldRecord(scope, record);
+  if (pv && !isLocked && hasOldMarks(pv)) await scope.kube.patch(persistentVolumes, pv, unmarking(pv));
+  return done;
 }
 
 /** Only now that the PV is Bound may it say Delete again. A record that outlived the hold would bring the PV back. */

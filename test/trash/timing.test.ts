@@ -7,11 +7,12 @@ import { reconcile } from '../../functions/trash/reconcile.ts';
 import { dueRequests } from '../../functions/trash/requests.ts';
 import { savedVolumeText, writeVolume } from '../../functions/trash/rewrite.ts';
 import { reconcileVolume, settle } from '../../functions/trash/volume.ts';
-import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, TRASHED } from '../../lib/api/trash.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { coverOf } from '../../lib/hold/cover.ts';
 import { placeHold, removePlaceholder } from '../../lib/hold/place.ts';
 import { givenTo, holdOf, placeholderFor, placeholderName } from '../../lib/hold/placeholder.ts';
-import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
+import { claimOfVolume, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { advanceMark, checkEra, MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
@@ -183,13 +184,98 @@ it("ends a twin's hold only once the other PV, which is being reclaimed, has gon
   await inPhase(pv, 'Released');
 });
 
-it('brings back no PV for a record of release 0.2.0 that a restore of the ledger has brought back', async () => {
-  const [{ pv, hold }, { worker }] = await Promise.all([released(), newWorker()]);
-  await cluster.forceDelete(persistentVolumes, pv);
-  const { name } = pv.metadata;
-  const record = { ...hold, phase: 'kept', clusterUid: worker.clusterUid, pv, namespaceUid: '', deletedAt: 0 };
-  await worker.table.put({ pk: 'dev#trash', sk: name, v: 1, record: JSON.stringify(record) });
-  await worker.table.put(restoredMark('ledger', Date.now()));
-  await migrate(worker, name);
-  expect([await placeholderOf(pv), await worker.table.query('dev#trash')]).toEqual([undefined, []]);
+describe.concurrent('a record of release 0.2.0', () => {
+  const WEEK = 7 * DAY;
+  const PURGED = { purged: true, expiresAt: 1000 };
+
+  /** A volume as that release had it at rest in its trash, but for `fields` of its record and `spec` of its PV. */
+  async function inOldTrash(fields = {}, spec = {}) {
+    const [{ pv, hold }, { worker }] = await Promise.all([released(), newWorker()]);
+    const { name } = pv.metadata;
+    const expiry = new Date(hold.expiresAt).toISOString();
+    const annotations = { [TRASHED]: 'gone', [EXPIRES]: expiry, [EXPIRES_AS_WRITTEN]: expiry };
+    await cluster.edit(persistentVolumes, pv, {
+      metadata: { annotations, finalizers: [TRASH_FINALIZER] },
+      spec: { persistentVolumeReclaimPolicy: 'Retain', ...spec },
+    });
+    const record = {
+      ...{ ...hold, keepMs: WEEK, phase: 'kept', clusterUid: worker.clusterUid, pv, namespaceUid: '' },
+      ...{ deletedAt: 1000, releasedBy: 'gone', ...fields },
+    };
+    await worker.table.put({ pk: 'dev#trash', sk: name, v: 1, record: JSON.stringify(record) });
+    const migrated = () =>
+      eventually(async () => {
+        await migrate(worker, name);
+        expect(await reconcileVolume(worker, name)).toEqual({ kind: 'done' });
+        expect(await worker.table.query('dev#trash')).toEqual([]);
+      });
+    return { pv, hold, worker, migrated };
+  }
+
+  async function expectHeldAsBefore({ pv, hold }) {
+    expect(holdOf(await placeholderOf(pv))).toMatchObject({ reason: 'trash', expiresAt: hold.expiresAt });
+    expect((await livePv(pv)).spec).toMatchObject({
+      persistentVolumeReclaimPolicy: 'Delete',
+      claimRef: { namespace: 'stowage-trash' },
+    });
+  }
+
+  it.each([
+    ['claimRef', null],
+    ["claim's UID", { uid: null }],
+  ])('whose PV has lost its %s becomes a hold', async (_, claimRef) => {
+    const old = await inOldTrash({}, { claimRef, storageClassName: unique('apart') });
+    await inPhase(old.pv, 'Available');
+    await old.migrated();
+    await expectHeldAsBefore(old);
+  });
+
+  it('of a purge has the volume handed to its provisioner', async () => {
+    const { pv, migrated } = await inOldTrash(PURGED);
+    await migrated();
+    expect((await inPhase(pv, 'Released')).spec.persistentVolumeReclaimPolicy).toBe('Delete');
+  });
+
+  it('of a purge deletes nothing early once the ledger has been restored', async () => {
+    const old = await inOldTrash(PURGED);
+    await old.worker.table.put(restoredMark('ledger', Date.now()));
+    await old.migrated();
+    await expectHeldAsBefore(old);
+  });
+
+  it('of a purge does not leak a volume whose PV was removed first', async () => {
+    const { pv, migrated } = await inOldTrash(PURGED);
+    await cluster.forceDelete(persistentVolumes, await livePv(pv));
+    await migrated();
+    expect((await livePv(pv))?.spec.claimRef.namespace).toBe('stowage-trash');
+  });
+
+  it('brings back no PV once the ledger has been restored', async () => {
+    const { pv, worker, migrated } = await inOldTrash();
+    await cluster.forceDelete(persistentVolumes, await livePv(pv));
+    await worker.table.put(restoredMark('ledger', Date.now()));
+    await migrated();
+    expect(await placeholderOf(pv)).toBeUndefined();
+  });
+
+  it('of an expiry that had begun brings back no PV, though the ledger fails once', async () => {
+    const { pv, worker, migrated } = await inOldTrash({}, { persistentVolumeReclaimPolicy: 'Delete' });
+    await kube.delete(persistentVolumes, pv);
+    await eventually(async () => expect((await livePv(pv)).metadata.finalizers).toEqual([TRASH_FINALIZER]));
+    const table = { ...worker.table, delete: () => Promise.reject(new Error('throttled')) };
+    await eventually(() => expect(migrate({ ...worker, table }, pv.metadata.name)).rejects.toThrow('throttled'));
+    await migrated();
+    expect([await placeholderOf(pv), await livePv(pv)]).toEqual([undefined, undefined]);
+  });
+
+  it('of a restore into a namespace that keeps nothing leaves the volume covered', async () => {
+    const { pv, hold, migrated } = await inOldTrash();
+    const metadata = { namespace: await cluster.namespace(), name: 'data', annotations: { [RESTORED_FROM]: 'pv' } };
+    const claim = await kube.create(claims, { metadata, spec: hold.claim.spec });
+    await cluster.edit(persistentVolumes, pv, givenTo(claim.metadata, {}));
+    await cluster.edit(claims, claim, { metadata: { labels: { touched: 'yes' } } });
+    await migrated();
+    expect(coverOf(await livePv(pv))).toMatchObject({ keepMs: WEEK, claim: { metadata: { uid: claim.metadata.uid } } });
+    expect((await cluster.live(claims, claim)).metadata.finalizers).toContain(TRASH_FINALIZER);
+  });
 });

@@ -103,23 +103,13 @@ async function deleteClaim(volume) {
 }
 
 describe.concurrent("e5fe08f's trash", { timeout: 240_000 }, () => {
-  it.each(['at-rest', 'expiry-edited', 'pv-terminating', 'made-by-sidecar'])(
+  it.each(['at-rest', 'expiry-edited', 'pv-terminating', 'made-by-sidecar', 'claim-ref-cleared'])(
     '%s: the volume is held, with the same expiry',
     async (name) => expect(expiryOf(await held(volumeOf(name), 'trash'))).toBe(oldRecordOf(name).expiresAt),
   );
 
   it('expiry-edit-unseen: the edit counts', async () =>
     expect(expiryOf(await held(volumeOf('expiry-edit-unseen'), 'trash'))).toBe(Date.parse('2998-01-31')));
-
-  // That release promised never to delete such a volume, and its user may be about to bind it by hand.
-  it('claim-ref-cleared: the PV leaves the trash, and stays under Retain', async () => {
-    const volume = volumeOf('claim-ref-cleared');
-    await shows(persistentVolumes, volume.pv, { metadata: { finalizers: ['kubernetes.io/pv-protection'] } });
-    await users.stays(volume);
-    const pv = await users.livePv(volume);
-    expect(pv).toMatchObject(policy('Retain'));
-    expect(pv.metadata.annotations).not.toHaveProperty([TRASHED]);
-  });
 
   it('soon-due: the volume is deleted, and not before its expiry', async () => {
     const volume = volumeOf('soon-due');
@@ -129,9 +119,7 @@ describe.concurrent("e5fe08f's trash", { timeout: 240_000 }, () => {
     expect(at).toBeGreaterThanOrEqual(oldRecordOf('soon-due').expiresAt);
   });
 
-  // Only the ledger knew of the purge, and a ledger's word alone deletes nothing.
-  it('purged: the volume is held until the expiry on its PV', async () =>
-    expect(expiryOf(await held(volumeOf('purged'), 'trash'))).toBe(expiryOf(oldPvOf('purged'))));
+  it('purged: the volume is deleted', () => users.deleted(volumeOf('purged')));
 
   it('pv-absent: the PV is written again, with no expiry', async () => {
     const pv = await held(volumeOf('pv-absent'), 'restored');
@@ -267,7 +255,7 @@ describe('in the end', () => {
       metadata: { labels: { app: 'at-rest' } },
       spec: { volumeName: atRest.pv.metadata.name },
     });
-    for (const volume of ['purged', 'pv-terminating', 'made-by-sidecar'].map(volumeOf)) {
+    for (const volume of ['claim-ref-cleared', 'pv-terminating', 'made-by-sidecar'].map(volumeOf)) {
       await users.command('trash', 'purge', volume.pv.metadata.name, '--yes');
       await users.deleted(volume);
     }
