@@ -1,14 +1,15 @@
 import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { SECOND } from '../../lib/clock.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { isHeld, isRetained, MIGRATING, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
 import type { Hold } from '../../lib/hold/placeholder.ts';
-import { RESTORED_FROM, saveClaim } from '../../lib/hold/saved-claim.ts';
+import { RESTORED_FROM, RESTORING, saveClaim } from '../../lib/hold/saved-claim.ts';
 import { hasFinalizer, removingFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { listNames } from '../../lib/list-names.ts';
-import { done, type Result } from '../../lib/runtime/result.ts';
+import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { findView, parseViewName, viewName } from '../../lib/runtime/view.ts';
 import { cover, coverFor, readTerms, type Terms, writeCover } from './cover.ts';
@@ -21,6 +22,8 @@ import { TRASH_BY_CLAIM } from './watches.ts';
 
 /** An annotation on a held PV: the UID of the last claim that named it and was deleted. */
 const WITHDRAWN = 'stowage.dev/withdrawn';
+/** How long the controller leaves a claim to the command that made it. */
+const COMMANDS_TURN = 10 * SECOND;
 
 async function putInTrash(scope: Scope, claim: Claim, pv: PersistentVolume, terms: Terms): Promise<boolean> {
   const { ms: keepMs, namespaceUid, namespaceLabels } = terms;
@@ -80,6 +83,13 @@ async function restore(scope: Scope, claim: Claim, name: string): Promise<Result
   return done;
 }
 
+/** The command takes the same steps, and two writers would only undo each other's reads. It may have died, though. */
+function timeLeftToCommand(claim: Claim, now: number): number {
+  const { annotations, creationTimestamp = '' } = claim.metadata;
+  if (annotations?.[RESTORING] === undefined || isTerminating(claim)) return 0;
+  return Date.parse(creationTimestamp) + COMMANDS_TURN - now;
+}
+
 const isGoing = (pv: PersistentVolume | undefined): boolean =>
   !pv || (pv.status?.phase === 'Released' && !isRetained(pv));
 
@@ -87,6 +97,8 @@ export async function reconcileClaim(scope: Scope): Promise<Result> {
   const { kube, request, recorder } = scope;
   const claim = request.namespace === TRASH_NAMESPACE ? undefined : await kube.get(claims, request);
   if (!claim) return done;
+  const left = timeLeftToCommand(claim, scope.clock.now());
+  if (left > 0) return requeueAfter(left, 'the command that made it is giving it its PV');
   const { volumeName = '' } = claim.spec;
   const named = await kube.get(persistentVolumes, { name: volumeName });
   if (isTerminating(claim)) return letGo(scope, claim, named);

@@ -2,7 +2,7 @@ import { TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { MINUTE } from '../../lib/clock.ts';
 import { isLetGo } from '../../lib/hold/keep-mark.ts';
-import { endsHoldOf, HELD_FOR, isHeld, isHeldAsTwin, isRetained, MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
+import { HELD_FOR, isHeld, isHeldAsTwin, isRetained, MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
 import { isSpent } from '../../lib/hold/place.ts';
 import { holdOf } from '../../lib/hold/placeholder.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
@@ -81,10 +81,6 @@ export function nextRepair({ placeholder, pv }: Pair, now: number): Repair {
     ? { do: 'wait', reason: 'its PV is about to be held' }
     : { do: 'remove-placeholder', placeholder, pv };
 }
-
-/** Whether the hold ended by the write that `pv` still shows, and not by someone's removing its placeholder. */
-export const wasHandedOn = ({ placeholder, pv }: Pair): boolean =>
-  Boolean(placeholder && pv && endsHoldOf(pv, placeholder));
 
 export type Step =
   | 'nothing'

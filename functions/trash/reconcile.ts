@@ -6,8 +6,9 @@ import { followLabels, NAMESPACE_LABELS } from './follow-labels.ts';
 import { reconcileGrantor } from './grantor.ts';
 import { migrate } from './migrate.ts';
 import { notePulse } from './outage.ts';
-import { OLD_RECORD, PULSE } from './requests.ts';
+import { OLD_RECORD, PULSE, WARNINGS } from './requests.ts';
 import { reconcileVolume } from './volume.ts';
+import { reconcileWarnings } from './warnings.ts';
 
 /** No lease is needed: the trash calls no driver, and every write is guarded by the version that it read. */
 export function reconcile(scope: Scope): Promise<Result> {
@@ -23,6 +24,8 @@ export function reconcile(scope: Scope): Promise<Result> {
       return followLabels(scope, name);
     case PULSE:
       return notePulse(scope);
+    case WARNINGS:
+      return reconcileWarnings(scope);
     default:
       return reconcileGrantor(scope);
   }

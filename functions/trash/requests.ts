@@ -11,12 +11,14 @@ import { GRACE, LONGEST_GAP } from './outage.ts';
 
 export const OLD_RECORD = 'TrashRecord';
 export const PULSE = 'TrashPulse';
+export const WARNINGS = 'TrashWarnings';
 
 /** A held PV may be written anew under another UID, so it goes by its name. */
 const named = (kind: string, name: string): Request => ({ kind, namespace: '', name, uid: digest([kind, name]) });
 
 export const volumeRequest = (name: string): Request => named(persistentVolumes.kind, name);
 export const migrationRequest = (name: string): Request => named(OLD_RECORD, name);
+export const warningsRequest = (namespace: string): Request => ({ ...named(WARNINGS, namespace), namespace });
 
 export const PLACEHOLDER_IN_THE_WAY: Result = requeueAfter(SECOND, 'the placeholder of an earlier hold has yet to go');
 

@@ -2,19 +2,16 @@ import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { claimNameOf, endingMarks, givenTo } from '../../lib/hold/placeholder.ts';
-import { RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
+import { RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { isConflict, isRefusal } from '../../lib/kube/errors.ts';
-import { addingFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
-import { claims, events, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
+import { claims, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import { describeRefusal, namesNoClass, type Offer, whyMisfit, whyNotEntitled } from './fit.ts';
 import type { Held, Tender } from './held.ts';
 
 export const RESTORE_REFUSED = 'RestoreRefused';
-/** What Kubernetes and Stowage say of a claim that names a PV which it does not have yet. */
-const OF_WAITING = ['FailedBinding', 'ClaimMisbound', 'ClaimLost', RESTORE_REFUSED];
 
 export const namesVolume = (claim: Claim, pv: PersistentVolume): boolean =>
   claim.spec.volumeName === pv.metadata.name && !isTerminating(claim);
@@ -28,24 +25,33 @@ export async function readOffer(kube: Kube, { pv, hold }: Held, { metadata }: Cl
 }
 
 /**
- * Readies the claim for the PV. The write fails if the claim is being deleted. One that is deleted later waits on the
- * finalizer until the PV has been written to, so it cannot go while a worker is about to give it the PV.
+ * What a claim must have before it is given a PV. If it is deleted, it waits on the finalizer until the PV has been written
+ * to, so it cannot go while a worker is about to give it the PV.
  */
-function prepare({ kube, settings }: Tender, { pv }: Held, claim: Claim): Promise<Claim> {
-  const finalizer = isEnabled(settings, 'trash') ? addingFinalizer(claim, TRASH_FINALIZER) : undefined;
-  // Admission then charges the class's quotas.
-  const spec = namesNoClass(claim) ? { storageClassName: pv.spec.storageClassName ?? '' } : {};
-  return kube.patch(claims, claim, {
-    metadata: { ...finalizer?.metadata, annotations: { [RESTORED_FROM]: '' } },
-    spec,
-  });
+export function readying(
+  { settings }: Tender,
+  finalizers: string[] = [],
+): { finalizers: string[]; annotations: Record<string, string> } {
+  const own = isEnabled(settings, 'trash') ? [TRASH_FINALIZER] : [];
+  return { finalizers: [...new Set([...finalizers, ...own])], annotations: { [RESTORED_FROM]: '' } };
 }
 
-/** The claim is touched afterwards: Kubernetes' binder looks at it only when it changes, or every 15 s. */
-async function give(scope: Tender, { pv, placeholder, hold }: Held, claim: Claim): Promise<void> {
+/** The write fails if the claim is being deleted. */
+function prepare(scope: Tender, { pv }: Held, claim: Claim): Promise<Claim> {
+  // Admission then charges the class's quotas.
+  const spec = namesNoClass(claim) ? { storageClassName: pv.spec.storageClassName ?? '' } : {};
+  return scope.kube.patch(claims, claim, { metadata: readying(scope, claim.metadata.finalizers), spec });
+}
+
+/**
+ * Gives the PV to a claim that was readied after the hold was read. The claim is touched afterwards: Kubernetes' binder
+ * looks at it only when it changes, or every 15 s.
+ */
+export async function give(scope: Tender, { pv, placeholder, hold }: Held, claim: Claim): Promise<void> {
   const { name } = pv.metadata;
   await scope.kube.patch(persistentVolumes, pv, givenTo(claim.metadata, endingMarks(placeholder)));
-  await scope.kube.update(claims, claim, () => ({ metadata: { annotations: { [RESTORED_FROM]: name } } }));
+  const annotations = { [RESTORED_FROM]: name, [RESTORING]: null };
+  await scope.kube.update(claims, claim, () => ({ metadata: { annotations } }));
   const message = `It gets the PV ${name}, which was that of ${claimNameOf(hold)}`;
   await recorderFor(scope, claims, claim.metadata).normal('RestoredFromTrash', message);
 }
@@ -74,16 +80,4 @@ export async function offer(scope: Tender, held: Held, claim: Claim): Promise<bo
   });
   if (prepared) await give(scope, held, prepared);
   return Boolean(prepared);
-}
-
-/**
- * A restored claim is well, and should not go on showing the warnings from its first moments. The API server reads all of
- * a namespace's Events for any selector, so the claims that are restored together share one list.
- */
-export async function clearWarnings(kube: Kube, { metadata: { namespace, uid } }: Claim): Promise<void> {
-  const fieldSelector = `type=Warning,involvedObject.kind=${claims.kind}`;
-  const own = (await kube.list(events, { namespace, fieldSelector })).filter(
-    ({ reason = '', involvedObject }) => involvedObject.uid === uid && OF_WAITING.includes(reason),
-  );
-  await Promise.all(own.map((each) => kube.delete(events, each)));
 }

@@ -2,36 +2,25 @@ import { SECOND } from '../../lib/clock.ts';
 import { EXPIRES_AT, HELD_FOR, isHeldAsTwin, TRASHED_FROM } from '../../lib/hold/names.ts';
 import { removePlaceholder } from '../../lib/hold/place.ts';
 import { marksOf } from '../../lib/hold/placeholder.ts';
-import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
+import type { Claim } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import type { Backoff } from '../../lib/runtime/backoff.ts';
 import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import { nextRepair, nextStep, type Repair, wasHandedOn } from './decide.ts';
+import { nextRepair, nextStep, type Repair } from './decide.ts';
 import { keepForGood, release } from './end.ts';
 import { dropExpiry, expire, followEdit } from './expire.ts';
-import { type Held, readHolder, readPair, type Tender } from './held.ts';
+import { type Held, readPair, type Tender } from './held.ts';
 import { finishMigration } from './migrate.ts';
 import { LOOK_AHEAD } from './requests.ts';
-import { clearWarnings, namesVolume, offer } from './restore.ts';
+import { namesVolume, offer } from './restore.ts';
 import { forgetSavedVolume, letVolumeGo, pointVolume, undoRewrite, writeVolume } from './rewrite.ts';
 
 /** For what Kubernetes' binder, or another worker, is about to do. */
 const SHORTLY: Backoff = { start: SECOND, max: 30 * SECOND };
 /** More than the longest way from a PV that is being deleted to the end of its hold. */
 const MOST_STEPS = 12;
-
-/** The placeholder stays until a restored claim is Bound, since nothing else would remember to clear its warnings. */
-async function retire({ kube }: Tender, placeholder: Claim, pv: PersistentVolume | undefined): Promise<Result> {
-  const claim = wasHandedOn({ placeholder, pv }) ? await readHolder(kube, pv) : undefined;
-  if (claim && pv && namesVolume(claim, pv)) {
-    if (claim.status?.phase !== 'Bound') return requeueAfter(SHORTLY, 'its new claim is not Bound yet');
-    await clearWarnings(kube, claim);
-  }
-  await removePlaceholder(kube, placeholder, pv);
-  return done;
-}
 
 /** Returns undefined if it has changed something, so that there may be more to do. */
 async function perform(scope: Tender, repair: Exclude<Repair, { do: 'tend' }>): Promise<Result | undefined> {
@@ -42,7 +31,7 @@ async function perform(scope: Tender, repair: Exclude<Repair, { do: 'tend' }>): 
     case 'wait':
       return requeueAfter(SHORTLY, repair.reason);
     case 'remove-placeholder':
-      return retire(scope, repair.placeholder, repair.pv);
+      return removePlaceholder(kube, repair.placeholder, repair.pv).then(() => done);
     case 'undo-rewrite':
       return undoRewrite(kube, repair.pv).then(() => done);
     case 'let-pv-go':

@@ -12,7 +12,7 @@ import {
 } from '../../lib/hold/names.ts';
 import { isSpent } from '../../lib/hold/place.ts';
 import { claimNameOf, holdOf } from '../../lib/hold/placeholder.ts';
-import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
+import { COVERED_FOR, RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
@@ -24,7 +24,7 @@ import { isExpiryEdited } from './expiry-edit.ts';
 import { labelWatches } from './follow-labels.ts';
 import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
 import { hasOldMarks, isForTrash } from './names.ts';
-import { migrationRequest, volumeRequest } from './requests.ts';
+import { migrationRequest, volumeRequest, warningsRequest } from './requests.ts';
 
 const grantors = (resource: Resource): Watch<string> =>
   defineWatch({
@@ -85,8 +85,15 @@ interface ClaimState {
   volume?: string;
   /** Kubernetes' binder has given it its PV, here or in the cluster that a backup came from. */
   given: boolean;
+  /** `by-command`: the command that made it is about to give it a held PV. `done`: it has been given one. */
+  handOver?: 'by-command' | 'done';
   /** `due`: only the trash's finalizer is left. */
   deletion?: 'waits' | 'due';
+}
+
+function handOverOf({ metadata: { annotations } }: Claim): ClaimState['handOver'] {
+  if (annotations?.[RESTORING] !== undefined) return 'by-command';
+  return annotations?.[RESTORED_FROM] ? 'done' : undefined;
 }
 
 /** A Bound claim that has nothing to do with the trash is not remembered. A grantor's reconcile lists those. */
@@ -107,6 +114,7 @@ function stateOf(claim: Claim): ClaimState | undefined {
     ephemeral: isEphemeral(claim),
     volume: claim.spec.volumeName,
     given: annotations?.['pv.kubernetes.io/bind-completed'] !== undefined,
+    handOver: handOverOf(claim),
     deletion: isTerminating(claim) ? deletion : undefined,
   };
 }
@@ -118,6 +126,10 @@ const heldPvOf = (store: Store, { volume = '' }: ClaimState): string | undefined
 /** Only the bridge can tell. A backup that replaces a PV takes its cover with it. */
 const lacksCover = (store: Store, { volume = '' }: ClaimState): boolean =>
   store.resourceVersion(coveredVolumes) !== undefined && !store.find(coveredVolumes, '', volume);
+
+/** A write to a claim that has just been given its PV would only get in the way of Kubernetes' binder. */
+const isBeingBound = (before: ClaimState | undefined, after: ClaimState): boolean =>
+  before?.bound === false && !after.bound && !after.deletion && after.handOver === 'done';
 
 function needsLook(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
   if (after.deletion) return after.deletion === 'due';
@@ -138,10 +150,21 @@ const watchedClaims: Watch<ClaimState> = defineWatch({
     const named = deleted && before && !before.bound && heldPvOf(store, before);
     if (deleted) return named ? [volumeRequest(named)] : [];
     const state = after ?? (before && { ...before, bound: true, guarded: false, covered: false, keep: undefined });
-    return state && needsLook(store, key, before, state) ? [key] : [];
+    return state && !isBeingBound(before, state) && needsLook(store, key, before, state) ? [key] : [];
   },
   views: ({ key, projection }, store) =>
     !projection.bound && isNameInTrash(store, key) ? indexView(store, trashByClaim, viewName(key)) : [],
+});
+
+/** The warnings of a namespace's restored claims are cleared together, when the last of them is Bound. */
+const restoringClaims: Watch<true> = defineWatch({
+  resource: claims,
+  project: ({ metadata, status }) =>
+    (status?.phase === 'Pending' && metadata.annotations?.[RESTORED_FROM] !== undefined) || undefined,
+  enqueue: ({ key: { namespace } }, store) =>
+    Iterator.from(store.all(restoringClaims, namespace)).next().done ? [warningsRequest(namespace)] : [],
+  sweep: 'never',
+  debounced: true,
 });
 
 /** Enqueues the claim of a PV of which `holds` has stopped being true. */
@@ -193,6 +216,7 @@ export const watches: Watch[] = [
   grantingNamespaces,
   placeholders,
   watchedClaims,
+  restoringClaims,
   retainedVolumes,
   coveredVolumes,
   heldVolumes,

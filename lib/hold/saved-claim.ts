@@ -23,6 +23,8 @@ export type SavedClaim = z.infer<typeof savedClaim>;
 
 /** Set on a claim that gets a held PV. It is empty while the PV is being handed over. */
 export const RESTORED_FROM = 'stowage.dev/restored-from';
+/** On a claim that `stowage trash restore` has made, and is about to give its PV itself. */
+export const RESTORING = 'stowage.dev/restoring';
 /** On a Bound claim whose PV has its cover: how long the volume would stay in the trash. */
 export const COVERED_FOR = 'stowage.dev/covered-for';
 
@@ -50,7 +52,7 @@ export function fitting(map: KubeObject['metadata']['labels'] = {}, room = MOST_
 export function saveClaim({ metadata, spec }: Claim, room?: number): SavedClaim {
   const { namespace = '', name, uid } = metadata;
   const own = Object.entries(metadata.annotations ?? {}).filter(
-    ([key]) => !OF_BINDING.test(key) && ![RESTORED_FROM, COVERED_FOR, GUARDED].includes(key),
+    ([key]) => !OF_BINDING.test(key) && ![RESTORED_FROM, RESTORING, COVERED_FOR, GUARDED].includes(key),
   );
   const [labels, annotations] = [fitting(metadata.labels, room), fitting(Object.fromEntries(own), room)];
   return { metadata: { namespace, name, uid, labels, annotations }, spec };

@@ -1,17 +1,19 @@
+import { TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
-import { RESTORED_FROM, specFor } from '../../../lib/hold/saved-claim.ts';
+import { RESTORED_FROM, RESTORING, specFor } from '../../../lib/hold/saved-claim.ts';
 import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
-import { isAlreadyExists, isConflict, KubeError } from '../../../lib/kube/errors.ts';
+import { isAlreadyExists, isConflict, isNotFound, KubeError } from '../../../lib/kube/errors.ts';
+import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import { describeRefusal, whyMisfit } from '../fit.ts';
 import { type Held, readHolder, type Tender } from '../held.ts';
-import { handOver, namesVolume, readOffer } from '../restore.ts';
+import { give, handOver, namesVolume, readOffer, readying } from '../restore.ts';
 import { type Listed, listHolds } from './list.ts';
 import { putAside } from './replace.ts';
 import { NoLongerHeldError, PATIENCE, POLL, tenderOf, tidy, withHold } from './with-hold.ts';
@@ -46,15 +48,22 @@ const isForbidden = (error: unknown): boolean => error instanceof KubeError && e
  * The claim as it was, so that its manifest applies again, with the classes that its volume really has. A change that had
  * not finished when the claim was deleted is not asked for again.
  */
-function restoredClaim({ hold: { claim }, pv }: Listed, namespace: string, name: string): Draft<Claim> {
+function restoredClaim(scope: Tender, { hold: { claim }, pv }: Listed, namespace: string, name: string): Draft<Claim> {
   const { labels } = claim.metadata;
   const isSame = namespace === claim.metadata.namespace && name === claim.metadata.name;
   const annotations = Object.fromEntries(
     Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => isSame || !OF_MANIFEST.test(key)),
   );
   const { volumeName, storageClassName, volumeAttributesClassName } = specFor(pv);
+  const ready = readying(scope);
   return {
-    metadata: { namespace, name, labels, annotations: { ...annotations, [RESTORED_FROM]: '' } },
+    metadata: {
+      ...ready,
+      namespace,
+      name,
+      labels,
+      annotations: { ...annotations, ...ready.annotations, [RESTORING]: '' },
+    },
     spec: { ...claim.spec, volumeName, storageClassName, volumeAttributesClassName },
   };
 }
@@ -94,22 +103,38 @@ async function createInPlace(scope: Tender, draft: Draft<Claim>, hold: Hold, rep
   }
 }
 
-/** Returns whether the claim has the PV. In the volume's own namespace the controller hands it over, if the user may not. */
-async function give(scope: Tender, claim: Claim, pvName: string, byController: boolean): Promise<boolean> {
-  const { kube } = scope;
-  const handOverLive = async (held: Held): Promise<void> => {
-    const live = await kube.get(claims, claim.metadata);
+async function handOverLive(scope: Tender, claim: Claim, pvName: string): Promise<void> {
+  await withHold(scope, pvName, async (held) => {
+    const live = await scope.kube.get(claims, claim.metadata);
     if (!live || isTerminating(live))
       throw new InputError(`the claim ${viewName(claim.metadata)} was deleted meanwhile`);
     await handOver(scope, held, live);
-  };
+  });
+}
+
+/**
+ * Returns whether the claim has the PV. `readBefore` is the hold as it was before this command made the claim. In the
+ * volume's own namespace the controller hands the PV over, if the user may not.
+ */
+async function obtain(
+  scope: Tender,
+  claim: Claim,
+  { readBefore, byController }: { readBefore?: Held; byController: boolean },
+): Promise<boolean> {
+  const { kube } = scope;
+  const { volumeName: name = '' } = claim.spec;
+  const unlessOvertaken = (error: unknown): Promise<void> =>
+    isConflict(error) || isNotFound(error) ? handOverLive(scope, claim, name) : Promise.reject(error);
   try {
-    await withHold(scope, pvName, handOverLive);
+    await (readBefore ? give(scope, readBefore, claim).catch(unlessOvertaken) : handOverLive(scope, claim, name));
     return true;
   } catch (error) {
-    if (byController && isForbidden(error)) return true;
+    if (byController && isForbidden(error)) {
+      if (readBefore) await kube.update(claims, claim, () => ({ metadata: { annotations: { [RESTORING]: null } } }));
+      return true;
+    }
     if (!(error instanceof NoLongerHeldError)) throw error;
-    const holder = await readHolder(kube, await kube.get(persistentVolumes, { name: pvName }));
+    const holder = await readHolder(kube, await kube.get(persistentVolumes, { name }));
     return holder?.metadata.uid === claim.metadata.uid;
   }
 }
@@ -126,7 +151,7 @@ async function awaitBound({ kube, clock }: Tender, { metadata }: Claim): Promise
 }
 
 async function readNamespaceUid(kube: Kube, name: string): Promise<string> {
-  const space = await kube.get(namespaces, { name });
+  const space = await kube.getShared(namespaces, { name });
   if (space && !isTerminating(space)) return space.metadata.uid;
   throw new InputError(
     `the namespace ${name} ${space ? 'is being deleted. When it has gone' : 'does not exist. First'}, run: kubectl create namespace ${name}`,
@@ -162,6 +187,12 @@ async function canTake(kube: Kube, held: Held, claim: Claim, { replace, byPv }: 
   );
 }
 
+/** The PV has left the trash, so nobody can give it to this claim any more, and it need not wait for the controller. */
+async function withdraw(kube: Kube, claim: Claim): Promise<void> {
+  await kube.update(claims, claim, (live) => removingFinalizer(live, TRASH_FINALIZER));
+  await kube.delete(claims, claim);
+}
+
 /** Throws `cause`, once the claim that was put aside for nothing has its place again. */
 async function putBack(
   scope: CommandScope,
@@ -185,26 +216,26 @@ export async function restore(command: CommandScope, listed: Listed, into: Desti
   const { namespace = listed.hold.claim.metadata.namespace, as: name = listed.hold.claim.metadata.name } = into;
   const byController = (await readNamespaceUid(kube, namespace)) === listed.hold.namespaceUid;
   const existing = await readNamesake(scope, listed, { namespace, name });
-  const waiting = await withHold(scope, pvName, async (held) => {
+  const { held, waiting } = await withHold(scope, pvName, async (held) => {
     if (isTerminating(held.pv))
       throw new InputError(describeRefusal(held, 'is being deleted, and waits for its finalizers'));
     if (!byController) await kube.patch(persistentVolumes, held.pv, {}, { dryRun: true });
-    return existing && (await canTake(kube, held, existing, into)) ? existing : undefined;
+    return { held, waiting: existing && (await canTake(kube, held, existing, into)) ? existing : undefined };
   });
 
   const report: Restored = { restored: true, pv: pvName, namespace, claim: name, replaced: [], evicted: [] };
-  const draft = restoredClaim(listed, namespace, name);
+  const draft = restoredClaim(scope, listed, namespace, name);
   const claim =
     waiting ??
     (await (existing
       ? createInPlace(scope, draft, listed.hold, report).catch((cause: unknown) => putBack(command, report, cause))
       : createUnowned(kube, draft)));
-  if (!(await give(scope, claim, pvName, byController))) {
-    if (!waiting) await kube.delete(claims, claim);
+  if (!(await obtain(scope, claim, { readBefore: waiting ? undefined : held, byController }))) {
+    if (!waiting) await withdraw(kube, claim);
     throw new NoLongerHeldError(pvName);
   }
-  await awaitBound(scope, claim);
   await tidy(scope, pvName);
+  await awaitBound(scope, claim);
   return report;
 }
 

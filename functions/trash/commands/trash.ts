@@ -6,6 +6,7 @@ import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { selects } from '../../../lib/kube/selectors.ts';
+import { clearWarnings } from '../warnings.ts';
 import { describeOutcome, describePurge, ENDINGS, type Ending, endHold } from './end.ts';
 import { describeHold, from, type Listed, listHolds, trashTable } from './list.ts';
 import { describeChoices, pick } from './pick.ts';
@@ -26,8 +27,10 @@ interface Done {
 
 type Action = (listed: Listed) => Promise<Done>;
 
-/** Those that are worked on together share their lists of PVs and Events. */
-const AT_ONCE = 64;
+/** Kubernetes binds one claim at a time, so more restores at once would only wait for it. */
+const RESTORES_AT_ONCE = 64;
+/** Those that are purged together share their lists of PVs. */
+const ENDINGS_AT_ONCE = 512;
 const ACTIONS = ['list', 'restore', 'purge', 'keep'];
 
 function selected({ namespace, selector }: TrashOptions): (hold: Hold) => boolean {
@@ -52,6 +55,12 @@ function restoring(scope: CommandScope, options: TrashOptions, word: string | un
   };
 }
 
+/** If the user may not delete Events, the controller does it. */
+async function clearWarningsOf({ kube }: CommandScope, holds: Listed[], { namespace }: Destination): Promise<void> {
+  const homes = new Set(holds.map(({ hold }) => namespace ?? hold.claim.metadata.namespace));
+  await mapConcurrently([...homes], RESTORES_AT_ONCE, (home) => clearWarnings(kube, home).catch(() => {}));
+}
+
 function ending(scope: CommandScope, how: Ending, isDryRun: boolean): Action {
   return async (listed) => {
     if (isDryRun) return { data: { purged: false, ...describeHold(listed) }, line: describePurge(listed) };
@@ -62,9 +71,9 @@ function ending(scope: CommandScope, how: Ending, isDryRun: boolean): Action {
 }
 
 /** One volume that fails stops none of the others. */
-async function forEach(scope: CommandScope, holds: Listed[], act: Action): Promise<Report> {
+async function forEach(scope: CommandScope, holds: Listed[], atOnce: number, act: Action): Promise<Report> {
   const failures: { pv: string; error: string }[] = [];
-  const attempts = await mapConcurrently(holds, AT_ONCE, (listed) =>
+  const attempts = await mapConcurrently(holds, atOnce, (listed) =>
     act(listed).catch(
       (error: unknown) => void failures.push({ pv: listed.pv.metadata.name, error: errorMessage(error) }),
     ),
@@ -125,18 +134,22 @@ export async function runTrash(
 ): Promise<Report> {
   checkChoice(action, word, options);
   if (action === 'list') return list(scope, options);
+  const isRestore = action === 'restore';
   const isDryRun = action === 'purge' && !options.yes;
   const actionAmong = (holds?: Listed[]): Action =>
-    action === 'restore' ? restoring(scope, options, word, holds) : ending(scope, action as Ending, isDryRun);
+    isRestore ? restoring(scope, options, word, holds) : ending(scope, action as Ending, isDryRun);
   const last = isDryRun ? [NOT_CONFIRMED] : [];
   if (word) {
-    const { data, line } = await actionAmong()(await pick(scope, word, options.namespace, action !== 'restore'));
+    const listed = await pick(scope, word, options.namespace, !isRestore);
+    const { data, line } = await actionAmong()(listed);
+    if (isRestore) await clearWarningsOf(scope, [listed], options);
     return { data, lines: [line, ...last] };
   }
   // A volume that is held for another reason was not deleted by its owner, so it has to be named.
   const matches = selected(options);
   const holds = await listHolds(scope, (hold) => hold.reason === 'trash' && matches(hold));
-  const report = await forEach(scope, holds, actionAmong(holds));
-  const restoredNothing = action === 'restore' && holds.length === 0;
+  const report = await forEach(scope, holds, isRestore ? RESTORES_AT_ONCE : ENDINGS_AT_ONCE, actionAmong(holds));
+  if (isRestore) await clearWarningsOf(scope, holds, options);
+  const restoredNothing = isRestore && holds.length === 0;
   return { ...report, lines: [...report.lines, ...last], failed: report.failed || restoredNothing };
 }
