@@ -16,6 +16,9 @@ import type { WatchSink } from './reflector.ts';
 /** Told when one of `watch`'s functions throws on an object. */
 export type OnError = (error: unknown, watch: Watch, key: ObjectKey) => void;
 
+/** Every controller's indexes, by name. One that needs another's reads it there, so that the bridge keeps it once. */
+export type SharedIndexes = Map<string, Projections>;
+
 /** Turns watch events into one controller's requests. It remembers the watches' projections and nothing else. */
 export class Dispatcher implements Store {
   /** Called when the result of `dynamicKinds` may have changed. */
@@ -24,10 +27,17 @@ export class Dispatcher implements Store {
   readonly #emit: (request: Request, source: Watch) => void;
   readonly #onError: OnError;
   readonly #projections = new Map<Watch, Projections>();
+  readonly #indexes: SharedIndexes;
   readonly #neverListed = new Set<Watch>();
   readonly #listed = Promise.withResolvers<void>();
 
-  constructor(settings: ClusterSettings, emit: (request: Request, source: Watch) => void, onError: OnError) {
+  constructor(
+    settings: ClusterSettings,
+    emit: (request: Request, source: Watch) => void,
+    onError: OnError,
+    indexes: SharedIndexes,
+  ) {
+    this.#indexes = indexes;
     this.#settings = settings;
     this.#emit = emit;
     this.#onError = onError;
@@ -39,19 +49,19 @@ export class Dispatcher implements Store {
   }
 
   find<Projection>(watch: Watch<Projection>, namespace: string, name: string): StoreItem<Projection> | undefined {
-    return this.#projections.get(watch)?.find(namespace, name) as StoreItem<Projection> | undefined;
+    return this.#projectionsOf(watch)?.find(namespace, name) as StoreItem<Projection> | undefined;
   }
 
   all<Projection>(watch: Watch<Projection>, namespace?: string): Iterable<StoreItem<Projection>> {
-    return (this.#projections.get(watch)?.all(namespace) ?? []) as Iterable<StoreItem<Projection>>;
+    return (this.#projectionsOf(watch)?.all(namespace) ?? []) as Iterable<StoreItem<Projection>>;
   }
 
   indexed(watch: Watch<string[]>, key: string): Iterable<ObjectKey> {
-    return this.#projections.get(watch)?.indexed(key) ?? [];
+    return this.#projectionsOf(watch)?.indexed(key) ?? [];
   }
 
   resourceVersion(watch: Watch): string | undefined {
-    return this.#projections.get(watch)?.resourceVersion;
+    return this.#projectionsOf(watch)?.resourceVersion;
   }
 
   /** The further kinds that the remembered objects ask to have watched. */
@@ -71,6 +81,7 @@ export class Dispatcher implements Store {
   add(watch: Watch): WatchSink {
     const projections = new Projections(watch);
     this.#projections.set(watch, projections);
+    if (watch.index) this.#indexes.set(watch.index, projections);
     this.#neverListed.add(watch);
     return this.#sink(watch, projections, (sawObjects) => {
       // A resource that the cluster does not serve is polled, and each empty answer changes nothing.
@@ -82,6 +93,10 @@ export class Dispatcher implements Store {
   /** Like `add`, for a dynamic kind. Its first list is not waited for, and other watches cannot look into it. */
   attach(watch: Watch): WatchSink {
     return this.#sink(watch, new Projections(watch), () => this.#resync());
+  }
+
+  #projectionsOf(watch: Watch): Projections | undefined {
+    return this.#projections.get(watch) ?? this.#indexes.get(watch.index ?? '');
   }
 
   #sink(watch: Watch, projections: Projections, afterList: (sawObjects: boolean) => void): WatchSink {

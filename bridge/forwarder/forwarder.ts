@@ -8,7 +8,7 @@ import type { Connection } from '../../lib/kube/transport.ts';
 import type { Logger } from '../../lib/log.ts';
 import { reportUnreadable } from '../../lib/runtime/unreadable.ts';
 import { Debouncer } from './debouncer.ts';
-import { Dispatcher, type OnError } from './dispatcher.ts';
+import { Dispatcher, type OnError, type SharedIndexes } from './dispatcher.ts';
 import { DynamicWatches } from './dynamic-watches.ts';
 import { Outbox } from './outbox.ts';
 import { Reflector, type WatchSink } from './reflector.ts';
@@ -64,6 +64,7 @@ export function startForwarder({ cluster, settings, connection, queues, log }: F
   const stopping = new AbortController();
   const watched = new Map<string, { resource: Resource; sinks: WatchSink[]; metadataOnly: boolean }>();
   const onError = errorReporter(connection, log);
+  const indexes: SharedIndexes = new Map();
 
   const controllers = enabledControllers(settings).map(({ name, watches }) => {
     const outbox = new Outbox(
@@ -80,6 +81,7 @@ export function startForwarder({ cluster, settings, connection, queues, log }: F
       settings,
       (request, { debounced }) => (debounced && !request.deleted ? debouncer : outbox).add(request),
       onError,
+      indexes,
     );
     const dynamicWatches = new DynamicWatches(connection, dispatcher, log, stopping.signal);
     dispatcher.onDynamicKindsChanged = () => dynamicWatches.update();

@@ -273,6 +273,7 @@ trash:
       persistentvolumes:
         - get
         - list
+        - watch
         - create
         - patch
         - delete

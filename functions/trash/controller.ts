@@ -25,7 +25,7 @@ export const trash = defineController({
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [
     { resource: kinds.claims, verbs: ['get', 'list', 'patch'] },
-    { resource: kinds.persistentVolumes, verbs: ['get', 'list', 'create', 'patch', 'delete'] },
+    { resource: kinds.persistentVolumes, verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'] },
     { resource: kinds.storageClasses, verbs: ['get', 'list'] },
     { resource: kinds.namespaces, verbs: ['get', 'list'] },
     { resource: kinds.events, verbs: ['list', 'delete'] },

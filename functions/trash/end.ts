@@ -58,7 +58,7 @@ export async function release(
   // A twin stays held under Retain too: a backup that brought Delete back would have the volume deleted under its user.
   if (isRetained(pv) && (isPurge || hold.reason !== 'twin')) return keepForGood(scope, held);
 
-  const others = await readTwins(scope, pv);
+  const others = await readTwins(scope, pv, scope.request?.views);
   const first = hold.reason === 'twin' && how === 'in-turn' ? goesFirst(pv, others) : undefined;
   if (first)
     return {

@@ -1,15 +1,24 @@
-import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING } from '../../lib/api/trash.ts';
+import { SECOND } from '../../lib/clock.ts';
 import { EXPIRES_AT } from '../../lib/hold/names.ts';
 import { type Annotations, timeText } from '../../lib/hold/placeholder.ts';
+import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { release } from './end.ts';
 import { expiryEditOf, isExpiryEdited } from './expiry-edit.ts';
 import type { Held, Tender } from './held.ts';
 import { PUT_OFF_AT, TIMES_PUT_OFF } from './names.ts';
 import { GRACE, hadTimeToRestore, readUpSince } from './outage.ts';
+import { LOOK_AHEAD } from './requests.ts';
 import { namesVolume, offer } from './restore.ts';
+
+/** How long before an expiry its view is asked for. The API server remembers changes for over a minute. */
+const VIEW_AHEAD = 15 * SECOND;
+/** Longer than a view takes to bring up to date, and too short to make an expiry count as late. */
+const STAND_IN_AFTER = 3 * SECOND;
 
 /** The placeholder has the expiry that counts. If the second write is lost, the two differ, and the PV is put right. */
 async function setExpiry(
@@ -76,6 +85,22 @@ export async function dropExpiry(scope: Tender, { placeholder, pv }: Held): Prom
   const message =
     'The cluster was restored from a backup, so the volume stays in the trash until it is restored or purged';
   await recorderFor(scope, persistentVolumes, pv.metadata).warning('ExpiryPutOff', message, { single: true });
+}
+
+/**
+ * The sweep's requests have no views, and an expiry without one lists the cluster's PVs. So such a request writes to the PV,
+ * which has the bridge send one that has, and then stands in only if that has not done the work.
+ */
+export async function awaitExpiry({ kube, request }: Tender, { pv, hold }: Held, now: number): Promise<Result> {
+  const { expiresAt = 0 } = hold;
+  const remaining = expiresAt - now;
+  const wait = (ms: number): Result => requeueAfter(ms, 'it is in the trash');
+  if (remaining > LOOK_AHEAD) return done;
+  if (request?.views?.some(({ index }) => index === VOLUMES_BY_HANDLE.name)) return wait(remaining);
+  if (remaining > VIEW_AHEAD) return wait(remaining - VIEW_AHEAD);
+  if (pv.metadata.annotations?.[EXPIRING] !== timeText(expiresAt))
+    await kube.patch(persistentVolumes, pv, { metadata: { annotations: { [EXPIRING]: timeText(expiresAt) } } });
+  return wait(remaining + STAND_IN_AFTER);
 }
 
 /** Ends a hold whose time is over, if tenants have had their chance to restore. */

@@ -7,7 +7,7 @@ import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 
 /** What it takes to tend a hold. The controller has it, and so have the commands. */
-export type Tender = Cluster & Pick<Scope, 'enqueue'>;
+export type Tender = Cluster & Pick<Scope, 'enqueue'> & Partial<Pick<Scope, 'request'>>;
 
 /** The placeholder and the PV of one name. */
 export interface Pair {

@@ -10,10 +10,9 @@ import type { Backoff } from '../../lib/runtime/backoff.ts';
 import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { nextRepair, nextStep, type Repair } from './decide.ts';
 import { keepForGood, release } from './end.ts';
-import { dropExpiry, expire, followEdit } from './expire.ts';
+import { awaitExpiry, dropExpiry, expire, followEdit } from './expire.ts';
 import { type Held, readPair, type Tender } from './held.ts';
 import { finishMigration } from './migrate.ts';
-import { LOOK_AHEAD } from './requests.ts';
 import { namesVolume, offer } from './restore.ts';
 import { forgetSavedVolume, letVolumeGo, pointVolume, undoRewrite, writeVolume } from './rewrite.ts';
 
@@ -97,10 +96,8 @@ async function tend(scope: Tender, held: Held, now: number): Promise<Result | un
       return void (await followEdit(scope, held));
     case 'expire':
       return void (await expire(scope, held, now));
-    case 'await-expiry': {
-      const remaining = (held.hold.expiresAt ?? 0) - now;
-      return remaining <= LOOK_AHEAD ? requeueAfter(remaining, 'it is in the trash') : done;
-    }
+    case 'await-expiry':
+      return awaitExpiry(scope, held, now);
     case 'await-claim': {
       const claim = await readClaimant(scope, held);
       return claim && namesVolume(claim, held.pv) && (await offer(scope, held, claim)) ? undefined : done;

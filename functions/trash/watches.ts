@@ -1,4 +1,4 @@
-import { EXPIRES, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRING, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import {
@@ -13,6 +13,7 @@ import {
 import { isSpent } from '../../lib/hold/place.ts';
 import { claimNameOf, holdOf } from '../../lib/hold/placeholder.ts';
 import { COVERED_FOR, RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
+import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
@@ -186,6 +187,9 @@ const whenNoLonger = (holds: (pv: PersistentVolume) => boolean): Watch<{ namespa
 const retainedVolumes = whenNoLonger((pv) => !isForTrash(pv));
 const coveredVolumes = whenNoLonger((pv) => pv.metadata.annotations?.[COVER] !== undefined);
 
+/** pv-save has the bridge keep it. */
+const volumesByHandle = indexWatch(VOLUMES_BY_HANDLE);
+
 const heldVolumes = defineWatch({
   resource: persistentVolumes,
   project(pv) {
@@ -198,10 +202,14 @@ const heldVolumes = defineWatch({
       phase,
       retained: isRetained(pv),
       finalizers: isTerminating(pv) ? finalizers : undefined,
-      marks: [EXPIRES, HELD_FOR, KEEP_VOLUME, KEPT_FOR].map((name) => annotations[name]),
+      marks: [EXPIRES, EXPIRING, HELD_FOR, KEEP_VOLUME, KEPT_FOR].map((name) => annotations[name]),
     };
   },
   enqueue: ({ key, before, after }) => (!before && after?.atRest ? [] : [volumeRequest(key.name)]),
+  views({ key }, store) {
+    const [volume] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
+    return volume ? indexView(store, volumesByHandle, volume) : [];
+  },
 });
 
 const volumesToMigrate = defineWatch({

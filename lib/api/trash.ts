@@ -10,6 +10,8 @@ export const TRASHED = 'stowage.dev/trashed';
 export const EXPIRES = 'stowage.dev/expires';
 /** What Stowage last wrote there, so that the PV alone shows whether a user has edited it. */
 export const EXPIRES_AS_WRITTEN = 'stowage.dev/expires-as-written';
+/** Set to the expiry shortly before it, so that the bridge sends a request with a fresh view of the volume's PVs. */
+export const EXPIRING = 'stowage.dev/expiring';
 
 export const trashedBy = ({ metadata }: Pick<KubeObject, 'metadata'>): string | undefined =>
   metadata.annotations?.[TRASHED];

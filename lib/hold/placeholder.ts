@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { EXPIRES, EXPIRES_AS_WRITTEN, TRASHED } from '../api/trash.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING, TRASHED } from '../api/trash.ts';
 import type { MergePatch } from '../kube/client.ts';
 import type { Claim, Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
 import { claims } from '../kube/resources.ts';
@@ -77,7 +77,12 @@ export const claimNameOf = ({ claim }: Pick<Hold, 'claim'>): string => viewName(
 
 export const timeText = (time: number): string => new Date(time).toISOString();
 
-export const NOT_IN_TRASH: Annotations = { [TRASHED]: null, [EXPIRES]: null, [EXPIRES_AS_WRITTEN]: null };
+export const NOT_IN_TRASH: Annotations = {
+  [TRASHED]: null,
+  [EXPIRES]: null,
+  [EXPIRES_AS_WRITTEN]: null,
+  [EXPIRING]: null,
+};
 
 export function givenTo(
   { namespace, name, uid }: { namespace?: string; name: string; uid: string },

@@ -79,7 +79,8 @@ export function defineWatch<T extends KubeObject, Projection>(watch: Watch<Proje
 
 /**
  * Has the bridge keep an index. List it before the watches whose views use it, so that it hears of each event first.
- * `enqueue` is told when an object's keys change.
+ * `enqueue` is told when an object's keys change. A controller that does not list it reads an earlier controller's
+ * index of that name, and gets no views while that one is switched off.
  */
 export function indexWatch<T extends KubeObject>(
   { name, resource, keys }: Index<T>,

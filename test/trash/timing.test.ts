@@ -1,24 +1,29 @@
 import { afterAll, describe, expect, it } from 'vitest';
+import { Dispatcher } from '../../bridge/forwarder/dispatcher.ts';
 import { installBasics } from '../../dev/install.ts';
+import { pvSave } from '../../functions/pv-save/controller.ts';
+import { runTrash } from '../../functions/trash/commands/trash.ts';
 import { trash } from '../../functions/trash/controller.ts';
 import { migrate } from '../../functions/trash/migrate.ts';
 import { notePulse } from '../../functions/trash/outage.ts';
 import { reconcile } from '../../functions/trash/reconcile.ts';
-import { dueRequests } from '../../functions/trash/requests.ts';
+import { dueRequests, volumeRequest } from '../../functions/trash/requests.ts';
 import { savedVolumeText, writeVolume } from '../../functions/trash/rewrite.ts';
 import { reconcileVolume, settle } from '../../functions/trash/volume.ts';
 import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, TRASHED } from '../../lib/api/trash.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { Skipped } from '../../lib/commands/skipped.ts';
 import { coverOf } from '../../lib/hold/cover.ts';
 import { placeHold, removePlaceholder } from '../../lib/hold/place.ts';
 import { givenTo, holdOf, placeholderFor, placeholderName } from '../../lib/hold/placeholder.ts';
 import { claimOfVolume, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
-import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
 import { advanceMark, checkEra, MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { startCluster } from '../support/cluster.ts';
 import { reconcileOnce, runtimeOver } from '../support/in-process.ts';
 import { unique } from '../support/scratch.ts';
+import { bound } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 
 // No Stowage runs here. Each test takes a worker's steps itself, in the order and at the times that it is about.
@@ -30,6 +35,7 @@ await installBasics(kube);
 const DAY = 24 * 60 * MINUTE;
 const livePv = ({ metadata: { name } }) => kube.get(persistentVolumes, { name });
 const placeholderOf = (pv) => kube.get(claims, placeholderName(pv.metadata.name));
+const writesPv = ({ method, path }) => method === 'PATCH' && path.includes('/persistentvolumes/');
 const inPhase = (pv, phase) =>
   eventually(async () => {
     const live = await livePv(pv);
@@ -38,10 +44,14 @@ const inPhase = (pv, phase) =>
   });
 
 /** A worker with a ledger of its own, and a clock that the test sets. */
-async function newWorker() {
+async function newWorker(onRequest = (_request) => {}) {
   const time = { now: Date.now() };
   const clock = { ...systemClock, now: () => time.now };
-  const { runtime } = runtimeOver(cluster.connection.transport, { clock });
+  const transport = (request) => {
+    onRequest(request);
+    return cluster.connection.transport(request);
+  };
+  const { runtime } = runtimeOver(transport, { clock });
   return { time, worker: { ...(await runtime.cluster('dev')), enqueue: async () => {} } };
 }
 
@@ -159,6 +169,57 @@ describe.concurrent('an expiry', () => {
   });
 });
 
+describe.concurrent('an expiry that the sweep announces', () => {
+  /** The bridge's dispatchers, which have listed `pv` and nothing else. Returns how to show them its next version. */
+  function bridgeThatListed(pv, { settings }, emit) {
+    const indexes = new Map();
+    const sinks = [pvSave, trash].flatMap((controller) => {
+      const dispatcher = new Dispatcher(settings, controller === trash ? emit : () => {}, expect.unreachable, indexes);
+      return controller.watches.map((watch) => ({ watch, sink: dispatcher.add(watch) }));
+    });
+    const observe = (object) => {
+      for (const { watch, sink } of sinks) if (watch.resource === persistentVolumes) sink.observe(object, false);
+    };
+    observe(pv);
+    for (const { sink } of sinks) {
+      sink.bookmark(pv.metadata.resourceVersion);
+      sink.endList();
+    }
+    return observe;
+  }
+
+  async function announced() {
+    const paths = [];
+    const [{ pv, hold }, { worker, time }] = await Promise.all([held(), newWorker(({ path }) => paths.push(path))]);
+    const fromBridge = [];
+    const observe = bridgeThatListed(pv, worker, (request) => fromBridge.push(request));
+    const run = (request) => reconcileOnce(worker, trash, reconcile, request);
+    for (const minute of [12, 10, 8, 6, 4, 2, 1]) {
+      time.now = hold.expiresAt - minute * MINUTE;
+      await notePulse(worker);
+    }
+    const fromSweep = volumeRequest(pv.metadata.name);
+    while (time.now < hold.expiresAt) time.now += (await run(fromSweep)).after;
+    observe(await livePv(pv));
+    const listsOfPvs = () => paths.filter((path) => path.includes('/persistentvolumes?limit'));
+    return { pv, run, fromBridge, fromSweep, listsOfPvs };
+  }
+
+  it('finds a twin that the bridge has not seen, without a list of the PVs', async () => {
+    const { pv, run, fromBridge, fromSweep, listsOfPvs } = await announced();
+    const spec = { ...pv.spec, claimRef: undefined, storageClassName: 'by-hand' };
+    await kube.create(persistentVolumes, { metadata: { name: unique('twin') }, spec });
+    await run(fromBridge.at(-1) ?? fromSweep);
+    expect([holdOf(await placeholderOf(pv)).reason, listsOfPvs()]).toEqual(['twin', []]);
+  });
+
+  it('comes although the bridge is down', async () => {
+    const { pv, run, fromSweep } = await announced();
+    await run(fromSweep);
+    await inPhase(pv, 'Released');
+  });
+});
+
 it('drops the expiry of a hold as soon as a restore of etcd is noticed, before the ledger can forget that', async () => {
   const [{ pv }, { worker, time }] = await Promise.all([held(), newWorker()]);
   time.now = Date.now();
@@ -182,6 +243,58 @@ it("ends a twin's hold only once the other PV, which is being reclaimed, has gon
   await cluster.forceDelete(persistentVolumes, await livePv(other));
   await eventually(() => reconcileVolume(worker, pv.metadata.name));
   await inPhase(pv, 'Released');
+});
+
+describe('a restore by the command', () => {
+  async function inTrashOf(namespace, name) {
+    const { pv, hold } = await released();
+    const claim = { ...hold.claim, metadata: { ...hold.claim.metadata, namespace, name } };
+    const namespaceUid = (await kube.get(namespaces, { name: namespace })).metadata.uid;
+    await placeHold(kube, pv, { ...hold, claim, namespaceUid });
+    return inPhase(pv, 'Bound');
+  }
+
+  /** `intercept` may answer a request in the API server's place. */
+  async function restoreAll(namespace, intercept) {
+    const transport = async (request) => intercept(request) ?? cluster.connection.transport(request);
+    const scope = { ...(await runtimeOver(transport).runtime.cluster('dev')), skipped: new Skipped() };
+    return (await runTrash(scope, ['restore'], { all: true, namespace })).data;
+  }
+
+  it("lists a namespace's Events once for all its claims", async () => {
+    const namespace = await cluster.namespace();
+    await Promise.all(['a', 'b', 'c', 'd'].map((name) => inTrashOf(namespace, name)));
+    const lists = [];
+    const note = ({ path }) => void (path.includes('/events?') && lists.push(path));
+    expect(await restoreAll(namespace, note)).toMatchObject({ volumes: { length: 4 }, failures: [] });
+    expect(lists).toHaveLength(1);
+  });
+
+  it('is left to the command at first, and finished by the controller if the command has died', async () => {
+    const [namespace, { worker, time }] = await Promise.all([cluster.namespace(), newWorker()]);
+    const pv = await inTrashOf(namespace, 'data');
+    const die = (request) => (writesPv(request) ? { status: 500, body: 'down' } : undefined);
+    expect(await restoreAll(namespace, die)).toMatchObject({ failures: { length: 1 } });
+    const claim = await kube.get(claims, { namespace, name: 'data' });
+    time.now = Date.parse(claim.metadata.creationTimestamp);
+    const { after } = await reconcileOnce(worker, trash, reconcile, keyOf(claims, claim));
+    expect((await livePv(pv)).spec.claimRef.namespace).toBe('stowage-trash');
+    time.now += after;
+    await eventually(() => reconcileOnce(worker, trash, reconcile, keyOf(claims, claim)));
+    expect((await bound(cluster, claim)).pv.metadata.name).toBe(pv.metadata.name);
+  });
+
+  it('is left to the controller at once if the user may not edit PVs', async () => {
+    const [namespace, { worker }] = await Promise.all([cluster.namespace(), newWorker()]);
+    await inTrashOf(namespace, 'data');
+    const restoring = restoreAll(namespace, (request) => (writesPv(request) ? { status: 403, body: 'no' } : undefined));
+    // The worker's clock stands still, so the command's turn never ends by itself.
+    await eventually(async () => {
+      const claim = await kube.get(claims, { namespace, name: 'data' });
+      expect(await reconcileOnce(worker, trash, reconcile, keyOf(claims, claim))).toEqual({ kind: 'done' });
+    });
+    expect(await restoring).toMatchObject({ volumes: { length: 1 }, failures: [] });
+  });
 });
 
 describe.concurrent('a record of release 0.2.0', () => {

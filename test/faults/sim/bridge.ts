@@ -21,6 +21,7 @@ export class Bridge {
   start() {
     const { settings, queues, cluster } = this.#world;
     this.stop();
+    const indexes = new Map();
     for (const [controller, queue] of queues) {
       const send = (request) => queue.send(encodeMessage({ ...this.#perhapsBare(request), cluster }));
       const pace = this.#debouncing(send);
@@ -28,6 +29,7 @@ export class Bridge {
         settings,
         (request, { debounced }) => (debounced && !request.deleted ? pace : send)(request),
         (error) => this.#world.violate(`a watch threw: ${error}`),
+        indexes,
       );
       for (const watch of controllerNamed(controller).watches) {
         const { plural } = watch.resource;
