@@ -113,12 +113,12 @@ policy:
     - expression: "!((variables.kind == 'persistentvolumeclaims' && !variables.deleting) &&
         ((has(oldObject.metadata.deletionTimestamp) ?
         oldObject.metadata.?annotations[?'stowage.dev/guarded'].orValue('') :
-        object.metadata.?annotations[?'stowage.dev/guarded'].orValue('')) != '') &&
-        (size(oldObject.metadata.?finalizers.orValue([])) > 1 && 'stowage.dev/trash' in
+        object.metadata.?annotations[?'stowage.dev/guarded'].orValue('')) != '') && ('stowage.dev/trash' in
         oldObject.metadata.?finalizers.orValue([])) && (!('stowage.dev/trash' in
         object.metadata.?finalizers.orValue([]))))"
       messageExpression: "\"Without the finalizer stowage.dev/trash, the volume of the claim \" + variables.name + \" would
-        skip the trash. Remove only the others: kubectl patch pvc \" + variables.name + \" --type=merge -p
+        skip the trash. To allow that, first remove its annotation stowage.dev/guarded. To keep the volume, remove only
+        the others: kubectl patch pvc \" + variables.name + \" --type=merge -p
         '{\\\"metadata\\\":{\\\"finalizers\\\":[\\\"stowage.dev/trash\\\"]}}'\""
       reason: Forbidden
     - expression: "!((variables.kind == 'namespaces') && (variables.ended == ''))"

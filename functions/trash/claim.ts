@@ -1,11 +1,11 @@
-import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { isHeld, isRetained, MIGRATING, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
 import type { Hold } from '../../lib/hold/placeholder.ts';
 import { RESTORED_FROM, RESTORING, saveClaim } from '../../lib/hold/saved-claim.ts';
-import { hasFinalizer, removingFinalizer } from '../../lib/kube/finalizers.ts';
+import { hasFinalizer, removingAnnotation, removingFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { listNames } from '../../lib/list-names.ts';
@@ -59,7 +59,8 @@ async function letGo(scope: Scope, claim: Claim, named: PersistentVolume | undef
     // A worker that is about to give it the PV now meets a conflict, or this write does.
     await kube.patch(persistentVolumes, named, { metadata: { annotations: { [WITHDRAWN]: claim.metadata.uid } } });
   }
-  await kube.update(claims, claim, (live) => removingFinalizer(live, TRASH_FINALIZER));
+  const unguarded = await kube.update(claims, claim, (live) => removingAnnotation(live, GUARDED));
+  if (unguarded) await kube.update(claims, unguarded, (live) => removingFinalizer(live, TRASH_FINALIZER));
   return done;
 }
 

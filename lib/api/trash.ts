@@ -2,7 +2,7 @@ import type { KubeObject } from '../kube/objects.ts';
 
 /** Holds the deletion of a claim until its volume is held. */
 export const TRASH_FINALIZER = 'stowage.dev/trash';
-/** On a covered claim whose volume a sidecar may delete. The guard then keeps the finalizer from being stripped with others. */
+/** On a covered claim whose volume a sidecar may delete. The guard then keeps the finalizer from being stripped. */
 export const GUARDED = 'stowage.dev/guarded';
 /** On a PV that is in the trash: the UID of the claim whose deletion put it there. */
 export const TRASHED = 'stowage.dev/trashed';

@@ -128,15 +128,15 @@ const validations = [
     all('variables.placeholder && variables.deleting', 'variables.ended != oldObject.metadata.uid'),
     `This claim holds the volume of the PV NAME for Stowage. ${WAYS_OUT}`,
   ),
-  // While a pod uses a claim, its PV cannot be taken from it. Only the finalizer then stands between it and a sidecar.
+  // Until its PV is held, only the finalizer stands between a claim's volume and a sidecar.
   refusing(
     all(
       "variables.kind == 'persistentvolumeclaims' && !variables.deleting",
       `(has(oldObject.metadata.deletionTimestamp) ? ${annotation('oldObject', GUARDED)} : ${annotation('object', GUARDED)}) != ''`,
-      `size(${finalizers('oldObject')}) > 1 && '${TRASH_FINALIZER}' in ${finalizers('oldObject')}`,
+      `'${TRASH_FINALIZER}' in ${finalizers('oldObject')}`,
       `!('${TRASH_FINALIZER}' in ${finalizers('object')})`,
     ),
-    `Without the finalizer ${TRASH_FINALIZER}, the volume of the claim NAME would skip the trash. Remove only the others: kubectl patch pvc NAME --type=merge -p '{"metadata":{"finalizers":["${TRASH_FINALIZER}"]}}'`,
+    `Without the finalizer ${TRASH_FINALIZER}, the volume of the claim NAME would skip the trash. To allow that, first remove its annotation ${GUARDED}. To keep the volume, remove only the others: kubectl patch pvc NAME --type=merge -p '{"metadata":{"finalizers":["${TRASH_FINALIZER}"]}}'`,
   ),
   refusing(
     all("variables.kind == 'namespaces'", "variables.ended == ''"),

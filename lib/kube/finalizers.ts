@@ -15,3 +15,10 @@ export function removingFinalizer(object: KubeObject, finalizer: string): MergeP
   if (!hasFinalizer(object, finalizer)) return undefined;
   return { metadata: { finalizers: object.metadata.finalizers?.filter((other) => other !== finalizer) } };
 }
+
+/** For an annotation that guards a finalizer. On an object that is being deleted, it has to go in an earlier write. */
+export function removingAnnotation({ metadata }: KubeObject, annotation: string): MergePatch | undefined {
+  return metadata.annotations?.[annotation] === undefined
+    ? undefined
+    : { metadata: { annotations: { [annotation]: null } } };
+}

@@ -430,12 +430,14 @@ describe.each([
       await edit(persistentVolumes, pv, { spec });
     });
 
-    it("lets a guarded claim lose the trash's finalizer only when that is its last", async () => {
+    it("lets a guarded claim lose the trash's finalizer only once it has lost its annotation", async () => {
       const metadata = { finalizers: [HOLD, 'stowage.dev/trash'], annotations: { 'stowage.dev/guarded': 'true' } };
       const claim = await kube.create(claims, claimManifest('none', { metadata }));
       const leaving = (finalizers) => edit(claims, claim, { metadata: { finalizers } });
       await expect(leaving(null)).rejects.toMatchObject(forbidden);
       await leaving(['stowage.dev/trash']);
+      await expect(leaving(null)).rejects.toMatchObject(forbidden);
+      await edit(claims, claim, { metadata: { annotations: { 'stowage.dev/guarded': null } } });
       await leaving(null);
     });
 

@@ -86,6 +86,20 @@ describe('an outage', OPTIONS, () => {
     await bound(cluster, await claimFor(volume), PATIENCE);
   });
 
+  it.concurrent("does not let a hanging claim's last finalizer be stripped beside a sidecar", async () => {
+    const volume = await newVolume(provisioners[1][1], '1h');
+    const liveMetadata = async () => (await cluster.live(claims, volume.claim)).metadata;
+    await eventually(async () => expect((await liveMetadata()).annotations).toHaveProperty(['stowage.dev/guarded']));
+    const outcome = await whileDown(async () => {
+      await kube.delete(claims, volume.claim);
+      await cluster.edit(claims, volume.claim, { metadata: { finalizers: ['stowage.dev/trash'] } });
+      return outcomeOf(cluster.edit(claims, volume.claim, { metadata: { finalizers: null } }));
+    });
+    expect(outcome).toContain('would skip the trash');
+    await gone(cluster, claims, volume.claim, PATIENCE);
+    await inTrash(volume);
+  });
+
   it.concurrent.each(provisioners)(
     'that refuses a restore and outlasts the expiry leaves time for it, under %s',
     async (_, driver) => {

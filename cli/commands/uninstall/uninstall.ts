@@ -5,7 +5,7 @@ import type { HoldEnding } from '../../../lib/commands/hooks.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
-import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
+import { removingAnnotation, removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { bind, uninstalledUid } from '../../../lib/ledger/binding.ts';
 import { NotInstalledError } from '../../target/deployment.ts';
@@ -101,6 +101,15 @@ function removalPatch({ object, finalizer }: Removal, current: KubeObject): Merg
   return patch && annotation ? { metadata: { ...patch.metadata, annotations: { [annotation]: null } } } : patch;
 }
 
+async function removeFinalizer({ kube }: Target, removal: Removal): Promise<void> {
+  const { resource, object, finalizer } = removal;
+  const { annotation = '' } = finalizer;
+  const ready = isTerminating(object)
+    ? await kube.update(resource, object, (current) => removingAnnotation(current, annotation))
+    : object;
+  if (ready) await kube.update(resource, ready, (current) => removalPatch(removal, current));
+}
+
 /** One object that refuses its change stops none of the others. Returns what is left, and why. */
 async function carryOut(target: Target, plan: Plan, replan: () => Promise<Plan>): Promise<string[]> {
   const { kube } = target;
@@ -109,9 +118,7 @@ async function carryOut(target: Target, plan: Plan, replan: () => Promise<Plan>)
     await failures.or(undefined, nameOf(webhook), () => kube.delete(webhook.resource, webhook.object));
   }
   const remove = (removal: Removal): Promise<unknown> =>
-    failures.or(undefined, nameOf(removal), () =>
-      kube.update(removal.resource, removal.object, (current) => removalPatch(removal, current)),
-    );
+    failures.or(undefined, nameOf(removal), () => removeFinalizer(target, removal));
   const pending = [...plan.finalizers];
   while (pending.length > 0) await Promise.all(pending.splice(0, PARALLEL_WRITES).map(remove));
   const [first] = plan.holdObjects;

@@ -53,10 +53,7 @@ export function ownerOf({ world, random, wishes, commands }, { namespace, name, 
       scheduler.after(random.spread(SECOND, 2 * KEEP), () => user.forceRemove(pods, name));
     },
     stripClaim() {
-      const claim = user.find(claims, name);
-      // Beside a sidecar, nothing keeps a volume whose claim loses the trash's finalizer as its last.
-      if (showsCover(claim) && (claim.metadata.finalizers.length > 1 || !world.sidecarServes))
-        user.forceRemove(claims, name);
+      if (showsCover(user.find(claims, name))) user.forceRemove(claims, name);
     },
 
     retain: () => editPv({ spec: { persistentVolumeReclaimPolicy: 'Retain' } }),

@@ -69,9 +69,9 @@ function refusalForPlaceholder(before, after) {
 
 function refusalForStripped(before, after) {
   const { finalizers = [], deletionTimestamp } = before.metadata;
-  if (!after || finalizers.length < 2 || !annotationOf(deletionTimestamp ? before : after, 'guarded')) return undefined;
+  if (!after || !annotationOf(deletionTimestamp ? before : after, 'guarded')) return undefined;
   const strips = finalizers.includes(FINALIZER) && !after.metadata.finalizers?.includes(FINALIZER);
-  return strips && "the trash's finalizer cannot go before the others";
+  return strips && "the trash's finalizer cannot be stripped";
 }
 
 const REFUSALS = {
