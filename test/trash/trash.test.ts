@@ -16,7 +16,7 @@ import { startSidecars } from '../adoption/sidecars.ts';
 import { runStowage } from '../cli/run.ts';
 import { startDriver } from '../support/driver.ts';
 import { startHarness } from '../support/harness.ts';
-import { ledgerInMemory } from '../support/in-process.ts';
+import { runtimeOver } from '../support/in-process.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
 import { bound, createClaim, createClass, createPod, eventSeen, gone } from '../support/storage.ts';
 import { haveTools, toolPrograms } from '../support/tools.ts';
@@ -513,7 +513,8 @@ it('has the sweep enqueue only the holds that are about to expire', async () => 
   await trashed(pv);
   const { expiresAt } = await holdOn(pv);
   const dueAt = async (now) => {
-    const requests = await dueRequests({ kube, table: ledgerInMemory(), cluster: 'dev', clock: { now: () => now } });
+    const sweeping = await runtimeOver(cluster.connection.transport).runtime.cluster('dev');
+    const requests = await dueRequests({ ...sweeping, clock: { now: () => now } });
     return requests.map(({ name }) => name);
   };
   expect(await dueAt(expiresAt - 3_600_000)).not.toContain(pv.metadata.name);
