@@ -18,7 +18,7 @@ import { isAlreadyExists } from '../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { readMark } from '../../lib/ledger/mark.ts';
+import { readMark, wasRestored } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
 import { cover, coverFor, readTerms } from './cover.ts';
 import { isExpiryEdited } from './expiry-edit.ts';
@@ -37,7 +37,8 @@ const unmarking = (pv: PersistentVolume, annotations: Annotations = {}): MergePa
   },
 });
 
-const isLedgerRestored = async (scope: Tender): Promise<boolean> => (await readMark(scope))?.restore?.of === 'ledger';
+const isLedgerRestored = async (scope: Tender): Promise<boolean> =>
+  wasRestored('ledger', (await readMark(scope))?.restore);
 
 /** The ledger may be older than the PV, so the later of their two expiries counts. */
 function holdOfOld(pv: PersistentVolume, record: OldRecord | undefined, now: number): Hold & { keepMs: number } {

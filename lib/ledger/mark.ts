@@ -15,6 +15,7 @@ export const markLeases = resource('coordination.k8s.io/v1', 'Lease', 'leases', 
 export const MARK_LEASE = { namespace: SYSTEM_NAMESPACE, name: 'stowage-ledger' };
 
 const CHECK_ATTEMPTS = 4;
+const RESTORE_NOTICED = 'a restore was noticed: quotas count again, and older entries delete no volume';
 
 const markSchema = z.object({
   revision: z.string(),
@@ -26,7 +27,7 @@ const markSchema = z.object({
   restore: z
     .object({
       era: z.string(),
-      of: z.enum(['ledger', 'cluster']),
+      of: z.enum(['ledger', 'cluster', 'both']),
       noticedAt: z.number(),
       /** The cluster had no copy at all. Someone may only have deleted the Lease. */
       unmarked: z.boolean().optional(),
@@ -36,6 +37,11 @@ const markSchema = z.object({
 
 /** A number that is kept both in the ledger and in the cluster. Whichever has gone back was restored from a backup. */
 export type Mark = z.infer<typeof markSchema>;
+
+export const wasRestored = (
+  store: 'ledger' | 'cluster',
+  restore: Mark['restore'],
+): restore is NonNullable<Mark['restore']> => restore?.of === store || restore?.of === 'both';
 
 const isForbidden = (error: unknown): boolean => error instanceof KubeError && error.code === 403;
 
@@ -98,7 +104,7 @@ async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count:
       restore: { era: newId(), of: behind, noticedAt: clock.now(), unmarked: count === 0 || undefined },
     };
     if (!(await replaceMark(stores, mark, next))) continue;
-    log.warn({ restored: behind }, 'a restore was noticed: quotas count again, and older entries delete no volume');
+    log.warn({ restored: behind }, RESTORE_NOTICED);
     return { mark: next, count };
   }
   throw new Error("the ledger's mark kept changing while it was compared with the cluster's");
@@ -117,20 +123,20 @@ export async function checkEra(stores: Stores): Promise<string | undefined> {
 /** Returns when the cluster's copy was last seen to have gone back, which only a restore of etcd does. Zero if never. */
 export async function readClusterRestoredAt(stores: Stores): Promise<number> {
   const restore = await checkRestore(stores);
-  return restore?.of === 'cluster' && !restore.unmarked ? restore.noticedAt : 0;
+  return wasRestored('cluster', restore) && !restore.unmarked ? restore.noticedAt : 0;
 }
 
-async function raiseInCluster({ kube, cluster }: Stores, count: number): Promise<void> {
+async function raiseInCluster({ kube, cluster }: Stores, count: number): Promise<KubeObject | undefined> {
   const annotations = { [annotationOf(cluster)]: String(count) };
   const lease = await kube.get(markLeases, MARK_LEASE);
   if (lease) {
-    await kube.update(markLeases, lease, (live) =>
+    return kube.update(markLeases, lease, (live) =>
       countOn(live, cluster) < count ? { metadata: { annotations } } : undefined,
     );
-    return;
   }
-  await kube.create(markLeases, { metadata: { ...MARK_LEASE, annotations } }).catch((error: unknown) => {
+  return kube.create(markLeases, { metadata: { ...MARK_LEASE, annotations } }).catch((error: unknown) => {
     if (!isAlreadyExists(error)) throw error;
+    return undefined;
   });
 }
 
@@ -143,9 +149,37 @@ async function raiseInLedger(stores: Stores): Promise<Mark> {
   return (await replaceMark(stores, mark, next)) ? next : ((await readMark(stores)) ?? next);
 }
 
+/** The Lease as this execution environment left it, and when. */
+type Sighting = { lease: KubeObject; at: number };
+
+/**
+ * The two copies agree if both were restored. The sweep's execution environment is seldom idle for long enough to be
+ * reclaimed, so it is likely to remember a higher count on the very same Lease.
+ */
+async function compareWithSighting(stores: Stores, { lease: earlier, at }: Sighting): Promise<void> {
+  const { kube, cluster, clusterUid, clock, newId, log } = stores;
+  const lease = await kube.get(markLeases, earlier.metadata);
+  const [had, count] = [countOn(earlier, cluster), countOn(lease, cluster)];
+  if (!lease || count >= had) return;
+  const { mark } = await compare(stores);
+  if (wasRestored('cluster', mark?.restore) && mark.restore.noticedAt >= at) return;
+  const of = (mark?.count ?? 0) < had ? 'both' : 'cluster';
+  const next: Mark = {
+    revision: newId(),
+    count: Math.max(mark?.count ?? 0, had),
+    seen: { clusterUid, count },
+    restore: { era: newId(), of, noticedAt: clock.now() },
+  };
+  if (!(await replaceMark(stores, mark, next))) throw new Error("the ledger's mark changed while a restore was noted");
+  log.warn({ restored: of }, RESTORE_NOTICED);
+}
+
 /** Once this has returned, a restore of the ledger to any earlier moment is noticed. */
-export async function advanceMark(stores: Stores): Promise<void> {
-  await raiseInCluster(stores, (await raiseInLedger(stores)).count);
+export async function advanceMark(stores: Stores & Pick<Cluster, 'memo'>): Promise<void> {
+  const memory = stores.memo.get(MARK_LEASE, (): { last?: Sighting } => ({}));
+  if (memory.last) await compareWithSighting(stores, memory.last);
+  const lease = await raiseInCluster(stores, (await raiseInLedger(stores)).count);
+  memory.last = lease && { lease, at: stores.clock.now() };
 }
 
 /**

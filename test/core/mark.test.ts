@@ -6,7 +6,7 @@ import { sharedQuotas } from '../../functions/quota/quota.ts';
 import { resolveConfig } from '../../lib/config/resolve.ts';
 import { claims, namespaces } from '../../lib/kube/resources.ts';
 import { bind } from '../../lib/ledger/binding.ts';
-import { advanceMark, MARK_LEASE, markLeases, readMark } from '../../lib/ledger/mark.ts';
+import { advanceMark, MARK_LEASE, markLeases, readClusterRestoredAt, readMark } from '../../lib/ledger/mark.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { ADMISSION_FORMAT } from '../../lib/runtime/webhook.ts';
 import { ApiServer } from '../faults/sim/api-server.ts';
@@ -82,6 +82,50 @@ describe('the mark', () => {
     const noticed = await era();
     await sweep().then(sweep);
     expect([typeof noticed, await era()]).toEqual(['string', noticed]);
+  });
+
+  describe('that a running sweep has seen', () => {
+    async function sweptSinceBackup() {
+      const { cold, apis, backUp } = deployment();
+      const warm = cold();
+      const sweepWarm = () => sweep(warm, CONTROLLERS);
+      const lease = () => apis.dev.find(markLeases, MARK_LEASE);
+      await sweepWarm();
+      const [restoreLedger, { annotations }] = [backUp(), lease().metadata];
+      await sweepWarm().then(sweepWarm);
+      const restoreEtcd = () => apis.dev.patch(markLeases, lease(), { metadata: { annotations } });
+      const removeLease = () => apis.dev.delete(markLeases, lease());
+      return { sweepWarm, restoreLedger, restoreEtcd, removeLease, cold };
+    }
+
+    it.each([0, 1])('shows a restore of both, with the ledger %i advances behind etcd', async (behind) => {
+      const { sweepWarm, restoreLedger, restoreEtcd, cold } = await sweptSinceBackup();
+      restoreLedger();
+      restoreEtcd();
+      if (behind) await advanceMark(await cold().cluster('dev')).then(restoreLedger);
+      await sweepWarm();
+      const cluster = await cold().cluster('dev');
+      expect(await readClusterRestoredAt(cluster)).toBeGreaterThan(0);
+      await sweepWarm();
+      expect((await readMark(cluster)).restore).toMatchObject({ of: 'both', era: cluster.era });
+    });
+
+    it('begins no second era for a restore of etcd that is known', async () => {
+      const { sweepWarm, restoreEtcd, cold } = await sweptSinceBackup();
+      restoreEtcd();
+      const { era } = await cold().cluster('dev');
+      await sweepWarm();
+      expect([typeof era, (await cold().cluster('dev')).era]).toEqual(['string', era]);
+    });
+
+    it('does not make a Lease that was made again look restored', async () => {
+      const { sweepWarm, restoreLedger, removeLease, cold } = await sweptSinceBackup();
+      restoreLedger();
+      removeLease();
+      await advanceMark(await cold().cluster('dev'));
+      await sweepWarm();
+      expect(await readClusterRestoredAt(await cold().cluster('dev'))).toBe(0);
+    });
   });
 
   it('takes neither a sweep that died halfway, nor a Lease that may not be read, for a restore', async () => {

@@ -28,7 +28,8 @@ async function binding(target: Target): Promise<Diagnosis> {
   if (found.state === 'bound') {
     const restore = (await readMark(target))?.restore;
     const ago = restore && span(target.clock.now() - restore.noticedAt);
-    const noticed = restore && !restore.unmarked ? `. A restore of the ${restore.of} was noticed ${ago} ago` : '';
+    const what = restore?.of === 'both' ? 'ledger and the cluster' : restore?.of;
+    const noticed = restore && !restore.unmarked ? `. A restore of the ${what} was noticed ${ago} ago` : '';
     return ok(`"${target.cluster}" is bound to this cluster${noticed}`);
   }
   return fault(

@@ -9,7 +9,7 @@ import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { boundUid } from '../../../lib/ledger/binding.ts';
-import { checkRestore } from '../../../lib/ledger/mark.ts';
+import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
 import { findPv } from '../records/find-pv.ts';
 import { recordOf } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
@@ -113,7 +113,7 @@ async function restore(scope: CommandScope, record: StoredRecord, options: Optio
 /** Throws if the volume may have been kept in the time that a restore took from the ledger. */
 async function checkCurrent(scope: CommandScope, { handle, vanishedAt = 0, unwitnessed }: StoredRecord): Promise<void> {
   const restore = await checkRestore(scope);
-  if (restore?.of !== 'ledger' || (vanishedAt >= restore.noticedAt && !unwitnessed)) return;
+  if (!wasRestored('ledger', restore) || (vanishedAt >= restore.noticedAt && !unwitnessed)) return;
   throw new InputError(
     `the record of ${handle} may be from before a restore of the ledger, and a user may have kept the volume since. ` +
       'To delete it anyway: stowage vanished restore, bind a claim to the PV, set its policy to Delete, and delete the claim',

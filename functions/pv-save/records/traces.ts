@@ -4,7 +4,7 @@ import { errorFields } from '../../../lib/errors.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { checkRestore } from '../../../lib/ledger/mark.ts';
+import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { deletionSecret, readSecretIfPresent } from '../reclaim/deletion-secret.ts';
 import { type LastState, lastStateOf, type Traces } from './fate.ts';
@@ -42,7 +42,7 @@ async function readRemoval(
   if (last) return { removedAs: lastStateOf(last) };
   // A restore may have raised etcd's revision, so that no version shows it. The ledger's mark still does.
   const restore = await checkRestore(scope);
-  return { lost: restore?.of === 'cluster' && restore.noticedAt >= (list?.at ?? 0) };
+  return { lost: wasRestored('cluster', restore) && restore.noticedAt >= (list?.at ?? 0) };
 }
 
 /** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */
