@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
-import { asCsiClass, handleOf } from '../../lib/backends/migration.ts';
-import { provisionerOf, resizerOf } from '../../lib/backends/ownership.ts';
+import { completeVolume } from '../../functions/pv-save/request/options.ts';
+import { asCsiClass, handleOf, IN_TREE_EBS } from '../../lib/backends/migration.ts';
+import { PROVISIONED_BY, provisionerOf, resizerOf } from '../../lib/backends/ownership.ts';
 
 const [IN_TREE, DRIVER, OWN] = ['kubernetes.io/aws-ebs', 'ebs.csi.aws.com', 'ebs.stowage.dev'];
 const inTree = (fields) => ({ metadata: { name: 'old' }, provisioner: IN_TREE, ...fields });
@@ -38,4 +39,13 @@ it.for([
   const drivers = new Map([DRIVER, OWN].map((name) => [name, {}]));
   expect([provisionerOf(pv), resizerOf(pv, drivers), handleOf(pv)]).toEqual([provisioner, resizer, 'vol-1']);
   expect(resizerOf(pv, new Map())).toBeUndefined();
+});
+
+it('gives an in-tree PV another volume when its request is repeated', () => {
+  const metadata = { name: 'pv', annotations: { [PROVISIONED_BY]: IN_TREE_EBS } };
+  const pv = { metadata, spec: { csi: { driver: 'ebs.csi.aws.com', volumeHandle: '', fsType: 'xfs' } } };
+  const request = { bytes: '1', parameters: {}, mutableParameters: {} };
+  const complete = (draft, handle) =>
+    completeVolume({ driver: 'ebs.csi.aws.com', pv: draft, request }, { handle, bytes: 1n, topology: [] }, false);
+  expect(complete(complete(pv, 'vol-1'), 'vol-2')).toEqual(complete(pv, 'vol-2'));
 });
