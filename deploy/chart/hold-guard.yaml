@@ -116,7 +116,7 @@ policy:
         object.metadata.?annotations[?'stowage.dev/guarded'].orValue('')) != '') && ('stowage.dev/trash' in
         oldObject.metadata.?finalizers.orValue([])) && (!('stowage.dev/trash' in
         object.metadata.?finalizers.orValue([]))))"
-      messageExpression: "\"Without the finalizer stowage.dev/trash, the volume of the claim \" + variables.name + \" would
+      messageExpression: "\"Without the finalizer stowage.dev/trash, the volume of the claim \" + variables.name + \" could
         skip the trash. To allow that, first remove its annotation stowage.dev/guarded. To keep the volume, remove only
         the others: kubectl patch pvc \" + variables.name + \" --type=merge -p
         '{\\\"metadata\\\":{\\\"finalizers\\\":[\\\"stowage.dev/trash\\\"]}}'\""

@@ -1,5 +1,4 @@
 import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
-import { provisionerOf } from '../../lib/backends/ownership.ts';
 import { COVER, coverOf, coverText } from '../../lib/hold/cover.ts';
 import { COVERED_FOR, fitting, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
@@ -9,6 +8,7 @@ import { addingFinalizer, hasFinalizer, removingFinalizer } from '../../lib/kube
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
+import { needsGuard } from './guarded.ts';
 import { isEphemeral, type KeepTime, keepAnnotationOf, keepTimeOf, keepTimeText, parseKeepTime } from './keep-time.ts';
 import { hasOldLock, isForTrash } from './names.ts';
 import { readOldClassTime, readOldRecord } from './old-records.ts';
@@ -84,10 +84,9 @@ export async function cover(
   if (pv) await writeCover(kube, pv, claim, terms);
   const isCovered = terms.ms > 0 && (!pv || isCoverable(pv));
   const finalizers = (isCovered ? addingFinalizer : removingFinalizer)(claim, TRASH_FINALIZER);
-  const driver = settings.drivers.get((pv && provisionerOf(pv)) ?? '');
   const annotations = {
     [COVERED_FOR]: pv && terms.ms > 0 ? keepTimeText(terms.ms) : null,
-    [GUARDED]: pv && isCovered && (!driver || driver.sidecars) ? 'true' : null,
+    [GUARDED]: pv && isCovered && needsGuard(settings, claim, pv) ? 'true' : null,
   };
   const hasThem = Object.entries(annotations).every(
     ([key, value]) => (claim.metadata.annotations?.[key] ?? null) === value,

@@ -1,4 +1,4 @@
-import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { claimNameOf, endingMarks, givenTo } from '../../lib/hold/placeholder.ts';
@@ -26,14 +26,19 @@ export async function readOffer(kube: Kube, { pv, hold }: Held, { metadata }: Cl
 
 /**
  * What a claim must have before it is given a PV. If it is deleted, it waits on the finalizer until the PV has been written
- * to, so it cannot go while a worker is about to give it the PV.
+ * to, so it cannot go while a worker is about to give it the PV. The guard keeps that finalizer in place, since the
+ * controller may be down.
  */
 export function readying(
   { settings }: Tender,
   finalizers: string[] = [],
 ): { finalizers: string[]; annotations: Record<string, string> } {
-  const own = isEnabled(settings, 'trash') ? [TRASH_FINALIZER] : [];
-  return { finalizers: [...new Set([...finalizers, ...own])], annotations: { [RESTORED_FROM]: '' } };
+  const annotations = { [RESTORED_FROM]: '' };
+  if (!isEnabled(settings, 'trash')) return { finalizers, annotations };
+  return {
+    finalizers: [...new Set([...finalizers, TRASH_FINALIZER])],
+    annotations: { ...annotations, [GUARDED]: 'true' },
+  };
 }
 
 /** The write fails if the claim is being deleted. */
@@ -43,6 +48,14 @@ function prepare(scope: Tender, { pv }: Held, claim: Claim): Promise<Claim> {
   return scope.kube.patch(claims, claim, { metadata: readying(scope, claim.metadata.finalizers), spec });
 }
 
+/** Whether the claim has been readied for a held PV, and nothing on it says yet that it has got it. */
+export const isBeingRestored = ({ metadata }: Claim): boolean => metadata.annotations?.[RESTORED_FROM] === '';
+
+export function markRestored(kube: Kube, claim: Claim): Promise<Claim | undefined> {
+  const annotations = { [RESTORED_FROM]: claim.spec.volumeName, [RESTORING]: null };
+  return kube.update(claims, claim, () => ({ metadata: { annotations } }));
+}
+
 /**
  * Gives the PV to a claim that was readied after the hold was read. The claim is touched afterwards: Kubernetes' binder
  * looks at it only when it changes, or every 15 s.
@@ -50,8 +63,7 @@ function prepare(scope: Tender, { pv }: Held, claim: Claim): Promise<Claim> {
 export async function give(scope: Tender, { pv, placeholder, hold }: Held, claim: Claim): Promise<void> {
   const { name } = pv.metadata;
   await scope.kube.patch(persistentVolumes, pv, givenTo(claim.metadata, endingMarks(placeholder)));
-  const annotations = { [RESTORED_FROM]: name, [RESTORING]: null };
-  await scope.kube.update(claims, claim, () => ({ metadata: { annotations } }));
+  await markRestored(scope.kube, claim);
   const message = `It gets the PV ${name}, which was that of ${claimNameOf(hold)}`;
   await recorderFor(scope, claims, claim.metadata).normal('RestoredFromTrash', message);
 }
@@ -64,9 +76,8 @@ export async function handOver(scope: Tender, held: Held, claim: Claim): Promise
 /** Gives the PV to a claim that names it, if that needs no administrator. Returns whether it did. */
 export async function offer(scope: Tender, held: Held, claim: Claim): Promise<boolean> {
   const refuse = async (why: string): Promise<false> => {
-    const isUnderWay = claim.metadata.annotations?.[RESTORED_FROM] === '';
     const recorder = recorderFor(scope, claims, claim.metadata);
-    if (!isUnderWay) await recorder.warning(RESTORE_REFUSED, describeRefusal(held, why), { single: true });
+    if (!isBeingRestored(claim)) await recorder.warning(RESTORE_REFUSED, describeRefusal(held, why), { single: true });
     return false;
   };
   if (isTerminating(held.pv))

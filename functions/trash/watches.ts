@@ -1,4 +1,5 @@
-import { EXPIRES, EXPIRING, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRING, GUARDED, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import type { ClusterSettings } from '../../lib/config/schema.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import {
@@ -23,6 +24,7 @@ import { type Index, viewName } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
 import { isExpiryEdited } from './expiry-edit.ts';
 import { labelWatches } from './follow-labels.ts';
+import { needsGuard } from './guarded.ts';
 import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
 import { hasOldMarks, isForTrash } from './names.ts';
 import { migrationRequest, volumeRequest, warningsRequest } from './requests.ts';
@@ -82,6 +84,8 @@ interface ClaimState {
   guarded: boolean;
   /** Its PV has been given its cover. */
   covered: boolean;
+  /** Its finalizer could be stripped, although a sidecar may delete its volume. */
+  exposed?: true;
   ephemeral: boolean;
   volume?: string;
   /** Kubernetes' binder has given it its PV, here or in the cluster that a backup came from. */
@@ -98,7 +102,7 @@ function handOverOf({ metadata: { annotations } }: Claim): ClaimState['handOver'
 }
 
 /** A Bound claim that has nothing to do with the trash is not remembered. A grantor's reconcile lists those. */
-function stateOf(claim: Claim): ClaimState | undefined {
+function stateOf(claim: Claim, settings: ClusterSettings): ClaimState | undefined {
   const { namespace, annotations, finalizers = [] } = claim.metadata;
   const guarded = hasFinalizer(claim, TRASH_FINALIZER);
   const keep = keepAnnotationOf(claim);
@@ -112,6 +116,7 @@ function stateOf(claim: Claim): ClaimState | undefined {
     bound,
     guarded,
     covered,
+    exposed: (guarded && annotations?.[GUARDED] === undefined && needsGuard(settings, claim)) || undefined,
     ephemeral: isEphemeral(claim),
     volume: claim.spec.volumeName,
     given: annotations?.['pv.kubernetes.io/bind-completed'] !== undefined,
@@ -135,9 +140,9 @@ const isBeingBound = (before: ClaimState | undefined, after: ClaimState): boolea
 function needsLook(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
   if (after.deletion) return after.deletion === 'due';
   const isRestore = !after.bound && after.volume && (!after.given || heldPvOf(store, after));
-  if (isRestore || (before && before.keep !== after.keep)) return true;
+  if (isRestore || after.handOver === 'by-command' || (before && before.keep !== after.keep)) return true;
   if (!before && !after.bound && isNameInTrash(store, key)) return true;
-  if (after.guarded) return after.bound && (!after.covered || (!before && lacksCover(store, after)));
+  if (after.guarded) return after.bound && (!after.covered || after.exposed || (!before && lacksCover(store, after)));
   if (after.covered) return true;
   if (after.keep !== undefined) return after.keep !== '0';
   return !after.ephemeral && isGranted(store, key.namespace, after.storageClass);

@@ -136,7 +136,7 @@ const validations = [
       `'${TRASH_FINALIZER}' in ${finalizers('oldObject')}`,
       `!('${TRASH_FINALIZER}' in ${finalizers('object')})`,
     ),
-    `Without the finalizer ${TRASH_FINALIZER}, the volume of the claim NAME would skip the trash. To allow that, first remove its annotation ${GUARDED}. To keep the volume, remove only the others: kubectl patch pvc NAME --type=merge -p '{"metadata":{"finalizers":["${TRASH_FINALIZER}"]}}'`,
+    `Without the finalizer ${TRASH_FINALIZER}, the volume of the claim NAME could skip the trash. To allow that, first remove its annotation ${GUARDED}. To keep the volume, remove only the others: kubectl patch pvc NAME --type=merge -p '{"metadata":{"finalizers":["${TRASH_FINALIZER}"]}}'`,
   ),
   refusing(
     all("variables.kind == 'namespaces'", "variables.ended == ''"),

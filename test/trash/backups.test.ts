@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest';
+import { removingFinalizer } from '../../lib/kube/finalizers.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { createQuota } from '../quota/support.ts';
-import { bound, createClaim, createPod } from '../support/storage.ts';
+import { bound, claimManifest, createClaim, createPod } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 import { backupOf, EXPIRES, expiryOf, outcomeOf, PATIENCE, policy, startTrashHarness } from './support.ts';
 
@@ -10,6 +11,7 @@ const { kube, kubectl } = cluster;
 const { run, command, fileOf, livePv, covered, newVolume, putInTrash, inTrash, stays, retained } = users;
 const [, [, foreign]] = provisioners;
 
+const REPLACED_BY = 'stowage.dev/replaced-by';
 const WRITES = [['apply'], ['apply', '--server-side', '--force-conflicts'], ['replace']];
 const placeholderOf = ({ pv }) => kube.get(claims, { namespace: 'stowage-trash', name: pv.metadata.name });
 const liveClaim = ({ namespace, claim }) => kube.get(claims, { namespace, name: claim.metadata.name });
@@ -76,7 +78,7 @@ describe.concurrent('a backup, beside a sidecar', { timeout: 240_000 }, () => {
       metadata: { name: metadata.name, namespace: metadata.namespace },
       spec,
     };
-    expect(await outcomeOf(kubectl('replace', '-f', fileOf(manifest)))).toContain('would skip the trash');
+    expect(await outcomeOf(kubectl('replace', '-f', fileOf(manifest)))).toContain('could skip the trash');
   });
 });
 
@@ -122,7 +124,64 @@ describe.concurrent('a restore', { timeout: 240_000 }, () => {
     const replace = () => run('trash', 'restore', '--all', '-n', volume.namespace, '--replace');
     expect((await replace()).code).toBe(0);
     await inTrash(successor);
-    expect(await replace()).toMatchObject({ code: 1, stdout: expect.stringContaining('has been restored already') });
+    expect(await replace()).toMatchObject({ code: 0, stdout: expect.stringContaining('--replace put it aside') });
+    const byName = await run('trash', 'restore', 'data', '-n', volume.namespace, '--replace');
+    expect(byName).toMatchObject({ code: 1, stderr: expect.stringContaining('has been restored already') });
+    expect((await liveClaim(volume)).spec.volumeName).toBe(volume.pv.metadata.name);
+  });
+
+  it.each([['--all'], ['data']])(
+    'of %s with --replace, stopped before its claim is made, finishes when run again',
+    async (what) => {
+      const { volume, successor } = await withSuccessor('1Gi');
+      const replace = () => run('trash', 'restore', what, '-n', volume.namespace, '--replace');
+      const quota = await createQuota(cluster, volume.namespace, { persistentvolumeclaims: '0' });
+      expect((await replace()).code).toBe(1);
+      await Promise.all([volume, successor].map(inTrash));
+      await kubectl('delete', 'quota', quota.metadata.name, '-n', volume.namespace);
+      const probe = claimManifest('', { metadata: { namespace: volume.namespace } });
+      await eventually(() => kube.create(claims, probe, { dryRun: true }));
+
+      expect(await replace()).toMatchObject({ code: 0 });
+      expect((await liveClaim(volume)).spec.volumeName).toBe(volume.pv.metadata.name);
+      await inTrash(successor);
+    },
+  );
+
+  it('that stopped before it marked its claim is finished, and its volume is not swapped out', async () => {
+    const { volume, successor } = await withSuccessor('1Gi');
+    await command('trash', 'restore', volume.pv.metadata.name, '--replace');
+    await inTrash(successor);
+    const annotations = { 'stowage.dev/restored-from': '', 'stowage.dev/restoring': '' };
+    await cluster.edit(claims, await liveClaim(volume), { metadata: { annotations } });
+
+    expect((await run('trash', 'restore', 'data', '-n', volume.namespace, '--replace')).code).toBe(1);
+    await eventually(async () => {
+      const { annotations: now } = (await liveClaim(volume)).metadata;
+      expect(Object.keys(annotations).map((key) => now[key])).toEqual([volume.pv.metadata.name, undefined]);
+    }, PATIENCE);
+  });
+
+  it('with --replace leaves alone the claim that another run has restored meanwhile', async () => {
+    const { volume, successor } = await withSuccessor('1Gi');
+    const replace = () => run('trash', 'restore', volume.pv.metadata.name, '--replace', '-o', 'json');
+    // Each run waits for the claim to go, so both are under way when it does.
+    const { finalizers } = (await liveClaim(volume)).metadata;
+    await cluster.edit(claims, successor.claim, { metadata: { finalizers: [...finalizers, 'example.com/slow'] } });
+    const hasAnnounced = async () =>
+      expect((await liveClaim(volume)).metadata.annotations).toHaveProperty([REPLACED_BY]);
+    const runs = [];
+    for (let count = 0; count < 2; count++) {
+      await cluster.edit(claims, successor.claim, { metadata: { annotations: { [REPLACED_BY]: null } } });
+      runs.push(replace());
+      await eventually(hasAnnounced, PATIENCE);
+    }
+    await kube.update(claims, await liveClaim(volume), (live) => removingFinalizer(live, 'example.com/slow'));
+
+    for (const { stdout, stderr } of await Promise.all(runs)) {
+      expect(stdout, stderr).not.toBe('');
+      expect(JSON.parse(stdout)).toMatchObject({ restored: true, replaced: [successor.pv.metadata.name] });
+    }
     expect((await liveClaim(volume)).spec.volumeName).toBe(volume.pv.metadata.name);
   });
 

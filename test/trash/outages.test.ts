@@ -95,7 +95,7 @@ describe('an outage', OPTIONS, () => {
       await cluster.edit(claims, volume.claim, { metadata: { finalizers: ['stowage.dev/trash'] } });
       return outcomeOf(cluster.edit(claims, volume.claim, { metadata: { finalizers: null } }));
     });
-    expect(outcome).toContain('would skip the trash');
+    expect(outcome).toContain('could skip the trash');
     await gone(cluster, claims, volume.claim, PATIENCE);
     await inTrash(volume);
   });

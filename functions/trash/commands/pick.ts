@@ -3,6 +3,7 @@ import { InputError } from '../../../lib/errors.ts';
 import { claimNameOf, timeText } from '../../../lib/hold/placeholder.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { from, type Listed, listHolds } from './list.ts';
+import { withoutPutAside } from './replace.ts';
 
 export const describeChoices = (holds: Listed[]): string =>
   listNames(
@@ -12,25 +13,26 @@ export const describeChoices = (holds: Listed[]): string =>
 
 /**
  * A name that fits several is refused, since the wrong one may be purged. A claim's bare name is looked for only in
- * `namespace`, if that is given, so that one tenant never gets another's data by accident. With `confined`, so is any name.
+ * `namespace`, if that is given, so that one tenant never gets another's data by accident. To end a hold, so is any name.
  */
 export async function pick(
   scope: CommandScope,
   word: string,
   namespace: string | undefined,
-  confined: boolean,
+  purpose: 'restore' | 'end',
 ): Promise<Listed> {
   const name = word.replace(/^(pv|pvc)\/(?=.)/, '');
   const holds = await listHolds(
     scope,
     (hold, pvName) =>
-      (!confined || from(namespace)(hold)) &&
+      (purpose === 'restore' || from(namespace)(hold)) &&
       (pvName === name || hold.claim.metadata.name === name || claimNameOf(hold) === word),
   );
   const byPv = holds.filter(({ pv }) => pv.metadata.name === name);
   const byPath = holds.filter(({ hold }) => claimNameOf(hold) === word);
   const byName = holds.filter(({ hold }) => from(namespace)(hold));
-  const [found, ...others] = [byPv, byPath, byName].find((some) => some.length > 0) ?? [];
+  const fitting = [byPv, byPath, byName].find((some) => some.length > 0) ?? [];
+  const [found, ...others] = purpose === 'restore' ? withoutPutAside(fitting) : fitting;
   if (!found && holds.length > 0)
     throw new InputError(
       `${namespace}/${name} is not in the trash. To bring in another namespace's volume, name its PV: ${describeChoices(holds)}`,

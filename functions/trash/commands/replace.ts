@@ -2,20 +2,25 @@ import { TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import type { Hold } from '../../../lib/hold/placeholder.ts';
+import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { ignoreNotFound, isConflict } from '../../../lib/kube/errors.ts';
+import { ignoreNotFound, isConflict, isRefusal } from '../../../lib/kube/errors.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type Pod } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes, pods, resourcePath } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import { cover, readTerms } from '../cover.ts';
-import type { Tender } from '../held.ts';
+import type { Held, Tender } from '../held.ts';
 import { KEEP_DELETED, keepTimeText, WHEN_UNREADABLE } from '../keep-time.ts';
+import { letGo } from '../let-go.ts';
 import { isForTrash } from '../names.ts';
+import type { Listed } from './list.ts';
 import { POLL } from './with-hold.ts';
+
+/** On a claim that `--replace` puts aside, and so in its hold: the PV that is to take its place. */
+export const REPLACED_BY = 'stowage.dev/replaced-by';
 
 /** A pod gets 30 s to stop by default, and a database often asks for more. */
 const POD_PATIENCE = 3 * MINUTE;
@@ -67,25 +72,48 @@ async function ensureCovered(scope: Tender, claim: Claim, { keepMs = WHEN_UNREAD
   if (!hasFinalizer(current, TRASH_FINALIZER)) await cover(scope, current, pv, asked);
 }
 
-/** Puts a claim in the trash, and resolves once its name is free. Returns the pods that had to stop for that. */
-export async function putAside(scope: Tender, claim: Claim, hold: Hold): Promise<string[]> {
+/** The controller may be down, so this takes its step too. If the controller comes first, or the user may not, that step fails. */
+async function awaitGone(scope: Tender, { metadata }: Claim): Promise<void> {
   const { kube, clock } = scope;
+  for (const deadline = clock.now() + POD_PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+    const claim = await kube.get(claims, metadata);
+    if (!claim) return;
+    if (claim.metadata.finalizers?.length !== 1) continue;
+    const pv = await kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
+    await letGo(scope, claim, pv).catch((error: unknown) => {
+      if (!isRefusal(error)) throw error;
+    });
+  }
+  throw new Error(
+    `the claim ${viewName(metadata)} is deleted, but has not gone. See stowage explain pvc/${metadata.name} -n ${metadata.namespace}, and run this again`,
+  );
+}
+
+/** Puts a claim in the trash, and resolves once its name is free. Returns the pods that had to stop for that. */
+export async function putAside(scope: Tender, claim: Claim, { hold, pv }: Held): Promise<string[]> {
+  const { kube } = scope;
   const users = await readUsers(kube, claim);
   await Promise.all(users.map((pod) => evict(kube, pod, true)));
   await ensureCovered(scope, claim, hold);
+  await kube.update(claims, claim, () => ({ metadata: { annotations: { [REPLACED_BY]: pv.metadata.name } } }));
   // No new pod can take a claim that is being deleted, so it goes before its pods.
   await kube.delete(claims, claim);
   await Promise.all(users.map((pod) => evict(kube, pod, false)));
-  const { namespace, name } = claim.metadata;
-  for (
-    const deadline = clock.now() + POD_PATIENCE;
-    await kube.get(claims, claim.metadata);
-    await clock.sleep(POLL / 2)
-  ) {
-    if (clock.now() > deadline)
-      throw new Error(
-        `the claim ${namespace}/${name} is deleted, but has not gone. See stowage explain pvc/${name} -n ${namespace}, and run this again`,
-      );
-  }
+  await awaitGone(scope, claim);
   return users.map(({ metadata }) => metadata.name);
+}
+
+const replacerOf = ({ hold }: Listed): string | undefined => hold.claim.metadata.annotations?.[REPLACED_BY];
+
+/** Leaves out each hold that was put aside for another of `holds`, by a restore that was then interrupted. */
+export function withoutPutAside(holds: Listed[]): Listed[] {
+  const claimOf = new Map(holds.map(({ pv, hold }) => [pv.metadata.name, claimNameOf(hold)]));
+  return holds.filter((listed) => claimOf.get(replacerOf(listed) ?? '') !== claimNameOf(listed.hold));
+}
+
+/** Whether the hold's claim was put aside for the volume that its name now has. */
+export async function wasReplaced(kube: Kube, listed: Listed): Promise<boolean> {
+  const { namespace, name } = listed.hold.claim.metadata;
+  const replacer = replacerOf(listed);
+  return replacer !== undefined && (await kube.get(claims, { namespace, name }))?.spec.volumeName === replacer;
 }

@@ -1,21 +1,20 @@
-import { TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
+import { claimNameOf } from '../../../lib/hold/placeholder.ts';
 import { RESTORED_FROM, RESTORING, specFor } from '../../../lib/hold/saved-claim.ts';
 import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict, isNotFound, KubeError } from '../../../lib/kube/errors.ts';
-import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import { describeRefusal, whyMisfit } from '../fit.ts';
 import { type Held, readHolder, type Tender } from '../held.ts';
+import { removeTrashFinalizer } from '../let-go.ts';
 import { give, handOver, namesVolume, readOffer, readying } from '../restore.ts';
 import { type Listed, listHolds } from './list.ts';
-import { putAside } from './replace.ts';
+import { putAside, REPLACED_BY } from './replace.ts';
 import { NoLongerHeldError, PATIENCE, POLL, tenderOf, tidy, withHold } from './with-hold.ts';
 
 export interface Destination {
@@ -52,7 +51,9 @@ function restoredClaim(scope: Tender, { hold: { claim }, pv }: Listed, namespace
   const { labels } = claim.metadata;
   const isSame = namespace === claim.metadata.namespace && name === claim.metadata.name;
   const annotations = Object.fromEntries(
-    Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => isSame || !OF_MANIFEST.test(key)),
+    Object.entries(claim.metadata.annotations ?? {}).filter(
+      ([key]) => key !== REPLACED_BY && (isSame || !OF_MANIFEST.test(key)),
+    ),
   );
   const { volumeName, storageClassName, volumeAttributesClassName } = specFor(pv);
   const ready = readying(scope);
@@ -85,20 +86,6 @@ async function createOnceRoom({ kube, clock }: Tender, draft: Draft<Claim>, pati
       return await createUnowned(kube, draft);
     } catch (error) {
       if (!isForbidden(error) || clock.now() >= deadline) throw error;
-    }
-  }
-}
-
-/** Makes the claim, and first puts aside any that has its name. */
-async function createInPlace(scope: Tender, draft: Draft<Claim>, hold: Hold, report: Restored): Promise<Claim> {
-  for (let replacements = 1; ; replacements++) {
-    try {
-      const existing = await scope.kube.get(claims, draft.metadata);
-      if (existing) report.evicted.push(...(await putAside(scope, existing, hold)));
-      if (existing?.spec.volumeName) report.replaced.push(existing.spec.volumeName);
-      return await createOnceRoom(scope, draft, 15 * SECOND);
-    } catch (error) {
-      if (!(isAlreadyExists(error) || isConflict(error)) || replacements === MOST_REPLACEMENTS) throw error;
     }
   }
 }
@@ -159,7 +146,7 @@ async function readNamespaceUid(kube: Kube, name: string): Promise<string> {
 }
 
 /** The deleted claim itself goes a moment after its volume is held, and is waited for. */
-async function readNamesake({ kube, clock }: Tender, { hold }: Listed, name: ObjectName): Promise<Claim | undefined> {
+async function readNamesake({ kube, clock }: Tender, { hold }: Held, name: ObjectName): Promise<Claim | undefined> {
   for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
     const claim = await kube.get(claims, name);
     if (claim?.metadata.uid !== hold.claim.metadata.uid || !isTerminating(claim)) return claim;
@@ -175,7 +162,7 @@ async function canTake(kube: Kube, held: Held, claim: Claim, { replace, byPv }: 
   const misfit = namesIt ? whyMisfit(claim, await readOffer(kube, held, claim)) : undefined;
   if (namesIt && !misfit) return true;
   // Otherwise the same command, run again, would swap the restored volume for the one that it replaced.
-  if (claim.metadata.annotations?.[RESTORED_FROM] && !isTerminating(claim) && !byPv) {
+  if (claim.metadata.annotations?.[RESTORED_FROM] !== undefined && !isTerminating(claim) && !byPv) {
     throw new InputError(
       `the claim ${viewName(claim.metadata)} has been restored already. To give it this volume instead: stowage trash restore ${held.pv.metadata.name} --replace`,
     );
@@ -187,9 +174,37 @@ async function canTake(kube: Kube, held: Held, claim: Claim, { replace, byPv }: 
   );
 }
 
+/**
+ * Returns the claim that is to get the PV: one that names it already, or else a new one. A controller, or another run of
+ * this command, may take the name at any moment, so each claim that is found there is judged anew.
+ */
+async function findOrCreate(
+  scope: Tender,
+  held: Held,
+  draft: Draft<Claim>,
+  { into, report }: { into: Destination; report: Restored },
+): Promise<{ claim: Claim; isNew: boolean }> {
+  const attempt = async (): Promise<{ claim: Claim; isNew: boolean }> => {
+    const existing = await readNamesake(scope, held, draft.metadata);
+    if (!existing) return { claim: await createUnowned(scope.kube, draft), isNew: true };
+    if (await canTake(scope.kube, held, existing, into)) return { claim: existing, isNew: false };
+    report.evicted.push(...(await putAside(scope, existing, held)));
+    if (existing.spec.volumeName) report.replaced.push(existing.spec.volumeName);
+    return { claim: await createOnceRoom(scope, draft, 15 * SECOND), isNew: true };
+  };
+  for (let replacements = 1; ; replacements++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      const isOvertaken = isAlreadyExists(error) || isConflict(error) || isNotFound(error);
+      if (!isOvertaken || replacements === MOST_REPLACEMENTS) throw error;
+    }
+  }
+}
+
 /** The PV has left the trash, so nobody can give it to this claim any more, and it need not wait for the controller. */
 async function withdraw(kube: Kube, claim: Claim): Promise<void> {
-  await kube.update(claims, claim, (live) => removingFinalizer(live, TRASH_FINALIZER));
+  await removeTrashFinalizer(kube, claim);
   await kube.delete(claims, claim);
 }
 
@@ -215,23 +230,20 @@ export async function restore(command: CommandScope, listed: Listed, into: Desti
   const pvName = listed.pv.metadata.name;
   const { namespace = listed.hold.claim.metadata.namespace, as: name = listed.hold.claim.metadata.name } = into;
   const byController = (await readNamespaceUid(kube, namespace)) === listed.hold.namespaceUid;
-  const existing = await readNamesake(scope, listed, { namespace, name });
-  const { held, waiting } = await withHold(scope, pvName, async (held) => {
+  const held = await withHold(scope, pvName, async (held) => {
     if (isTerminating(held.pv))
       throw new InputError(describeRefusal(held, 'is being deleted, and waits for its finalizers'));
     if (!byController) await kube.patch(persistentVolumes, held.pv, {}, { dryRun: true });
-    return { held, waiting: existing && (await canTake(kube, held, existing, into)) ? existing : undefined };
+    return held;
   });
 
   const report: Restored = { restored: true, pv: pvName, namespace, claim: name, replaced: [], evicted: [] };
   const draft = restoredClaim(scope, listed, namespace, name);
-  const claim =
-    waiting ??
-    (await (existing
-      ? createInPlace(scope, draft, listed.hold, report).catch((cause: unknown) => putBack(command, report, cause))
-      : createUnowned(kube, draft)));
-  if (!(await obtain(scope, claim, { readBefore: waiting ? undefined : held, byController }))) {
-    if (!waiting) await withdraw(kube, claim);
+  const { claim, isNew } = await findOrCreate(scope, held, draft, { into, report }).catch((cause: unknown) =>
+    putBack(command, report, cause),
+  );
+  if (!(await obtain(scope, claim, { readBefore: isNew ? held : undefined, byController }))) {
+    if (isNew) await withdraw(kube, claim);
     throw new NoLongerHeldError(pvName);
   }
   await tidy(scope, pvName);

@@ -10,6 +10,7 @@ import { clearWarnings } from '../warnings.ts';
 import { describeOutcome, describePurge, ENDINGS, type Ending, endHold } from './end.ts';
 import { describeHold, from, type Listed, listHolds, trashTable } from './list.ts';
 import { describeChoices, pick } from './pick.ts';
+import { wasReplaced, withoutPutAside } from './replace.ts';
 import { type Destination, describeRestored, restore } from './restore.ts';
 
 interface TrashOptions extends Destination {
@@ -39,10 +40,14 @@ function selected({ namespace, selector }: TrashOptions): (hold: Hold) => boolea
 }
 
 function restoring(scope: CommandScope, options: TrashOptions, word: string | undefined, among: Listed[] = []): Action {
-  const byName = Map.groupBy(among, ({ hold }) => claimNameOf(hold));
+  const byName = Map.groupBy(withoutPutAside(among), ({ hold }) => claimNameOf(hold));
   return async (listed) => {
-    // The newer one is often an empty claim that a controller made meanwhile.
     const namesakes = byName.get(claimNameOf(listed.hold)) ?? [];
+    if (!word && (!namesakes.includes(listed) || (await wasReplaced(scope.kube, listed)))) {
+      const line = `${listed.pv.metadata.name} stays in the trash: --replace put it aside for the restored ${claimNameOf(listed.hold)}.`;
+      return { data: { restored: false, ...describeHold(listed) }, line };
+    }
+    // The newer one is often an empty claim that a controller made meanwhile.
     if (namesakes.length > 1)
       throw new InputError(
         `its name is in the trash more than once. Restore one by its PV: ${describeChoices(namesakes)}`,
@@ -140,7 +145,7 @@ export async function runTrash(
     isRestore ? restoring(scope, options, word, holds) : ending(scope, action as Ending, isDryRun);
   const last = isDryRun ? [NOT_CONFIRMED] : [];
   if (word) {
-    const listed = await pick(scope, word, options.namespace, !isRestore);
+    const listed = await pick(scope, word, options.namespace, isRestore ? 'restore' : 'end');
     const { data, line } = await actionAmong()(listed);
     if (isRestore) await clearWarningsOf(scope, [listed], options);
     return { data, lines: [line, ...last] };
