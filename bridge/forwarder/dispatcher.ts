@@ -64,6 +64,10 @@ export class Dispatcher implements Store {
     return this.#projectionsOf(watch)?.resourceVersion;
   }
 
+  listedAt(watch: Watch): string | undefined {
+    return this.#projectionsOf(watch)?.listedAt;
+  }
+
   /** The further kinds that the remembered objects ask to have watched. */
   dynamicKinds(): Map<string, DynamicKinds> {
     return new Map(
@@ -109,6 +113,7 @@ export class Dispatcher implements Store {
       },
       bookmark: (resourceVersion) => {
         projections.resourceVersion = resourceVersion || undefined;
+        projections.listedAt ??= projections.resourceVersion;
       },
       endList: () => {
         for (const item of projections.unlisted()) this.#forget(watch, projections, item);

@@ -16,6 +16,8 @@ interface Stored {
 export class Projections {
   /** The version up to which every change has been stored. Undefined during a list. */
   resourceVersion: string | undefined;
+  /** The version of the last list. An object that came and went before it may have been missed. */
+  listedAt: string | undefined;
   readonly #kind: string;
   readonly #namespaces = new Map<string, Map<string, Stored>>();
   /** Only for a watch whose projections are an index's keys. */
@@ -60,6 +62,7 @@ export class Projections {
   beginList(): void {
     this.#list++;
     this.resourceVersion = undefined;
+    this.listedAt = undefined;
   }
 
   /** Those that have not been set since `beginList`. */

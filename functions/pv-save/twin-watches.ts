@@ -1,26 +1,62 @@
+import { KEEP_VOLUME, keptFor } from '../../lib/hold/keep-mark.ts';
 import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';
+import { persistentVolumes } from '../../lib/kube/resources.ts';
 import type { ObjectKey } from '../../lib/runtime/request.ts';
-import { indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
+import { defineWatch, indexWatch, type Store, viewOf, type Watch } from '../../lib/runtime/watch.ts';
 import { RETAINED_BY_HANDLE } from './indexes.ts';
 
-const hasRetainedPv = (store: Store, volume: string): boolean =>
-  !Iterator.from(store.indexed(retainedByHandle, volume)).next().done;
+type TwinsByUid = Map<string, Map<string, ObjectKey>>;
+
+/**
+ * The twins under Retain that a bridge has seen beside each PV, until that PV is marked for them. The queue keeps no
+ * order, so every request for the PV names them, even once they are gone.
+ */
+const unmarkedTwins = new WeakMap<Store, TwinsByUid>();
 
 const isUnderDelete = (store: Store, { name }: ObjectKey): boolean => !store.find(retainedByHandle, '', name);
+
+/** Remembers the present twins of `pv`, and returns whether it has any. */
+function noteTwins(store: Store, pv: ObjectKey, volume: string): boolean {
+  const twins = isUnderDelete(store, pv) ? [...store.indexed(retainedByHandle, volume)] : [];
+  if (twins.length === 0) return false;
+  const byUid: TwinsByUid = unmarkedTwins.get(store) ?? new Map();
+  const noted = twins.map((twin) => [twin.name, twin] as const);
+  unmarkedTwins.set(store, byUid.set(pv.uid, new Map([...(byUid.get(pv.uid) ?? []), ...noted])));
+  return true;
+}
+
+/** Forgets the twins that a PV's mark names, and all of them once a user or a purge has overruled that mark. */
+export const keepMarks: Watch<{ keep: string; twins: string[] }> = defineWatch({
+  resource: persistentVolumes,
+  project(pv) {
+    const keep = pv.metadata.annotations?.[KEEP_VOLUME];
+    return keep === undefined ? undefined : { keep, twins: keptFor(pv) };
+  },
+  enqueue({ key, before, after }, store) {
+    const byUid = unmarkedTwins.get(store);
+    for (const name of [...(before?.twins ?? []), ...(after?.twins ?? [])]) byUid?.get(key.uid)?.delete(name);
+    if (!after?.twins.length) byUid?.delete(key.uid);
+    return [];
+  },
+  sweep: 'never',
+});
 
 /** Enqueues the PVs under Delete that have come to share their volume with one under Retain. */
 export const retainedByHandle: Watch<string[]> = indexWatch(RETAINED_BY_HANDLE, ({ before, after }, store) => {
   const [volume = ''] = after ?? before ?? [];
-  const sharing = hasRetainedPv(store, volume) ? [...store.indexed(volumesByHandle, volume)] : [];
   // The index also has the PVs of the directories within a volume, whose deletion would not destroy it.
   const isItsOwn = ({ name }: ObjectKey): boolean => store.find(volumesByHandle, '', name)?.projection[0] === volume;
-  return sharing.filter((key) => isItsOwn(key) && isUnderDelete(store, key));
+  return [...store.indexed(volumesByHandle, volume)].filter((key) => isItsOwn(key) && noteTwins(store, key, volume));
 });
 
 export const volumesByHandle: Watch<string[]> = {
-  ...indexWatch(VOLUMES_BY_HANDLE, ({ key, after: [volume] = [] }, store) =>
-    volume && isUnderDelete(store, key) && hasRetainedPv(store, volume) ? [key] : [],
-  ),
-  views: ({ key, projection: [volume = ''] }, store) =>
-    isUnderDelete(store, key) && hasRetainedPv(store, volume) ? indexView(store, retainedByHandle, volume) : [],
+  ...indexWatch(VOLUMES_BY_HANDLE, ({ key, after: [volume] = [] }, store) => {
+    if (!volume) unmarkedTwins.get(store)?.delete(key.uid);
+    return volume && noteTwins(store, key, volume) ? [key] : [];
+  }),
+  views({ key, projection: [volume = ''] }, store) {
+    const twins = isUnderDelete(store, key) ? unmarkedTwins.get(store)?.get(key.uid) : undefined;
+    const about = { index: RETAINED_BY_HANDLE.name, key: volume };
+    return twins?.size ? viewOf(store, retainedByHandle, about, twins.values()) : [];
+  },
 };

@@ -20,7 +20,7 @@ import { recordWatch } from './records/watch.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './request/source.ts';
 import { loadTwinSweep } from './sweep-parts.ts';
 import { topologyView, topologyWatches } from './topology-view.ts';
-import { retainedByHandle, volumesByHandle } from './twin-watches.ts';
+import { keepMarks, retainedByHandle, volumesByHandle } from './twin-watches.ts';
 
 const attachmentsByVolume = indexWatch(ATTACHMENTS_BY_VOLUME, ({ before }, store) =>
   dueForDeletion(store, before?.[0]),
@@ -63,7 +63,8 @@ const volumes = defineWatch({
   views({ key, projection }, store) {
     const [volume] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
     const sharing = projection.step === 'delete' && volume ? indexView(store, volumesByHandle, volume) : [];
-    return [...sharing, ...(sharing[0]?.names ?? []).flatMap((name) => indexView(store, attachmentsByVolume, name))];
+    const attached = (sharing[0]?.names ?? []).flatMap((name) => indexView(store, attachmentsByVolume, name));
+    return [...sharing.map((view) => ({ ...view, listedAt: store.listedAt(volumesByHandle) })), ...attached];
   },
   compareList: async (cluster) => (await loadTwinSweep()).compareTwins(cluster),
 });
@@ -107,6 +108,7 @@ const protectedSnapshots = protectedSources(RESTORE);
 
 export const watches: Watch[] = [
   recordWatch(volumesByHandle),
+  keepMarks,
   retainedByHandle,
   volumesByHandle,
   attachmentsByVolume,

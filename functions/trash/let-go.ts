@@ -62,4 +62,3 @@ export async function letGo(scope: Tender, claim: Claim, named: PersistentVolume
   await removeTrashFinalizer(kube, claim);
   return done;
 }
-

@@ -6,6 +6,8 @@ import type { Resource } from '../kube/resources.ts';
 /** A view names no more objects than this, so that a message stays small. */
 export const MOST_VIEW_NAMES = 10;
 
+const version = z.string().regex(/^[1-9]\d*$/);
+
 /**
  * What the bridge's store held under one key of an index, at one resourceVersion. It tells a reconciler where to look
  * without a list of the whole cluster. It may be old by the time that it is read, or be missing.
@@ -13,7 +15,9 @@ export const MOST_VIEW_NAMES = 10;
 export const viewSchema = z.object({
   index: z.string(),
   key: z.string(),
-  resourceVersion: z.string().regex(/^[1-9]\d*$/),
+  resourceVersion: version,
+  /** The bridge has watched without a gap from this version on. */
+  listedAt: version.optional(),
   /** Each is `name`, or `namespace/name`. */
   names: z.array(z.string()).max(MOST_VIEW_NAMES),
   /** The store held further objects. */

@@ -31,6 +31,8 @@ export interface Store {
   indexed(watch: Watch<string[]>, key: string): Iterable<ObjectKey>;
   /** The version up to which a watch has seen every change. Undefined while its resource is being listed. */
   resourceVersion(watch: Watch): string | undefined;
+  /** The version from which a watch has seen every change: that of its last list. */
+  listedAt(watch: Watch): string | undefined;
 }
 
 /** Further kinds that are watched for as long as some object names them, as a quota names the kinds that it counts. */
@@ -127,6 +129,7 @@ const EMPTY_STORE: Store = {
   all: () => [],
   indexed: () => [],
   resourceVersion: () => undefined,
+  listedAt: () => undefined,
 };
 
 /** Returns the requests for an object that is met in a list, with nothing known of its past or of other objects. */

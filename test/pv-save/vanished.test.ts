@@ -171,14 +171,37 @@ describe.concurrent('a volume whose PV goes', () => {
   });
 });
 
-it('keeps a volume for a twin under Retain that came and went while the bridge was down', async () => {
-  const { claim, pv } = await provisioned();
-  await succeed('resync');
-  await stowage.kill();
+async function makeAndRemoveTwin(pv) {
   const spec = { ...pv.spec, claimRef: undefined, storageClassName: 'none', persistentVolumeReclaimPolicy: 'Retain' };
   const twin = await kube.create(persistentVolumes, { metadata: { name: unique('twin') }, spec });
   await kube.delete(persistentVolumes, twin);
   await gone(cluster, persistentVolumes, twin);
+  return twin;
+}
+
+it.each([
+  ['late', () => stowage.signal('SIGSTOP'), () => stowage.signal('SIGCONT')],
+  ['down', () => stowage.kill(), () => stowage.start()],
+])('keeps a volume whose twin under Retain and whose claim went while the bridge was %s', async (_, stop, go) => {
+  const { claim, pv } = await provisioned();
+  await succeed('resync');
+  await stop();
+  await makeAndRemoveTwin(pv);
+  await kube.delete(claims, claim);
+  await eventually(async () => expect((await cluster.live(persistentVolumes, pv)).status.phase).toBe('Released'));
+  await go();
+  await eventSeen(cluster, pv, 'VolumeFailedDelete', /may have been removed to keep it/);
+  expect(exists(pv)).toBe(true);
+
+  await succeed('trash', 'purge', pv.metadata.name, '--yes');
+  await eventually(() => expect(exists(pv)).toBe(false));
+});
+
+it('keeps a volume for a twin under Retain that came and went while the bridge was down', async () => {
+  const { claim, pv } = await provisioned();
+  await succeed('resync');
+  await stowage.kill();
+  const twin = await makeAndRemoveTwin(pv);
   await stowage.start();
   await succeed('resync');
   await eventually(async () =>

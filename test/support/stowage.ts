@@ -87,6 +87,7 @@ export async function startStowage({ cluster = undefined, drivers = [], config =
       stowage.table = dynamoTable(stowage.dynamodb, aws.STOWAGE_TABLE);
     },
 
+    signal: (name: string) => child.kill(name),
     async kill(signal = 'SIGKILL') {
       child.kill(signal);
       await exited;

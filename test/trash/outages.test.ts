@@ -4,7 +4,7 @@ import { afterEach, beforeEach, describe, expect, it } from 'vitest';
 import { claims, namespaces, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { createQuota } from '../quota/support.ts';
 import { unique } from '../support/scratch.ts';
-import { bound, createClass, createPod, gone } from '../support/storage.ts';
+import { bound, createClaim, createClass, createPod, gone } from '../support/storage.ts';
 import { eventually, sleep } from '../support/wait.ts';
 import {
   backupOf,
@@ -25,6 +25,7 @@ const { cluster, stowage, drivers, provisioners, users, home } = await startTras
 const { kube, kubectl } = cluster;
 const { run, command, fileOf, livePv, exists, newVolume, claimFor } = users;
 const { putInTrash, inTrash, expectInTrash, stays, deleted, retained } = users;
+const GUARDED = 'stowage.dev/guarded';
 const OPTIONS = { timeout: 280_000 };
 
 /** Concurrent tests share an outage. It begins once every running test has asked for it, and ends when all are done. */
@@ -89,7 +90,7 @@ describe('an outage', OPTIONS, () => {
   it.concurrent("does not let a hanging claim's last finalizer be stripped beside a sidecar", async () => {
     const volume = await newVolume(provisioners[1][1], '1h');
     const liveMetadata = async () => (await cluster.live(claims, volume.claim)).metadata;
-    await eventually(async () => expect((await liveMetadata()).annotations).toHaveProperty(['stowage.dev/guarded']));
+    await eventually(async () => expect((await liveMetadata()).annotations).toHaveProperty([GUARDED]));
     const outcome = await whileDown(async () => {
       await kube.delete(claims, volume.claim);
       await cluster.edit(claims, volume.claim, { metadata: { finalizers: ['stowage.dev/trash'] } });
@@ -98,6 +99,42 @@ describe('an outage', OPTIONS, () => {
     expect(outcome).toContain('could skip the trash');
     await gone(cluster, claims, volume.claim, PATIENCE);
     await inTrash(volume);
+  });
+
+  it.concurrent('does not keep a restore from guarding its claim beside a sidecar', async () => {
+    const volume = await newVolume(provisioners[1][1], '1h');
+    const { name } = (await putInTrash(volume)).metadata;
+    const outcome = await whileDown(async () => {
+      await command('trash', 'restore', name);
+      const claim = await kube.get(claims, { namespace: volume.namespace, name: volume.claim.metadata.name });
+      return outcomeOf(cluster.forceDelete(claims, claim));
+    });
+    expect(outcome).toContain('could skip the trash');
+    await inTrash(volume);
+  });
+
+  it.concurrent('does not stop a restore with --replace', async () => {
+    const volume = await newVolume(drivers.own, '1h', { metadata: { name: 'data' } });
+    const { name } = (await putInTrash(volume)).metadata;
+    const metadata = { namespace: volume.namespace, name: 'data' };
+    const made = await bound(cluster, await createClaim(cluster, volume.storageClass, { metadata }), PATIENCE);
+    await users.covered(made);
+    await whileDown(async () => {
+      // Kubernetes would remove its own finalizer, but this cluster leaves that to Stowage.
+      await cluster.edit(claims, made.claim, { metadata: { finalizers: ['stowage.dev/trash'] } });
+      await command('trash', 'restore', name, '--replace');
+    });
+    expect((await kube.get(claims, metadata)).spec.volumeName).toBe(name);
+    await inTrash({ ...volume, ...made });
+  });
+
+  it.concurrent('in which a covered claim lacks its guard, as when its driver gains sidecars, is made up for', async () => {
+    const { claim } = await newVolume(provisioners[1][1], '1h');
+    const guarded = async () =>
+      expect((await cluster.live(claims, claim)).metadata.annotations).toHaveProperty([GUARDED]);
+    await eventually(guarded);
+    await whileDown(() => cluster.edit(claims, claim, { metadata: { annotations: { [GUARDED]: null } } }));
+    await eventually(guarded);
   });
 
   it.concurrent.each(provisioners)(

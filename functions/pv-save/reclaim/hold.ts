@@ -48,9 +48,8 @@ export async function noteRetainedTwins(
   const { kube, request, settings } = scope;
   if (!pv || !takesMarks(pv, settings)) return pv;
   const viewIn = (index: string): View | undefined => findView(request.views, index, volumeKeyOf(pv) ?? '');
-  // A deletion that has no view of the volume did not come from the bridge, which may be down.
-  const isUnwatched = reclaimStep(pv, settings) === 'delete' && !viewIn(VOLUMES_BY_HANDLE.name);
-  const missed = isUnwatched ? await findMissedTwins(scope, pv) : [];
+  const isDue = reclaimStep(pv, settings) === 'delete';
+  const missed = isDue ? await findMissedTwins(scope, pv, viewIn(VOLUMES_BY_HANDLE.name)) : [];
   const names = [...(viewIn(RETAINED_BY_HANDLE.name)?.names ?? []), ...missed];
   if (names.length === 0) return pv;
   return kube.update(persistentVolumes, pv, (live) => {

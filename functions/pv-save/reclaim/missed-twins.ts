@@ -10,7 +10,7 @@ import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { keyOf, type Request } from '../../../lib/runtime/request.ts';
-import { MOST_VIEW_NAMES } from '../../../lib/runtime/view.ts';
+import { MOST_VIEW_NAMES, type View } from '../../../lib/runtime/view.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
 import { type ListMark, VolumeRecords } from '../records/store.ts';
@@ -55,11 +55,14 @@ class Twins {
     }
   }
 
-  /** Adds each PV as it last was, from the earliest of `lists` that the API server still remembers. */
-  async addHistory(cluster: Cluster, lists: ListMark[]): Promise<void> {
+  /** Adds each PV as it last was, from the earliest of `lists` that the API server still remembers, up to `until` or now. */
+  async addHistory(cluster: Cluster, lists: ListMark[], until?: number): Promise<void> {
     try {
       for (const { resourceVersion } of lists) {
-        const range = { from: Number(resourceVersion), to: await readPresentVersion(cluster.kube, persistentVolumes) };
+        const range = {
+          from: Number(resourceVersion),
+          to: until ?? (await readPresentVersion(cluster.kube, persistentVolumes)),
+        };
         const replay = await replayChanges(cluster, persistentVolumes, range);
         if (!replay) continue;
         for (const pv of new Map(replay.objects.map((each) => [each.metadata.uid, each])).values())
@@ -103,11 +106,27 @@ export async function compareTwins(cluster: Cluster): Promise<ListComparison<Per
   };
 }
 
-/** The same for one PV, whose deletion the sweep may have asked for before its list had ended. */
-export async function findMissedTwins(cluster: Cluster, pv: PersistentVolume): Promise<string[]> {
+/** Returns the twins since the sweep's last lists, up to `until` or now. */
+async function readMissed(cluster: Cluster, until?: number): Promise<Twins> {
+  const lists = await new VolumeRecords(cluster).lastLists();
+  const twins = new Twins();
+  const earlier = lists.filter(({ resourceVersion }) => until === undefined || Number(resourceVersion) < until);
+  await twins.addHistory(cluster, earlier, until);
+  return twins;
+}
+
+/**
+ * The same for one PV that is about to be deleted. `view` says since when the bridge has been watching, and without one it
+ * may be down. The time before that is the same for every PV, so an execution environment reads it once.
+ */
+export async function findMissedTwins(cluster: Cluster, pv: PersistentVolume, view?: View): Promise<string[]> {
   const exposed = asExposed(pv, cluster.settings);
   if (!exposed) return [];
-  const twins = new Twins();
-  await twins.addHistory(cluster, await new VolumeRecords(cluster).lastLists());
-  return twins.unnotedOn(exposed);
+  if (!view) return (await readMissed(cluster)).unnotedOn(exposed);
+  const gaps = cluster.memo.get(Twins, () => new Map<number, Promise<Twins>>());
+  const until = Number(view.listedAt ?? 0);
+  const reading = gaps.get(until) ?? readMissed(cluster, until);
+  gaps.set(until, reading);
+  reading.catch(() => gaps.delete(until));
+  return (await reading).unnotedOn(exposed);
 }
