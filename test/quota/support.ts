@@ -7,7 +7,8 @@ import { eventually } from '../support/wait.ts';
 
 /** Resolves once the quota shows a status, and so is enforced. */
 async function enforced({ kube }, resource, draft) {
-  const { metadata } = await kube.create(resource, draft);
+  const { metadata } = draft;
+  expect(await verdictOn(() => kube.create(resource, draft))).toBe('admitted');
   return eventually(async () => {
     const quota = await kube.get(resource, metadata);
     expect(quota.status?.used).toBeDefined();
