@@ -1,6 +1,5 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { freePort } from '../../dev/ports.ts';
@@ -15,7 +14,7 @@ import { bound, claimManifest, createClass, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
 import { EXPIRES, expiryOf, PATIENCE, policy, TRASHED, usersOf } from '../trash/support.ts';
-import { endingNow, fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
+import { endingNow, expectNoDeadLetters, fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
 
 const DAY = 86_400_000;
 const IOPS = 'parameters.stowage.dev/iops';
@@ -270,13 +269,5 @@ describe('in the end', () => {
       expect(volumes.toSorted()).toEqual(handles.toSorted());
     }));
 
-  it('no message has gone to a dead-letter queue', async () => {
-    for (const queue of new Set(readFixture('messages').map((message) => message.queue))) {
-      const QueueUrl = `${stowage.session.env.STOWAGE_QUEUE_PREFIX}${queue}-dead`;
-      const { Attributes } = await stowage.sqs.send(
-        new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] }),
-      );
-      expect(Attributes.ApproximateNumberOfMessages, queue).toBe('0');
-    }
-  });
+  it('no message has gone to a dead-letter queue', () => expectNoDeadLetters(stowage, readFixture('messages')));
 });

@@ -1,6 +1,5 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
 import { loadFunction } from '../../dev/aws/lambda.ts';
@@ -24,7 +23,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { bound, claimManifest, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
-import { fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
+import { expectNoDeadLetters, fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
 
 const resourceQuotas = resource('v1', 'ResourceQuota', 'resourcequotas');
 const sharedQuotas = resource('stowage.dev/v1alpha1', 'SharedQuota', 'sharedquotas');
@@ -289,15 +288,7 @@ describe('in the end', () => {
       expect(volumes.toSorted()).toEqual([...handles, oldVolumeOf('saving-then-retained').id].toSorted());
     }));
 
-  it('no message has gone to a dead-letter queue', async () => {
-    for (const queue of new Set(readFixture('messages').map((message) => message.queue))) {
-      const QueueUrl = `${stowage.session.env.STOWAGE_QUEUE_PREFIX}${queue}-dead`;
-      const { Attributes } = await stowage.sqs.send(
-        new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] }),
-      );
-      expect(Attributes.ApproximateNumberOfMessages, queue).toBe('0');
-    }
-  });
+  it('no message has gone to a dead-letter queue', () => expectNoDeadLetters(stowage, readFixture('messages')));
 
   it("the old bridge's admission calls are answered", async () => {
     for (const [name, value] of Object.entries(stowage.session.env)) vi.stubEnv(name, value);

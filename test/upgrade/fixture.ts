@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DynamoDBClient, PutItemCommand } from '@aws-sdk/client-dynamodb';
-import { GetQueueUrlCommand, SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
-import { vi } from 'vitest';
+import { GetQueueAttributesCommand, GetQueueUrlCommand, SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { expect, vi } from 'vitest';
 import { ensureQueues, ensureTable } from '../../dev/aws/provision.ts';
 import { readService } from '../../dev/aws/service.ts';
 import { startEmbeddedStores } from '../../dev/aws/stores.ts';
@@ -103,4 +103,12 @@ export function runningParts() {
       for (const part of running) await part.stop();
     },
   };
+}
+
+export async function expectNoDeadLetters({ session, sqs }, messages) {
+  for (const queue of new Set(messages.map((message) => message.queue))) {
+    const QueueUrl = `${session.env.STOWAGE_QUEUE_PREFIX}${queue}-dead`;
+    const { Attributes } = await sqs.send(new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] }));
+    expect(Attributes.ApproximateNumberOfMessages, queue).toBe('0');
+  }
 }
