@@ -21,6 +21,7 @@ import { bind, boundUid } from '../../lib/ledger/binding.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { encodeMessage } from '../../lib/runtime/message.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
+import { storeQuota } from '../quota/support.ts';
 import { grpcError } from '../support/driver.ts';
 import { startHarness } from '../support/harness.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
@@ -182,7 +183,7 @@ describe('the commands', () => {
     const [pool, iops] = [unique('pool'), 'parameters.stowage.dev/iops'];
     const namespace = await cluster.namespace({ pool });
     const spec = { namespaceSelector: { matchLabels: { pool } }, hard: { [iops]: '5k' }, pool };
-    const quota = await cluster.kube.create(sharedQuotas, { metadata: { name: pool }, spec });
+    const quota = await storeQuota(cluster.kube, sharedQuotas, { metadata: { name: pool }, spec });
     const shows = (used) =>
       eventually(async () => expect((await cluster.live(sharedQuotas, quota)).status?.used).toEqual({ [iops]: used }));
     await shows('0');
@@ -225,7 +226,7 @@ describe('the commands', () => {
   it('explain a ResourceQuota', async () => {
     const namespace = await cluster.namespace();
     const metadata = { name: 'disks', namespace };
-    const quota = await cluster.kube.create(resourceQuotas, {
+    const quota = await storeQuota(cluster.kube, resourceQuotas, {
       metadata,
       spec: { hard: { 'requests.storage': '5Gi' } },
     });

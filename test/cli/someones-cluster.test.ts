@@ -7,6 +7,7 @@ import * as kinds from '../../lib/kube/resources.ts';
 import { mutatingWebhooks, validatingWebhooks } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { CHART, helm } from '../deploy/support/helm.ts';
+import { storeQuota } from '../quota/support.ts';
 import { startCluster } from '../support/cluster.ts';
 import { grpcError, startDriver } from '../support/driver.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -182,7 +183,7 @@ describe("stowage dev on someone's cluster", () => {
     expect((await cluster.kube.get(storageClasses, metadata)).metadata.annotations[DEFAULT_CLASS]).toBe('false');
     await cluster.kube.create(secrets, { metadata: { namespace: SYSTEM, name: 'mine' } });
     const spec = { namespaceSelector: { matchLabels: { team: 'a' } }, hard: { pods: '1' } };
-    await cluster.kube.create(sharedQuotas, { metadata: { name: 'mine' }, spec });
+    await storeQuota(cluster.kube, sharedQuotas, { metadata: { name: 'mine' }, spec });
     await dev.kill();
     rmSync(dev.stateDir, { recursive: true });
 

@@ -11,6 +11,7 @@ import {
   secrets,
   storageClasses,
 } from '../../lib/kube/resources.ts';
+import { storeQuota } from '../quota/support.ts';
 import { createClient, secret, startProvider, storageClass, TICKET } from '../storage-client/support.ts';
 import {
   bound,
@@ -148,7 +149,8 @@ export function itServesEveryConcern(deployment) {
     const cluster = deployment()[name];
     const namespace = await cluster.namespace({ team: 'a' });
     const hard = { persistentvolumeclaims: '1', configmaps: '0' };
-    const quota = await cluster.kube.create(
+    const quota = await storeQuota(
+      cluster.kube,
       kind,
       kind === sharedQuotas
         ? {
@@ -156,6 +158,7 @@ export function itServesEveryConcern(deployment) {
             spec: { hard, pool: 'team', namespaceSelector: { matchLabels: { team: 'a' } } },
           }
         : { metadata: { name: 'team', namespace }, spec: { hard } },
+      COLD,
     );
     await eventually(async () => expect((await cluster.live(kind, quota)).status?.used).toBeDefined(), COLD);
     const create = () => createClaim(cluster, NO_CLASS, { metadata: { namespace } });
@@ -174,7 +177,7 @@ export function itServesEveryConcern(deployment) {
     const { west } = deployment();
     const namespace = await west.namespace();
     const draft = { metadata: { name: 'keys', namespace }, spec: { hard: { secrets: '1' } } };
-    const quota = await west.kube.create(resourceQuotas, draft);
+    const quota = await storeQuota(west.kube, resourceQuotas, draft, COLD);
     await eventually(
       async () => expect((await west.live(resourceQuotas, quota)).status?.used).toEqual({ secrets: '0' }),
       COLD,

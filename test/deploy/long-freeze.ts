@@ -2,6 +2,7 @@ import { expect, it } from 'vitest';
 import { resourceQuotas } from '../../functions/quota/quota.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
 import { claims, pods } from '../../lib/kube/resources.ts';
+import { storeQuota } from '../quota/support.ts';
 import { createClient, startProvider, storageClass, TICKET } from '../storage-client/support.ts';
 import { bound, createClaim, createClass, createPod, eventSeen, gone } from '../support/storage.ts';
 import { eventually, sleep } from '../support/wait.ts';
@@ -15,7 +16,7 @@ export function itOutlastsALongFreeze(deployment) {
     const { west, driver, functions, nat, pauseQueues } = deployment();
     const namespace = await west.namespace();
     const spec = { hard: { persistentvolumeclaims: '1' } };
-    const quota = await west.kube.create(resourceQuotas, { metadata: { name: 'one', namespace }, spec });
+    const quota = await storeQuota(west.kube, resourceQuotas, { metadata: { name: 'one', namespace }, spec });
     await eventually(async () => expect((await west.live(resourceQuotas, quota)).status?.used).toBeDefined());
     const own = await createClass(west, driver, { metadata: { annotations: { 'stowage.dev/keep-deleted': '1s' } } });
     const provider = await startProvider([storageClass('thawed')]);

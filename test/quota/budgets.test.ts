@@ -11,7 +11,7 @@ import { startHarness } from '../support/harness.ts';
 import { unique } from '../support/scratch.ts';
 import { bound, createClass } from '../support/storage.ts';
 import { eventually, sleep } from '../support/wait.ts';
-import { createQuota, createSharedQuota, newClaim, statusBecomes, verdictOn } from './support.ts';
+import { createQuota, createSharedQuota, newClaim, statusBecomes, storeQuota, verdictOn } from './support.ts';
 
 const IOPS = 'parameters.stowage.dev/iops';
 const THROUGHPUT = 'parameters.stowage.dev/throughput';
@@ -228,7 +228,7 @@ describe.concurrent('a quota', () => {
   it('works with 8,000 names', async () => {
     const namespace = await cluster.namespace({ 'stowage.dev/quota': 'on' });
     const names = Array.from({ length: 8000 }, (_, index) => `c${index}.storageclass.storage.k8s.io/requests.storage`);
-    const quota = await cluster.kube.create(resourceQuotas, {
+    const quota = await storeQuota(cluster.kube, resourceQuotas, {
       metadata: { namespace, name: 'wide' },
       spec: { hard: Object.fromEntries(names.map((name) => [name, '1Gi'])) },
     });

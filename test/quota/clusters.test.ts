@@ -234,11 +234,8 @@ describe.concurrent('a SharedQuota', () => {
     await eventually(() =>
       expect(newClaim(east, namespace)).rejects.toThrow(/^persistentvolumeclaims .* exceeded quota/),
     );
-    await east.edit(
-      namespaces,
-      { metadata: { name: namespace } },
-      { metadata: { labels: { 'stowage.dev/quota': 'on' } } },
-    );
+    const optIn = { metadata: { labels: { 'stowage.dev/quota': 'on' } } };
+    expect(await verdictOn(() => east.edit(namespaces, { metadata: { name: namespace } }, optIn))).toBe('admitted');
     await eventually(() => expect(newClaim(east, namespace)).rejects.toThrow(/^admission webhook .* exceeded quota/));
   });
 

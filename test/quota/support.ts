@@ -5,10 +5,19 @@ import { unique } from '../support/scratch.ts';
 import { claimManifest } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
 
+/** Creates a quota. Admission reviews a new limit too, so this waits for a verdict. */
+export async function storeQuota(kube, resource, draft, timeout?: number) {
+  let stored = null;
+  const create = async () => {
+    stored = await kube.create(resource, draft);
+  };
+  expect(await verdictOn(create, timeout)).toBe('admitted');
+  return stored;
+}
+
 /** Resolves once the quota shows a status, and so is enforced. */
 async function enforced({ kube }, resource, draft) {
-  const { metadata } = draft;
-  expect(await verdictOn(() => kube.create(resource, draft))).toBe('admitted');
+  const { metadata } = await storeQuota(kube, resource, draft);
   return eventually(async () => {
     const quota = await kube.get(resource, metadata);
     expect(quota.status?.used).toBeDefined();
@@ -39,7 +48,7 @@ export const newClaim = (
 ) => kube.create(claims, claimManifest(storageClass, { ...fields, metadata: { namespace, name } }), options);
 
 /** The first verdict on a request. A cold start on a busy machine can run out of time, which refuses without one. */
-export const verdictOn = (request) =>
+export const verdictOn = (request, timeout?: number) =>
   eventually(async () => {
     const answer = await request().then(
       () => 'admitted',
@@ -47,7 +56,7 @@ export const verdictOn = (request) =>
     );
     expect(answer).not.toMatch(/could not be checked/);
     return answer;
-  });
+  }, timeout);
 
 /** Runs `count` requests, `width` at a time, and counts their HTTP codes. Any code but 201, 403 and 409 is spelled out. */
 export async function burst(count, width, request) {

@@ -6,7 +6,7 @@ import { startHarness } from '../support/harness.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';
 import { bound, claimManifest, createClass, eventSeen, gone } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
-import { createQuota, createSharedQuota, newClaim, statusBecomes, verdictOn } from './support.ts';
+import { createQuota, createSharedQuota, newClaim, statusBecomes, storeQuota, verdictOn } from './support.ts';
 
 const TRASH = 'trash.stowage.dev/storage';
 const STORAGE = 'requests.storage';
@@ -83,7 +83,7 @@ describe.each(['on', 'off'])('with builtins %s', (builtins) => {
     ])('takes its figure from a ResourceQuota, %s, and stops a churn', async (_, hard) => {
       const namespace = await cluster.namespace({ 'stowage.dev/quota': 'on' });
       const metadata = { namespace, name: unique('quota') };
-      const quota = await kube.create(resourceQuotas, { metadata, spec: { hard: { ...hard, [TRASH]: '5Gi' } } });
+      const quota = await storeQuota(kube, resourceQuotas, { metadata, spec: { hard: { ...hard, [TRASH]: '5Gi' } } });
       await eventually(async () => expect(await explain(quota)).toMatch(/enforces it[\s\S]*storage +5Gi +0/));
 
       let trashed = 0;
@@ -232,7 +232,7 @@ describe.each(['on', 'off'])('with builtins %s', (builtins) => {
       const [selected, others] = [await labelled(inside), await labelled(outside)];
       const namespaceSelector = { matchLabels: { team: name }, matchExpressions: expressions(key) };
       const spec = { namespaceSelector, hard: { persistentvolumeclaims: '1' } };
-      const quota = await kube.create(sharedQuotas, { metadata: { name }, spec });
+      const quota = await storeQuota(kube, sharedQuotas, { metadata: { name }, spec });
       await statusBecomes(cluster, quota, { namespaces: selected.toSorted().map((namespace) => ({ namespace })) });
       for (const namespace of [...others, selected[0]]) expect(await verdict(namespace)).toBe('admitted');
       for (const namespace of selected) expect(await verdict(namespace)).toContain('exceeded quota');

@@ -19,7 +19,7 @@ import { unique } from '../support/scratch.ts';
 import { claimManifest } from '../support/storage.ts';
 import { haveTools } from '../support/tools.ts';
 import { eventually, sleep } from '../support/wait.ts';
-import { burst, createQuota, newClaim } from './support.ts';
+import { burst, createQuota, newClaim, storeQuota } from './support.ts';
 
 const name = 'stowage-quota';
 const settings = { builtins: true };
@@ -109,7 +109,7 @@ describe('an upgrade from release 0.1.0', () => {
     ].map((steps) => [steps.join(', '), steps]),
   )('reviews every claim, and ends with a secret, in the order %s', async (_, steps) => {
     const namespace = await cluster.namespace({ 'stowage.dev/quota': 'on' });
-    await cluster.kube.create(resourceQuotas, {
+    await storeQuota(cluster.kube, resourceQuotas, {
       metadata: { namespace, name: 'claims' },
       spec: { hard: { persistentvolumeclaims: '1000' } },
     });

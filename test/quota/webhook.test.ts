@@ -10,7 +10,7 @@ import { packageFile } from '../../lib/package-file.ts';
 import { startHarness } from '../support/harness.ts';
 import { unique } from '../support/scratch.ts';
 import { eventually } from '../support/wait.ts';
-import { createQuota, createSharedQuota, newClaim, statusBecomes, verdictOn } from './support.ts';
+import { createQuota, createSharedQuota, newClaim, statusBecomes, storeQuota, verdictOn } from './support.ts';
 
 const { cluster, stowage } = await startHarness({
   config: { sweep: { listInterval: '24h' }, concerns: { protection: false } },
@@ -186,7 +186,10 @@ describe('when something is missing', () => {
 
     await cluster.kubectl('delete', 'validatingwebhookconfiguration', 'stowage-quota');
     expect(await explain()).toContain('Stowage does not enforce it: the webhook stowage-quota is not in place');
-    const since = await cluster.kube.create(sharedQuotas, { metadata: { name: unique('shared') }, spec: before.spec });
+    const since = await storeQuota(cluster.kube, sharedQuotas, {
+      metadata: { name: unique('shared') },
+      spec: before.spec,
+    });
     for (const quota of [before, since]) await enforcedBecomes(quota, { status: 'False', reason: 'NotEnforced' });
     expect((await cluster.live(sharedQuotas, since)).status.used).toBeUndefined();
 

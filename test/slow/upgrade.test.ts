@@ -9,6 +9,7 @@ import { lostInUpdate } from '../deploy/support/replacements.ts';
 import { startServiceNetwork } from '../deploy/support/service-network.ts';
 import { startSite } from '../deploy/support/site.ts';
 import { fillQuota, strandClaims, volumeNameOf } from '../deploy/work-under-way.ts';
+import { storeQuota } from '../quota/support.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { bound, createClaim } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';
@@ -144,7 +145,7 @@ describe('an upgrade from release 0.1.0', () => {
       const spec = { hard: { persistentvolumeclaims: '9' }, namespaceSelector: { matchLabels: { team: 'b' } } };
       const namespace = await cluster.namespace({ team: 'b' });
       await cluster.kubectl('wait', '--for=condition=Established', 'crd', '--all');
-      await cluster.kube.create(sharedQuotas, { metadata: { name: 'later' }, spec });
+      await storeQuota(cluster.kube, sharedQuotas, { metadata: { name: 'later' }, spec });
       await eventually(async () => {
         expect(await cluster.kube.get(appliedSharedQuotas, { namespace, name: 'later' })).toBeDefined();
       }, BACKED_OFF);
