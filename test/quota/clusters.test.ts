@@ -19,7 +19,7 @@ import { bound, createAttributesClass, createClass } from '../support/storage.ts
 import { startStowage } from '../support/stowage.ts';
 import { eventually, sleep } from '../support/wait.ts';
 import { generateObjects, QUOTA_SETS } from './generated.ts';
-import { burst, createQuota, createSharedQuota, newClaim, statusBecomes } from './support.ts';
+import { burst, createQuota, createSharedQuota, newClaim, statusBecomes, verdictOn } from './support.ts';
 
 /** Kubernetes' own quota runs in east, and is off in west. */
 let east = null;
