@@ -1,7 +1,7 @@
-import type { CustomResource } from '../lib/api/custom-resource.ts';
 import { strictSettings } from '../lib/config/resolve.ts';
 import { type ClusterSettings, isEnabled } from '../lib/config/schema.ts';
 import { InputError } from '../lib/errors.ts';
+import type { CustomResource } from '../lib/kube/custom-resource.ts';
 import type { Controller } from '../lib/runtime/controller.ts';
 import type { Webhook } from '../lib/runtime/webhook.ts';
 import { modify } from './modify/controller.ts';

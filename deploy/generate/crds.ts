@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { CustomResource } from '../../lib/api/custom-resource.ts';
+import type { CustomResource } from '../../lib/kube/custom-resource.ts';
 import { groupOf, qualifiedName } from '../../lib/kube/resources.ts';
 
 /** The API server stores no empty `properties`, so a manifest with one would always differ from what it has. */

@@ -1,5 +1,3 @@
-import { partialParametersOf } from '../../lib/api/partial-parameters.ts';
-import type { LastModification, ResizeState } from '../../lib/api/resize-state.ts';
 import { BackendError } from '../../lib/backends/backend.ts';
 import { InputError } from '../../lib/errors.ts';
 import { isTerminating, type PersistentVolume, type VolumeAttributesClass } from '../../lib/kube/objects.ts';
@@ -12,8 +10,10 @@ import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
 import { parametersHash } from './modification.ts';
 import { type ManagedVolume, managedVolumeOf } from './observe.ts';
 import { notePartial } from './partial.ts';
+import { partialParametersOf } from './partial-parameters.ts';
 import { capacityOf } from './pre-resize.ts';
 import { severityOf } from './severity.ts';
+import type { LastModification, ResizeState } from './state.ts';
 import { modificationPending } from './status.ts';
 import { keysLeftBehind, withoutUndo } from './undo.ts';
 import { type Change, prepareCall, updateVolume } from './volume.ts';

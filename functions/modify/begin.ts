@@ -1,7 +1,7 @@
-import { annotationToAdmit } from '../../lib/api/admitted-classes.ts';
 import { isForbidden } from '../../lib/kube/errors.ts';
 import type { VolumeAttributesClass } from '../../lib/kube/objects.ts';
 import { formatBytes } from '../../lib/kube/quantity.ts';
+import { annotationToAdmit } from '../quota/api.ts';
 import { expansionUncertain } from './expansion.ts';
 import { beforeModifying, classNamed, termsOf } from './modification.ts';
 import { notePartial } from './partial.ts';

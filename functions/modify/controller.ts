@@ -1,7 +1,7 @@
-import { RESIZE_ENTRIES } from '../../lib/api/resize-state.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
+import { RESIZE_ENTRIES } from './state.ts';
 import { watches } from './watches.ts';
 
 /** Grows volumes and changes their VolumeAttributesClass, in place of csi-resizer. */

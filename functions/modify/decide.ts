@@ -1,4 +1,3 @@
-import type { Operation, OperationBackoff, ResizeState } from '../../lib/api/resize-state.ts';
 import type { DriverSettings } from '../../lib/config/driver.ts';
 import { digest } from '../../lib/digest.ts';
 import { backoffDelay, inputBackoff } from '../../lib/runtime/backoff.ts';
@@ -6,6 +5,7 @@ import { done, failed, type Result, requeueAfter } from '../../lib/runtime/resul
 import { type ExpandStep, expandStep, expansionUncertain, sizesOf } from './expansion.ts';
 import { type ModifyStep, modificationUncertain, modifyStep, termsOf } from './modification.ts';
 import type { Observed } from './observe.ts';
+import type { Operation, OperationBackoff, ResizeState } from './state.ts';
 
 /** What one of the two operations, modifying or expanding, has to do next. */
 export interface Task {

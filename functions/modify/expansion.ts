@@ -1,10 +1,10 @@
-import type { LastExpansion } from '../../lib/api/resize-state.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import { MAX_INT64, parseBytes } from '../../lib/kube/quantity.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { mayBeRunning } from './last-call.ts';
 import type { Observed } from './observe.ts';
 import { capacityOf } from './pre-resize.ts';
+import type { LastExpansion } from './state.ts';
 
 export type ExpandStep =
   | { kind: 'expand'; bytes: bigint }

@@ -1,4 +1,4 @@
-import type { LastCall } from '../../lib/api/resize-state.ts';
+import type { LastCall } from './state.ts';
 
 /**
  * For a target that the claim's status shows as in progress. Only the ledger can vouch that its call has ended,

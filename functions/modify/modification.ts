@@ -1,10 +1,10 @@
-import type { LastModification } from '../../lib/api/resize-state.ts';
 import { classFits } from '../../lib/backends/ownership.ts';
 import { digest } from '../../lib/digest.ts';
 import type { Claim, VolumeAttributesClass } from '../../lib/kube/objects.ts';
 import { mayBeRunning } from './last-call.ts';
 import type { Observed } from './observe.ts';
 import { bySetting } from './partial.ts';
+import type { LastModification } from './state.ts';
 
 export type ModifyStep =
   | { kind: 'modify'; to: VolumeAttributesClass }

@@ -1,4 +1,3 @@
-import type { ResizeState } from '../../lib/api/resize-state.ts';
 import { resizerOf } from '../../lib/backends/ownership.ts';
 import type { DriverSettings } from '../../lib/config/driver.ts';
 import { claimsNamedBy } from '../../lib/kube/claims.ts';
@@ -7,6 +6,7 @@ import { attributesClasses, persistentVolumes, pods } from '../../lib/kube/resou
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { wantsExpansion } from './expansion.ts';
 import { classesInPlay, wantsModification } from './modification.ts';
+import type { ResizeState } from './state.ts';
 
 /** A PV, and the configured driver that changes its volume. */
 export interface ManagedVolume {

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { partialAnnotation, partialParametersOf } from '../../lib/api/partial-parameters.ts';
-import type { ResizeState } from '../../lib/api/resize-state.ts';
-import { driverOf, isEbs, isNumber } from '../../lib/api/volume-parameters.ts';
 import type { Parameters } from '../../lib/backends/backend.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { parseQuantity } from '../../lib/kube/quantity.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
 import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
+import { driverOf, isEbs, isNumber } from '../../lib/volumes/parameters.ts';
+import { partialAnnotation, partialParametersOf } from './partial-parameters.ts';
+import type { ResizeState } from './state.ts';
 
 const TAG_PREFIX = 'tag:';
 

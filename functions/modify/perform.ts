@@ -1,4 +1,3 @@
-import { partialParametersOf } from '../../lib/api/partial-parameters.ts';
 import { BackendError } from '../../lib/backends/backend.ts';
 import { errorFields, errorMessage } from '../../lib/errors.ts';
 import { isConflict, isNotFound } from '../../lib/kube/errors.ts';
@@ -7,6 +6,7 @@ import { LeaseLostError } from '../../lib/runtime/lease.ts';
 import { callDriver } from './call.ts';
 import type { Run } from './decide.ts';
 import { termsOf } from './modification.ts';
+import { partialParametersOf } from './partial-parameters.ts';
 import type { ModifyScope } from './scope.ts';
 import { backOff, updateState, writeDecision } from './scope.ts';
 import * as status from './status.ts';

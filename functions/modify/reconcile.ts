@@ -1,8 +1,6 @@
 import { sidecarLeases } from '../../lib/adoption/election.ts';
 import { renewLease } from '../../lib/adoption/renew.ts';
 import { mayCall, takesWork } from '../../lib/adoption/tenure.ts';
-import { partialMessageOf } from '../../lib/api/partial-parameters.ts';
-import type { ResizeState } from '../../lib/api/resize-state.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -11,10 +9,12 @@ import type { Scope } from '../../lib/runtime/scope.ts';
 import { withLease } from '../../lib/runtime/with-lease.ts';
 import { fingerprintOf, tasksOf } from './decide.ts';
 import { observe, readVolume } from './observe.ts';
+import { partialMessageOf } from './partial-parameters.ts';
 import { clearPreResizeCapacity } from './pre-resize.ts';
 import { resize } from './resize.ts';
 import { showPartial, showPartialOf } from './show-partial.ts';
 import { isUncertain, leaveToSidecars } from './standby.ts';
+import type { ResizeState } from './state.ts';
 
 /** Classes and PVs change seldom, so reads of this age are as good as reads under the lease. */
 const READS_HOLD = 5 * SECOND;

@@ -1,4 +1,3 @@
-import type { ResizeState } from '../../lib/api/resize-state.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { claims } from '../../lib/kube/resources.ts';
 import { done, failed, type Result, requeueAfter } from '../../lib/runtime/result.ts';
@@ -10,6 +9,7 @@ import type { Observed } from './observe.ts';
 import { observe, wantsChange } from './observe.ts';
 import { perform } from './perform.ts';
 import { stateOf } from './scope.ts';
+import type { ResizeState } from './state.ts';
 
 /** Enough to repeat an uncertain call, follow the spec in both operations, and meet a conflict or two. */
 const MOST_STEPS = 6;

@@ -1,5 +1,5 @@
-import type { Operation } from '../../lib/api/resize-state.ts';
 import type { Code } from '../../lib/backends/backend.ts';
+import type { Operation } from './state.ts';
 
 export type Severity =
   /** The call may still be running. The same target is repeated until the driver gives another kind of answer. */

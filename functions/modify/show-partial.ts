@@ -1,11 +1,11 @@
 import { takesWork } from '../../lib/adoption/tenure.ts';
-import { partialMessageOf, partialParametersOf } from '../../lib/api/partial-parameters.ts';
 import { SECOND } from '../../lib/clock.ts';
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { managedVolumeOf } from './observe.ts';
+import { partialMessageOf, partialParametersOf } from './partial-parameters.ts';
 import { describePartial, leftBehind } from './status.ts';
 
 const BINDER_POLL = { start: SECOND, max: 60 * SECOND };

@@ -1,6 +1,5 @@
 import type { Tenure } from '../../lib/adoption/tenure.ts';
 import { whileNotServing } from '../../lib/adoption/tenure.ts';
-import type { ResizeState } from '../../lib/api/resize-state.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
@@ -9,6 +8,7 @@ import type { Result } from '../../lib/runtime/result.ts';
 import { done } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { removeIdleEntry } from '../../lib/runtime/with-lease.ts';
+import type { ResizeState } from './state.ts';
 
 export const isUncertain = ({ modify, expand }: ResizeState): boolean =>
   Boolean(modify?.uncertain || expand?.uncertain);

@@ -1,4 +1,3 @@
-import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from '../../lib/api/partial-parameters.ts';
 import type { BackendError, Expansion } from '../../lib/backends/backend.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { removeConditions, setConditions } from '../../lib/kube/conditions.ts';
@@ -6,6 +5,7 @@ import type { Claim } from '../../lib/kube/objects.ts';
 import { formatBytes } from '../../lib/kube/quantity.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { sizesOf } from './expansion.ts';
+import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from './partial-parameters.ts';
 
 /** A change to a claim's status. `now` dates the conditions that it raises. */
 export type StatusChange = (claim: Claim, now: number) => MergePatch;

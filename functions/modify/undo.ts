@@ -1,5 +1,6 @@
-import { createdAt } from '../../lib/api/admitted-classes.ts';
-import { partialParametersOf } from '../../lib/api/partial-parameters.ts';
+import type { Parameters } from '../../lib/backends/backend.ts';
+import { takesIops } from '../../lib/backends/ebs/limits.ts';
+import type { PersistentVolume, VolumeAttributesClass } from '../../lib/kube/objects.ts';
 import {
   driverOf,
   ebsKeyOf,
@@ -9,13 +10,12 @@ import {
   typeOf,
   valuesAfterChange,
   valuesOf,
-} from '../../lib/api/volume-parameters.ts';
-import type { Parameters } from '../../lib/backends/backend.ts';
-import { takesIops } from '../../lib/backends/ebs/limits.ts';
-import type { PersistentVolume, VolumeAttributesClass } from '../../lib/kube/objects.ts';
+} from '../../lib/volumes/parameters.ts';
+import { createdAt } from '../quota/api.ts';
 import { classNamed } from './modification.ts';
 import type { Observed } from './observe.ts';
 import { bySetting, isTagSetting } from './partial.ts';
+import { partialParametersOf } from './partial-parameters.ts';
 
 /** What becomes of the keys that failed changes have sent, and that the next class does not name. */
 export interface Undo {

@@ -1,6 +1,3 @@
-import { MODIFY_SECRET } from '../../lib/api/modify-secret.ts';
-import type { ResizeState } from '../../lib/api/resize-state.ts';
-import { annotationAfterChange } from '../../lib/api/volume-parameters.ts';
 import { accessModeFor, metadataParameters } from '../../lib/backends/access-mode.ts';
 import {
   BackendError,
@@ -18,9 +15,12 @@ import { persistentVolumes } from '../../lib/kube/resources.ts';
 import { readSecret, type SecretRef } from '../../lib/kube/secrets.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
+import { annotationAfterChange } from '../../lib/volumes/parameters.ts';
 import type { ManagedVolume } from './observe.ts';
 import { partialAfterChange } from './partial.ts';
 import { fileSystemLags, fileSystemSize, PRE_RESIZE_CAPACITY } from './pre-resize.ts';
+import { MODIFY_SECRET } from './secret.ts';
+import type { ResizeState } from './state.ts';
 import type { Undo } from './undo.ts';
 
 /** What one call asks of a volume: a class, a size, or both if the backend has `modifyAndExpand`. */

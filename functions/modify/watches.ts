@@ -1,10 +1,10 @@
-import { partialMessageOf, partialParametersOf } from '../../lib/api/partial-parameters.ts';
 import { resizerOf } from '../../lib/backends/ownership.ts';
 import { attributesClasses, claims, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { defineWatch, type Watch } from '../../lib/runtime/watch.ts';
 import { isNodesTurn, sizesOf, wantsExpansion } from './expansion.ts';
 import { classesInPlay, termsOf, wantsModification } from './modification.ts';
 import { claimsInUseBy } from './observe.ts';
+import { partialMessageOf, partialParametersOf } from './partial-parameters.ts';
 import { preResizeCapacityOf } from './pre-resize.ts';
 
 interface Wanted {

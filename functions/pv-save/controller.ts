@@ -1,9 +1,9 @@
-import { PROVISION_ENTRIES } from '../../lib/api/provision-state.ts';
 import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
 import { finalizers } from './finalizers.ts';
+import { PROVISION_ENTRIES } from './provision/state.ts';
 import { loadRecordSweep } from './sweep-parts.ts';
 import { watches } from './watches.ts';
 

@@ -1,10 +1,10 @@
-import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { hasRetiredName, provisionerOf } from '../../lib/backends/ownership.ts';
 import { defineFinalizer, type Finalizer, type UninstallScope, whileUsed } from '../../lib/commands/uninstall.ts';
 import { DIRECTORY_DRIVER } from '../../lib/config/driver.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { SOURCE_HOLD } from './names.ts';
 import { CLONE, RESTORE, type SourceKind, waitsToCopy } from './request/source.ts';
 

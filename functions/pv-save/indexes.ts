@@ -1,8 +1,8 @@
-import { volumeKey, volumeKeyOf, volumeKeysNeededBy } from '../../lib/api/volumes.ts';
 import { isRetained } from '../../lib/hold/names.ts';
 import type { PersistentVolume, VolumeAttachment } from '../../lib/kube/objects.ts';
 import { persistentVolumes, volumeAttachments } from '../../lib/kube/resources.ts';
 import type { Index } from '../../lib/runtime/view.ts';
+import { volumeKey, volumeKeyOf, volumeKeysNeededBy } from '../../lib/volumes/identity.ts';
 
 /** The name of the view that shows whether a PV of some name exists. */
 export const VOLUMES_BY_NAME = 'pv-by-name';

@@ -1,14 +1,14 @@
 import { sidecarLeases } from '../../lib/adoption/election.ts';
 import { renewLease } from '../../lib/adoption/renew.ts';
-import { PROOF_KIND } from '../../lib/api/proof-kind.ts';
-import type { ProvisionState } from '../../lib/api/provision-state.ts';
 import { RETIRED_EBS } from '../../lib/config/driver.ts';
 import { requestedProvisioner } from '../../lib/kube/claims.ts';
 import { claims, persistentVolumes, snapshots } from '../../lib/kube/resources.ts';
 import { Memo } from '../../lib/runtime/memo.ts';
 import { done, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
+import { PROOF_KIND } from './proofs/kind.ts';
 import { provision } from './provision/provision.ts';
+import type { ProvisionState } from './provision/state.ts';
 import { VOLUME_RECORD } from './records/request.ts';
 import { CLONE, RESTORE } from './request/source.ts';
 import { releaseSource } from './source-guard.ts';

@@ -1,5 +1,4 @@
 import { takesWork } from '../../lib/adoption/tenure.ts';
-import { PROVISION_ENTRIES } from '../../lib/api/provision-state.ts';
 import { InputError } from '../../lib/errors.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { ignoreNotFound } from '../../lib/kube/errors.ts';
@@ -11,6 +10,7 @@ import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { ObjectKey } from '../../lib/runtime/request.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { SOURCE_HOLD } from './names.ts';
+import { PROVISION_ENTRIES } from './provision/state.ts';
 import { CLONE, isLeaving, type SourceKind, sourceKindOf, waitsToCopy } from './request/source.ts';
 
 /**

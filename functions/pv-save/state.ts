@@ -1,8 +1,8 @@
-import type { Creating, Holding, ProvisionState } from '../../lib/api/provision-state.ts';
 import { hasRetiredName, PROVISIONED_BY } from '../../lib/backends/ownership.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { dueAt, type Entry } from '../../lib/ledger/entry.ts';
 import type { ObjectKey } from '../../lib/runtime/request.ts';
+import type { Creating, Holding, ProvisionState } from './provision/state.ts';
 
 /** How long a write can still land after its deadline: the API server's own 34 s, and 2 s for clocks that differ. */
 export const LATE_WRITE = 36 * SECOND;

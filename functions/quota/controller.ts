@@ -14,11 +14,11 @@ export const quota = defineController({
   name: 'quota',
   state: NO_STATE,
   customResources: [
-    { resource: sharedQuotas, spec: async () => (await import('../../lib/api/shared-quota-crd.ts')).sharedQuotaCrd },
+    { resource: sharedQuotas, spec: async () => (await import('./crds/shared-quota.ts')).sharedQuotaCrd },
     {
       resource: appliedSharedQuotas,
       derived: true,
-      spec: async () => (await import('../../lib/api/applied-shared-quota-crd.ts')).appliedSharedQuotaCrd,
+      spec: async () => (await import('./crds/applied-shared-quota.ts')).appliedSharedQuotaCrd,
     },
   ],
   watches,

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isLimitName } from '../../lib/api/quota-names.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { isConditionTrue, removeConditions, setConditions } from '../../lib/kube/conditions.ts';
 import { listNames } from '../../lib/list-names.ts';
+import { isLimitName } from './crds/limit-names.ts';
 import { withoutTrash } from './evaluators/trash.ts';
 import { consumerOf, consumersOf, isTrashName } from './names.ts';
 import { type Condition, isShared, type Quota, type QuotaObject, shownNames } from './quota.ts';

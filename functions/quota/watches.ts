@@ -1,5 +1,3 @@
-import { PARTIAL_PARAMETERS } from '../../lib/api/partial-parameters.ts';
-import { VOLUME_PARAMETERS } from '../../lib/api/volume-parameters.ts';
 import { digest } from '../../lib/digest.ts';
 import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
 import {
@@ -14,6 +12,8 @@ import {
 import { type Requirement, selects } from '../../lib/kube/selectors.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import { defineWatch, type Store, type StoreItem, type Watch } from '../../lib/runtime/watch.ts';
+import { VOLUME_PARAMETERS } from '../../lib/volumes/parameters.ts';
+import { PARTIAL_PARAMETERS } from '../modify/api.ts';
 import { parameterSources } from './evaluators/parameters.ts';
 import { traitsOf } from './evaluators/scopes.ts';
 import { trashedFrom } from './evaluators/trash.ts';

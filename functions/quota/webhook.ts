@@ -1,4 +1,3 @@
-import { sendProbe } from '../../lib/api/quota-probe.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
@@ -8,6 +7,7 @@ import { trim } from './admission/trim.ts';
 import { COUNTING } from './permissions.ts';
 import { enforcedNamespaces } from './quota.ts';
 import { confirmWebhook } from './webhook-config/enforce.ts';
+import { sendProbe } from './webhook-config/probe.ts';
 import { RELAY_PORT, servedPaths } from './webhook-config/relay-secret.ts';
 import { MAIN_HOOK } from './webhook-config/rules.ts';
 

@@ -25,7 +25,7 @@ export const storageClient = defineController({
   customResources: [
     {
       resource: storageClients,
-      spec: async () => (await import('../../lib/api/storage-client-crd.ts')).storageClientCrd,
+      spec: async () => (await import('./crd.ts')).storageClientCrd,
     },
   ],
   watches,

@@ -1,4 +1,3 @@
-import { CLOSED_CLASS } from '../../lib/api/closed-class.ts';
 import { ProviderError } from '../../lib/backends/provider/provider.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { removingFinalizer } from '../../lib/kube/finalizers.ts';
@@ -7,6 +6,7 @@ import { listNames } from '../../lib/list-names.ts';
 import { LeaseLostError } from '../../lib/runtime/lease.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { done, failed, type Result, requeueAfter } from '../../lib/runtime/result.ts';
+import { CLOSED_CLASS } from '../pv-save/api.ts';
 import { type Dependent, dependentsOf } from './objects/dependents.ts';
 import {
   assertComplete,

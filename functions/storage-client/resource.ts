@@ -1,6 +1,6 @@
-import type { StorageClientSpec } from '../../lib/api/storage-client-crd.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { resource } from '../../lib/kube/resources.ts';
+import type { StorageClientSpec } from './crd.ts';
 
 export const FINALIZER = 'stowage.dev/storage-client';
 export const RESYNC = 'stowage.dev/resync';

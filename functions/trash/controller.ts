@@ -1,5 +1,5 @@
-import { GUARDED, TRASH_FINALIZER, TRASHED } from '../../lib/api/trash.ts';
 import { describeBackoff, type Subcommand } from '../../lib/commands/hooks.ts';
+import { GUARDED, TRASH_FINALIZER, TRASHED } from '../../lib/hold/annotations.ts';
 import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
 import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
@@ -29,7 +29,7 @@ export const trash = defineController({
     {
       resource: trashedVolumes,
       derived: true,
-      spec: async () => (await import('../../lib/api/trashed-volume-crd.ts')).trashedVolumeCrd,
+      spec: async () => (await import('./published/crd.ts')).trashedVolumeCrd,
     },
   ],
   watches,

@@ -1,4 +1,4 @@
-import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { GUARDED, TRASH_FINALIZER } from '../../lib/hold/annotations.ts';
 import { COVER, coverOf, coverText } from '../../lib/hold/cover.ts';
 import { COVERED_FOR, fitting, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';

@@ -1,6 +1,5 @@
-import { TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
-import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { MINUTE } from '../../lib/clock.ts';
+import { TRASH_FINALIZER, trashedBy } from '../../lib/hold/annotations.ts';
 import { isLetGo } from '../../lib/hold/keep-mark.ts';
 import { HELD_FOR, isHeld, isHeldAsTwin, isRetained, MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
 import { isSpent } from '../../lib/hold/place.ts';
@@ -13,6 +12,7 @@ import {
   type KubeObject,
   type PersistentVolume,
 } from '../../lib/kube/objects.ts';
+import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { expiryEditOf } from './expiry-edit.ts';
 import type { Held, Pair } from './held.ts';
 import { UNCONFIRMED } from './names.ts';

@@ -1,5 +1,5 @@
-import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING } from '../../lib/api/trash.ts';
 import { SECOND } from '../../lib/clock.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING } from '../../lib/hold/annotations.ts';
 import { EXPIRES_AT } from '../../lib/hold/names.ts';
 import { type Annotations, timeText } from '../../lib/hold/placeholder.ts';
 import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { EXPIRES, EXPIRES_AS_WRITTEN, TRASHED } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, TRASHED } from '../../lib/hold/annotations.ts';
 import { timeText } from '../../lib/hold/placeholder.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { WHEN_UNREADABLE } from './keep-time.ts';

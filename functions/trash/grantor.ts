@@ -1,4 +1,4 @@
-import { TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { TRASH_FINALIZER } from '../../lib/hold/annotations.ts';
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';

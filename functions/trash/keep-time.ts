@@ -1,5 +1,5 @@
-import { KEEP_DELETED } from '../../lib/api/trash.ts';
 import { DAY, MINUTE, SECOND } from '../../lib/clock.ts';
+import { KEEP_DELETED } from '../../lib/hold/annotations.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 
 export const BAD_VALUE = 'InvalidKeepDeleted';

@@ -1,4 +1,4 @@
-import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
+import { GUARDED, TRASH_FINALIZER } from '../../lib/hold/annotations.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { trashCommand } from '../../lib/hold/describe.ts';
 import { isHeld, MIGRATING } from '../../lib/hold/names.ts';

@@ -1,6 +1,5 @@
-import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
-import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { handleOf } from '../../lib/backends/migration.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/hold/annotations.ts';
 import { COVER, coverText } from '../../lib/hold/cover.ts';
 import { MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
 import { placeHold } from '../../lib/hold/place.ts';
@@ -20,6 +19,7 @@ import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { readMark, wasRestored } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
+import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { cover, coverFor, readTerms } from './cover.ts';
 import { isExpiryEdited } from './expiry-edit.ts';
 import { readHolder, type Tender } from './held.ts';

@@ -1,4 +1,4 @@
-import { TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
+import { TRASH_FINALIZER, trashedBy } from '../../lib/hold/annotations.ts';
 import { isHeld, isRetained } from '../../lib/hold/names.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';

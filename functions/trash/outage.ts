@@ -1,10 +1,10 @@
-import { sendProbe } from '../../lib/api/quota-probe.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { isRefusal } from '../../lib/kube/errors.ts';
 import { checkFormat, type Key, LEDGER_FORMAT } from '../../lib/ledger/table.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
+import { sendProbe } from '../quota/api.ts';
 
 /** The time that tenants get to restore after an outage, unless the keep time is shorter. */
 export const GRACE = 10 * MINUTE;

@@ -1,6 +1,6 @@
-import { GUARDED, TRASH_FINALIZER } from '../../lib/api/trash.ts';
 import { isEnabled } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
+import { GUARDED, TRASH_FINALIZER } from '../../lib/hold/annotations.ts';
 import { claimNameOf, endingMarks, givenTo } from '../../lib/hold/placeholder.ts';
 import { RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../lib/kube/client.ts';

@@ -1,4 +1,3 @@
-import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { HELD_FOR, HOLD_ENDED, NO_UID, SAVED_PV } from '../../lib/hold/names.ts';
 import { givenTo, holdOf, marksOf, placeholderName } from '../../lib/hold/placeholder.ts';
 import { fitting } from '../../lib/hold/saved-claim.ts';
@@ -8,6 +7,7 @@ import { addingFinalizer, hasFinalizer } from '../../lib/kube/finalizers.ts';
 import type { Claim, Draft, PersistentVolume } from '../../lib/kube/objects.ts';
 import { isTerminating } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { UNCONFIRMED } from './names.ts';
 
 /** Of its finalizers only the provisioner's is saved. Without it, the PV could be deleted and leave its volume behind. */

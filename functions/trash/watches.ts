@@ -1,5 +1,5 @@
-import { EXPIRES, EXPIRING, GUARDED, TRASH_FINALIZER, trashedBy } from '../../lib/api/trash.ts';
 import type { ClusterSettings } from '../../lib/config/schema.ts';
+import { EXPIRES, EXPIRING, GUARDED, TRASH_FINALIZER, trashedBy } from '../../lib/hold/annotations.ts';
 import { COVER } from '../../lib/hold/cover.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import {

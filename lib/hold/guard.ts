@@ -1,9 +1,9 @@
-import { GUARDED, TRASH_FINALIZER, TRASHED } from '../api/trash.ts';
 import { PROVISIONED_BY } from '../backends/ownership.ts';
 import { errorMessage } from '../errors.ts';
 import { type Kube, withQuery } from '../kube/client.ts';
 import { ignoreNotFound } from '../kube/errors.ts';
 import { namespaces, resourcePath } from '../kube/resources.ts';
+import { GUARDED, TRASH_FINALIZER, TRASHED } from './annotations.ts';
 import { COVER } from './cover.ts';
 import { EXPIRES_AT, HELD_FOR, HOLD, HOLD_ENDED, MIGRATING, NO_UID, TRASH_NAMESPACE } from './names.ts';
 

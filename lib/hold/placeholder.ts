@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING, TRASHED } from '../api/trash.ts';
 import type { MergePatch } from '../kube/client.ts';
 import type { Claim, Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
 import { claims } from '../kube/resources.ts';
 import { viewName } from '../runtime/view.ts';
 import { validate } from '../validate.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING, TRASHED } from './annotations.ts';
 import {
   EXPIRES_AT,
   HELD_FOR,

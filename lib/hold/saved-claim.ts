@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { GUARDED } from '../api/trash.ts';
 import { SYSTEM_NAMESPACE } from '../config/schema.ts';
 import type { Claim, KubeObject, PersistentVolume } from '../kube/objects.ts';
 import { parseViewName } from '../runtime/view.ts';
+import { GUARDED } from './annotations.ts';
 import { HELD_FROM, isHeld } from './names.ts';
 
 const strings = z.record(z.string(), z.string()).optional();

@@ -1,10 +1,10 @@
-import { volumeKeyOf, volumeKeysNeededBy } from '../api/volumes.ts';
 import type { Kube } from '../kube/client.ts';
 import type { PersistentVolume } from '../kube/objects.ts';
 import { claims, persistentVolumes } from '../kube/resources.ts';
 import { LookUp } from '../runtime/look-up.ts';
 import type { Cluster } from '../runtime/ports.ts';
 import { findView, type Index, type View } from '../runtime/view.ts';
+import { volumeKeyOf, volumeKeysNeededBy } from '../volumes/identity.ts';
 import { type ClaimedVolume, type ReasonToKeep, whyClaimWants, whyTwinsKeep } from './keep.ts';
 
 type Reader = Pick<Cluster, 'kube' | 'clock' | 'log' | 'memo'>;

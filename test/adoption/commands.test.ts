@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
+import { PROVISION_ENTRIES } from '../../functions/pv-save/provision/state.ts';
 import { ADOPTION, sidecarLeases } from '../../lib/adoption/election.ts';
-import { PROVISION_ENTRIES } from '../../lib/api/provision-state.ts';
 import { claims, events, nodes, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { keyOf } from '../../lib/runtime/request.ts';

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { removalPatch } from '../../cli/commands/uninstall/uninstall.ts';
-import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
+import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 
 const deletedPv = (persistentVolumeReclaimPolicy) => ({
   metadata: { name: 'pv', deletionTimestamp: '2030-01-01T00:00:00Z', finalizers: [VOLUME_FINALIZER] },

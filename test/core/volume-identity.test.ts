@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { isDeletable, volumeKey, volumeKeyOf, volumeKeysNeededBy } from '../../lib/api/volumes.ts';
+import { isDeletable, volumeKey, volumeKeyOf, volumeKeysNeededBy } from '../../lib/volumes/identity.ts';
 
 const of =
   (driver) =>

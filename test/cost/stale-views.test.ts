@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { ATTACHMENTS_BY_VOLUME } from '../../functions/pv-save/indexes.ts';
 import { provisioningMessage } from '../../functions/pv-save/provision/create.ts';
-import { VOLUME_PARAMETERS } from '../../lib/api/volume-parameters.ts';
 import { RPC } from '../../lib/backends/csi/wire.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { Kube } from '../../lib/kube/client.ts';
@@ -10,6 +9,7 @@ import { attributesClasses, claims, persistentVolumes, volumeAttachments } from 
 import { ChangeLog } from '../../lib/runtime/change-log.ts';
 import { decodeMessage, encodeMessage } from '../../lib/runtime/message.ts';
 import { keyOf, mergeRequests } from '../../lib/runtime/request.ts';
+import { VOLUME_PARAMETERS } from '../../lib/volumes/parameters.ts';
 import { createSharedQuota, statusBecomes } from '../quota/support.ts';
 import { grpcError } from '../support/driver.ts';
 import { startHarness } from '../support/harness.ts';

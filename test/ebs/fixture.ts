@@ -4,7 +4,7 @@ import { Fixes } from '../../cli/commands/audit/fixes.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { listEbs } from '../../cli/commands/audit/read/ebs.ts';
 import { readInventory } from '../../cli/commands/audit/read/inventory.ts';
-import { PROVISION_ENTRIES } from '../../lib/api/provision-state.ts';
+import { PROVISION_ENTRIES } from '../../functions/pv-save/provision/state.ts';
 import { EBS_DRIVER } from '../../lib/config/driver.ts';
 import { csiNodes, nodes } from '../../lib/kube/resources.ts';
 import { Entries } from '../../lib/ledger/entries.ts';

@@ -1,14 +1,14 @@
 import { describe, expect, it } from 'vitest';
 import { finalizers } from '../../functions/pv-save/finalizers.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
+import { PROVISION_ENTRIES } from '../../functions/pv-save/provision/state.ts';
 import { recordOf, recordSchema } from '../../functions/pv-save/records/record.ts';
 import { completeVolume } from '../../functions/pv-save/request/options.ts';
 import { stateOf } from '../../functions/pv-save/state.ts';
-import { PROVISION_ENTRIES } from '../../lib/api/provision-state.ts';
-import { valuesOf } from '../../lib/api/volume-parameters.ts';
 import { asCsiClass, handleOf, IN_TREE_EBS } from '../../lib/backends/migration.ts';
 import { classFits, PROVISIONED_BY, provisionerOf, resizerOf } from '../../lib/backends/ownership.ts';
 import { MINUTE } from '../../lib/clock.ts';
+import { valuesOf } from '../../lib/volumes/parameters.ts';
 
 const [IN_TREE, DRIVER, RETIRED] = ['kubernetes.io/aws-ebs', 'ebs.csi.aws.com', 'ebs.stowage.dev'];
 const inTree = (fields) => ({ metadata: { name: 'old' }, provisioner: IN_TREE, ...fields });

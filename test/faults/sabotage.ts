@@ -1,6 +1,6 @@
-import { VOLUME_PARAMETERS } from '../../lib/api/volume-parameters.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { MARK_LEASE } from '../../lib/ledger/mark.ts';
+import { VOLUME_PARAMETERS } from '../../lib/volumes/parameters.ts';
 import { mergePatch } from './sim/api-rules.ts';
 import { parsePath } from './sim/api-server.ts';
 import { holdGuard } from './sim/hold-guard.ts';

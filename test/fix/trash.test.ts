@@ -3,7 +3,7 @@ import { afterAll, describe, expect, it } from 'vitest';
 import { tagsFor } from '../../examples/audit/planter.ts';
 import { recordOf } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
-import { EXPIRES, KEEP_DELETED, trashedBy } from '../../lib/api/trash.ts';
+import { EXPIRES, KEEP_DELETED, trashedBy } from '../../lib/hold/annotations.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { clusterUid } from '../../lib/ledger/binding.ts';
 import { startHarness } from '../support/harness.ts';

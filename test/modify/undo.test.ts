@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
 import { bySetting } from '../../functions/modify/partial.ts';
+import { partialAnnotation } from '../../functions/modify/partial-parameters.ts';
 import { keysLeftBehind, undoOf } from '../../functions/modify/undo.ts';
-import { partialAnnotation } from '../../lib/api/partial-parameters.ts';
-import { annotationAtCreation } from '../../lib/api/volume-parameters.ts';
+import { annotationAtCreation } from '../../lib/volumes/parameters.ts';
 import { World } from './world.ts';
 
 const EBS = 'ebs.csi.aws.com';

@@ -3,10 +3,10 @@ import { runVanished } from '../../functions/pv-save/commands/vanished-actions.t
 import { pvSave } from '../../functions/pv-save/controller.ts';
 import { recordIdOf, recordRequest } from '../../functions/pv-save/records/request.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
-import { volumeKeyOf } from '../../lib/api/volumes.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { advanceMark, MARK_LEASE, markLeases, readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
+import { volumeKeyOf } from '../../lib/volumes/identity.ts';
 
 import { scene } from './in-memory.ts';
 

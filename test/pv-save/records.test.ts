@@ -4,8 +4,8 @@ import { findPv } from '../../functions/pv-save/records/find-pv.ts';
 import { contentOf, recordOf } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
 import { vanishedVolumes } from '../../functions/pv-save/records/sweep.ts';
-import { VOLUME_FINALIZER } from '../../lib/api/volumes.ts';
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
+import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { ledgerInMemory } from '../support/in-process.ts';
 import { unique } from '../support/scratch.ts';
 

@@ -1,13 +1,13 @@
 import { describe, expect, it } from 'vitest';
 import { recordIdOf, recordRequest } from '../../functions/pv-save/records/request.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
-import { NFS_DRIVER } from '../../lib/api/volume-naming.ts';
-import { volumeKeyOf } from '../../lib/api/volumes.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
 import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';
 import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
+import { volumeKeyOf } from '../../lib/volumes/identity.ts';
+import { NFS_DRIVER } from '../../lib/volumes/naming.ts';
 import { scene } from './in-memory.ts';
 
 const pvOf = ({ api }, claim) => api.find(persistentVolumes, { name: `pvc-${claim.metadata.uid}` });

@@ -2,13 +2,13 @@ import { describe, expect, it } from 'vitest';
 import { classLabel } from '../../functions/quota/evaluators/classes.ts';
 import { problemWithLeftOut } from '../../functions/quota/evaluators/left-out.ts';
 import { parameterUsage } from '../../functions/quota/evaluators/parameters.ts';
+import { UNIT } from '../../lib/kube/quantity.ts';
 import {
   annotationAfterChange,
   annotationAtCreation,
   recordedParameters,
   VOLUME_PARAMETERS,
-} from '../../lib/api/volume-parameters.ts';
-import { UNIT } from '../../lib/kube/quantity.ts';
+} from '../../lib/volumes/parameters.ts';
 
 const GIB = 2n ** 30n;
 const volume = (annotations) => ({ metadata: { annotations }, spec: { csi: { driver: 'ebs.csi.aws.com' } } });

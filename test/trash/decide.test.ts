@@ -3,7 +3,7 @@ import { expiryEditOf } from '../../functions/trash/expiry-edit.ts';
 import { whyMisfit } from '../../functions/trash/fit.ts';
 import { keepTimeOf } from '../../functions/trash/keep-time.ts';
 import { hadTimeToRestore } from '../../functions/trash/outage.ts';
-import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/api/trash.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/hold/annotations.ts';
 import { parseSelector } from '../../lib/kube/selector-text.ts';
 import { selects } from '../../lib/kube/selectors.ts';
 

@@ -1,6 +1,5 @@
+import { PROOF_KIND, PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
 import { type Answer, Proof, type Question } from '../../../lib/adoption/proofs.ts';
-import { PROOF_KIND } from '../../../lib/api/proof-kind.ts';
-import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { Target } from '../../target/target.ts';
 

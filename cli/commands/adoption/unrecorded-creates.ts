@@ -1,7 +1,7 @@
+import { PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
 import type { Adoptable, SidecarLease } from '../../../lib/adoption/election.ts';
 import { HOLDER_PREFIX, isUnattended } from '../../../lib/adoption/election.ts';
 import { isSidecars, lastSeen, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
-import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { KubeEvent } from '../../../lib/kube/objects.ts';
 import { claims, events } from '../../../lib/kube/resources.ts';

@@ -1,4 +1,4 @@
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
+import type { ProvisionState } from '../../../functions/pv-save/api.ts';
 import type { Parameters } from '../../../lib/backends/backend.ts';
 import { AUTO_MODE_EBS } from '../../../lib/backends/ebs/auto-mode.ts';
 import type { QuotaCount } from '../../../lib/commands/hooks.ts';

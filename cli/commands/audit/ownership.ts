@@ -1,11 +1,11 @@
 import type { Volume } from '@aws-sdk/client-ec2';
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
-import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
-import { ebsVolumeId } from '../../../lib/api/volume-naming.ts';
+import type { ProvisionState } from '../../../functions/pv-save/api.ts';
+import { PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
 import { TAG, tagsOf } from '../../../lib/backends/ebs/tags.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import type { Listing } from '../../../lib/ledger/entries.ts';
+import { ebsVolumeId } from '../../../lib/volumes/naming.ts';
 
 /** What a volume's tags say that it was made for. Each is empty if they do not say. */
 export interface Origin {

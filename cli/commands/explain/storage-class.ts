@@ -1,4 +1,4 @@
-import { CLOSED_CLASS } from '../../../lib/api/closed-class.ts';
+import { CLOSED_CLASS } from '../../../functions/pv-save/api.ts';
 import { IN_TREE_EBS } from '../../../lib/backends/migration.ts';
 import { servedBy } from '../../../lib/commands/findings.ts';
 import { type CommandScope, isOperator } from '../../../lib/commands/hooks.ts';

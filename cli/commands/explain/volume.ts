@@ -1,10 +1,10 @@
-import { driverOf, volumeKey, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { CommandScope, Subject } from '../../../lib/commands/hooks.ts';
 import { isHeld } from '../../../lib/hold/names.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
+import { driverOf, volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { loadCommandHooks } from '../../target/hooks.ts';
 import { readableEntries } from '../../target/ledger.ts';
 import { workOf } from '../../target/work.ts';

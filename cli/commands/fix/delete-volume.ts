@@ -1,5 +1,4 @@
 import { DeleteVolumeCommand, DescribeVolumesCommand, type EC2Client, type Volume } from '@aws-sdk/client-ec2';
-import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
@@ -8,6 +7,7 @@ import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { clusterUid } from '../../../lib/ledger/binding.ts';
 import { listNames } from '../../../lib/list-names.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import type { DeletedPv, DeleteVolume } from '../audit/remedy.ts';
 import { awaitSnapshot, beginSnapshot, lastSnapshotFor } from './last-snapshot.ts';
 import { LAST_SNAPSHOT, nobodysClaim } from './marks.ts';

@@ -1,6 +1,6 @@
-import { TRASH_FINALIZER, trashedBy } from '../../../lib/api/trash.ts';
 import { span } from '../../../lib/commands/format.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { TRASH_FINALIZER, trashedBy } from '../../../lib/hold/annotations.ts';
 import { isRetained } from '../../../lib/hold/names.ts';
 import { timeText } from '../../../lib/hold/placeholder.ts';
 import { saveClaim } from '../../../lib/hold/saved-claim.ts';

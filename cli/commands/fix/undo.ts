@@ -1,4 +1,4 @@
-import { trashedBy } from '../../../lib/api/trash.ts';
+import { trashedBy } from '../../../lib/hold/annotations.ts';
 import { HELD_FROM, isHeld, isRetained } from '../../../lib/hold/names.ts';
 import { givenTo, timeText } from '../../../lib/hold/placeholder.ts';
 import { RESTORED_FROM } from '../../../lib/hold/saved-claim.ts';

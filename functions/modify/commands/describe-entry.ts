@@ -1,7 +1,7 @@
-import type { ResizeState } from '../../../lib/api/resize-state.ts';
 import type { EntryDescription } from '../../../lib/commands/hooks.ts';
 import { formatBytes } from '../../../lib/kube/quantity.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
+import type { ResizeState } from '../state.ts';
 
 export function describeEntry({ state: { modify, expand, volume } = {} }: Entry<ResizeState>): EntryDescription {
   const uncertain = [

@@ -1,7 +1,7 @@
-import type { ResizeState } from '../../../lib/api/resize-state.ts';
 import { resizerOf } from '../../../lib/backends/ownership.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import type { ResizeState } from '../state.ts';
 
 export const hooks: CommandHooks<ResizeState> = {
   async status(_scope, entries) {

@@ -1,9 +1,9 @@
-import { PROOF_KIND, trialVolumeName } from '../../../lib/api/proof-kind.ts';
-import type { Creating, Discarding, ProvisionState, Saving } from '../../../lib/api/provision-state.ts';
 import type { EntryDescription } from '../../../lib/commands/hooks.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import { missingSecretIn } from '../missing-secret.ts';
+import { PROOF_KIND, trialVolumeName } from '../proofs/kind.ts';
+import type { Creating, Discarding, ProvisionState, Saving } from '../provision/state.ts';
 
 function describeUncertainCall({
   driver,

@@ -1,6 +1,4 @@
 import { readTenure, takesWork } from '../../../lib/adoption/tenure.ts';
-import { CLOSED_CLASS } from '../../../lib/api/closed-class.ts';
-import { trashedBy } from '../../../lib/api/trash.ts';
 import { asCsiClass, handleOf } from '../../../lib/backends/migration.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { servedBy, switchedOff, whyVolumeIsLost } from '../../../lib/commands/findings.ts';
@@ -12,12 +10,14 @@ import {
   type TenantScope,
 } from '../../../lib/commands/hooks.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
+import { trashedBy } from '../../../lib/hold/annotations.ts';
 import { readReasonToKeep } from '../../../lib/hold/twins.ts';
 import { requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import type { Claim, KubeObject, PersistentVolume, StorageClass } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes, snapshots } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
+import { CLOSED_CLASS } from '../closed-class.ts';
 import { findAttachedNodes } from '../look-ups.ts';
 import { awaitedDriver, selectedNodeOf } from '../names.ts';
 import { reclaimStep } from '../reclaim/decide.ts';

@@ -1,6 +1,6 @@
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
+import type { ProvisionState } from '../provision/state.ts';
 import { claimKeyOf, withoutVolume } from '../state.ts';
 import { classProblems, keptVolumes } from './hand-over.ts';
 import {

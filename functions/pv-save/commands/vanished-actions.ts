@@ -1,5 +1,3 @@
-import { type DraftVolume, PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
-import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
 import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { count, NOT_CONFIRMED, type Report } from '../../../lib/commands/format.ts';
@@ -12,6 +10,8 @@ import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { selects } from '../../../lib/kube/selectors.ts';
 import { boundUid } from '../../../lib/ledger/binding.ts';
 import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
+import { type DraftVolume, PROVISION_ENTRIES } from '../provision/state.ts';
 import { findPv } from '../records/find-pv.ts';
 import { recordOf } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';

@@ -1,9 +1,9 @@
-import { volumeKey, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { count, section, span, table } from '../../../lib/commands/format.ts';
 import type { CommandScope, ReportPart, StatusPart, Stores, Subject } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { volumeKeyIn } from '../records/record.ts';
 import { recordIdOf } from '../records/request.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';

@@ -1,5 +1,4 @@
 import type { Answer, Proof, Question } from '../../../lib/adoption/proofs.ts';
-import { trialVolumeName } from '../../../lib/api/proof-kind.ts';
 import { BackendError, type Parameters } from '../../../lib/backends/backend.ts';
 import type { Inspector } from '../../../lib/backends/inspector.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
@@ -11,6 +10,7 @@ import type { Scope } from '../../../lib/runtime/scope.ts';
 import { type LeasedScope, withLease } from '../../../lib/runtime/with-lease.ts';
 import { classifyCreate } from '../provision/failure.ts';
 import { openInspector } from './inspector.ts';
+import { trialVolumeName } from './kind.ts';
 
 const TIMEOUT = 30 * SECOND;
 /** By then a search finds the volume of a create that the first attempt sent, however late EC2 acted on it. */

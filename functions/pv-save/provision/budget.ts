@@ -1,7 +1,7 @@
-import { annotationToAdmit } from '../../../lib/api/admitted-classes.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
+import { annotationToAdmit } from '../../quota/api.ts';
 import type { Classes } from '../request/prepare.ts';
 import type { ClaimScope } from './scope.ts';
 

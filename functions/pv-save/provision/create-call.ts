@@ -1,6 +1,6 @@
-import type { Creating, Discarding, Saving } from '../../../lib/api/provision-state.ts';
 import type { Parameters, Volume } from '../../../lib/backends/backend.ts';
 import type { ProvisionScope } from './scope.ts';
+import type { Creating, Discarding, Saving } from './state.ts';
 
 /** Sends the recorded request to the driver. */
 export async function callCreateVolume(

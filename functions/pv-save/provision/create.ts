@@ -1,6 +1,5 @@
 import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
 import { whileNotServing, whoServes } from '../../../lib/adoption/tenure.ts';
-import type { Creating, Holding } from '../../../lib/api/provision-state.ts';
 import type { Capabilities, Parameters } from '../../../lib/backends/backend.ts';
 import { isDeferred } from '../../../lib/backends/backend.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
@@ -23,6 +22,7 @@ import { classifyCreate, InfeasibleError } from './failure.ts';
 import { save } from './save.ts';
 import type { ClaimScope } from './scope.ts';
 import { fail, type ProvisionScope, proceed, readDriver, type StepResult } from './scope.ts';
+import type { Creating, Holding } from './state.ts';
 
 export interface FirstCall {
   state: Creating;

@@ -1,17 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SidecarWork } from '../../../lib/adoption/sidecar-events.ts';
-import type {
-  Creating,
-  Discarding,
-  Holding,
-  ProvisionOptions,
-  ProvisionState,
-  Saved,
-  Saving,
-} from '../../../lib/api/provision-state.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
 import type { PendingClaim } from '../request/pending-claim.ts';
+import type { Creating, Discarding, Holding, ProvisionOptions, ProvisionState, Saved, Saving } from './state.ts';
 
 /**
  * What the API server remembers of a PV for the volume that is not there now.

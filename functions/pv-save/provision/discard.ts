@@ -1,4 +1,3 @@
-import type { Discarding, Saving } from '../../../lib/api/provision-state.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import { deleteWith } from '../missing-secret.ts';
@@ -7,6 +6,7 @@ import { readSecretIfPresent } from '../reclaim/deletion-secret.ts';
 import { isRemembered, rememberRemoved } from '../records/remember.ts';
 import { withoutVolume } from '../state.ts';
 import { fail, type ProvisionScope, proceed, readDriver, type StepResult } from './scope.ts';
+import type { Discarding, Saving } from './state.ts';
 
 /** Deletes a volume that will get no PV. The claim, if it is still there, then starts afresh. */
 export async function deleteVolume(scope: ProvisionScope, state: Discarding): Promise<Result> {

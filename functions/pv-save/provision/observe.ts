@@ -1,17 +1,10 @@
 import { sidecarsServe } from '../../../lib/adoption/tenure.ts';
-import type {
-  Creating,
-  Discarding,
-  ProvisionOptions,
-  ProvisionState,
-  Saving,
-} from '../../../lib/api/provision-state.ts';
-import { volumeKey, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { errorFields } from '../../../lib/errors.ts';
 import { findVolumes, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { namesVolume } from '../indexes.ts';
 import { volumeName } from '../names.ts';
 import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
@@ -19,6 +12,7 @@ import { prepareOptions } from '../request/prepare.ts';
 import { type History, isUnbound, type Observed, wantsVolume } from './decide.ts';
 import { type ProvisionScope, readDriver } from './scope.ts';
 import { isSidecarsPvFor, readSidecarTrace, readSidecarWork, wasEverSaved } from './sidecar-trace.ts';
+import type { Creating, Discarding, ProvisionOptions, ProvisionState, Saving } from './state.ts';
 
 type Facts = Omit<Observed, 'now' | 'state'>;
 

@@ -1,5 +1,4 @@
 import { sidecarsLedSince, sidecarsServe, takesWork, whileNotServing } from '../../../lib/adoption/tenure.ts';
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
@@ -22,6 +21,7 @@ import { perform } from './perform.ts';
 import type { ClaimScope } from './scope.ts';
 import { type ProvisionScope, proceed } from './scope.ts';
 import { allowedStep, recordsForSidecars } from './standby.ts';
+import type { ProvisionState } from './state.ts';
 
 /** A claim and its entry, as they were read before the lease. */
 export interface Found {

@@ -1,4 +1,3 @@
-import type { Creating, Discarding, Saving } from '../../../lib/api/provision-state.ts';
 import type { Code } from '../../../lib/backends/backend.ts';
 import { BackendError, type Capabilities, type Parameters } from '../../../lib/backends/backend.ts';
 import { MINUTE } from '../../../lib/clock.ts';
@@ -13,6 +12,7 @@ import { withoutVolume } from '../state.ts';
 import { callCreateVolume, recordAnswer } from './create-call.ts';
 import { classifyCreate } from './failure.ts';
 import { fail, type ProvisionScope, proceed, readDriver, type StepResult } from './scope.ts';
+import type { Creating, Discarding, Saving } from './state.ts';
 
 const HOUR = 60 * MINUTE;
 const NEVER_SERVED: Code[] = ['InvalidArgument', 'OutOfRange'];

@@ -1,4 +1,3 @@
-import type { Saving } from '../../../lib/api/provision-state.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import { isAlreadyExists, isConnectionRefused, isRefusal } from '../../../lib/kube/errors.ts';
@@ -10,6 +9,7 @@ import { namesVolume } from '../indexes.ts';
 import { rememberSaved } from '../records/remember.ts';
 import { LATE_WRITE } from '../state.ts';
 import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
+import type { Saving } from './state.ts';
 
 /** With `LATE_WRITE`, a save that gets no answer can land up to 44 s after it was sent. */
 const SAVE_TIMEOUT = 8 * SECOND;

@@ -1,5 +1,4 @@
 import type { Tenure } from '../../../lib/adoption/tenure.ts';
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { type Delay, failed, type Result } from '../../../lib/runtime/result.ts';
@@ -7,6 +6,7 @@ import type { Scope } from '../../../lib/runtime/scope.ts';
 import type { View } from '../../../lib/runtime/view.ts';
 import type { LeasedScope } from '../../../lib/runtime/with-lease.ts';
 import type { Driver } from '../request/prepare.ts';
+import type { ProvisionState } from './state.ts';
 
 /** The scope of an attempt at one claim's volume, before the lease. The claim itself may be gone. */
 export interface ClaimScope extends Scope<ProvisionState> {

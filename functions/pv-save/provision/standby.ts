@@ -1,9 +1,9 @@
 import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
 import type { Tenure } from '../../../lib/adoption/tenure.ts';
 import { mayCall, sidecarsServe, takesWork, whoServes, willServe } from '../../../lib/adoption/tenure.ts';
-import type { Creating, ProvisionState } from '../../../lib/api/provision-state.ts';
 import { withoutVolume } from '../state.ts';
 import type { Observed, Step } from './decide.ts';
+import type { Creating, ProvisionState } from './state.ts';
 
 type StepThat<Do> = Extract<Step, { do: Do }>;
 

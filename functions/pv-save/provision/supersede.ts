@@ -1,7 +1,7 @@
-import type { Creating } from '../../../lib/api/provision-state.ts';
 import { type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import { supersededKey } from '../state.ts';
 import type { ProvisionScope } from './scope.ts';
+import type { Creating } from './state.ts';
 
 /**
  * Moves an uncertain request to a ledger entry of its own, where it is repeated until its volume can be deleted.

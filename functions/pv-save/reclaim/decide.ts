@@ -1,9 +1,9 @@
-import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
 import { isMarked } from '../../../lib/hold/keep-mark.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 
 /** `unclaimed`: it is being deleted, but Kubernetes will never release it, as it has no claim. */
 export type ReclaimStep = 'add-finalizer' | 'remove-finalizer' | 'delete' | 'unclaimed';

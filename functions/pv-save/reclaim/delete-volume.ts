@@ -1,4 +1,3 @@
-import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
 import { isDeferred, type Parameters, type VolumeBackend } from '../../../lib/backends/backend.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
@@ -19,6 +18,7 @@ import { keyOf } from '../../../lib/runtime/request.ts';
 import { done, failedWith, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import type { LeasedScope } from '../../../lib/runtime/with-lease.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import { readLandmarks } from '../landmarks.ts';
 import { findAttachedNodes } from '../look-ups.ts';
 import { deleteWith } from '../missing-secret.ts';

@@ -1,4 +1,3 @@
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { coverOf, holdFromCover } from '../../../lib/hold/cover.ts';
 import type { ReasonToKeep } from '../../../lib/hold/keep.ts';
@@ -13,6 +12,7 @@ import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { findView, type View } from '../../../lib/runtime/view.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
 import { reclaimStep } from './decide.ts';
 import { findMissedTwins, takesMarks } from './missed-twins.ts';

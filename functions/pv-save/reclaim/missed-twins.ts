@@ -1,4 +1,3 @@
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
 import { errorFields, errorMessage } from '../../../lib/errors.ts';
@@ -13,6 +12,7 @@ import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { keyOf, type Request } from '../../../lib/runtime/request.ts';
 import { MOST_VIEW_NAMES, type View } from '../../../lib/runtime/view.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
 import { type ListMark, VolumeRecords } from '../records/store.ts';
 

@@ -1,6 +1,4 @@
 import { takesWork, whileNotServing, willServe } from '../../../lib/adoption/tenure.ts';
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
-import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
 import { hasRetiredName, provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { ignoreNotFound } from '../../../lib/kube/errors.ts';
@@ -11,7 +9,9 @@ import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import { namesVolume } from '../indexes.ts';
+import type { ProvisionState } from '../provision/state.ts';
 import { rememberIfRetained } from '../records/remember.ts';
 import { migrateVolume } from '../retired-name.ts';
 import { type ReclaimStep, reclaimStep } from './decide.ts';

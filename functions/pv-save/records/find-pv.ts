@@ -1,9 +1,9 @@
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { SAVED_PV, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { findVolumes, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { findView, type View } from '../../../lib/runtime/view.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import type { Reader } from '../look-ups.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
 

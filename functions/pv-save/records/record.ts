@@ -1,8 +1,4 @@
 import * as z from 'zod';
-import { PARTIAL_PARAMETERS } from '../../../lib/api/partial-parameters.ts';
-import type { DraftVolume } from '../../../lib/api/provision-state.ts';
-import { VOLUME_PARAMETERS } from '../../../lib/api/volume-parameters.ts';
-import { VOLUME_FINALIZER, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import { PROVISIONED_BY, provisionerOf } from '../../../lib/backends/ownership.ts';
 import { storedDriverName } from '../../../lib/config/driver.ts';
@@ -10,6 +6,10 @@ import { digest } from '../../../lib/digest.ts';
 import { isHeld } from '../../../lib/hold/names.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import { VOLUME_FINALIZER, volumeKeyOf } from '../../../lib/volumes/identity.ts';
+import { VOLUME_PARAMETERS } from '../../../lib/volumes/parameters.ts';
+import { PARTIAL_PARAMETERS } from '../../modify/api.ts';
+import type { DraftVolume } from '../provision/state.ts';
 import { recordIdOf } from './request.ts';
 
 export const recordSchema = z.object({

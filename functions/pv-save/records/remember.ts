@@ -1,9 +1,9 @@
-import type { Saving } from '../../../lib/api/provision-state.ts';
-import { volumeKey, volumeKeyOf } from '../../../lib/api/volumes.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
+import { volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
+import type { Saving } from '../provision/state.ts';
 import { contentOf, idOf, recordOf, type VolumeRecord } from './record.ts';
 import { recordIdOf, recordRequest } from './request.ts';
 import { VolumeRecords } from './store.ts';

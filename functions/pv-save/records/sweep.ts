@@ -1,5 +1,4 @@
 import { readTenure, takesWork } from '../../../lib/adoption/tenure.ts';
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage } from '../../../lib/errors.ts';
@@ -7,6 +6,7 @@ import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { Request } from '../../../lib/runtime/request.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { contentOf, isProvisioned, recordOf } from './record.ts';
 import { recordIdOf, recordRequest } from './request.ts';
 import { type RecordListing, VolumeRecords } from './store.ts';

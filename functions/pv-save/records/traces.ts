@@ -1,11 +1,11 @@
 import { sidecarsLedSince } from '../../../lib/adoption/tenure.ts';
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { errorFields } from '../../../lib/errors.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { type LastState, lastStateOf, type Traces } from './fate.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
 import { type ListMark, VolumeRecords } from './store.ts';

@@ -1,5 +1,4 @@
 import { takesWork } from '../../../lib/adoption/tenure.ts';
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
@@ -8,6 +7,7 @@ import { isRunning } from '../../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../../lib/ledger/mark.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { isVolumeMissing } from '../missing-volume.ts';
 import { fateOf, lastStateSchema } from './fate.ts';
 import { findPv } from './find-pv.ts';

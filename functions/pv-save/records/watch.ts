@@ -1,7 +1,7 @@
-import { volumeKeyOf } from '../../../lib/api/volumes.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { defineWatch, indexView, type Watch } from '../../../lib/runtime/watch.ts';
+import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { loadRecordSweep } from '../sweep-parts.ts';
 import { lastStateOf } from './fate.ts';
 import { recordIdOf, recordRequest } from './request.ts';

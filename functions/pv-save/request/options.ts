@@ -1,8 +1,3 @@
-import { CLOSED_CLASS } from '../../../lib/api/closed-class.ts';
-import { MODIFY_SECRET } from '../../../lib/api/modify-secret.ts';
-import type { Creating, Discarding, DraftVolume, ProvisionOptions, Saving } from '../../../lib/api/provision-state.ts';
-import { annotationAtCreation } from '../../../lib/api/volume-parameters.ts';
-import { VOLUME_FINALIZER } from '../../../lib/api/volumes.ts';
 import { accessModeFor, metadataParameters } from '../../../lib/backends/access-mode.ts';
 import type { Capabilities, Parameters, Volume } from '../../../lib/backends/backend.ts';
 import { asCsiClass, asInTreeVolume, IN_TREE_EBS } from '../../../lib/backends/migration.ts';
@@ -12,8 +7,13 @@ import { InputError } from '../../../lib/errors.ts';
 import type { Claim, StorageClass, VolumeAttributesClass } from '../../../lib/kube/objects.ts';
 import { formatBytes, MAX_INT64 } from '../../../lib/kube/quantity.ts';
 import type { SecretRef } from '../../../lib/kube/secrets.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
+import { annotationAtCreation } from '../../../lib/volumes/parameters.ts';
+import { MODIFY_SECRET } from '../../modify/api.ts';
+import { CLOSED_CLASS } from '../closed-class.ts';
 import { DELETION_SECRET, requestName, volumeName } from '../names.ts';
 import { InfeasibleError } from '../provision/failure.ts';
+import type { Creating, Discarding, DraftVolume, ProvisionOptions, Saving } from '../provision/state.ts';
 import { driverParameters, fsTypeOf, type SecretUse, secretFor } from './parameters.ts';
 import { requestedBytes } from './source.ts';
 

@@ -1,4 +1,3 @@
-import type { ProvisionOptions } from '../../../lib/api/provision-state.ts';
 import type { Capabilities, ContentSource } from '../../../lib/backends/backend.ts';
 import { asCsiClass } from '../../../lib/backends/migration.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
@@ -17,6 +16,7 @@ import {
 import { keyOf, type ObjectKey } from '../../../lib/runtime/request.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import type { View } from '../../../lib/runtime/view.ts';
+import type { ProvisionOptions } from '../provision/state.ts';
 import { provisionOptionsFor } from './options.ts';
 import { readTopology } from './read-topology.ts';
 import { cloneSource, restoreSource, sourceNameOf } from './source.ts';

@@ -1,8 +1,8 @@
-import { ADMITTED_CLASSES, admittedClassesOf } from '../../../lib/api/admitted-classes.ts';
 import { PROVISIONER_KEYS, storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
+import { ADMITTED_CLASSES, admittedClassesOf } from '../admitted-classes.ts';
 import { type Classes, classLabel } from '../evaluators/classes.ts';
 import type { Priced } from '../evaluators/parameters.ts';
 import { awaitsProvisioner } from '../evaluators/withheld.ts';

@@ -1,8 +1,8 @@
-import { createdAt } from '../../../lib/api/admitted-classes.ts';
-import { valuesOf } from '../../../lib/api/volume-parameters.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
+import { valuesOf } from '../../../lib/volumes/parameters.ts';
+import { createdAt } from '../admitted-classes.ts';
 
 /** A class's parameters never change, but it can be replaced by another version: a class of the same name. */
 export interface ClassVersion {

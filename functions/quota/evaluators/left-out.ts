@@ -1,6 +1,6 @@
-import { driverOf, recordedParameters, valuesAfterChange } from '../../../lib/api/volume-parameters.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { formatDecimal } from '../../../lib/kube/quantity.ts';
+import { driverOf, recordedParameters, valuesAfterChange } from '../../../lib/volumes/parameters.ts';
 import type { Classes } from './classes.ts';
 import { attributesLabel, largestSize, mostOf, outlookOf, type States } from './parameters.ts';
 import type { Volumes } from './volumes.ts';

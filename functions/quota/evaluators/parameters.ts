@@ -1,5 +1,8 @@
-import { admittedClassesOf, createdAt } from '../../../lib/api/admitted-classes.ts';
-import { partialParametersOf } from '../../../lib/api/partial-parameters.ts';
+import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
+import { attributesClassesOf, storageClassOf } from '../../../lib/kube/claims.ts';
+import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
+import { UNIT } from '../../../lib/kube/quantity.ts';
+import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
 import {
   driverOf,
   isEbs,
@@ -9,12 +12,9 @@ import {
   type VolumeParameters,
   valuesAfterChange,
   valuesAtCreation,
-} from '../../../lib/api/volume-parameters.ts';
-import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
-import { attributesClassesOf, storageClassOf } from '../../../lib/kube/claims.ts';
-import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
-import { UNIT } from '../../../lib/kube/quantity.ts';
-import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
+} from '../../../lib/volumes/parameters.ts';
+import { partialParametersOf } from '../../modify/api.ts';
+import { admittedClassesOf, createdAt } from '../admitted-classes.ts';
 import { PARAMETER_PREFIX } from '../names.ts';
 import { larger, parseAmount, type ResourceList } from '../resource-list.ts';
 import { type Classes, type ClassVersion, classLabel, versionsDuring } from './classes.ts';

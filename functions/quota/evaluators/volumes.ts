@@ -1,5 +1,3 @@
-import { PARTIAL_PARAMETERS } from '../../../lib/api/partial-parameters.ts';
-import { VOLUME_PARAMETERS } from '../../../lib/api/volume-parameters.ts';
 import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
@@ -8,6 +6,8 @@ import { KubeError } from '../../../lib/kube/errors.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
+import { VOLUME_PARAMETERS } from '../../../lib/volumes/parameters.ts';
+import { PARTIAL_PARAMETERS } from '../../modify/api.ts';
 
 /** By name. */
 export type Volumes = ReadonlyMap<string, PersistentVolume>;

@@ -1,8 +1,8 @@
-import { admittedClassesOf, createdAt, mayBeNewerThan } from '../../../lib/api/admitted-classes.ts';
 import { IN_TREE_EBS } from '../../../lib/backends/migration.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
+import { admittedClassesOf, createdAt, mayBeNewerThan } from '../admitted-classes.ts';
 import { type Classes, type ClassVersion, versionsDuring } from './classes.ts';
 
 /** Whether this is the version by which the claim was charged when it asked for the class. */

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { sendProbe } from '../../../lib/api/quota-probe.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -14,6 +13,7 @@ import { CLAIM_STATUS, type ResourceName } from '../names.ts';
 import { enforcedNamespaces, type Quota } from '../quota.ts';
 import { type Coverage, planHooks, uncovered } from './coverage.ts';
 import { NEW_LIMITS_HOOK, newLimitsHook } from './new-limits.ts';
+import { sendProbe } from './probe.ts';
 import { planRoutes, RELAY_STATE } from './relay-secret.ts';
 import {
   CONFIGURATION,

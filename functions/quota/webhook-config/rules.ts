@@ -1,5 +1,3 @@
-import { ADMITTED_CLASSES } from '../../../lib/api/admitted-classes.ts';
-import { PROBE_LABEL } from '../../../lib/api/quota-probe.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { PROVISIONER_KEYS } from '../../../lib/kube/claims.ts';
 import { splitResourceName } from '../../../lib/kube/discovery.ts';
@@ -9,8 +7,10 @@ import { validatingWebhooks } from '../../../lib/kube/resources.ts';
 import { type LabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
 import type { Request } from '../../../lib/runtime/request.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
+import { ADMITTED_CLASSES } from '../admitted-classes.ts';
 import { CLAIM_STATUS, CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES } from '../names.ts';
 import { type Coverage, EVERY_RESOURCE, type HookCoverage } from './coverage.ts';
+import { PROBE_LABEL } from './probe.ts';
 
 export interface ClientConfig {
   url?: string;

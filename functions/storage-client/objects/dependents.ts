@@ -1,6 +1,6 @@
-import type { DraftVolume } from '../../../lib/api/provision-state.ts';
 import type { Draft, KubeObject } from '../../../lib/kube/objects.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
+import type { DraftVolume } from '../../pv-save/api.ts';
 
 /** A volume, a snapshot, an unfinished ledger entry, or a claim whose volume has no PV. */
 export interface Dependent {

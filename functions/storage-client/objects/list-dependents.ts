@@ -1,6 +1,3 @@
-import type { ProvisionState } from '../../../lib/api/provision-state.ts';
-import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
-import { RESIZE_ENTRIES } from '../../../lib/api/resize-state.ts';
 import { describeClaim, describeVolume } from '../../../lib/hold/describe.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { attributesClassesOf, requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
@@ -9,6 +6,9 @@ import type { Resource } from '../../../lib/kube/resources.ts';
 import { claims, persistentVolumes, resource, snapshotContents } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
+import { RESIZE_ENTRIES } from '../../modify/api.ts';
+import type { ProvisionState } from '../../pv-save/api.ts';
+import { PROVISION_ENTRIES } from '../../pv-save/api.ts';
 import {
   classKey,
   contentDependencies,

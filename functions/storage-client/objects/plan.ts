@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { CLOSED_CLASS } from '../../../lib/api/closed-class.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import type { Draft, KubeObject, Metadata } from '../../../lib/kube/objects.ts';
+import { CLOSED_CLASS } from '../../pv-save/api.ts';
 import { bodyOf, isMap, type Strings, type Wanted } from '../provider/desired.ts';
 import { type StorageClient, storageClients } from '../resource.ts';
 

@@ -1,5 +1,5 @@
-import { TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { type Explainer, explainer, type TenantScope } from '../../../lib/commands/hooks.ts';
+import { TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
 import { isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { COVERED_FOR } from '../../../lib/hold/saved-claim.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';

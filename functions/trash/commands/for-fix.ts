@@ -1,5 +1,5 @@
-import { EXPIRES, KEEP_DELETED } from '../../../lib/api/trash.ts';
 import type { Trash } from '../../../lib/commands/hooks.ts';
+import { EXPIRES, KEEP_DELETED } from '../../../lib/hold/annotations.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { timeText } from '../../../lib/hold/placeholder.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';

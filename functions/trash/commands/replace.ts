@@ -1,7 +1,7 @@
-import { KEEP_DELETED, TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { KEEP_DELETED, TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';

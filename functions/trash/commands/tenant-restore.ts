@@ -1,6 +1,6 @@
-import { KEEP_DELETED, TRASH_FINALIZER } from '../../../lib/api/trash.ts';
 import type { TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
+import { KEEP_DELETED, TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
 import { COVERED_FOR, RESTORED_FROM } from '../../../lib/hold/saved-claim.ts';
 import { addingFinalizer, hasFinalizer, removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating } from '../../../lib/kube/objects.ts';

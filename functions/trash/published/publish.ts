@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { trashedBy } from '../../../lib/api/trash.ts';
+import { trashedBy } from '../../../lib/hold/annotations.ts';
 import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict, isNamespaceTerminating, isNotFound } from '../../../lib/kube/errors.ts';
 import { isTerminating } from '../../../lib/kube/objects.ts';

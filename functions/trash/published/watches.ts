@@ -1,4 +1,4 @@
-import { EXPIRES_AS_WRITTEN, trashedBy } from '../../../lib/api/trash.ts';
+import { EXPIRES_AS_WRITTEN, trashedBy } from '../../../lib/hold/annotations.ts';
 import { HELD_FROM, isHeld, isRetained, TRASH_NAMESPACE, TRASHED_FROM } from '../../../lib/hold/names.ts';
 import { isSpent } from '../../../lib/hold/place.ts';
 import { holdOf } from '../../../lib/hold/placeholder.ts';

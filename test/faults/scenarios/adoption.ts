@@ -1,7 +1,7 @@
 import { enqueueCluster } from '../../../cli/commands/resync.ts';
+import { PROVISION_ENTRIES } from '../../../functions/pv-save/provision/state.ts';
 import { adoptableDrivers } from '../../../lib/adoption/election.ts';
 import { handBack, takeOver } from '../../../lib/adoption/hand-over.ts';
-import { PROVISION_ENTRIES } from '../../../lib/api/provision-state.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';

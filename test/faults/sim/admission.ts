@@ -1,9 +1,9 @@
 import { Batcher } from '../../../bridge/webhook/batcher.ts';
 import { admit } from '../../../functions/quota/admission/admit.ts';
+import { ADMITTED_CLASSES } from '../../../functions/quota/admitted-classes.ts';
 import { webhook } from '../../../functions/quota/webhook.ts';
+import { PROBE_LABEL } from '../../../functions/quota/webhook-config/probe.ts';
 import { CONFIGURATION, PROBE_HOOK } from '../../../functions/quota/webhook-config/rules.ts';
-import { ADMITTED_CLASSES } from '../../../lib/api/admitted-classes.ts';
-import { PROBE_LABEL } from '../../../lib/api/quota-probe.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import { claims, validatingWebhooks } from '../../../lib/kube/resources.ts';

@@ -1,8 +1,8 @@
-import { volumeKey } from '../../../../lib/api/volumes.ts';
 import { MINUTE } from '../../../../lib/clock.ts';
 import { count } from '../../../../lib/commands/format.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
 import { listNames } from '../../../../lib/list-names.ts';
+import { volumeKey } from '../../../../lib/volumes/identity.ts';
 import { GUESSED } from '../cluster-ids.ts';
 import { ec2Command } from '../fixes.ts';
 import type { EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';

@@ -1,12 +1,12 @@
-import { EXPIRES, trashedBy } from '../../../../lib/api/trash.ts';
-import { namingOf } from '../../../../lib/api/volume-naming.ts';
-import { driverOf, isDeletable, volumeKeyOf, volumeKeysNeededBy } from '../../../../lib/api/volumes.ts';
 import { AUTO_MODE_ZONE } from '../../../../lib/backends/ebs/auto-mode.ts';
 import { regionOf, ZONE_KEYS, zoneOf } from '../../../../lib/backends/ebs/zones.ts';
 import { PROVISIONED_BY } from '../../../../lib/backends/ownership.ts';
+import { EXPIRES, trashedBy } from '../../../../lib/hold/annotations.ts';
 import { HELD_FOR, HELD_FROM, isHeld } from '../../../../lib/hold/names.ts';
 import type { PersistentVolume } from '../../../../lib/kube/objects.ts';
 import { type Reach, reachOf } from '../../../../lib/kube/placement.ts';
+import { driverOf, isDeletable, volumeKeyOf, volumeKeysNeededBy } from '../../../../lib/volumes/identity.ts';
+import { namingOf } from '../../../../lib/volumes/naming.ts';
 import { fixMarksOf } from '../../fix/marks.ts';
 import type { PvSummary } from '../inventory.ts';
 import type { LabelKeys } from '../labels.ts';

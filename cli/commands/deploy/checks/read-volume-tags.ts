@@ -1,5 +1,4 @@
 import { EC2Client, paginateDescribeSnapshots, paginateDescribeVolumes } from '@aws-sdk/client-ec2';
-import { driverOf } from '../../../../lib/api/volumes.ts';
 import { clusterRoleCredentials } from '../../../../lib/aws/cluster-role.ts';
 import { readAwsSecret } from '../../../../lib/aws/secrets-manager.ts';
 import { isInReach } from '../../../../lib/backends/ebs/reach.ts';
@@ -10,6 +9,7 @@ import { eksCredentials } from '../../../../lib/kube/eks.ts';
 import { credentialsOf, loadKubeconfig } from '../../../../lib/kube/kubeconfig.ts';
 import { persistentVolumes, snapshotContents } from '../../../../lib/kube/resources.ts';
 import { Connection, type Credentials } from '../../../../lib/kube/transport.ts';
+import { driverOf } from '../../../../lib/volumes/identity.ts';
 import { originOf, volumeIdOf } from '../../audit/ownership.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';

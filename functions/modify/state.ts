@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { EntryOwner } from '../ledger/entry.ts';
+import type { EntryOwner } from '../../lib/ledger/entry.ts';
 
 /** The last call of one operation. It is recorded as uncertain before it is made. */
 const lastCall = z.object({

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Claim, PersistentVolume } from '../kube/objects.ts';
+import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 
 /**
  * The annotation in which a PV lists the parameters that failed changes sent, and that no later change has set again.

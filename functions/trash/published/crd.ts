@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { savedClaim } from '../hold/saved-claim.ts';
-import type { CustomResourceSpec } from './custom-resource.ts';
+import { savedClaim } from '../../../lib/hold/saved-claim.ts';
+import type { CustomResourceSpec } from '../../../lib/kube/custom-resource.ts';
 
 const manifest = savedClaim.extend({
   spec: z.object({}).meta({ 'x-kubernetes-preserve-unknown-fields': true }),

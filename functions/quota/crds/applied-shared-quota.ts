@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import type { CustomResourceSpec } from './custom-resource.ts';
-import { AGE_COLUMN } from './custom-resource.ts';
-import { resourceList, scopeFields } from './shared-quota-crd.ts';
+import type { CustomResourceSpec } from '../../../lib/kube/custom-resource.ts';
+import { AGE_COLUMN } from '../../../lib/kube/custom-resource.ts';
+import { resourceList, scopeFields } from './shared-quota.ts';
 
 const status = z
   .object({

@@ -1,7 +1,7 @@
 import { handleOf } from '../backends/migration.ts';
 import { EBS_DRIVER } from '../config/driver.ts';
 import type { PersistentVolume } from '../kube/objects.ts';
-import { type Identity, NFS_DRIVER, namingOf, nfsDirectory } from './volume-naming.ts';
+import { type Identity, NFS_DRIVER, namingOf, nfsDirectory } from './naming.ts';
 
 /** A provisioner's finalizer, which keeps a PV until its volume has been deleted. */
 export const VOLUME_FINALIZER = 'external-provisioner.volume.kubernetes.io/finalizer';

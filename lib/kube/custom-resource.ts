@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Resource } from '../kube/resources.ts';
+import type { Resource } from './resources.ts';
 
 export interface PrinterColumn {
   name: string;

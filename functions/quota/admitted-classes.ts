@@ -1,6 +1,6 @@
-import { type ClusterSettings, isEnabled } from '../config/schema.ts';
-import type { Claim, KubeObject } from '../kube/objects.ts';
-import { bearsOnBudgets } from './volume-parameters.ts';
+import { type ClusterSettings, isEnabled } from '../../lib/config/schema.ts';
+import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
+import { bearsOnBudgets } from '../../lib/volumes/parameters.ts';
 
 /**
  * The annotation in which a claim lists the UIDs of classes that came after it, and that its budgets have room for.

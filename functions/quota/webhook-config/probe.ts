@@ -1,6 +1,6 @@
-import { SYSTEM_NAMESPACE } from '../config/schema.ts';
-import type { Kube } from '../kube/client.ts';
-import { events } from '../kube/resources.ts';
+import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
+import type { Kube } from '../../../lib/kube/client.ts';
+import { events } from '../../../lib/kube/resources.ts';
 
 export const PROBE_LABEL = 'stowage.dev/quota-probe';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import type { CustomResourceSpec } from './custom-resource.ts';
-import { AGE_COLUMN, int64, KEYED_BY_TYPE, validations } from './custom-resource.ts';
-import { isLimitNameInCel } from './quota-names.ts';
+import type { CustomResourceSpec } from '../../../lib/kube/custom-resource.ts';
+import { AGE_COLUMN, int64, KEYED_BY_TYPE, validations } from '../../../lib/kube/custom-resource.ts';
+import { isLimitNameInCel } from './limit-names.ts';
 
 const ATOMIC = { 'x-kubernetes-map-type': 'atomic' };
 const VALUES_FIT_OPERATOR = {

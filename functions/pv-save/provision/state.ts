@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import type { CreateRequest } from '../backends/backend.ts';
-import { storedDriverName } from '../config/driver.ts';
-import type { Draft, PersistentVolume } from '../kube/objects.ts';
-import type { EntryOwner } from '../ledger/entry.ts';
+import type { CreateRequest } from '../../../lib/backends/backend.ts';
+import { storedDriverName } from '../../../lib/config/driver.ts';
+import type { Draft, PersistentVolume } from '../../../lib/kube/objects.ts';
+import type { EntryOwner } from '../../../lib/ledger/entry.ts';
 
 export type DraftVolume = Draft<PersistentVolume>;
 

@@ -1,0 +1,2 @@
+export { annotationToAdmit, createdAt } from './admitted-classes.ts';
+export { sendProbe } from './webhook-config/probe.ts';
