@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from '../../lib/clock.ts';
-import { CHECKS } from '../../lib/runtime/health/probe.ts';
-import type { ConsumerHealth, HealthReport, WorkSummary } from '../../lib/runtime/health/report.ts';
+import { CHECKS } from '../../lib/health/probe.ts';
+import type { ConsumerHealth, HealthReport, WorkSummary } from '../../lib/health/report.ts';
 import type { QueueDepth } from './sources.ts';
 
 /** The gauges about the whole of a cluster's Stowage. Every replica serves the same figures. */

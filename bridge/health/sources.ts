@@ -4,8 +4,8 @@ import { awsClientOptions, sqsClient } from '../../lib/aws/clients.ts';
 import { deadLetterUrl, queueUrl } from '../../lib/aws/queues.ts';
 import { SECOND } from '../../lib/clock.ts';
 import type { ClusterSettings } from '../../lib/config/schema.ts';
+import { type HealthReport, readReport } from '../../lib/health/report.ts';
 import type { Table } from '../../lib/ledger/table.ts';
-import { type HealthReport, readReport } from '../../lib/runtime/health/report.ts';
 
 /** SQS's estimates, for all of the deployment's clusters together. */
 export type QueueDepth = Record<'waiting' | 'in_flight' | 'delayed' | 'dead', number>;

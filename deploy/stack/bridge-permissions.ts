@@ -1,5 +1,5 @@
 import { allow, arn, type Statement } from '../../lib/aws/iam.ts';
-import { HEALTH_PARTITION } from '../../lib/runtime/health/report.ts';
+import { HEALTH_PARTITION } from '../../lib/health/report.ts';
 import { controllersOf, namesOf, type StackFunction } from './functions.ts';
 import { arnOf, DEPLOYMENT, deadLettersId, isAdmission, queueId } from './names.ts';
 

@@ -4,7 +4,7 @@ import { alarmsFor } from '../../deploy/stack/alarm-list.ts';
 import { CONTROLLERS } from '../../functions/index.ts';
 import { CsiBackend } from '../../lib/backends/csi/backend.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
-import { readReport } from '../../lib/runtime/health/report.ts';
+import { readReport } from '../../lib/health/report.ts';
 import { encodeMessage } from '../../lib/runtime/message.ts';
 import { queueHandler } from '../../lib/runtime/queue-handler.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';

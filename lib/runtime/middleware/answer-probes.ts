@@ -1,6 +1,6 @@
 import { errorFields } from '../../errors.ts';
+import { isProbe, probeKey, writeAnswer } from '../../health/probe.ts';
 import type { Controller } from '../controller.ts';
-import { isProbe, probeKey, writeAnswer } from '../health/probe.ts';
 import type { Runtime } from '../ports.ts';
 import type { Batch, BatchMiddleware } from './batch.ts';
 
@@ -14,7 +14,7 @@ async function answer(
   const answeredAt = runtime.clock.now();
   try {
     // No claim waits for a probe, so its code is left out of a cold start.
-    const { findProblems } = await import('../health/checks.ts');
+    const { findProblems } = await import('../../health/checks.ts');
     const problems = await findProblems(runtime, controller, cluster, signal);
     await writeAnswer(runtime.table, probeKey(cluster, controller.name), { sentAt, answeredAt, problems });
   } catch (error) {

@@ -1,5 +1,5 @@
-import type { Kube } from '../../kube/client.ts';
-import type { RbacRule } from '../permissions.ts';
+import type { Kube } from '../kube/client.ts';
+import type { RbacRule } from '../runtime/permissions.ts';
 
 interface Right {
   group: string;

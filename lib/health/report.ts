@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../../ledger/table.ts';
+import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../ledger/table.ts';
 import { problemSchema } from './probe.ts';
 
 /** The one partition that a bridge may read. Its items name no tenant's object. */

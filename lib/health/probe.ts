@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../../ledger/table.ts';
-import type { Message } from '../message.ts';
+import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../ledger/table.ts';
+import type { Message } from '../runtime/message.ts';
 
 const PROBE_KIND = 'StowageProbe';
 

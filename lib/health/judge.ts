@@ -1,6 +1,6 @@
-import { MINUTE } from '../../clock.ts';
-import type { EntryDescription } from '../../commands/hooks.ts';
-import type { Entry } from '../../ledger/entry.ts';
+import { MINUTE } from '../clock.ts';
+import type { EntryDescription } from '../commands/hooks.ts';
+import type { Entry } from '../ledger/entry.ts';
 import type { ProbeAnswer } from './probe.ts';
 import type { ConsumerHealth, WorkSummary } from './report.ts';
 

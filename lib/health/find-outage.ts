@@ -1,20 +1,20 @@
-import { readTenure } from '../../adoption/tenure.ts';
-import { IN_TREE_EBS } from '../../backends/migration.ts';
-import { provisionerOf } from '../../backends/ownership.ts';
-import { MINUTE } from '../../clock.ts';
-import { type DriverSettings, EBS_DRIVER } from '../../config/driver.ts';
-import { digest } from '../../digest.ts';
-import { isHeld } from '../../hold/names.ts';
-import { storageClassOf } from '../../kube/claims.ts';
-import type { Kube } from '../../kube/client.ts';
-import { isDefaultClass } from '../../kube/default-class.ts';
-import { isTerminating, type PersistentVolume } from '../../kube/objects.ts';
-import { parseBytes } from '../../kube/quantity.ts';
-import { claims, persistentVolumes, storageClasses } from '../../kube/resources.ts';
-import { Breaker } from '../breaker/breaker.ts';
-import { hasFailedBack, servedSince, standingOutage } from '../breaker/outage.ts';
-import type { BreakerState, Denial, Outage } from '../breaker/state.ts';
-import type { Cluster } from '../ports.ts';
+import { readTenure } from '../adoption/tenure.ts';
+import { IN_TREE_EBS } from '../backends/migration.ts';
+import { provisionerOf } from '../backends/ownership.ts';
+import { MINUTE } from '../clock.ts';
+import { type DriverSettings, EBS_DRIVER } from '../config/driver.ts';
+import { digest } from '../digest.ts';
+import { isHeld } from '../hold/names.ts';
+import { storageClassOf } from '../kube/claims.ts';
+import type { Kube } from '../kube/client.ts';
+import { isDefaultClass } from '../kube/default-class.ts';
+import { isTerminating, type PersistentVolume } from '../kube/objects.ts';
+import { parseBytes } from '../kube/quantity.ts';
+import { claims, persistentVolumes, storageClasses } from '../kube/resources.ts';
+import { Breaker } from '../runtime/breaker/breaker.ts';
+import { hasFailedBack, servedSince, standingOutage } from '../runtime/breaker/outage.ts';
+import type { BreakerState, Denial, Outage } from '../runtime/breaker/state.ts';
+import type { Cluster } from '../runtime/ports.ts';
 import { failsForEveryone, type Order, type Usage } from './everyone.ts';
 
 /**
