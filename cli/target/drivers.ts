@@ -1,5 +1,5 @@
-import type { Party, TenureState } from '../../lib/adoption/tenure.ts';
-import { partyOf, readTenure, whoServes } from '../../lib/adoption/tenure.ts';
+import type { LeadershipState, Party } from '../../lib/adoption/leadership.ts';
+import { partyOf, readLeadership, whoServes } from '../../lib/adoption/leadership.ts';
 import { span, table } from '../../lib/commands/format.ts';
 import type { CommandScope } from '../../lib/commands/hooks.ts';
 import { readBreaker } from '../../lib/runtime/breaker/breaker.ts';
@@ -10,7 +10,7 @@ import { openSince } from '../../lib/runtime/breaker/state.ts';
 export interface DriverStatus {
   driver: string;
   servedBy: Party;
-  tenure: TenureState;
+  tenure: LeadershipState;
   /** The sidecars may lead, but nobody renews one of their Leases. */
   unattended?: boolean;
   /** `servedBy` is about csi-provisioner's work alone, since the driver had no csi-resizer to replace. */
@@ -32,17 +32,17 @@ const isoTime = (time: number | undefined): string | undefined =>
 const ageOf = (time: string): string => span(Date.now() - Date.parse(time));
 
 export async function readDriverStatus(scope: CommandScope, driver: string): Promise<DriverStatus> {
-  const [provision, modify, tenure] = await Promise.all([
+  const [provision, modify, leadership] = await Promise.all([
     readBreaker(scope, driver, 'provision'),
     readBreaker(scope, driver, 'modify'),
-    readTenure(scope, driver),
+    readLeadership(scope, driver),
   ]);
-  const found = standingOutage(provision.state, tenure);
+  const found = standingOutage(provision.state, leadership);
   const outage = found && { ...found, since: new Date(found.since).toISOString() };
-  const { state, unattended, provisionerOnly, switchedOff, since } = tenure;
+  const { state, unattended, provisionerOnly, switchedOff, since } = leadership;
   const status = {
     driver,
-    servedBy: partyOf(tenure),
+    servedBy: partyOf(leadership),
     tenure: state,
     unattended,
     provisionerOnly,

@@ -1,4 +1,4 @@
-import { takesWork } from '../../lib/adoption/tenure.ts';
+import { isLeader } from '../../lib/adoption/leadership.ts';
 import { SECOND } from '../../lib/clock.ts';
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -24,7 +24,7 @@ export async function showPartial(scope: Scope, claim: Claim): Promise<Claim> {
   if (!managed) return claim;
   const left = Object.keys(partialParametersOf(pv));
   const isShown = partialMessageOf(claim) === (left.length > 0 ? describePartial(left) : undefined);
-  if (isShown || !takesWork(await scope.tenure(managed.driver))) return claim;
+  if (isShown || !isLeader(await scope.leadership(managed.driver))) return claim;
   const status = scope.statusOf(claims, claim);
   await status.patch(leftBehind(left)(claim, scope.clock.now()));
   return status.object;

@@ -1,5 +1,5 @@
-import type { Tenure } from '../../lib/adoption/tenure.ts';
-import { whileNotServing } from '../../lib/adoption/tenure.ts';
+import type { DriverLeadership } from '../../lib/adoption/leadership.ts';
+import { whileNotServing } from '../../lib/adoption/leadership.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
@@ -23,14 +23,18 @@ interface Left {
  * A claim's status shows a change that has not ended, and csi-resizer goes on from there. What the entry knows of the last
  * call is then no longer true, so it goes. With the claim gone, only an Event on the PV can keep the doubt.
  */
-export async function leaveToSidecars(scope: Scope, tenure: Tenure, { entry, pv, claimGone }: Left): Promise<Result> {
+export async function leaveToSidecars(
+  scope: Scope,
+  leadership: DriverLeadership,
+  { entry, pv, claimGone }: Left,
+): Promise<Result> {
   // No sidecar has led while the Leases have only lapsed, so the entry still holds.
-  if (tenure.state === 'lapsed') return whileNotServing(tenure, scope.clock.now());
+  if (leadership.state === 'lapsed') return whileNotServing(leadership, scope.clock.now());
   if (claimGone && entry?.state && isUncertain(entry.state)) {
     const message =
       'The claim was deleted during a change whose result is not known, and Stowage no longer serves its driver';
     await recorderFor(scope, persistentVolumes, pv.metadata).warning('VolumeModifyPartial', message);
   }
   const removed = await removeIdleEntry(scope, entry);
-  return removed === done ? whileNotServing(tenure, scope.clock.now()) : removed;
+  return removed === done ? whileNotServing(leadership, scope.clock.now()) : removed;
 }

@@ -7,10 +7,10 @@ import type { Adoptable, SidecarLease } from './election.ts';
 import { heldMarkOf, isHeldBy, leaseName, readLeases, rivalOf, SIDECARS, sidecarLeases } from './election.ts';
 import { holderIdentity } from './holder.ts';
 import { type ContainerRun, describeRuns, leaderStillRuns } from './leaders.ts';
+import type { DriverLeadership } from './leadership.ts';
+import { callWindow, isLeader, readLeadership, whoServes } from './leadership.ts';
 import { released, releasing, taking, vacating, waitBeforeVacating, waitForLeader } from './patches.ts';
 import { enqueueRenewals } from './sweep.ts';
-import type { Tenure } from './tenure.ts';
-import { callWindow, readTenure, takesWork, whoServes } from './tenure.ts';
 
 /** Beyond the wait for the last leaders: a lost message is sent again several times within this. */
 const ADOPTION_PATIENCE = MINUTE;
@@ -43,12 +43,12 @@ async function changeLeases({ cluster, driver }: HandOver, change: LeaseChange):
   return changed.filter((lease) => lease !== undefined);
 }
 
-async function awaitServing({ cluster, driver }: HandOver, patience: number): Promise<Tenure> {
+async function awaitServing({ cluster, driver }: HandOver, patience: number): Promise<DriverLeadership> {
   const { clock } = cluster;
   const deadline = clock.now() + patience;
   for (let askedAt = clock.now(); ; await clock.sleep(POLL)) {
-    const tenure = await readTenure(cluster, driver.name);
-    if (tenure.state !== 'adopting' || clock.now() > deadline) return tenure;
+    const leadership = await readLeadership(cluster, driver.name);
+    if (leadership.state !== 'adopting' || clock.now() > deadline) return leadership;
     if (clock.now() - askedAt < ASK_AGAIN) continue;
     askedAt = clock.now();
     await enqueueRenewals(cluster, driver);
@@ -83,17 +83,20 @@ async function takeLeases(handOver: HandOver): Promise<void> {
   await enqueueRenewals(cluster, driver);
   // The claims that wait now may have a call under way, which Stowage must remember even if they are deleted meanwhile.
   await handOver.enqueueAll();
-  const tenure = await awaitServing(handOver, seconds * SECOND + ADOPTION_PATIENCE);
-  if (tenure.state === 'adopting') await refuseBesideLeader(handOver, holder);
+  const leadership = await awaitServing(handOver, seconds * SECOND + ADOPTION_PATIENCE);
+  if (leadership.state === 'adopting') await refuseBesideLeader(handOver, holder);
   // A function has just renewed the Leases, so only this machine's clock can make them look lapsed.
-  if (!takesWork(tenure) && tenure.state !== 'lapsed')
-    throw new Error(`the functions did not begin to serve. It is served by ${whoServes(tenure)}`);
+  if (!isLeader(leadership) && leadership.state !== 'lapsed')
+    throw new Error(`the functions did not begin to serve. It is served by ${whoServes(leadership)}`);
 }
 
 /** Whether there is nothing left to take. A csi-resizer may have appeared since Stowage began to serve. */
 export async function isAdopted(cluster: Cluster, driver: Adoptable): Promise<boolean> {
-  const [tenure, [, resizer]] = await Promise.all([readTenure(cluster, driver.name), readLeases(cluster.kube, driver)]);
-  return takesWork(tenure) && !(tenure.provisionerOnly && resizer);
+  const [leadership, [, resizer]] = await Promise.all([
+    readLeadership(cluster, driver.name),
+    readLeases(cluster.kube, driver),
+  ]);
+  return isLeader(leadership) && !(leadership.provisionerOnly && resizer);
 }
 
 /** Resolves once Stowage serves the driver. If it does not come to, the sidecars get the driver back. */
@@ -116,7 +119,7 @@ async function finishUncertain({ cluster, driver, enqueueAll, listUncertain, pro
   const deadline = clock.now() + FINISHING_PATIENCE;
   const canFinish = async (): Promise<boolean> =>
     clock.now() < deadline &&
-    (await readTenure(cluster, driver.name)).state === 'releasing' &&
+    (await readLeadership(cluster, driver.name)).state === 'releasing' &&
     (await listUncertain()).length > 0;
   if (!(await canFinish())) return;
   progress('Finishing the calls whose result is not known.');

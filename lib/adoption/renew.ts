@@ -10,9 +10,9 @@ import type { Adoptable, Sidecar } from './election.ts';
 import { adoptableNamed, expiryOf, heldMarkOf, readLeases, SIDECARS, sidecarLeases } from './election.ts';
 import { holderIdentity } from './holder.ts';
 import { leaderStillRuns } from './leaders.ts';
+import { leadershipOf } from './leadership.ts';
 import { renewing } from './patches.ts';
 import { writeReadiness } from './readiness.ts';
-import { tenureOf } from './tenure.ts';
 
 const LEADER_POLL = 2 * SECOND;
 
@@ -54,7 +54,7 @@ export async function renewLease(scope: Scope): Promise<Result> {
   if (!own || !mark) return done;
   // An outage is not part of the readiness: only an adoption can show that it has been mended, so it must not refuse one.
   const { state } = await readBreaker(scope, driver.name, sidecar.calls).catch(() => ({ state: undefined }));
-  const obstacle = problem ?? standingOutage(state, tenureOf(leases, holder, driver.settings, clock.now()))?.error;
+  const obstacle = problem ?? standingOutage(state, leadershipOf(leases, holder, driver.settings, clock.now()))?.error;
   const leaderRuns = await leaderStillRuns(kube, driver.sidecars.namespace, mark.lastLeader);
   const patch = renewing({
     own,

@@ -4,7 +4,7 @@ import { isEnabled } from '../config/schema.ts';
 import type { Cluster } from '../runtime/ports.ts';
 import type { Adoptable } from './election.ts';
 import { leaseName, SIDECARS, sidecarLeases } from './election.ts';
-import { isLost, readTenure, whoServes } from './tenure.ts';
+import { isLost, readLeadership, whoServes } from './leadership.ts';
 
 type Sender = Pick<Cluster, 'cluster' | 'settings'> & { queues: Pick<Queues, 'send'> };
 
@@ -23,10 +23,13 @@ export async function enqueueRenewals(
 /** The sweep reads the Leases itself, since a function that has stopped cannot report the fail-back that follows. */
 export async function sweepDriver(scope: Cluster & Sender & { metrics: Metrics }, driver: Adoptable): Promise<void> {
   const report = async (): Promise<void> => {
-    const tenure = await readTenure(scope, driver.name);
-    const lost = isLost(tenure);
+    const leadership = await readLeadership(scope, driver.name);
+    const lost = isLost(leadership);
     if (lost)
-      scope.log.error({ driver: driver.name, state: tenure.state }, `the driver is served by ${whoServes(tenure)}`);
+      scope.log.error(
+        { driver: driver.name, state: leadership.state },
+        `the driver is served by ${whoServes(leadership)}`,
+      );
     scope.metrics({ FailedBackDrivers: Number(lost) });
   };
   await Promise.all([enqueueRenewals(scope, driver), report()]);

@@ -1,5 +1,5 @@
 import { adoptableNamed } from '../adoption/election.ts';
-import { readTenure, whoServes } from '../adoption/tenure.ts';
+import { readLeadership, whoServes } from '../adoption/leadership.ts';
 import { isEnabled } from '../config/schema.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../kube/objects.ts';
 import { listNames } from '../list-names.ts';
@@ -16,9 +16,9 @@ export const switchedOff = ({ settings }: CommandScope, controller: string): str
 /** Says nothing of a driver without `sidecars`, which only Stowage can serve. */
 export async function servedBy(scope: CommandScope, driver: string | undefined): Promise<string[]> {
   if (!driver || !adoptableNamed(scope.settings, driver)) return [];
-  const tenure = await readTenure(scope, driver);
-  const since = tenure.since ? `, since ${new Date(tenure.since).toISOString()}` : '';
-  return [`${driver} is served by ${whoServes(tenure)}${since}`];
+  const leadership = await readLeadership(scope, driver);
+  const since = leadership.since ? `, since ${new Date(leadership.since).toISOString()}` : '';
+  return [`${driver} is served by ${whoServes(leadership)}${since}`];
 }
 
 /** A claim goes on saying Bound for a while after its PV has gone, and for good while that PV waits to go. */

@@ -1,4 +1,4 @@
-import { readTenure } from '../adoption/tenure.ts';
+import { readLeadership } from '../adoption/leadership.ts';
 import { IN_TREE_EBS } from '../backends/migration.ts';
 import { provisionerOf } from '../backends/ownership.ts';
 import { MINUTE } from '../clock.ts';
@@ -74,20 +74,20 @@ export async function findOutage(
   state: BreakerState,
 ): Promise<Outage | undefined> {
   const { kube, clock, settings, log } = cluster;
-  const tenure = await readTenure(cluster, driver);
+  const leadership = await readLeadership(cluster, driver);
   // The verdict stays as the cause of the fail-back, which has an alarm of its own.
-  if (hasFailedBack(tenure)) return undefined;
+  if (hasFailedBack(leadership)) return undefined;
 
   const now = clock.now();
   const oldest = now - Math.max(backoff.max, infeasibleRetry) - OVERDUE_AFTER;
-  const recent = Object.entries(state.denials ?? {}).filter(([, { at }]) => at > oldest && servedSince(tenure, at));
+  const recent = Object.entries(state.denials ?? {}).filter(([, { at }]) => at > oldest && servedSince(leadership, at));
   const found = await Promise.all(recent.map(([key, denial]) => readWitness(kube, key, denial)));
   const witnesses = found.filter((witness) => witness !== undefined).toSorted((a, b) => b.denial.at - a.denial.at);
   const orders = witnesses.map(({ order }) => order);
   const period = Math.floor(now / settings.sweep.listInterval);
-  const judged = digest([period, tenure.since, ...new Set(orders.map((order) => digest(order)).toSorted())]);
+  const judged = digest([period, leadership.since, ...new Set(orders.map((order) => digest(order)).toSorted())]);
 
-  let outage = standingOutage(state, tenure);
+  let outage = standingOutage(state, leadership);
   if (judged !== state.judged) {
     const latest = witnesses[0]?.denial;
     const fails = latest && failsForEveryone(orders, await readUsage(kube, driver));

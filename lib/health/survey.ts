@@ -1,6 +1,6 @@
 import { SIDECARS } from '../adoption/election.ts';
+import { isLeader, isLost, partyOf, readLeadership, willLead } from '../adoption/leadership.ts';
 import { readReadiness } from '../adoption/readiness.ts';
-import { isLost, partyOf, readTenure, takesWork, willServe } from '../adoption/tenure.ts';
 import { SECOND } from '../clock.ts';
 import { type ClusterSettings, isEnabled } from '../config/schema.ts';
 import { Entries } from '../ledger/entries.ts';
@@ -41,14 +41,14 @@ async function surveyWork({ table, clock, log, newId }: Runtime, { name, control
 
 /** While the sidecars serve a driver, nothing waits for the functions to reach it. */
 async function surveyDriver(cluster: Cluster, name: string, hasSidecars: boolean): Promise<DriverFindings> {
-  const tenure = await readTenure(cluster, name);
-  const needed = hasSidecars && (takesWork(tenure) || willServe(tenure));
+  const leadership = await readLeadership(cluster, name);
+  const needed = hasSidecars && (isLeader(leadership) || willLead(leadership));
   const problems = (needed ? SIDECARS : []).map(async ({ controller }) => {
     const { problem } = (await readReadiness(cluster, controller, name)) ?? {};
     return problem ? [{ controller, check: 'driver' as const, reason: `${name}: ${problem}` }] : [];
   });
   return {
-    health: { name, tenure: tenure.state, servedBy: partyOf(tenure), lost: isLost(tenure) },
+    health: { name, tenure: leadership.state, servedBy: partyOf(leadership), lost: isLost(leadership) },
     problems: (await Promise.all(problems)).flat(),
   };
 }

@@ -1,7 +1,7 @@
 import { abortable } from '../abortable.ts';
 import { SIDECARS } from '../adoption/election.ts';
-import type { Tenure } from '../adoption/tenure.ts';
-import { readTenure } from '../adoption/tenure.ts';
+import type { DriverLeadership } from '../adoption/leadership.ts';
+import { readLeadership } from '../adoption/leadership.ts';
 import type { VolumeBackend } from '../backends/backend.ts';
 import { digest } from '../digest.ts';
 import type { Kube } from '../kube/client.ts';
@@ -34,11 +34,11 @@ export interface Scope<State = unknown> extends Cluster {
   /**
    * Returns the driver's backend, behind its circuit breaker. While that is open, each controller and namespace gets a
    * trial call of its own. `lane` sets this attempt apart from the other ones there. `besideSidecars` lifts the limit
-   * that the tenure sets on calls, for a volume that no sidecar has to do with.
+   * that the leadership sets on calls, for a volume that no sidecar has to do with.
    */
   backend(driver: string, lane?: string, options?: { besideSidecars: boolean }): Promise<VolumeBackend>;
   /** Reads who serves the driver, once in an attempt. The backend's calls end within what that allows. */
-  tenure(driver: string): Promise<Tenure>;
+  leadership(driver: string): Promise<DriverLeadership>;
   /**
    * Reads this controller's ledger entry for the request's object. Returns undefined if it has none. A state from before
    * a restore has been through the controller's `afterRestore`.
@@ -69,10 +69,10 @@ function driverAccess(
   kube: Kube,
   controller: string,
   { namespace, name, uid }: Request,
-): Pick<Scope, 'backend' | 'tenure'> {
-  const [tenures, backends] = [new Memo(), new Memo()];
-  const tenure: Scope['tenure'] = (driver) =>
-    tenures.get(driver, () => readTenure({ ...cluster, kube }, driver, controller));
+): Pick<Scope, 'backend' | 'leadership'> {
+  const [leaderships, backends] = [new Memo(), new Memo()];
+  const leadership: Scope['leadership'] = (driver) =>
+    leaderships.get(driver, () => readLeadership({ ...cluster, kube }, driver, controller));
   const open = async (driver: string, lane: string, besideSidecars: boolean): Promise<VolumeBackend> => {
     const calls = SIDECARS.find((each) => each.controller === controller)?.calls;
     const breaker = cluster.memo.get(`breaker ${driver} ${calls}`, () => new Breaker(cluster, driver, calls));
@@ -82,13 +82,13 @@ function driverAccess(
       name,
       uid,
       lane: digest([controller, namespace, lane]),
-      callsUntil: async () => (besideSidecars ? Infinity : (await tenure(driver)).callsUntil),
+      callsUntil: async () => (besideSidecars ? Infinity : (await leadership(driver)).callsUntil),
     };
     return guarded(await cluster.backend(driver), breaker, caller);
   };
   const backend: Scope['backend'] = (driver, lane = '', { besideSidecars } = { besideSidecars: false }) =>
     backends.get(`${driver} ${besideSidecars}`, () => open(driver, lane, besideSidecars));
-  return { tenure, backend };
+  return { leadership, backend };
 }
 
 /** The cluster's era may be some seconds old, so work that is taken up again checks it anew, after its entry was read. */

@@ -8,6 +8,7 @@ import { findLeader } from '../../cli/commands/adoption/sidecar-pods.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
 import { allowedStep } from '../../functions/pv-save/provision/standby.ts';
 import { ADOPTION, SIDECARS } from '../../lib/adoption/election.ts';
+import { isLost, leadershipOf, partyOf, whoServes } from '../../lib/adoption/leadership.ts';
 import {
   released,
   releasing,
@@ -19,7 +20,6 @@ import {
 } from '../../lib/adoption/patches.ts';
 import { Proof } from '../../lib/adoption/proofs.ts';
 import { SIDECAR_SILENCE, sidecarWorkOf } from '../../lib/adoption/sidecar-events.ts';
-import { isLost, partyOf, tenureOf, whoServes } from '../../lib/adoption/tenure.ts';
 import { inspectorOf } from '../../lib/backends/ebs/inspector.ts';
 import { pods } from '../../lib/kube/resources.ts';
 import { Memo } from '../../lib/runtime/memo.ts';
@@ -46,7 +46,7 @@ const after = (start, ...changes) =>
     const { metadata, spec } = change(live, US, NOW) ?? {};
     return { metadata: { ...live.metadata, ...metadata }, spec: { ...live.spec, ...spec } };
   }, start);
-const tenure = (...leases) => tenureOf(leases, US, settings, NOW);
+const leadership = (...leases) => leadershipOf(leases, US, settings, NOW);
 const serving = lease(US, FOR_EVER, 'serving');
 
 describe('an adoption that is given up before it serves', () => {
@@ -77,15 +77,15 @@ describe('a function that finds the other Lease taken by a sidecar', () => {
   it('vacates one that has run out, so that the standby does not wait all over again', () => {
     const vacated = lettingGoAt(NOW + 120_000);
     expect(vacated.spec.holderIdentity).toBe('');
-    expect(tenure(other, vacated).state).toBe('failed-back');
+    expect(leadership(other, vacated).state).toBe('failed-back');
   });
 });
 
 describe('who serves', () => {
   it('is nobody when a held Lease has lost its annotation, and a release gives it back', () => {
     const bare = lease(US, FOR_EVER);
-    expect(whoServes(tenure(bare, serving))).toMatch(/^nobody/);
-    expect(isLost(tenure(bare, bare))).toBe(true);
+    expect(whoServes(leadership(bare, serving))).toMatch(/^nobody/);
+    expect(isLost(leadership(bare, bare))).toBe(true);
     expect(after(bare, releasing, released, vacating).spec).toMatchObject({
       holderIdentity: '',
       leaseDurationSeconds: 15,
@@ -98,12 +98,12 @@ describe('who serves', () => {
     ['made anew', lease('leader'), 'letting-go'],
     ['taken', lease('leader', 15, 'serving'), 'failing-back'],
   ])('is not the sidecars while Stowage holds one Lease and the other was %s', (_, other, state) => {
-    expect(tenure(other, serving)).toMatchObject({ state, callsUntil: 0 });
-    expect(whoServes(tenure(other, serving))).toMatch(/still holds/);
+    expect(leadership(other, serving)).toMatchObject({ state, callsUntil: 0 });
+    expect(whoServes(leadership(other, serving))).toMatch(/still holds/);
   });
 
   it.each(['leader', ''])('is not the sidecars once nobody has renewed a Lease of %j for a minute', (holder) => {
-    const later = (ms) => tenureOf([lease(holder), lease('leader', 3600)], US, settings, NOW + ms);
+    const later = (ms) => leadershipOf([lease(holder), lease('leader', 3600)], US, settings, NOW + ms);
     expect(partyOf(later(75_000))).toBe('sidecars');
     expect(partyOf(later(75_001))).toBe('nobody');
     expect(whoServes(later(75_001))).toMatch(/nobody renews/);
@@ -112,9 +112,9 @@ describe('who serves', () => {
   it('has no time after a release, until the sidecars lead', () => {
     const stopped = after(serving, releasing, released);
     const vacated = after(stopped, vacating);
-    expect(tenure(stopped, stopped).since).toBeUndefined();
-    expect(tenure(vacated, lease('leader'))).toMatchObject({ state: 'standing-by', since: undefined });
-    expect(tenure(lease('leader'), lease('leader')).since).toBe(NOW);
+    expect(leadership(stopped, stopped).since).toBeUndefined();
+    expect(leadership(vacated, lease('leader'))).toMatchObject({ state: 'standing-by', since: undefined });
+    expect(leadership(lease('leader'), lease('leader')).since).toBe(NOW);
   });
 });
 
@@ -125,16 +125,16 @@ describe('a driver without a csi-resizer', () => {
   const adopted = renewed(renewed(taken));
 
   it.each([undefined, lease('resizer')])('is served, released and lost by one Lease (%#)', (resizer) => {
-    expect(tenure(taken, resizer).state).toBe('adopting');
-    expect(tenure(adopted, resizer)).toMatchObject({ state: 'serving', provisionerOnly: true });
-    expect(tenure(after(adopted, releasing), resizer).state).toBe('releasing');
-    expect(tenure(after(adopted, releasing, released, vacating), resizer).state).toBe('standing-by');
-    expect(tenure({ ...adopted, spec: lease('leader').spec }, resizer).state).toBe('failed-back');
+    expect(leadership(taken, resizer).state).toBe('adopting');
+    expect(leadership(adopted, resizer)).toMatchObject({ state: 'serving', provisionerOnly: true });
+    expect(leadership(after(adopted, releasing), resizer).state).toBe('releasing');
+    expect(leadership(after(adopted, releasing, released, vacating), resizer).state).toBe('standing-by');
+    expect(leadership({ ...adopted, spec: lease('leader').spec }, resizer).state).toBe('failed-back');
   });
 
   it('is not what a driver becomes when its adopted resizer loses its Lease', () => {
-    expect(tenure(serving, undefined)).toMatchObject({ state: 'letting-go', callsUntil: 0 });
-    expect(tenure(lease('leader'), undefined).state).toBe('standing-by');
+    expect(leadership(serving, undefined)).toMatchObject({ state: 'letting-go', callsUntil: 0 });
+    expect(leadership(lease('leader'), undefined).state).toBe('standing-by');
   });
 });
 
@@ -387,10 +387,10 @@ describe("a sidecar's work on a claim, by its Events", () => {
 });
 
 describe('beside the sidecars', () => {
-  const tenure = { state: 'failed-back', callsUntil: 0, retryAt: 0 };
+  const leadership = { state: 'failed-back', callsUntil: 0, retryAt: 0 };
   const stepFor = (state, facts) => {
     const observed = { now: 100, state, ...facts };
-    return allowedStep(nextStep(observed), observed, tenure).do;
+    return allowedStep(nextStep(observed), observed, leadership).do;
   };
   const creating = { phase: 'creating', request: {} };
   const discarding = { phase: 'discarding', quietAt: 0 };

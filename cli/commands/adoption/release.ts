@@ -2,7 +2,7 @@ import type { Adoptable } from '../../../lib/adoption/election.ts';
 import { deleteCommand, leaseKeys, qualifiedLeaseName, readLeases } from '../../../lib/adoption/election.ts';
 import { handBack } from '../../../lib/adoption/hand-over.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
-import { readTenure, takesWork, whoServes, willServe } from '../../../lib/adoption/tenure.ts';
+import { isLeader, readLeadership, whoServes, willLead } from '../../../lib/adoption/leadership.ts';
 import type { Report } from '../../../lib/commands/format.ts';
 import { NOT_CONFIRMED, section } from '../../../lib/commands/format.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
@@ -45,13 +45,13 @@ export async function release(name: string, options: HandOverOptions): Promise<R
   const driver = adoptableOrRefuse(target, name);
   const handOver = handOverOf(target, driver);
   await refuseWithoutLedger(target, driver);
-  const tenure = await readTenure(target, name);
-  if (tenure.state === 'no-lease') await refuseMissingLeases(target, driver);
-  const status = `${name} is served by ${whoServes(tenure)}.`;
-  if (tenure.state === 'another-deployment') throw new InputError(`${status} Only that one can release it`);
+  const leadership = await readLeadership(target, name);
+  if (leadership.state === 'no-lease') await refuseMissingLeases(target, driver);
+  const status = `${name} is served by ${whoServes(leadership)}.`;
+  if (leadership.state === 'another-deployment') throw new InputError(`${status} Only that one can release it`);
 
   const holdsLeases =
-    takesWork(tenure) || willServe(tenure) || tenure.state === 'releasing' || tenure.state === 'unmarked';
+    isLeader(leadership) || willLead(leadership) || leadership.state === 'releasing' || leadership.state === 'unmarked';
   const blockers = holdsLeases ? await target.skipped.or([], 'The PVs', () => listKeptVolumes(target, name)) : [];
   const report = (released: boolean, uncertain: string[], lines: string[]): Report => ({
     data: { driver: name, released, uncertain, blockers, skipped: target.skipped.notes },

@@ -1,6 +1,6 @@
 import type { SidecarLease } from '../../../lib/adoption/election.ts';
 import { expiryOf, HOLDER_PREFIX, leaseName, SIDECARS, sidecarLeases } from '../../../lib/adoption/election.ts';
-import { stateOf, whoServes } from '../../../lib/adoption/tenure.ts';
+import { stateOf, whoServes } from '../../../lib/adoption/leadership.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';

@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { enabledControllers, WEBHOOKS } from '../../../functions/index.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
 import { adoptableDrivers, sidecarsOf } from '../../../lib/adoption/election.ts';
+import { isLeader, isLost, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { readReadiness } from '../../../lib/adoption/readiness.ts';
-import { isLost, readTenure, takesWork } from '../../../lib/adoption/tenure.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { servedBy } from '../../../lib/commands/findings.ts';
 import { span } from '../../../lib/commands/format.ts';
@@ -126,27 +126,27 @@ async function driver(target: Target, name: string, settings: DriverSettings): P
 }
 
 async function adoption(target: Target, { name }: Adoptable): Promise<Diagnosis> {
-  const [tenure, [detail = '']] = await Promise.all([readTenure(target, name), servedBy(target, name)]);
+  const [leadership, [detail = '']] = await Promise.all([readLeadership(target, name), servedBy(target, name)]);
   const reports = await Promise.all(
-    sidecarsOf(tenure.provisionerOnly).map(({ controller }) => readReadiness(target, controller, name)),
+    sidecarsOf(leadership.provisionerOnly).map(({ controller }) => readReadiness(target, controller, name)),
   );
   const problem = reports.find((report) => report?.problem)?.problem;
-  if (tenure.state === 'unmarked' || tenure.state === 'letting-go') {
+  if (leadership.state === 'unmarked' || leadership.state === 'letting-go') {
     const fix = `Run stowage adopt ${name} --yes, or stowage release ${name} --yes.`;
-    return { result: isLost(tenure) ? 'fault' : 'warning', detail, fix };
+    return { result: isLost(leadership) ? 'fault' : 'warning', detail, fix };
   }
-  if (isLost(tenure)) {
+  if (isLost(leadership)) {
     const fix = `Mend what stopped the functions, and run stowage adopt ${name} --yes. To leave it to the sidecars, run stowage release ${name} --yes.`;
     return fault(problem ? `${detail}: ${problem}` : detail, fix);
   }
-  if (tenure.state === 'no-lease')
+  if (leadership.state === 'no-lease')
     return { result: 'warning', detail, fix: `Run stowage adopt ${name} to see which Lease is missing.` };
-  if (tenure.unattended)
+  if (leadership.unattended)
     return { result: 'warning', detail, fix: "Check that the driver's csi-provisioner and csi-resizer run." };
   if (!problem) return ok(detail);
   const fix = 'Its Leases are not renewed while this lasts.';
   return {
-    result: takesWork(tenure) ? 'fault' : 'warning',
+    result: isLeader(leadership) ? 'fault' : 'warning',
     detail: `${detail}. The functions cannot serve it: ${problem}`,
     fix,
   };

@@ -1,4 +1,4 @@
-import { readTenure, takesWork } from '../../../lib/adoption/tenure.ts';
+import { isLeader, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { asCsiClass, handleOf } from '../../../lib/backends/migration.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { servedBy, switchedOff, whyVolumeIsLost } from '../../../lib/commands/findings.ts';
@@ -70,7 +70,7 @@ async function whyPending(scope: TenantScope, claim: Claim): Promise<string[]> {
   const obstacles = [...switchedOff(scope, 'pv-save'), ...ofClaim];
   if (obstacles.length > 0) return obstacles;
   if (!awaitedDriver(claim, scope.settings)) return [`Kubernetes has not yet handed it to ${provisioner}`];
-  return takesWork(await readTenure(scope, provisioner)) ? [`Stowage is to provision it with ${provisioner}`] : [];
+  return isLeader(await readLeadership(scope, provisioner)) ? [`Stowage is to provision it with ${provisioner}`] : [];
 }
 
 function describeVolume({ settings }: CommandScope, pv: PersistentVolume): string {

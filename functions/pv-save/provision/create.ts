@@ -1,5 +1,5 @@
+import { whileNotServing, whoServes } from '../../../lib/adoption/leadership.ts';
 import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
-import { whileNotServing, whoServes } from '../../../lib/adoption/tenure.ts';
 import type { Capabilities, Parameters } from '../../../lib/backends/backend.ts';
 import { isDeferred } from '../../../lib/backends/backend.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
@@ -138,17 +138,17 @@ export async function inherit(
   pending: PendingClaim,
   absentAt?: string,
 ): Promise<Result> {
-  const { lease, driverTenure, clock } = scope;
+  const { lease, driverLeadership, clock } = scope;
   const known = { ...(lease.state as Partial<Holding>), absentAt };
   const first = await prepareFirstCall(scope, claim, pending, known).catch((error: unknown) => {
     if (!(error instanceof InputError || error instanceof WrongNodeError)) throw error;
   });
-  if (!first && !lease.state) return whileNotServing(driverTenure, clock.now());
-  if (first && driverTenure.state === 'adopting') {
+  if (!first && !lease.state) return whileNotServing(driverLeadership, clock.now());
+  if (first && driverLeadership.state === 'adopting') {
     await lease.checkpoint({ ...first.state, inherited: true });
     await scope.recorder.once('Provisioning', provisioningMessage(scope.claimKey));
   } else if (first) {
     await lease.checkpoint({ ...first.state, inherited: true, leftToSidecarUntil: clock.now() + SIDECAR_SILENCE });
   }
-  return requeueAfter(driverTenure.retryAt - clock.now(), `its driver is served by ${whoServes(driverTenure)}`);
+  return requeueAfter(driverLeadership.retryAt - clock.now(), `its driver is served by ${whoServes(driverLeadership)}`);
 }

@@ -1,4 +1,4 @@
-import { sidecarsLedSince, sidecarsServe, takesWork, whileNotServing } from '../../../lib/adoption/tenure.ts';
+import { isLeader, sidecarsLead, sidecarsLedSince, whileNotServing } from '../../../lib/adoption/leadership.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
@@ -38,7 +38,7 @@ async function runSteps(scope: ProvisionScope, headStart: HeadStart | undefined)
   let result = headStart ? await takeHeadStart(scope, headStart) : proceed;
   while (result === proceed) {
     const observed = await observe(scope);
-    const step = allowedStep(nextStep(observed), observed, scope.driverTenure);
+    const step = allowedStep(nextStep(observed), observed, scope.driverLeadership);
     const endsDiscarding = observed.state?.phase === 'discarding' && ENDS_DISCARDING.includes(step.do);
     if (endsDiscarding && (await outdateBackups(scope)) !== scope.era)
       return requeueAfter(scope.driverSettings.backoff, 'a restore was noticed');
@@ -60,7 +60,7 @@ async function announcePopulator({ settings, recorder }: Scope, claim: Claim | u
 
 function claimScope(
   scope: Scope<ProvisionState>,
-  driver: Pick<ClaimScope, 'driverName' | 'driverSettings' | 'driverTenure'>,
+  driver: Pick<ClaimScope, 'driverName' | 'driverSettings' | 'driverLeadership'>,
   { claim, stored }: Found,
 ): ClaimScope {
   const { request, clock, settings } = scope;
@@ -72,10 +72,10 @@ function claimScope(
     ...scope,
     ...driver,
     claimKey,
-    sidecarsLed: stored !== undefined && sidecarsLedSince(driver.driverTenure, stored.createdAt),
+    sidecarsLed: stored !== undefined && sidecarsLedSince(driver.driverLeadership, stored.createdAt),
     recorder: recorderFor(scope, claims, claimKey),
     // While the sidecars serve, `allowedStep` lets through only the calls that cross none of theirs.
-    backend: (name) => scope.backend(name, lane, { besideSidecars: sidecarsServe(driver.driverTenure) }),
+    backend: (name) => scope.backend(name, lane, { besideSidecars: sidecarsLead(driver.driverLeadership) }),
     views: longFailing ? undefined : request.views,
   };
 }
@@ -99,10 +99,10 @@ export async function provision(scope: Scope<ProvisionState>, found: Found): Pro
   if (entry?.state?.phase === 'creating' && entry.state.request.findOnlyFrom && !driverSettings.native)
     return failed(`a volume of ${driverName} is unfinished, and only native: true can look for it`);
 
-  const driverTenure = await scope.tenure(driverName);
-  if (!entry && !takesWork(driverTenure) && !recordsForSidecars(driverTenure))
-    return whileNotServing(driverTenure, scope.clock.now());
-  const forClaim = claimScope(scope, { driverName, driverSettings, driverTenure }, found);
+  const driverLeadership = await scope.leadership(driverName);
+  if (!entry && !isLeader(driverLeadership) && !recordsForSidecars(driverLeadership))
+    return whileNotServing(driverLeadership, scope.clock.now());
+  const forClaim = claimScope(scope, { driverName, driverSettings, driverLeadership }, found);
   if (!entry && claim && (await awaitsBinding(forClaim, claim))) return done;
   return provisionUnderLease(forClaim, { claim, stored: entry, readAt }, pending);
 }

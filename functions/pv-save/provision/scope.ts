@@ -1,4 +1,4 @@
-import type { Tenure } from '../../../lib/adoption/tenure.ts';
+import type { DriverLeadership } from '../../../lib/adoption/leadership.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { type Delay, failed, type Result } from '../../../lib/runtime/result.ts';
@@ -14,7 +14,7 @@ export interface ClaimScope extends Scope<ProvisionState> {
   claimKey: ObjectKey;
   driverName: string;
   driverSettings: DriverSettings;
-  driverTenure: Tenure;
+  driverLeadership: DriverLeadership;
   /** A sidecar may have worked on the claim since its entry was made, and may have saved a PV for it. */
   sidecarsLed: boolean;
   /** The request's, unless the claim has been failing for so long that a new node may be the cure. */

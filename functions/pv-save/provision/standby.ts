@@ -1,6 +1,6 @@
+import type { DriverLeadership } from '../../../lib/adoption/leadership.ts';
+import { isLeader, mayCall, sidecarsLead, whoServes, willLead } from '../../../lib/adoption/leadership.ts';
 import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
-import type { Tenure } from '../../../lib/adoption/tenure.ts';
-import { mayCall, sidecarsServe, takesWork, whoServes, willServe } from '../../../lib/adoption/tenure.ts';
 import { withoutVolume } from '../state.ts';
 import type { Observed, Step } from './decide.ts';
 import type { Creating, ProvisionState } from './state.ts';
@@ -10,8 +10,8 @@ type StepThat<Do> = Extract<Step, { do: Do }>;
 const finish: Step = { do: 'finish' };
 
 /** A sidecar keeps a create in memory only. So whenever one may be asked for a volume, Stowage records the request. */
-export const recordsForSidecars = (tenure: Tenure): boolean =>
-  !takesWork(tenure) && tenure.state !== 'lapsed' && tenure.state !== 'another-deployment';
+export const recordsForSidecars = (leadership: DriverLeadership): boolean =>
+  !isLeader(leadership) && leadership.state !== 'lapsed' && leadership.state !== 'another-deployment';
 
 /** Keeps the doubt about a removed PV from growing while the entry waits, as the API server's history moves on. */
 function waitingState({ state, history, resourceVersion, abandoned, now }: Observed): ProvisionState | undefined {
@@ -23,36 +23,46 @@ function waitingState({ state, history, resourceVersion, abandoned, now }: Obser
   };
 }
 
-function standBy(observed: Observed, tenure: Tenure, state = waitingState(observed)): Step {
-  return { do: 'stand-by', reason: `its driver is served by ${whoServes(tenure)}`, state, until: tenure.retryAt };
+function standBy(observed: Observed, leadership: DriverLeadership, state = waitingState(observed)): Step {
+  return {
+    do: 'stand-by',
+    reason: `its driver is served by ${whoServes(leadership)}`,
+    state,
+    until: leadership.retryAt,
+  };
 }
 
 /** No claim will have the volume, and no sidecar is seeing to it. Calls about it then cross none of a sidecar's. */
-const isNobodys = ({ abandoned }: Observed, tenure: Tenure): boolean =>
-  sidecarsServe(tenure) && abandoned !== undefined && abandoned !== 'under-way';
+const isNobodys = ({ abandoned }: Observed, leadership: DriverLeadership): boolean =>
+  sidecarsLead(leadership) && abandoned !== undefined && abandoned !== 'under-way';
 
-function insteadOfCreating(step: StepThat<'create' | 'report-name-taken'>, observed: Observed, tenure: Tenure): Step {
+function insteadOfCreating(
+  step: StepThat<'create' | 'report-name-taken'>,
+  observed: Observed,
+  leadership: DriverLeadership,
+): Step {
   const { state } = observed;
   const remembers = state?.phase === 'creating' || withoutVolume(state) !== undefined;
-  const isNew = tenure.state === 'adopting' ? state?.phase !== 'creating' : !remembers;
-  if (step.do === 'create' && isNew && recordsForSidecars(tenure)) return { ...step, do: 'inherit' };
-  return remembers || willServe(tenure) ? standBy(observed, tenure) : finish;
+  const isNew = leadership.state === 'adopting' ? state?.phase !== 'creating' : !remembers;
+  if (step.do === 'create' && isNew && recordsForSidecars(leadership)) return { ...step, do: 'inherit' };
+  return remembers || willLead(leadership) ? standBy(observed, leadership) : finish;
 }
 
 /** A sidecar follows a new class or node under the same volume name, so the record of its request does too. */
-function insteadOfSuperseding(state: Creating, observed: Observed, tenure: Tenure): Step {
+function insteadOfSuperseding(state: Creating, observed: Observed, leadership: DriverLeadership): Step {
   const { claim, pending } = observed;
   const follows = state.leftToSidecarUntil && !state.superseded && claim && pending?.driver === state.driver;
-  return follows && recordsForSidecars(tenure)
+  return follows && recordsForSidecars(leadership)
     ? { do: 'inherit', claim, pending, absentAt: state.absentAt }
-    : standBy(observed, tenure);
+    : standBy(observed, leadership);
 }
 
-function allowedReplay(step: StepThat<'replay'>, observed: Observed, tenure: Tenure): Step {
+function allowedReplay(step: StepThat<'replay'>, observed: Observed, leadership: DriverLeadership): Step {
   const { leftToSidecarUntil, ...state } = step.state;
   if (leftToSidecarUntil && observed.abandoned === 'refused') return finish;
-  if (mayCall(tenure)) return { ...step, state };
-  if (!isNobodys(observed, tenure) || observed.now < (leftToSidecarUntil ?? 0)) return standBy(observed, tenure);
+  if (mayCall(leadership)) return { ...step, state };
+  if (!isNobodys(observed, leadership) || observed.now < (leftToSidecarUntil ?? 0))
+    return standBy(observed, leadership);
   return leftToSidecarUntil && observed.abandoned === 'not-begun' ? finish : { ...step, state };
 }
 
@@ -63,22 +73,22 @@ function crossedDeletion({ state }: StepThat<'confirm-saved'>, { namesake }: Obs
 }
 
 /**
- * Returns `step` if Stowage's tenure of the driver allows it, and otherwise what to do instead. Saving a PV needs no
- * tenure: it calls no driver, and a sidecar would save the same PV under the same name.
+ * Returns `step` if Stowage's leadership of the driver allows it, and otherwise what to do instead. Saving a PV needs no
+ * leadership: it calls no driver, and a sidecar would save the same PV under the same name.
  */
-export function allowedStep(step: Step, observed: Observed, tenure: Tenure): Step {
-  if (step.do === 'replay') return allowedReplay(step, observed, tenure);
-  if (takesWork(tenure)) return step;
+export function allowedStep(step: Step, observed: Observed, leadership: DriverLeadership): Step {
+  if (step.do === 'replay') return allowedReplay(step, observed, leadership);
+  if (isLeader(leadership)) return step;
   switch (step.do) {
     case 'create':
     case 'report-name-taken':
-      return insteadOfCreating(step, observed, tenure);
+      return insteadOfCreating(step, observed, leadership);
     case 'supersede':
-      return insteadOfSuperseding(step.state, observed, tenure);
+      return insteadOfSuperseding(step.state, observed, leadership);
     case 'confirm-saved':
-      return crossedDeletion(step, observed) ? standBy(observed, tenure) : step;
+      return crossedDeletion(step, observed) ? standBy(observed, leadership) : step;
     case 'delete-volume':
-      return mayCall(tenure) || isNobodys(observed, tenure) ? step : standBy(observed, tenure, step.state);
+      return mayCall(leadership) || isNobodys(observed, leadership) ? step : standBy(observed, leadership, step.state);
     default:
       return step;
   }

@@ -1,4 +1,4 @@
-import { readTenure, takesWork } from '../../../lib/adoption/tenure.ts';
+import { isLeader, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage } from '../../../lib/errors.ts';
@@ -16,8 +16,8 @@ const CONCURRENT_READS = 16;
 /** A driver whose Leases cannot be read gets its records from a later list. */
 async function servedDrivers(cluster: Cluster): Promise<Set<string>> {
   const served = [...cluster.settings.drivers.keys()].map((driver) =>
-    readTenure(cluster, driver).then(
-      (tenure) => (takesWork(tenure) ? [driver] : []),
+    readLeadership(cluster, driver).then(
+      (leadership) => (isLeader(leadership) ? [driver] : []),
       () => [],
     ),
   );

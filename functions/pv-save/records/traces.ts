@@ -1,4 +1,4 @@
-import { sidecarsLedSince } from '../../../lib/adoption/tenure.ts';
+import { sidecarsLedSince } from '../../../lib/adoption/leadership.ts';
 import { errorFields } from '../../../lib/errors.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
@@ -47,8 +47,8 @@ async function readRemoval(
 /** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */
 export async function readTraces(scope: Scope, record: VolumeRecord, seenAs: LastState | undefined): Promise<Traces> {
   const { kube, clock, settings } = scope;
-  const tenure = settings.drivers.has(record.driver) ? await scope.tenure(record.driver) : undefined;
-  const ledSince = (time: number): boolean => !tenure || sidecarsLedSince(tenure, time);
+  const leadership = settings.drivers.has(record.driver) ? await scope.leadership(record.driver) : undefined;
+  const ledSince = (time: number): boolean => !leadership || sidecarsLedSince(leadership, time);
   // A PV that was last seen like this had nothing left to do but go.
   if (seenAs?.removable && (seenAs.retained || seenAs.released)) {
     return { removedAs: seenAs, sidecarsLed: ledSince(clock.now()) };

@@ -1,4 +1,4 @@
-import { partyOf, readTenure } from '../../../lib/adoption/tenure.ts';
+import { partyOf, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { isForbidden } from '../../../lib/kube/errors.ts';
@@ -10,7 +10,7 @@ const REMEMBERED_FOR = 5 * SECOND;
 /** Functions are upgraded before the chart, whose roles may not allow reading the Leases yet. */
 async function isServed(cluster: Cluster, driver: string): Promise<boolean> {
   try {
-    return ['stowage', 'nobody'].includes(partyOf(await readTenure(cluster, driver)));
+    return ['stowage', 'nobody'].includes(partyOf(await readLeadership(cluster, driver)));
   } catch (error) {
     if (isForbidden(error)) return false;
     throw error;

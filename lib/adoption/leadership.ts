@@ -24,7 +24,7 @@ export const CLOCK_SKEW = 5 * SECOND;
 const READ_ALLOWANCE = 10 * SECOND;
 const LOOK_AGAIN = 30 * SECOND;
 
-export type TenureState =
+export type LeadershipState =
   | 'serving'
   /** Stowage has the Leases, and waits for the last leaders to stop. */
   | 'adopting'
@@ -46,8 +46,8 @@ export type TenureState =
   | 'no-lease';
 
 /** Who serves a driver, as one attempt read it. */
-export interface Tenure {
-  state: TenureState;
+export interface DriverLeadership {
+  state: LeadershipState;
   /** When the present holder took over. Undefined for a driver without sidecars, and when the Leases do not tell. */
   since?: number;
   /** The sidecars may lead, but nobody renews one of their Leases. */
@@ -62,22 +62,22 @@ export interface Tenure {
   retryAt: number;
 }
 
-const WITHOUT_SIDECARS: Tenure = { state: 'serving', callsUntil: Infinity, retryAt: 0 };
+const WITHOUT_SIDECARS: DriverLeadership = { state: 'serving', callsUntil: Infinity, retryAt: 0 };
 
-export const takesWork = ({ state }: Tenure): boolean => state === 'serving';
-export const mayCall = ({ callsUntil }: Tenure): boolean => callsUntil > 0;
+export const isLeader = ({ state }: DriverLeadership): boolean => state === 'serving';
+export const mayCall = ({ callsUntil }: DriverLeadership): boolean => callsUntil > 0;
 /** No sidecar will do the work, and Stowage is expected to. */
-export const willServe = ({ state }: Tenure): boolean => state === 'adopting' || state === 'lapsed';
+export const willLead = ({ state }: DriverLeadership): boolean => state === 'adopting' || state === 'lapsed';
 
 /** Stowage holds no Lease, and neither does another deployment. */
-export const sidecarsServe = ({ state }: Tenure): boolean => PARTY[state] === 'sidecars';
+export const sidecarsLead = ({ state }: DriverLeadership): boolean => PARTY[state] === 'sidecars';
 
 /** Stowage has stopped serving, and no operator asked it to. */
-export const isLost = ({ state }: Tenure): boolean =>
+export const isLost = ({ state }: DriverLeadership): boolean =>
   ['lapsed', 'unmarked', 'failing-back', 'failed-back'].includes(state);
 
 /** Whether a sidecar may have led at some time after `time`. */
-export function sidecarsLedSince({ state, since }: Tenure, time: number): boolean {
+export function sidecarsLedSince({ state, since }: DriverLeadership, time: number): boolean {
   const ours = state === 'serving' || state === 'releasing' || state === 'lapsed';
   return !ours || (since !== undefined && time <= since + CLOCK_SKEW);
 }
@@ -88,7 +88,7 @@ export const callWindow = ({ timeout }: DriverSettings): number => timeout + REA
 const leasesThatCount = (found: (SidecarLease | undefined)[], holder: string): (SidecarLease | undefined)[] =>
   isProvisionerOnly(found, holder) ? found.slice(0, 1) : found;
 
-export function stateOf(found: (SidecarLease | undefined)[], holder: string): TenureState {
+export function stateOf(found: (SidecarLease | undefined)[], holder: string): LeadershipState {
   const leases = leasesThatCount(found, holder);
   const phases = leases.map((lease) => heldMarkOf(lease, holder)?.phase);
   const holdsOne = leases.some((lease) => isHeldBy(lease, holder));
@@ -103,19 +103,19 @@ export function stateOf(found: (SidecarLease | undefined)[], holder: string): Te
 }
 
 /** A Lease keeps the time of its last taking, which says nothing once that holder has stopped or left. */
-function sinceOf(leases: SidecarLease[], state: TenureState): number | undefined {
+function sinceOf(leases: SidecarLease[], state: LeadershipState): number | undefined {
   const stopped = state === 'unmarked' || state === 'letting-go' || state === 'no-lease';
   if (stopped || leases.some(({ spec }) => !spec?.holderIdentity)) return undefined;
   return Math.max(...leases.map(({ spec }) => Date.parse(spec?.acquireTime ?? '') || 0)) || undefined;
 }
 
 /** `now` is from before the Leases were read. */
-export function tenureOf(
+export function leadershipOf(
   found: (SidecarLease | undefined)[],
   holder: string,
   settings: DriverSettings,
   now: number,
-): Tenure {
+): DriverLeadership {
   const leases = leasesThatCount(found, holder).filter((lease) => lease !== undefined);
   const state = stateOf(found, holder);
   const since = sinceOf(leases, state);
@@ -139,7 +139,11 @@ export function tenureOf(
 }
 
 /** Reads the Leases live, for the work of `controller`. For a driver without `sidecars` it reads nothing. */
-export async function readTenure(cluster: Cluster, driverName: string, controller?: string): Promise<Tenure> {
+export async function readLeadership(
+  cluster: Cluster,
+  driverName: string,
+  controller?: string,
+): Promise<DriverLeadership> {
   const driver = adoptableNamed(cluster.settings, driverName);
   if (!driver) {
     const switchedOff = SIDECARS.map((each) => each.controller).filter((each) => !isEnabled(cluster.settings, each));
@@ -147,12 +151,12 @@ export async function readTenure(cluster: Cluster, driverName: string, controlle
   }
   const now = cluster.clock.now();
   const [leases, holder] = await Promise.all([readLeases(cluster.kube, driver), holderIdentity(cluster)]);
-  const tenure = tenureOf(leases, holder, driver.settings, now);
-  const isLeftOut = tenure.provisionerOnly && controller === SIDECARS[1].controller;
-  return isLeftOut ? { state: 'standing-by', callsUntil: 0, retryAt: tenure.retryAt } : tenure;
+  const leadership = leadershipOf(leases, holder, driver.settings, now);
+  const isLeftOut = leadership.provisionerOnly && controller === SIDECARS[1].controller;
+  return isLeftOut ? { state: 'standing-by', callsUntil: 0, retryAt: leadership.retryAt } : leadership;
 }
 
-const WHO_SERVES: Record<TenureState, string> = {
+const WHO_SERVES: Record<LeadershipState, string> = {
   serving: 'Stowage',
   adopting: 'nobody: Stowage is adopting it',
   releasing: 'Stowage, which is releasing it',
@@ -166,21 +170,24 @@ const WHO_SERVES: Record<TenureState, string> = {
   'no-lease': 'its sidecars, if any run: a Lease is missing',
 };
 
-const isAllOff = ({ switchedOff }: Pick<Tenure, 'switchedOff'>): boolean => switchedOff?.length === SIDECARS.length;
+const isAllOff = ({ switchedOff }: Pick<DriverLeadership, 'switchedOff'>): boolean =>
+  switchedOff?.length === SIDECARS.length;
 
-export function whoServes(tenure: Pick<Tenure, 'state' | 'unattended' | 'provisionerOnly' | 'switchedOff'>): string {
-  const off = tenure.switchedOff?.join(' and ');
-  if (off) return isAllOff(tenure) ? `its sidecars, if any run: ${off} are off` : `Stowage, with ${off} off`;
-  if (tenure.unattended) return 'one sidecar at most: nobody renews a Lease';
-  return tenure.provisionerOnly && tenure.state === 'serving'
+export function whoServes(
+  leadership: Pick<DriverLeadership, 'state' | 'unattended' | 'provisionerOnly' | 'switchedOff'>,
+): string {
+  const off = leadership.switchedOff?.join(' and ');
+  if (off) return isAllOff(leadership) ? `its sidecars, if any run: ${off} are off` : `Stowage, with ${off} off`;
+  if (leadership.unattended) return 'one sidecar at most: nobody renews a Lease';
+  return leadership.provisionerOnly && leadership.state === 'serving'
     ? 'Stowage, in place of csi-provisioner only'
-    : WHO_SERVES[tenure.state];
+    : WHO_SERVES[leadership.state];
 }
 
 /** Who serves the whole of a driver, in one word for programs. */
 export type Party = 'stowage' | 'sidecars' | 'another-deployment' | 'nobody';
 
-const PARTY: Record<TenureState, Party> = {
+const PARTY: Record<LeadershipState, Party> = {
   serving: 'stowage',
   releasing: 'stowage',
   adopting: 'nobody',
@@ -194,12 +201,14 @@ const PARTY: Record<TenureState, Party> = {
   'another-deployment': 'another-deployment',
 };
 
-export function partyOf(tenure: Tenure): Party {
-  if (isAllOff(tenure)) return 'sidecars';
-  return tenure.unattended ? 'nobody' : PARTY[tenure.state];
+export function partyOf(leadership: DriverLeadership): Party {
+  if (isAllOff(leadership)) return 'sidecars';
+  return leadership.unattended ? 'nobody' : PARTY[leadership.state];
 }
 
 /** What to do with new work for a driver that Stowage does not serve at present. */
-export function whileNotServing(tenure: Tenure, now: number): Result {
-  return willServe(tenure) ? requeueAfter(tenure.retryAt - now, `its driver is served by ${whoServes(tenure)}`) : done;
+export function whileNotServing(leadership: DriverLeadership, now: number): Result {
+  return willLead(leadership)
+    ? requeueAfter(leadership.retryAt - now, `its driver is served by ${whoServes(leadership)}`)
+    : done;
 }
