@@ -2,9 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { stringify } from 'yaml';
-import { CONTROLLERS } from '../functions/index.ts';
+import { loadPvSaveCommands } from '../functions/pv-save/api.ts';
 import { SECOND, systemClock } from '../lib/clock.ts';
-import type { Stores } from '../lib/commands/hooks.ts';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import type { ClusterSettings } from '../lib/config/schema.ts';
 import { InputError } from '../lib/errors.ts';
@@ -21,6 +20,7 @@ import {
   uninstalledUid,
 } from '../lib/ledger/binding.ts';
 import { createLogger } from '../lib/log.ts';
+import type { Cluster } from '../lib/runtime/ports.ts';
 import { type LocalCloud, startLocalCloud } from './aws/cloud.ts';
 import { type ControlPlane, startControlPlane } from './cluster/control-plane.ts';
 import { directoryDriver, serveCsi } from './driver/driver.ts';
@@ -74,11 +74,13 @@ async function connectIfServable([cluster, settings]: [string, ClusterSettings])
 }
 
 /** Starting dev installs it again, so it does what `stowage rebind` does. Any other binding stays as it is. */
-async function resumeAfterUninstall(stores: Stores, uid: string): Promise<void> {
+async function resumeAfterUninstall(
+  stores: Pick<Cluster, 'kube' | 'table' | 'cluster' | 'newId'>,
+  uid: string,
+): Promise<void> {
   const { table, cluster } = stores;
   if ((await boundUid(table, cluster)) !== uninstalledUid(uid)) return;
-  for (const { commandHooks } of CONTROLLERS)
-    await (await commandHooks?.())?.rebind?.(stores, { rebuilt: false, confirmed: true });
+  await (await loadPvSaveCommands()).recordsAtRebind(stores, { rebuilt: false, confirmed: true });
   await bind(table, cluster, uid, uninstalledUid(uid));
 }
 

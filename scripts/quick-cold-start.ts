@@ -6,7 +6,7 @@ import { packageFile } from '../lib/package-file.ts';
 
 const LAZY = 'lazy';
 /** A declaration's reconciler, commands and CRDs. The sweep may run any other part. */
-const NOT_FOR_OTHERS = /\/(reconcile|explain|commands\/.*|.*-crd)\.ts$/;
+const NOT_FOR_OTHERS = /\/(reconcile|explain|commands\/.*|crd|crds\/.*)\.ts$/;
 
 /**
  * esbuild makes a chunk for each set of entry points that share some code, and every lazy import is an entry point. Each
@@ -27,7 +27,7 @@ export function quickColdStart(handler: string): Plugin {
       plugin.onLoad({ filter: /node_modules[\\/]thread-stream[\\/]index\.js$/ }, () => ({ contents: '' }));
       plugin.onResolve({ filter: /./ }, async ({ kind, path, importer, resolveDir }) => {
         if (kind !== 'dynamic-import' || isBuiltin(path)) return undefined;
-        if (basename(importer) === 'controller.ts' && NOT_FOR_OTHERS.test(path)) {
+        if (['controller.ts', 'api.ts'].includes(basename(importer)) && NOT_FOR_OTHERS.test(path)) {
           return loaded.includes(join(resolveDir, path)) ? undefined : { path, external: true };
         }
         const resolved = await plugin.resolve(path, { kind: 'import-statement', resolveDir });

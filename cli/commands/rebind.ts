@@ -1,3 +1,4 @@
+import { loadPvSaveCommands } from '../../functions/pv-save/api.ts';
 import { type CommonOptions, NOT_CONFIRMED, type Report, section } from '../../lib/commands/format.ts';
 import { InputError } from '../../lib/errors.ts';
 import { bind } from '../../lib/ledger/binding.ts';
@@ -6,7 +7,6 @@ import type { Entry } from '../../lib/ledger/entry.ts';
 import { isRunning } from '../../lib/ledger/entry.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { openToChange } from '../target/context.ts';
-import { loadCommandHooks } from '../target/hooks.ts';
 import { describeItem, readLedger } from '../target/ledger.ts';
 import { type Binding, readBinding, type Target, targetOf } from '../target/target.ts';
 import { workOf } from '../target/work.ts';
@@ -42,10 +42,8 @@ async function forget({ entries, table, clock }: Target, old: Entry[], unreadabl
   for (const { key } of unreadable) await table.delete(key);
 }
 
-async function runHooks(target: Target, { state }: Binding, confirmed: boolean): Promise<string[]> {
-  const how = { rebuilt: state === 'mismatch', confirmed };
-  const lines = [...(await loadCommandHooks()).values()].map((hooks) => hooks.rebind?.(target, how) ?? []);
-  return (await Promise.all(lines)).flat();
+async function reviewRecords(target: Target, { state }: Binding, confirmed: boolean): Promise<string[]> {
+  return (await loadPvSaveCommands()).recordsAtRebind(target, { rebuilt: state === 'mismatch', confirmed });
 }
 
 export async function rebind(options: RebindOptions): Promise<Report> {
@@ -69,7 +67,7 @@ export async function rebind(options: RebindOptions): Promise<Report> {
   );
   const lines = [
     ...describeChange(target, binding),
-    ...(await runHooks(target, binding, false)),
+    ...(await reviewRecords(target, binding, false)),
     ...section("The old cluster's unsettled entries", risks),
     ...section(
       'What to do with them',
@@ -86,7 +84,7 @@ export async function rebind(options: RebindOptions): Promise<Report> {
 
   // While the cluster is still halted, so that no function begins to finish them.
   if (options.entries === 'forget') await forget(target, old, unreadable);
-  await runHooks(target, binding, true);
+  await reviewRecords(target, binding, true);
   if (!(await bind(table, cluster, binding.liveUid, binding.boundUid))) {
     throw new InputError(`someone else has just rebound "${cluster}"`);
   }

@@ -1,4 +1,6 @@
 import { CONTROLLERS, controllerNamed, enabledControllers } from '../../functions/index.ts';
+import { withoutResizeBackoff } from '../../functions/modify/api.ts';
+import { loadQuotaCommands } from '../../functions/quota/api.ts';
 import type { Queues } from '../../lib/aws/queues.ts';
 import { type CommonOptions, count, type Report } from '../../lib/commands/format.ts';
 import type { Subject } from '../../lib/commands/hooks.ts';
@@ -12,7 +14,6 @@ import { describeKey } from '../../lib/runtime/request.ts';
 import { sweepCluster } from '../../lib/runtime/sweep.ts';
 import { requestsForListed } from '../../lib/runtime/watch.ts';
 import { openToChange } from '../target/context.ts';
-import { loadCommandHooks } from '../target/hooks.ts';
 import { readableEntries } from '../target/ledger.ts';
 import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts';
 import { entriesOf, parseKind, parseSubject } from '../target/subject.ts';
@@ -26,12 +27,10 @@ export interface ResyncOptions extends CommonOptions {
 
 /** A request for an entry that is backing off is dropped as a duplicate. A lease is never cut short. */
 async function endBackoffs({ entries, clock, newId }: Target, candidates: Entry[]): Promise<void> {
-  const hooks = await loadCommandHooks();
   const now = clock.now();
   for (const entry of candidates) {
     if (entry.leasedUntil !== undefined || (entry.notBefore ?? 0) <= now) continue;
-    const state = (entry.state && hooks.get(entry.controller)?.withoutBackoff?.(entry.state)) ?? entry.state;
-    const due = { ...entry, state, notBefore: 0, revision: newId() };
+    const due = { ...withoutResizeBackoff(entry), notBefore: 0, revision: newId() };
     await entries.replace(controllerNamed(entry.controller), entry, due);
   }
 }
@@ -76,13 +75,12 @@ export async function enqueueObject(target: Target, subject: Subject): Promise<n
   return enqueue(target, subject.kind, object ? [object] : [], entries);
 }
 
-/** A controller whose hook fails keeps no other work from being enqueued. */
+/** The work is enqueued even if the quotas cannot be marked for a recount. */
 async function resyncCluster(target: Target): Promise<number> {
-  const hooks = [...(await loadCommandHooks()).values()];
-  const results = await Promise.allSettled(hooks.map((each) => each.resync?.(target)));
+  const { recountAllQuotas } = await loadQuotaCommands();
+  const [marked] = await Promise.allSettled([recountAllQuotas(target)]);
   const messages = await enqueueCluster(target);
-  const failure = results.find((result) => result.status === 'rejected');
-  if (failure) throw failure.reason;
+  if (marked.status === 'rejected') throw marked.reason;
   return messages;
 }
 

@@ -1,7 +1,8 @@
 import { controllerNamed } from '../../functions/index.ts';
+import { loadPvSaveCommands } from '../../functions/pv-save/api.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { type CommonOptions, NOT_CONFIRMED, type Report } from '../../lib/commands/format.ts';
-import type { Settlement, Subject } from '../../lib/commands/hooks.ts';
+import type { Subject } from '../../lib/commands/hooks.ts';
 import { InputError } from '../../lib/errors.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
@@ -9,7 +10,6 @@ import { isRunning } from '../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../lib/ledger/mark.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { openToChange } from '../target/context.ts';
-import { loadCommandHooks } from '../target/hooks.ts';
 import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts';
 import { entriesOf, parseSubject } from '../target/subject.ts';
 import { readBinding, type Target, targetOf } from '../target/target.ts';
@@ -39,16 +39,12 @@ async function findEntry(target: Target, subject: Subject, { uid, concern }: Set
   throw new InputError(`${describeKey(subject)} has several entries. Choose one: ${choices.join(', or ')}`);
 }
 
-async function settlementOf(entry: Entry): Promise<Settlement<unknown>> {
-  return (await loadCommandHooks()).get(entry.controller)?.settle?.(entry) ?? {};
-}
-
 /** Returns false if a worker has written the entry since it was read. */
 async function forget(target: Target, entry: Entry, isBound: boolean): Promise<boolean> {
   const { entries, newId } = target;
   // The operator may keep the volume, which the entry would delete if a restore brought it back.
   if (isBound && workOf(entry).risk) await outdateBackups(target);
-  const { keep } = await settlementOf(entry);
+  const { keep } = (await loadPvSaveCommands()).settlementOf(entry);
   if (keep === undefined) return entries.remove(entry);
   const rest = { ...entry, state: keep, revision: newId(), leasedUntil: undefined, notBefore: 0 };
   return entries.replace(controllerNamed(entry.controller), entry, rest);
@@ -94,7 +90,7 @@ export async function settle(words: string[], options: SettleOptions): Promise<R
   await removeWhenIdle(target, entry, binding === 'bound');
   if (binding === 'bound') {
     const message = `An operator settled the ${entry.controller} entry${work.risk ? `: ${work.risk}` : ''}`;
-    const { object = entry.object, enqueue = [] } = await settlementOf(entry);
+    const { object = entry.object, enqueue = [] } = (await loadPvSaveCommands()).settlementOf(entry);
     await recorderFor(target, subject.resource, object).warning('SettledByOperator', message);
     await target.queues.send(
       entry.controller,

@@ -1,3 +1,3 @@
 export { PARTIAL_PARAMETERS, partialParametersOf } from './partial-parameters.ts';
 export { MODIFY_SECRET } from './secret.ts';
-export { RESIZE_ENTRIES } from './state.ts';
+export { RESIZE_ENTRIES, withoutResizeBackoff } from './state.ts';

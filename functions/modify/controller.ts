@@ -21,5 +21,5 @@ export const modify = defineController({
   finalizers: [],
   describeEntry,
   explain: async () => (await import('./commands/explain.ts')).explainers,
-  commandHooks: async () => (await import('./commands/hooks.ts')).hooks,
+  commandHooks: async () => (await import('./commands/index.ts')).hooks,
 });

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { EntryOwner } from '../../lib/ledger/entry.ts';
+import type { Entry, EntryOwner } from '../../lib/ledger/entry.ts';
 
 /** The last call of one operation. It is recorded as uncertain before it is made. */
 const lastCall = z.object({
@@ -88,3 +88,12 @@ export const RESIZE_ENTRIES: EntryOwner<ResizeState> = {
     expand: expand && { ...expand, uncertain: true },
   }),
 };
+
+/** Ends the backoffs that an entry of modify's keeps in its state. Another controller's entry is returned as it is. */
+export function withoutResizeBackoff(entry: Entry): Entry {
+  if (entry.controller !== RESIZE_ENTRIES.name || !entry.state) return entry;
+  const state = entry.state as ResizeState;
+  const { modify, expand } = state.waits ?? {};
+  const waits = { modify: modify && { ...modify, until: 0 }, expand: expand && { ...expand, until: 0 } };
+  return { ...entry, state: { ...state, waits } };
+}

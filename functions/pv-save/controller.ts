@@ -32,7 +32,7 @@ export const pvSave = defineController({
   finalizers,
   describeEntry,
   explain: async () => (await import('./commands/explain.ts')).explainers,
-  commandHooks: async () => (await import('./commands/hooks.ts')).hooks,
+  commandHooks: async () => (await import('./commands/index.ts')).hooks,
   subcommands: [
     {
       name: 'vanished',

@@ -34,7 +34,7 @@ export const quota = defineController({
   finalizers: [],
   describeEntry: describeBackoff,
   explain: async () => (await import('./commands/explain.ts')).explainers,
-  commandHooks: async () => (await import('./commands/hooks.ts')).hooks,
+  commandHooks: async () => (await import('./commands/index.ts')).hooks,
   subcommands: [
     {
       name: 'retire',

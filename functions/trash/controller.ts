@@ -62,7 +62,7 @@ export const trash = defineController({
   ],
   describeEntry: describeBackoff,
   explain: async () => (await import('./commands/explain.ts')).explainers,
-  commandHooks: async () => (await import('./commands/hooks.ts')).hooks,
+  commandHooks: async () => (await import('./commands/index.ts')).hooks,
   subcommands: [
     {
       name: 'trash',

@@ -1,6 +1,4 @@
-import type { VolumeBackend } from '../backends/backend.ts';
-import type { Kube } from '../kube/client.ts';
-import type { Claim, KubeObject, Metadata } from '../kube/objects.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { Entry } from '../ledger/entry.ts';
 import type { Cluster } from '../runtime/ports.ts';
@@ -23,35 +21,6 @@ export interface CommandScope extends Cluster, TenantScope {
 
 export const isOperator = <Scope extends TenantScope>(scope: Scope): scope is Scope & CommandScope =>
   'settings' in scope;
-
-/** A cluster and its ledger, and nothing else. */
-export type Stores = Pick<Cluster, 'kube' | 'table' | 'cluster' | 'newId'>;
-
-/** One driver of a cluster on which Stowage need not be installed. */
-export interface DriverScope {
-  kube: Kube;
-  driver: string;
-  /** Set if Stowage reads the classes' parameters itself. */
-  checkParameters?: VolumeBackend['checkParameters'];
-}
-
-/** One limit of a ResourceQuota. Equal amounts are spelled alike. */
-export interface QuotaAmount {
-  name: string;
-  limit: string;
-  real: string;
-  /** In the quota's status. */
-  reported?: string;
-  exceeded: boolean;
-}
-
-/** A ResourceQuota, counted from live lists. */
-export interface QuotaCount extends Pick<Metadata, 'name' | 'uid' | 'resourceVersion' | 'annotations' | 'labels'> {
-  namespace: string;
-  amounts: QuotaAmount[];
-  /** What could not be counted, and why. */
-  uncounted: string[];
-}
 
 /** The object that a command is asked about. It need not exist. */
 export interface Subject extends Omit<ObjectKey, 'uid'> {
@@ -107,34 +76,10 @@ export interface StatusPart extends ReportPart {
   totals: { key: string; label: string; count: number }[];
 }
 
-/** What becomes of an entry that an operator ends with `stowage settle`. */
-export interface Settlement<State> {
-  /** What the entry must go on holding. Without it the entry is removed. */
-  keep?: State;
-  /** The object that gets the Event, if that is not the entry's own. */
-  object?: ObjectKey;
-  /** Other objects that were waiting for the entry. */
-  enqueue?: ObjectKey[];
-}
-
-export type HoldEnding = 'keep' | 'purge';
-
-/** For `stowage uninstall`, which leaves no volume held. */
-export interface Holds {
-  list(scope: CommandScope): Promise<string[]>;
-  end(scope: CommandScope, how: HoldEnding): Promise<void>;
-}
-
-/** For `stowage fix`. Each takes the controller's own steps, so it also works while that is down. */
-export interface Trash {
-  /** Sees to it that the claim's volume would stay in the trash for `atLeast`. False if the trash is not for this claim. */
-  cover(scope: CommandScope, claim: Claim, atLeast: number): Promise<boolean>;
-  /** Moves the volume of a deleted claim to the trash, if only that keeps the claim. */
-  letGo(scope: CommandScope, claim: Claim): Promise<void>;
-  restore(scope: CommandScope, pvName: string, namespace: string): Promise<void>;
-}
-
-/** The hooks run whether or not the controller is enabled, so the shape of the JSON output is always the same. */
+/**
+ * What several controllers add to a command. They run whether or not the controller is enabled, so the shape of the JSON
+ * output is always the same. What only one controller does for a command, its `api.ts` offers.
+ */
 export interface CommandHooks<State = unknown> {
   /** `entries` are the controller's own. `namespace` is the one that the operator asked about, if any. */
   status?(scope: CommandScope, entries: EntryDescription[], namespace?: string): Promise<StatusPart>;
@@ -142,27 +87,6 @@ export interface CommandHooks<State = unknown> {
   explain?(scope: CommandScope, subject: Subject): Promise<ReportPart & { knows?: boolean }>;
   /** The same, from what a namespace's admin may read. */
   explainToTenant?(scope: TenantScope, subject: Subject): Promise<ReportPart & { knows?: boolean }>;
-  /** For `stowage explain`: the names of the PVs that had the volume `handle`, and have vanished. */
-  vanishedPvsOf?(scope: CommandScope, handle: string): Promise<string[]>;
-  /** Says what `stowage uninstall` leaves behind. */
-  leftByUninstall?(scope: CommandScope): Promise<string[]>;
-  /** Runs before `stowage rebind` resumes a cluster, and says what that leads to. Unless `confirmed`, it only reads. */
-  rebind?(scope: Stores, how: { rebuilt: boolean; confirmed: boolean }): Promise<string[]>;
-  holds?: Holds;
-  trash?: Trash;
-  /** For `stowage fix`: ends the record of an EBS volume without a PV, which is about to be deleted. */
-  forgetVolume?(scope: CommandScope, volumeId: string): Promise<void>;
-  /** Runs before `stowage resync` enqueues a whole cluster. */
-  resync?(scope: CommandScope): Promise<void>;
-  /** Returns `state` with the backoffs that it holds ended, for `stowage resync`. */
-  withoutBackoff?(state: State): State;
-  settle?(entry: Entry<State>): Settlement<State>;
-  /** For `stowage adopt`: what the controller would refuse or misread in the driver's classes. It only reads. */
-  classProblems?(scope: DriverScope): Promise<string[]>;
-  /** For `stowage audit`, on a cluster where Stowage need not be installed. It only reads, and never a Secret. */
-  countQuotas?(kube: Kube, namespace: string | undefined): Promise<QuotaCount[]>;
-  /** For `stowage release`: the volumes that Stowage keeps, and that the driver's sidecars would delete. */
-  keptVolumes?(scope: CommandScope, driver: string): Promise<string[]>;
   /** The driver that an entry's `risk` is about. */
   driverOf?(scope: CommandScope, entry: Entry<State>): Promise<string | undefined>;
 }

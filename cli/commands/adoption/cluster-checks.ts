@@ -1,3 +1,5 @@
+import type { DriverScope } from '../../../functions/pv-save/api.ts';
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import type { Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
 import {
   deleteCommand,
@@ -9,12 +11,10 @@ import {
   sidecarsOf,
 } from '../../../lib/adoption/election.ts';
 import { outlastsAnyWait } from '../../../lib/adoption/patches.ts';
-import type { DriverScope } from '../../../lib/commands/hooks.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { loadCommandHooks } from '../../target/hooks.ts';
 import type { Check, Diagnosis } from '../doctor/check.ts';
 import { fault, ok, warning } from '../doctor/check.ts';
 import { checkEbsVersion } from './ebs-version.ts';
@@ -159,10 +159,7 @@ async function sidecarChecks(candidate: Candidate): Promise<Check[]> {
 }
 
 async function checkClasses(candidate: Candidate): Promise<Diagnosis> {
-  const found = await Promise.all(
-    [...(await loadCommandHooks()).values()].map((hooks) => hooks.classProblems?.(candidate) ?? []),
-  );
-  const problems = found.flat();
+  const problems = await (await loadPvSaveCommands()).classProblems(candidate);
   return problems.length > 0
     ? fault(listNames(problems, 20), 'Replace or delete these classes.')
     : ok('Stowage reads every parameter');

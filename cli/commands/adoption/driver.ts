@@ -1,3 +1,4 @@
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
 import { adoptableNamed } from '../../../lib/adoption/election.ts';
 import type { HandOver } from '../../../lib/adoption/hand-over.ts';
@@ -38,8 +39,7 @@ async function listUncertain(target: Target, driver: string): Promise<string[]> 
 }
 
 export async function listKeptVolumes(target: Target, driver: string): Promise<string[]> {
-  const hooks = [...(await loadCommandHooks()).values()];
-  return (await Promise.all(hooks.map((each) => each.keptVolumes?.(target, driver) ?? []))).flat();
+  return (await loadPvSaveCommands()).keptVolumes(target, driver);
 }
 
 export function handOverOf(target: Target, driver: Adoptable): HandOver {

@@ -1,4 +1,4 @@
-import { CLOSED_CLASS } from '../../../functions/pv-save/api.ts';
+import { CLOSED_CLASS, loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import { IN_TREE_EBS } from '../../../lib/backends/migration.ts';
 import { servedBy } from '../../../lib/commands/findings.ts';
 import { type CommandScope, isOperator } from '../../../lib/commands/hooks.ts';
@@ -6,7 +6,6 @@ import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { StorageClass } from '../../../lib/kube/objects.ts';
 import { claims, storageClasses } from '../../../lib/kube/resources.ts';
-import { loadCommandHooks } from '../../target/hooks.ts';
 import { type Surveyor, surveyClaims } from './survey.ts';
 
 function describeClass({ metadata, reclaimPolicy, volumeBindingMode, allowVolumeExpansion }: StorageClass): string[] {
@@ -21,9 +20,8 @@ async function readProblems(target: CommandScope, driver: string, name: string):
   const native = target.settings.drivers.get(driver)?.native;
   const backend = native ? await target.backend(driver) : undefined;
   const scope = { kube: target.kube, driver, checkParameters: backend?.checkParameters?.bind(backend) };
-  const hooks = [...(await loadCommandHooks()).values()];
-  const problems = await Promise.all(hooks.map((each) => each.classProblems?.(scope) ?? []));
-  return problems.flat().filter((problem) => problem.startsWith(`${storageClasses.kind} ${name}:`));
+  const problems = await (await loadPvSaveCommands()).classProblems(scope);
+  return problems.filter((problem) => problem.startsWith(`${storageClasses.kind} ${name}:`));
 }
 
 async function aboutDriver(target: CommandScope, { provisioner, metadata }: StorageClass): Promise<string[]> {

@@ -1,3 +1,4 @@
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { CommandScope, Subject } from '../../../lib/commands/hooks.ts';
 import { isHeld } from '../../../lib/hold/names.ts';
@@ -5,7 +6,6 @@ import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { driverOf, volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
-import { loadCommandHooks } from '../../target/hooks.ts';
 import { readableEntries } from '../../target/ledger.ts';
 import { workOf } from '../../target/work.ts';
 import { readAttachments } from './pod.ts';
@@ -40,8 +40,7 @@ export async function surveyVolume(target: CommandScope, handle: string): Promis
   const pvs = await target.kube.listAs(persistentVolumes, {}, (pv) => (names(pv, handle) ? pv : undefined));
   const pvNames = pvs.map(({ metadata }) => metadata.name);
   const owners = work.map(({ object }) => subjectOf(object.kind === claims.kind ? claims : persistentVolumes, object));
-  const hooks = [...(await loadCommandHooks()).values()];
-  const vanished = (await Promise.all(hooks.map((each) => each.vanishedPvsOf?.(target, handle) ?? []))).flat();
+  const vanished = await (await loadPvSaveCommands()).vanishedPvsOf(target, handle);
   const gone = vanished.map((name) => subjectOf(persistentVolumes, { name }));
   const related = new Map(
     [...pvs.flatMap(subjectsOf), ...owners, ...gone].map((subject) => [describeKey(subject), subject]),

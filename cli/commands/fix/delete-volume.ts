@@ -1,4 +1,5 @@
 import { DeleteVolumeCommand, DescribeVolumesCommand, type EC2Client, type Volume } from '@aws-sdk/client-ec2';
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
@@ -121,7 +122,7 @@ async function snapshotAndDelete(scope: FixScope, { volumeId, pv }: DeleteVolume
     });
     await job.checkAgain();
     // A record that outlived its volume could give a claim a PV that leads nowhere.
-    if (!pv) await scope.installed?.forgetVolume?.(scope.installed.scope, volumeId);
+    if (!pv && scope.installation) await (await loadPvSaveCommands()).forgetVolume(scope.installation, volumeId);
     await (pv ? deleteUnder(scope, pv, snapshot, remove) : remove());
   } catch (error) {
     const why = isConflict(error) ? 'Someone has just changed its PV' : errorMessage(error);

@@ -157,7 +157,7 @@ export async function fix(words: string[], options: FixOptions): Promise<Report>
   const access = openToChange(options);
   const choice = choose(words, options, access);
   const site = await openSite(access, options);
-  const scope = await openFixScope(access, site, new Fixes(access.clusterFlags, checkFlagsOf(options)));
+  const scope = openFixScope(access, site, new Fixes(access.clusterFlags, checkFlagsOf(options)));
   const isNarrowed = choice.namespace && !options.namespace;
   const where = isNarrowed ? [`Only the context's namespace, ${choice.namespace}, was looked at. -A takes all.`] : [];
   if (options.undo) return reportOn(access.context, await undoAll(scope, choice, options.yes), where);

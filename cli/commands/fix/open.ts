@@ -1,6 +1,5 @@
 import { EC2Client } from '@aws-sdk/client-ec2';
 import { systemClock } from '../../../lib/clock.ts';
-import { loadCommandHooks } from '../../target/hooks.ts';
 import type { Access } from '../../target/target.ts';
 import type { Fixes } from '../audit/fixes.ts';
 import type { Site } from '../audit/read/site.ts';
@@ -9,10 +8,7 @@ import type { FixScope } from './scope.ts';
 /** A run of many fixes meets EC2's rate limits, and should slow down and not fail. */
 const PATIENT = { maxAttempts: 10, retryMode: 'adaptive', userAgentAppId: 'stowage-cli' };
 
-export async function openFixScope({ kube, context }: Access, site: Site, fixes: Fixes): Promise<FixScope> {
-  const hooks = [...(await loadCommandHooks()).values()];
-  const trash = site.hasTrash ? hooks.find((each) => each.trash)?.trash : undefined;
-  const forgetVolume = hooks.find((each) => each.forgetVolume)?.forgetVolume;
+export function openFixScope({ kube, context }: Access, site: Site, fixes: Fixes): FixScope {
   let ec2: EC2Client | undefined;
   return {
     kube,
@@ -20,6 +16,7 @@ export async function openFixScope({ kube, context }: Access, site: Site, fixes:
     fixes,
     clock: systemClock,
     ec2: () => (ec2 ??= new EC2Client({ ...PATIENT, ...site.ec2Config() })),
-    installed: site.installation && { scope: site.installation, trash, forgetVolume },
+    installation: site.installation,
+    hasTrash: site.hasTrash,
   };
 }

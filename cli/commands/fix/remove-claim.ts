@@ -1,3 +1,4 @@
+import { loadTrashCommands } from '../../../functions/trash/api.ts';
 import { span } from '../../../lib/commands/format.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import { TRASH_FINALIZER, trashedBy } from '../../../lib/hold/annotations.ts';
@@ -71,12 +72,16 @@ function retain({ kube, clock }: FixScope, claim: Claim, pv: PersistentVolume): 
 }
 
 /** Waits for the claim to go. The trash's step is taken here, so that this also works while Stowage is down. */
-export async function awaitRemoval({ kube, clock, installed }: FixScope, known: RemoveClaim['claim']): Promise<void> {
+export async function awaitRemoval(
+  { kube, clock, installation, hasTrash }: FixScope,
+  known: RemoveClaim['claim'],
+): Promise<void> {
   let left: string[] = [];
   const isGone = await soon(clock, async () => {
     const claim = await kube.get(claims, known);
     left = claim?.metadata.finalizers ?? [];
-    if (claim && left.join() === TRASH_FINALIZER) await installed?.trash?.letGo(installed.scope, claim);
+    if (claim && left.join() === TRASH_FINALIZER && installation && hasTrash)
+      await (await loadTrashCommands()).finishDeletion(installation, claim);
     return !claim;
   });
   if (!isGone) throw new Error(`The claim is Terminating, held by ${listNames(left)}. Its volume will be kept`);
@@ -104,10 +109,11 @@ async function retainAndDelete(scope: FixScope, remedy: RemoveClaim, triesLeft =
 
 /** The volume is made safe first, so an interruption leaves either a claim as it was or a volume that is kept. */
 export async function removeClaim(scope: FixScope, remedy: RemoveClaim, job: Job): Promise<string> {
-  const { kube, installed, fixes } = scope;
+  const { kube, installation, hasTrash, fixes } = scope;
+  const { ensureTrashKeeps } = await loadTrashCommands();
   const { claim, pv } = await readBound(kube, remedy);
   await kube.delete(claims, claim, { dryRun: true });
-  if (remedy.toTrash && (await installed?.trash?.cover(installed.scope, claim, TRASHED_FOR))) {
+  if (remedy.toTrash && installation && hasTrash && (await ensureTrashKeeps(installation, claim, TRASHED_FOR))) {
     await refuseIfTaken(kube, claim);
     await kube.delete(claims, claim);
   } else await retainAndDelete(scope, remedy);

@@ -1,6 +1,6 @@
 import type { EC2Client } from '@aws-sdk/client-ec2';
 import { type Clock, SECOND } from '../../../lib/clock.ts';
-import type { CommandHooks, CommandScope } from '../../../lib/commands/hooks.ts';
+import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { Fixes } from '../audit/fixes.ts';
 
@@ -13,8 +13,9 @@ export interface FixScope {
   context: string;
   /** Throws if AWS is not to be called, or the region is not known. */
   ec2(): EC2Client;
-  /** Set if Stowage is installed. Without `trash`, that is switched off. */
-  installed?: { scope: CommandScope } & Pick<CommandHooks, 'trash' | 'forgetVolume'>;
+  /** Set if Stowage is installed. */
+  installation?: CommandScope;
+  hasTrash: boolean;
 }
 
 /** The work on one finding. */

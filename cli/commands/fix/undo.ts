@@ -1,3 +1,4 @@
+import { loadTrashCommands } from '../../../functions/trash/api.ts';
 import { trashedBy } from '../../../lib/hold/annotations.ts';
 import { HELD_FROM, isHeld, isRetained } from '../../../lib/hold/names.ts';
 import { givenTo, timeText } from '../../../lib/hold/placeholder.ts';
@@ -105,7 +106,8 @@ async function bringBack(scope: FixScope, name: string): Promise<void> {
 
 export async function undo(scope: FixScope, { claim, pv, inTrash }: Removed): Promise<string> {
   if (!inTrash) await bringBack(scope, pv);
-  else if (scope.installed?.trash) await scope.installed.trash.restore(scope.installed.scope, pv, claim.namespace);
+  else if (scope.installation && scope.hasTrash)
+    await (await loadTrashCommands()).restoreClaim(scope.installation, pv, claim.namespace);
   else
     throw new Refusal(
       `Its volume is in the trash: ${scope.fixes.stowage('trash', 'restore', pv, '-n', claim.namespace)}`,

@@ -1,28 +1,22 @@
 import { until } from '../../../dev/until.ts';
+import { type HoldEnding, loadTrashCommands } from '../../../functions/trash/api.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { count } from '../../../lib/commands/format.ts';
-import type { HoldEnding, Holds } from '../../../lib/commands/hooks.ts';
 import { GUARD } from '../../../lib/hold/guard.ts';
 import { HOLD_ENDED, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { admissionPolicies, claims, namespaces, policyBindings } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { loadCommandHooks } from '../../target/hooks.ts';
 import type { Target } from '../../target/target.ts';
 import type { Found } from './plan.ts';
 
 const MOST_NAMED = 20;
 
-const loadHolds = async (): Promise<Holds[]> =>
-  [...(await loadCommandHooks()).values()].flatMap(({ holds }) => holds ?? []);
+export const listHeld = async (target: Target): Promise<string[]> =>
+  (await loadTrashCommands()).listHeldVolumes(target);
 
-export async function listHeld(target: Target): Promise<string[]> {
-  return (await Promise.all((await loadHolds()).map((holds) => holds.list(target)))).flat();
-}
-
-export async function endHolds(target: Target, how: HoldEnding): Promise<void> {
-  for (const holds of await loadHolds()) await holds.end(target, how);
-}
+export const endHolds = async (target: Target, how: HoldEnding): Promise<void> =>
+  (await loadTrashCommands()).endAllHolds(target, how);
 
 export const askAboutHeld = (held: string[]): string =>
   `Stowage holds ${count(held.length, 'volume')}: ${listNames(held, MOST_NAMED)}. Add --trash keep to set their PVs to ` +

@@ -7,6 +7,7 @@ import type { Controller } from '../../../lib/runtime/controller.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import type { Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
+import { listHeld } from './holds.ts';
 import { nameOf, removalsOf, uninstallScope } from './plan.ts';
 
 /** Something that waits for a controller, and so would wait for ever with that controller off. */
@@ -47,8 +48,8 @@ async function adopted(target: Target, { name: controller }: Controller): Promis
   return (await Promise.all(held)).flat();
 }
 
-async function held(target: Target, { commandHooks }: Controller): Promise<Leftover[]> {
-  const volumes = (await (await commandHooks?.())?.holds?.list(target)) ?? [];
+async function held(target: Target, { name }: Controller): Promise<Leftover[]> {
+  const volumes = name === 'trash' ? await listHeld(target) : [];
   return some(
     volumes,
     (named) => `${count(volumes.length, 'held volume')} would never expire: ${named}`,

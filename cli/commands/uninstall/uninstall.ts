@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
+import type { HoldEnding } from '../../../functions/trash/api.ts';
 import { handBack } from '../../../lib/adoption/hand-over.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { type CommonOptions, count, NOT_CONFIRMED, type Report, section } from '../../../lib/commands/format.ts';
-import type { HoldEnding } from '../../../lib/commands/hooks.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
@@ -11,7 +12,6 @@ import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { bind, uninstalledUid } from '../../../lib/ledger/binding.ts';
 import { openToChange } from '../../target/context.ts';
 import { NotInstalledError } from '../../target/deployment.ts';
-import { loadCommandHooks } from '../../target/hooks.ts';
 import type { Access, Binding, Target } from '../../target/target.ts';
 import { handOverOf } from '../adoption/driver.ts';
 import { strayLeaseSteps } from '../adoption/stray-leases.ts';
@@ -204,15 +204,13 @@ export async function uninstallFrom(installation: Installation, options: Uninsta
   if (endsHolds) plan = await emptyTrash(installation, trash, replan);
   if (yes && plan.blockers.length === 0) plan = await stopServing(installation, plan, replan);
 
-  const leftBehind = await Promise.all(
-    [...(await loadCommandHooks()).values()].map((hooks) => hooks.leftByUninstall?.(target) ?? []),
-  );
+  const leftBehind = await (await loadPvSaveCommands()).vanishedLeftBehind(target);
   const title = `Uninstalling Stowage from cluster "${target.cluster}" at ${target.server}`;
   const summary = {
     cluster: target.cluster,
     blockers: plan.blockers,
     actions: [...ending, ...actionsOf(installation, plan), ...deletions(own)],
-    next: [...(await strayLeaseSteps(target)), ...nextSteps(installation), ...own.kept, ...leftBehind.flat()],
+    next: [...(await strayLeaseSteps(target)), ...nextSteps(installation), ...own.kept, ...leftBehind],
   };
   if (plan.blockers.length > 0) return proposal(title, summary, refusal(installation, Boolean(endsHolds)));
   if (!yes) return proposal(title, summary, NOT_CONFIRMED);

@@ -1,14 +1,23 @@
-import { BackendError } from '../../../lib/backends/backend.ts';
+import { BackendError, type VolumeBackend } from '../../../lib/backends/backend.ts';
 import { asCsiClass, IN_TREE_EBS } from '../../../lib/backends/migration.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
-import type { CommandScope, DriverScope } from '../../../lib/commands/hooks.ts';
+import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { readReasonToKeep } from '../../../lib/hold/twins.ts';
+import type { Kube } from '../../../lib/kube/client.ts';
 import type { KubeObject, StorageClass } from '../../../lib/kube/objects.ts';
 import { attributesClasses, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
 import { reclaimStep } from '../reclaim/decide.ts';
 import { ALL_SECRET_USES, driverParameters, fsTypeOf, secretFor } from '../request/parameters.ts';
+
+/** One driver of a cluster on which Stowage need not be installed. */
+export interface DriverScope {
+  kube: Kube;
+  driver: string;
+  /** Set if Stowage reads the classes' parameters itself. */
+  checkParameters?: VolumeBackend['checkParameters'];
+}
 
 const SOME_CLAIM = { name: 'claim', namespace: 'namespace' };
 

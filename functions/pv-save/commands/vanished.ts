@@ -1,5 +1,5 @@
 import { count, section, span, table } from '../../../lib/commands/format.ts';
-import type { CommandScope, ReportPart, StatusPart, Stores, Subject } from '../../../lib/commands/hooks.ts';
+import type { CommandScope, ReportPart, StatusPart, Subject } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -10,6 +10,8 @@ import { type StoredRecord, VolumeRecords } from '../records/store.ts';
 import { readVanished } from '../records/sweep.ts';
 
 const CONCURRENT_WRITES = 16;
+
+type Stores = Pick<CommandScope, 'kube' | 'table' | 'cluster' | 'newId'>;
 
 export const claimNameOf = ({ claim }: StoredRecord): string | undefined => claim && `${claim.namespace}/${claim.name}`;
 
@@ -91,12 +93,14 @@ export async function vanishedPvsOf(scope: CommandScope, handle: string): Promis
   return (await listIfReadable(scope)).filter((record) => record.handle === handle).map(({ pv }) => pv.metadata.name);
 }
 
+/** For `stowage fix`: ends the record of an EBS volume without a PV, which is about to be deleted. */
 export async function forgetVolume(scope: CommandScope, volumeId: string): Promise<void> {
   const store = new VolumeRecords(scope);
   const record = await store.get(recordIdOf(volumeKey(EBS_DRIVER, volumeId)));
   if (record && !(await store.remove(record))) throw new Error("Stowage's record of the volume has just changed");
 }
 
+/** For `stowage uninstall`, which says what it leaves behind. */
 export async function vanishedLeftBehind(scope: CommandScope): Promise<string[]> {
   const records = await listIfReadable(scope);
   return records.map(
@@ -105,6 +109,7 @@ export async function vanishedLeftBehind(scope: CommandScope): Promise<string[]>
 }
 
 /**
+ * Runs before `stowage rebind` resumes a cluster, and says what that leads to. Unless `confirmed`, it only reads.
  * A rebuilt cluster lacks the old one's PVs, so their volumes will be listed. After an uninstall, a PV that is gone went
  * under another provisioner or by its user's wish, so its record ends.
  */

@@ -1,9 +1,9 @@
-import type { QuotaAmount, QuotaCount } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { discover } from '../../../lib/kube/discovery.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
+import type { Metadata } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { inScope } from '../evaluators/scopes.ts';
 import { isMeasured, usageOf } from '../evaluators/usage.ts';
@@ -15,6 +15,24 @@ import type { ResourceList } from '../resource-list.ts';
 import { add, amountOf, EMPTY, formatAmount, mask, parseList } from '../resource-list.ts';
 
 const CONCURRENT_QUOTAS = 4;
+
+/** One limit of a ResourceQuota. Equal amounts are spelled alike. */
+export interface QuotaAmount {
+  name: string;
+  limit: string;
+  real: string;
+  /** In the quota's status. */
+  reported?: string;
+  exceeded: boolean;
+}
+
+/** A ResourceQuota, counted from live lists. */
+export interface QuotaCount extends Pick<Metadata, 'name' | 'uid' | 'resourceVersion' | 'annotations' | 'labels'> {
+  namespace: string;
+  amounts: QuotaAmount[];
+  /** What could not be counted, and why. */
+  uncounted: string[];
+}
 
 /** Adds up one kind's usage under a quota, from a live list. */
 async function usageOfKind(kube: Kube, quota: Quota, name: ResourceName): Promise<ResourceList> {

@@ -1,9 +1,10 @@
-import type { Trash } from '../../../lib/commands/hooks.ts';
+// What `stowage fix` asks of the trash. Each takes the controller's own steps, so it also works while that is down.
+import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { EXPIRES, KEEP_DELETED } from '../../../lib/hold/annotations.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { timeText } from '../../../lib/hold/placeholder.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
-import { isTerminating } from '../../../lib/kube/objects.ts';
+import { type Claim, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { cover, readTerms } from '../cover.ts';
 import { keepAnnotationOf, keepTimeText } from '../keep-time.ts';
@@ -19,45 +20,43 @@ function ignoreConflict(error: unknown): undefined {
   return undefined;
 }
 
-export const trashForFix: Trash = {
-  async cover(scope, known, atLeast) {
-    const { kube, clock } = scope;
-    // An uninstall removes the namespace, and may leave the settings.
-    const home = await kube.getShared(namespaces, { name: TRASH_NAMESPACE });
-    if (!home || isTerminating(home)) return false;
-    const attempt = async (): Promise<boolean> => {
-      const claim = await kube.get(claims, known.metadata);
-      const pv = claim && (await kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' }));
-      if (!claim || !pv || !isForTrash(pv)) return false;
-      // The PV's cover carries the time, so the claim needs no annotation that would come back with a restore.
-      const own = keepAnnotationOf(claim) ?? keepTimeText(atLeast);
-      const annotations = { ...claim.metadata.annotations, [KEEP_DELETED]: own };
-      const present = await readTerms(scope, claim, pv);
-      const terms =
-        present.ms > 0
-          ? present
-          : await readTerms(scope, { ...claim, metadata: { ...claim.metadata, annotations } }, pv);
-      if (terms.ms === 0) return false;
-      const expires = clock.now() + atLeast;
-      const isLongEnough = terms.ms >= atLeast || Date.parse(pv.metadata.annotations?.[EXPIRES] ?? '') >= expires;
-      const putOff = { metadata: { annotations: { [EXPIRES]: timeText(expires) } } };
-      await cover(scope, claim, isLongEnough ? pv : await kube.patch(persistentVolumes, pv, putOff), terms);
-      return true;
-    };
-    for (let tries = 1; tries < TRIES; tries++) {
-      const isCovered = await attempt().catch(ignoreConflict);
-      if (isCovered !== undefined) return isCovered;
-    }
-    return attempt();
-  },
+/** Makes sure that the trash would keep the claim's volume for `atLeast` ms. False if the trash is not for this claim. */
+export async function ensureTrashKeeps(scope: CommandScope, known: Claim, atLeast: number): Promise<boolean> {
+  const { kube, clock } = scope;
+  // An uninstall removes the namespace, and may leave the settings.
+  const home = await kube.getShared(namespaces, { name: TRASH_NAMESPACE });
+  if (!home || isTerminating(home)) return false;
+  const attempt = async (): Promise<boolean> => {
+    const claim = await kube.get(claims, known.metadata);
+    const pv = claim && (await kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' }));
+    if (!claim || !pv || !isForTrash(pv)) return false;
+    // The PV's cover carries the time, so the claim needs no annotation that would come back with a restore.
+    const own = keepAnnotationOf(claim) ?? keepTimeText(atLeast);
+    const annotations = { ...claim.metadata.annotations, [KEEP_DELETED]: own };
+    const present = await readTerms(scope, claim, pv);
+    const terms =
+      present.ms > 0 ? present : await readTerms(scope, { ...claim, metadata: { ...claim.metadata, annotations } }, pv);
+    if (terms.ms === 0) return false;
+    const expires = clock.now() + atLeast;
+    const isLongEnough = terms.ms >= atLeast || Date.parse(pv.metadata.annotations?.[EXPIRES] ?? '') >= expires;
+    const putOff = { metadata: { annotations: { [EXPIRES]: timeText(expires) } } };
+    await cover(scope, claim, isLongEnough ? pv : await kube.patch(persistentVolumes, pv, putOff), terms);
+    return true;
+  };
+  for (let tries = 1; tries < TRIES; tries++) {
+    const isCovered = await attempt().catch(ignoreConflict);
+    if (isCovered !== undefined) return isCovered;
+  }
+  return attempt();
+}
 
-  async letGo(scope, claim) {
-    const pv = await scope.kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
-    await letGo(tenderOf(scope), claim, pv).catch(ignoreConflict);
-  },
+/** Moves the volume of a deleted claim to the trash, if only the trash's finalizer keeps the claim. */
+export async function finishDeletion(scope: CommandScope, claim: Claim): Promise<void> {
+  const pv = await scope.kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
+  await letGo(tenderOf(scope), claim, pv).catch(ignoreConflict);
+}
 
-  async restore(scope, pvName, namespace) {
-    const { runTrash } = await import('./trash.ts');
-    await runTrash(scope, ['restore', pvName], { namespace });
-  },
-};
+export async function restoreClaim(scope: CommandScope, pvName: string, namespace: string): Promise<void> {
+  const { runTrash } = await import('./trash.ts');
+  await runTrash(scope, ['restore', pvName], { namespace });
+}

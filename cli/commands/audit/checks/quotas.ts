@@ -1,4 +1,4 @@
-import type { QuotaAmount } from '../../../../lib/commands/hooks.ts';
+import type { QuotaAmount } from '../../../../functions/quota/api.ts';
 import type { CheckName, Severity } from '../report.ts';
 import type { AuditCheck } from './check.ts';
 import { defineCheck } from './check.ts';

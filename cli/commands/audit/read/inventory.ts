@@ -1,5 +1,6 @@
+import type { QuotaCount } from '../../../../functions/quota/api.ts';
+import { loadQuotaCommands } from '../../../../functions/quota/api.ts';
 import { SECOND } from '../../../../lib/clock.ts';
-import type { QuotaCount } from '../../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../../lib/concurrently.ts';
 import { errorMessage, InputError } from '../../../../lib/errors.ts';
 import type { Kube } from '../../../../lib/kube/client.ts';
@@ -18,7 +19,6 @@ import {
   volumeAttachments,
 } from '../../../../lib/kube/resources.ts';
 import { readAttributesClassVersion } from '../../../../lib/kube/version.ts';
-import { loadCommandHooks } from '../../../target/hooks.ts';
 import { sourcesFor } from '../checks/index.ts';
 import type { Inventory, Sources, Summary } from '../inventory.ts';
 import { pathOf } from '../inventory.ts';
@@ -90,8 +90,7 @@ async function readWarnings(kube: Kube, namespace: string | undefined): Promise<
 }
 
 async function countQuotas(kube: Kube, namespace: string | undefined): Promise<QuotaCount[]> {
-  const hooks = [...(await loadCommandHooks()).values()];
-  return (await Promise.all(hooks.map((each) => each.countQuotas?.(kube, namespace) ?? []))).flat();
+  return (await loadQuotaCommands()).countQuotas(kube, namespace);
 }
 
 /**

@@ -7,10 +7,11 @@ import { keepForGood, type Outcome, release } from '../end.ts';
 import type { Held, Listed, Tender } from '../held.ts';
 import { readClaimant } from '../volume.ts';
 import { endHold } from './end.ts';
-import { trashForFix } from './for-fix.ts';
 import { describeHold, from, howToRestore, howToSave, listHolds, type Picker } from './list.ts';
 import { listPublished } from './read-trash.ts';
 import { NoLongerHeldError } from './with-hold.ts';
+
+export { ensureTrashKeeps, finishDeletion, restoreClaim } from './for-fix.ts';
 
 const AT_ONCE = 16;
 
@@ -74,16 +75,17 @@ export const hooks: CommandHooks<undefined> = {
       howToRestore,
     );
   },
-
-  trash: trashForFix,
-
-  holds: {
-    list: async (scope) => (await listHolds(scope)).map(({ pv, hold }) => `${pv.metadata.name} (${claimNameOf(hold)})`),
-    async end(scope, how) {
-      // Two PVs of one volume that were both in the trash wait for each other as twins at first.
-      for (const reason of how === 'purge' ? ['trash', 'twin'] : [])
-        await endAll(scope, (hold) => hold.reason === 'trash' || hold.reason === reason, deleteUnlessNeeded);
-      await endAll(scope, () => true, keepForGood);
-    },
-  },
 };
+
+export const listHeldVolumes = async (scope: CommandScope): Promise<string[]> =>
+  (await listHolds(scope)).map(({ pv, hold }) => `${pv.metadata.name} (${claimNameOf(hold)})`);
+
+export type HoldEnding = 'keep' | 'purge';
+
+/** For `stowage uninstall`, which leaves no volume held. */
+export async function endAllHolds(scope: CommandScope, how: HoldEnding): Promise<void> {
+  // Two PVs of one volume that were both in the trash wait for each other as twins at first.
+  for (const reason of how === 'purge' ? ['trash', 'twin'] : [])
+    await endAll(scope, (hold) => hold.reason === 'trash' || hold.reason === reason, deleteUnlessNeeded);
+  await endAll(scope, () => true, keepForGood);
+}

@@ -1,16 +1,13 @@
 import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
-import type { ProvisionState } from '../provision/state.ts';
+import type { Entry } from '../../../lib/ledger/entry.ts';
+import type { ObjectKey } from '../../../lib/runtime/request.ts';
+import { PROVISION_ENTRIES, type ProvisionState } from '../provision/state.ts';
 import { claimKeyOf, withoutVolume } from '../state.ts';
-import { classProblems, keptVolumes } from './hand-over.ts';
-import {
-  explainVanished,
-  forgetVolume,
-  recordsAtRebind,
-  vanishedLeftBehind,
-  vanishedPvsOf,
-  vanishedStatus,
-} from './vanished.ts';
+import { explainVanished, vanishedStatus } from './vanished.ts';
+
+export { classProblems, keptVolumes } from './hand-over.ts';
+export { forgetVolume, recordsAtRebind, vanishedLeftBehind, vanishedPvsOf } from './vanished.ts';
 
 export const hooks: CommandHooks<ProvisionState> = {
   async status(scope, entries, namespace) {
@@ -29,19 +26,29 @@ export const hooks: CommandHooks<ProvisionState> = {
   },
 
   explain: explainVanished,
-  vanishedPvsOf,
-  forgetVolume,
-  leftByUninstall: vanishedLeftBehind,
-  rebind: recordsAtRebind,
-  classProblems,
-  keptVolumes,
   // A kept volume waits for an operator, whoever serves its driver.
   driverOf: async (_scope, { state }) => (state && 'kept' in state && state.kept ? undefined : state?.driver),
-  settle: ({ object, state }) => ({
+};
+
+/** What becomes of an entry that an operator ends with `stowage settle`. */
+interface Settlement {
+  /** What the entry must go on holding. Without it the entry is removed. */
+  keep?: ProvisionState;
+  /** The object that gets the Event, if that is not the entry's own. */
+  object?: ObjectKey;
+  /** Other objects that were waiting for the entry. */
+  enqueue?: ObjectKey[];
+}
+
+/** Empty for another controller's entry, which is simply removed. */
+export function settlementOf(entry: Entry): Settlement {
+  if (entry.controller !== PROVISION_ENTRIES.name) return {};
+  const { object, state } = entry as Entry<ProvisionState>;
+  return {
     // A claim keeps its count of corrections, or its next request could take the name of a superseded one.
     keep: state?.corrections ? withoutVolume(state) : undefined,
     object: claimKeyOf(object),
     // The source of a clone or a restore has a finalizer for as long as the entry names it.
     enqueue: state?.source && [state.source],
-  }),
-};
+  };
+}

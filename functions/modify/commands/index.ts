@@ -13,11 +13,4 @@ export const hooks: CommandHooks<ResizeState> = {
     const pv = await kube.get(persistentVolumes, { name: state?.volume ?? '' });
     return pv && resizerOf(pv, settings.drivers);
   },
-  withoutBackoff(state) {
-    const { modify, expand } = state.waits ?? {};
-    return {
-      ...state,
-      waits: { modify: modify && { ...modify, until: 0 }, expand: expand && { ...expand, until: 0 } },
-    };
-  },
 };

@@ -6,11 +6,12 @@ import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { allQuotas, quotasOver } from '../lookup.ts';
 import { distrustCounters } from '../recount/distrust.ts';
-import { countQuotas } from './count-quotas.ts';
 import { inspectQuota, inspectQuotas, type QuotaReport } from './inspect.ts';
 import type { QuotaRoom } from './tables.ts';
 import { quotaSections, reservationTable, withRoom } from './tables.ts';
 import { explainToTenant } from './tenant.ts';
+
+export { countQuotas } from './count-quotas.ts';
 
 /** Reads the quotas together, and only after a failure one by one, which costs a request for each. */
 function readQuotas(scope: CommandScope, namespace: string | undefined): Promise<QuotaReport[]> {
@@ -44,22 +45,20 @@ export const hooks: CommandHooks<undefined> = {
     };
   },
 
-  countQuotas,
-
   async explain(scope, subject) {
     const quotas = await scope.skipped.or([], 'The quotas', () => quotasAbout(scope, subject));
     return { data: { quotas }, lines: quotaSections(quotas) };
   },
 
   explainToTenant,
-
-  /** The ledger may have been restored from a backup, with counters that are too low. */
-  async resync(scope) {
-    if (!isEnabled(scope.settings, 'quota')) return;
-    try {
-      await distrustCounters(scope, await allQuotas(scope));
-    } catch (cause) {
-      throw new Error(`the quotas' counters may still be stale: ${errorMessage(cause)}`, { cause });
-    }
-  },
 };
+
+/** For `stowage resync`: the ledger may have been restored from a backup, with counters that are too low. */
+export async function recountAllQuotas(scope: CommandScope): Promise<void> {
+  if (!isEnabled(scope.settings, 'quota')) return;
+  try {
+    await distrustCounters(scope, await allQuotas(scope));
+  } catch (cause) {
+    throw new Error(`the quotas' counters may still be stale: ${errorMessage(cause)}`, { cause });
+  }
+}
