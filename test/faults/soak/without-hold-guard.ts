@@ -1,4 +1,9 @@
+import assert from 'node:assert';
 import { GUARD_POLICY } from '../../../lib/hold/guard.ts';
 
+const rules = GUARD_POLICY.matchConstraints.resourceRules;
+const onPvs = rules.filter(({ resources }) => resources.includes('persistentvolumes'));
+assert.equal(onPvs.length, 1, 'the guard must have exactly one rule for PVs to remove');
+
 // Loaded into Stowage's process ahead of its own code. The guard that it installs then looks at no PV.
-GUARD_POLICY.matchConstraints.resourceRules.shift();
+rules.splice(rules.indexOf(onPvs[0]), 1);
