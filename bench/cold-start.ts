@@ -3,7 +3,7 @@ import { until } from '../dev/until.ts';
 import { CLAIM } from '../functions/protection/kinds.ts';
 import { resourceQuotas } from '../functions/quota/quota.ts';
 import { storageClients } from '../functions/storage-client/resource.ts';
-import { KEEP_DELETED, TRASH_FINALIZER } from '../lib/hold/annotations.ts';
+import { KEEP_DELETED, TRASH_FINALIZER } from '../functions/trash/names.ts';
 import { requestedProvisioner } from '../lib/kube/claims.ts';
 import { hasFinalizer } from '../lib/kube/finalizers.ts';
 import type { Claim } from '../lib/kube/objects.ts';

@@ -1,9 +1,9 @@
 import { globSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { CUSTOM_RESOURCES } from '../functions/index.ts';
+import { GUARD, GUARD_BINDING, GUARD_POLICY, isGuardInEffect } from '../functions/trash/api.ts';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
-import { GUARD, GUARD_BINDING, GUARD_POLICY, isGuardInEffect } from '../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
 import type { Kube } from '../lib/kube/client.ts';
 import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/default-class.ts';

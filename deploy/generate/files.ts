@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { CONTROLLERS, CUSTOM_RESOURCES } from '../../functions/index.ts';
-import { GUARD_BINDING, GUARD_POLICY } from '../../lib/hold/guard.ts';
+import { GUARD_BINDING, GUARD_POLICY } from '../../functions/trash/api.ts';
 import { customResourceDefinition } from './crds.ts';
 import { GRAFANA_DASHBOARD } from './grafana.ts';
 import { partitionTable } from './partitions.ts';

@@ -1,5 +1,5 @@
 import type { ClusterSettings } from '../../lib/config/schema.ts';
-import { describeClaim, describeVolume } from '../../lib/hold/describe.ts';
+import { describeClaim, describeVolume } from '../../lib/hold/names.ts';
 import { attributesClassesOf, claimsNamedBy } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type KubeObject, type PersistentVolume, type Pod } from '../../lib/kube/objects.ts';

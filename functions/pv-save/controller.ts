@@ -1,4 +1,4 @@
-import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
+import { PLACEHOLDER_RBAC } from '../../lib/hold/placeholder.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
@@ -26,7 +26,7 @@ export const pvSave = defineController({
     { secretsIn: 'drivers', verbs: ['get'] },
     { resource: kinds.events, verbs: ['list'] },
     { resource: kinds.pods, verbs: ['list'] },
-    MAKING_PLACEHOLDERS,
+    PLACEHOLDER_RBAC,
   ],
   iam: { ledger: ['DeleteItem', 'Query'], enqueues: true, ebs: 'provision' },
   finalizers,

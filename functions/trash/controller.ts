@@ -1,12 +1,12 @@
 import { describeBackoff, type Subcommand } from '../../lib/commands/hooks.ts';
-import { GUARDED, TRASH_FINALIZER, TRASHED } from '../../lib/hold/annotations.ts';
-import { MAKING_PLACEHOLDERS } from '../../lib/hold/place.ts';
-import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
+import { TRASHED } from '../../lib/hold/names.ts';
+import { PLACEHOLDER_RBAC } from '../../lib/hold/placeholder.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { isTerminating } from '../../lib/kube/objects.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { NO_STATE } from '../../lib/ledger/entry.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
+import { COVERED_FOR, GUARDED, TRASH_FINALIZER } from './names.ts';
 import { trashedVolumes } from './published/trashed-volume.ts';
 import { dueRequests } from './requests.ts';
 import { trashSettings } from './settings.ts';
@@ -42,7 +42,7 @@ export const trash = defineController({
     { resource: kinds.namespaces, verbs: ['get', 'list'] },
     { resource: kinds.events, verbs: ['list', 'delete'] },
     { resource: trashedVolumes, verbs: ['get', 'create', 'patch', 'delete'] },
-    MAKING_PLACEHOLDERS,
+    PLACEHOLDER_RBAC,
   ],
   iam: { ledger: ['DeleteItem', 'Query'], enqueues: true },
   finalizers: [

@@ -1,17 +1,16 @@
 import { handleOf } from '../../lib/backends/migration.ts';
-import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, trashedBy } from '../../lib/hold/annotations.ts';
-import { COVER, coverText } from '../../lib/hold/cover.ts';
-import { MIGRATING, SAVED_PV } from '../../lib/hold/names.ts';
-import { placeHold } from '../../lib/hold/place.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, SAVED_PV, trashedBy } from '../../lib/hold/names.ts';
 import {
   type Annotations,
-  givenTo,
+  bindingTo,
   type Hold,
   NOT_IN_TRASH,
+  placeHold,
   placeholderFor,
   timeText,
 } from '../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
+import { TRASH_POLICY } from '../../lib/hold/trash-policy.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
 import { isAlreadyExists } from '../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../lib/kube/finalizers.ts';
@@ -20,15 +19,15 @@ import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { readMark, wasRestored } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
 import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
-import { cover, coverFor, readTerms } from './cover.ts';
-import { isExpiryEdited } from './expiry-edit.ts';
-import { readHolder, type Tender } from './held.ts';
-import { WHEN_UNREADABLE } from './keep-time.ts';
-import { hasOldLock, hasOldMarks, UNCONFIRMED } from './names.ts';
+import { FALLBACK_KEEP_TIME } from './claim/keep-time.ts';
+import { applyTrashPolicy, resolveKeepTime, serializeTrashPolicy, trashPolicyFor } from './claim/policy.ts';
+import { isExpiryEdited } from './hold/decide.ts';
+import { type HoldScope, readBoundClaim } from './hold/observe.ts';
+import { serializePv } from './hold/recreate-pv.ts';
+import { hasOldLock, hasOldMarks, MIGRATING, TRASH_FINALIZER, UNCONFIRMED } from './names.ts';
 import { type OldRecord, readOldRecord, removeOldRecord } from './old-records.ts';
 import { PLACEHOLDER_IN_THE_WAY, volumeRequest } from './requests.ts';
-import { namesVolume } from './restore.ts';
-import { savedVolumeText } from './rewrite.ts';
+import { namesVolume } from './restore/bind.ts';
 
 const unmarking = (pv: PersistentVolume, annotations: Annotations = {}): MergePatch => ({
   metadata: {
@@ -37,12 +36,12 @@ const unmarking = (pv: PersistentVolume, annotations: Annotations = {}): MergePa
   },
 });
 
-const isLedgerRestored = async (scope: Tender): Promise<boolean> =>
+const isLedgerRestored = async (scope: HoldScope): Promise<boolean> =>
   wasRestored('ledger', (await readMark(scope))?.restore);
 
 /** The ledger may be older than the PV, so the later of their two expiries counts. */
 function holdOfOld(pv: PersistentVolume, record: OldRecord | undefined, now: number): Hold & { keepMs: number } {
-  const { claim = claimOfVolume(pv), namespaceUid, keepMs = WHEN_UNREADABLE, deletedAt = now } = record ?? {};
+  const { claim = claimOfVolume(pv), namespaceUid, keepMs = FALLBACK_KEEP_TIME, deletedAt = now } = record ?? {};
   const written = Date.parse(pv.metadata.annotations?.[EXPIRES_AS_WRITTEN] ?? '') || 0;
   const hasBegun = record ? record.releasedBy === pv.spec.claimRef?.uid : written > 0;
   const expiresAt = Math.max(written, record?.expiresAt ?? 0, hasBegun ? 0 : now + keepMs);
@@ -53,7 +52,7 @@ function holdOfOld(pv: PersistentVolume, record: OldRecord | undefined, now: num
  * Release 0.2.0 was about to write the PV again. Nothing shows that it was not kept and removed instead, so the hold never
  * expires. In a restored ledger that is the likelier by far, or else the volume has been purged.
  */
-async function holdWithoutPv(scope: Tender, record: OldRecord): Promise<void> {
+async function holdWithoutPv(scope: HoldScope, record: OldRecord): Promise<void> {
   const { kube, clock, clusterUid } = scope;
   if (record.phase !== 'kept' || record.clusterUid !== clusterUid) return;
   if (await isLedgerRestored(scope)) {
@@ -64,48 +63,48 @@ async function holdWithoutPv(scope: Tender, record: OldRecord): Promise<void> {
     return;
   }
   const hold: Hold = { reason: 'restored', claim: record.claim, heldAt: clock.now() };
-  const placeholder = placeholderFor(record.pv, hold, { [SAVED_PV]: savedVolumeText(record.pv) });
+  const placeholder = placeholderFor(record.pv, hold, { [SAVED_PV]: serializePv(record.pv) });
   await kube.create(claims, placeholder).catch((error: unknown) => {
     if (!isAlreadyExists(error)) throw error;
   });
 }
 
 /** The claim is covered before the policy goes back, so there is no moment at which deleting it would lose the volume. */
-async function finishOldRestore(scope: Tender, pv: PersistentVolume, claim: Claim): Promise<Result | undefined> {
+async function finishOldRestore(scope: HoldScope, pv: PersistentVolume, claim: Claim): Promise<Result | undefined> {
   const isBound = pv.status?.phase === 'Bound' && claim.status?.phase === 'Bound' && namesVolume(claim, pv);
   if (!isBound) return done;
-  const terms = await readTerms(scope, claim, pv);
+  const terms = await resolveKeepTime(scope, claim, pv);
   // It cannot get its provisioner's finalizer back, so it would go with its claim and leave its volume behind.
   if (isTerminating(pv) && terms.ms === 0) return done;
-  await cover(scope, claim, undefined, terms);
+  await applyTrashPolicy(scope, claim, undefined, terms);
   await scope.kube.patch(persistentVolumes, pv, {
-    ...unmarking(pv, { [COVER]: coverFor(pv, claim, terms) }),
+    ...unmarking(pv, { [TRASH_POLICY]: trashPolicyFor(pv, claim, terms) }),
     spec: { persistentVolumeReclaimPolicy: 'Delete' },
   });
   return undefined;
 }
 
 /** A PV whose `claimRef` was cleared names its old claim again first. Kubernetes would bind it to its placeholder, unmarked. */
-function reserveAgain({ kube }: Tender, pv: PersistentVolume, record?: OldRecord): Promise<PersistentVolume> {
+function reserveAgain({ kube }: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<PersistentVolume> {
   const { namespace, name } = (record?.claim ?? claimOfVolume(pv)).metadata;
   const uid = record?.releasedBy ?? trashedBy(pv) ?? '';
-  return kube.patch(persistentVolumes, pv, givenTo({ namespace, name: name || pv.metadata.name, uid }, {}));
+  return kube.patch(persistentVolumes, pv, bindingTo({ namespace, name: name || pv.metadata.name, uid }, {}));
 }
 
 /** Only the ledger knows of a purge, so it stands unless that was restored, or a user has edited the expiry since. */
-const purgeStands = async (scope: Tender, pv: PersistentVolume, record?: OldRecord): Promise<boolean> =>
+const purgeStands = async (scope: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<boolean> =>
   Boolean(record?.purged) && !isExpiryEdited(pv) && !(await isLedgerRestored(scope));
 
 /** Returns undefined once the record has done its work. */
 async function migrateLocked(
-  scope: Tender,
+  scope: HoldScope,
   locked: PersistentVolume,
   found: OldRecord | undefined,
 ): Promise<Result | undefined> {
   const { kube, clock } = scope;
   const record = found?.claim.metadata.uid === trashedBy(locked) ? found : undefined;
   const pv = locked.spec.claimRef?.uid ? locked : await reserveAgain(scope, locked, record);
-  const holder = await readHolder(kube, pv);
+  const holder = await readBoundClaim(kube, pv);
   if (holder) return finishOldRestore(scope, pv, holder);
 
   const hold = holdOfOld(pv, record, clock.now());
@@ -114,7 +113,7 @@ async function migrateLocked(
     ...(isPurge && { [EXPIRES]: timeText(hold.heldAt) }),
     [MIGRATING]: found?.provisionerFinalizer ? VOLUME_FINALIZER : '',
     [UNCONFIRMED]: null,
-    [COVER]: coverText(pv, hold.claim, hold),
+    [TRASH_POLICY]: serializeTrashPolicy(pv, hold.claim, hold),
   };
   if (!(await placeHold(kube, pv, isPurge ? { ...hold, expiresAt: hold.heldAt } : hold, annotations)))
     return PLACEHOLDER_IN_THE_WAY;
@@ -123,7 +122,7 @@ async function migrateLocked(
 }
 
 /** Moves a volume from the trash of release 0.2.0, which was a ledger record and the policy Retain, to a hold. */
-export async function migrate(scope: Tender, name: string): Promise<Result> {
+export async function migrate(scope: HoldScope, name: string): Promise<Result> {
   const pv = await scope.kube.get(persistentVolumes, { name });
   const record = await readOldRecord(scope, name);
   if (!pv && record) await holdWithoutPv(scope, record);
@@ -138,7 +137,7 @@ export async function migrate(scope: Tender, name: string): Promise<Result> {
 }
 
 /** Only now that the PV is Bound may it say Delete again. A record that outlived the hold would bring the PV back. */
-export async function finishMigration(scope: Tender, pv: PersistentVolume): Promise<void> {
+export async function finishMigration(scope: HoldScope, pv: PersistentVolume): Promise<void> {
   await removeOldRecord(scope, await readOldRecord(scope, pv.metadata.name));
   const isKeptForGood = trashedBy(pv) === undefined;
   // A PV that is being deleted may have no other finalizer, and must stay until it is saved on its placeholder.

@@ -1,15 +1,15 @@
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Result } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { reconcileClaim } from './claim.ts';
-import { followLabels, NAMESPACE_LABELS } from './follow-labels.ts';
-import { reconcileGrantor } from './grantor.ts';
+import { reconcileGrantor } from './claim/class-or-namespace.ts';
+import { reconcileClaim } from './claim/reconcile.ts';
+import { followLabels, NAMESPACE_LABELS } from './hold/namespace-labels.ts';
+import { recordHeartbeat } from './hold/outage.ts';
+import { reconcileHold } from './hold/reconcile.ts';
 import { migrate } from './migrate.ts';
-import { notePulse } from './outage.ts';
 import { reconcilePublished } from './published/publish.ts';
 import { OLD_RECORD, PUBLISHED, PULSE, WARNINGS } from './requests.ts';
-import { reconcileVolume } from './volume.ts';
-import { reconcileWarnings } from './warnings.ts';
+import { reconcileWarnings } from './restore/warnings.ts';
 
 /** No lease is needed: the trash calls no driver, and every write is guarded by the version that it read. */
 export function reconcile(scope: Scope): Promise<Result> {
@@ -18,7 +18,7 @@ export function reconcile(scope: Scope): Promise<Result> {
     case claims.kind:
       return reconcileClaim(scope);
     case persistentVolumes.kind:
-      return reconcileVolume(scope, name);
+      return reconcileHold(scope, name);
     case OLD_RECORD:
       return migrate(scope, name);
     case NAMESPACE_LABELS:
@@ -26,7 +26,7 @@ export function reconcile(scope: Scope): Promise<Result> {
     case PUBLISHED:
       return reconcilePublished(scope);
     case PULSE:
-      return notePulse(scope);
+      return recordHeartbeat(scope);
     case WARNINGS:
       return reconcileWarnings(scope);
     default:

@@ -7,8 +7,8 @@ import { readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import { type Result, requeueAfter } from '../../lib/runtime/result.ts';
+import { GRACE, LONGEST_GAP } from './hold/outage.ts';
 import { listOldRecords } from './old-records.ts';
-import { GRACE, LONGEST_GAP } from './outage.ts';
 
 export const OLD_RECORD = 'TrashRecord';
 export const PULSE = 'TrashPulse';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { settingsSection } from '../../lib/config/section.ts';
-import { EXPECTED, parseKeepTime } from './keep-time.ts';
+import { EXPECTED, parseKeepTime } from './claim/keep-time.ts';
 
 /** YAML reads a bare `0` as a number. */
 const keepTime = z

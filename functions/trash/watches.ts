@@ -1,19 +1,18 @@
 import type { ClusterSettings } from '../../lib/config/schema.ts';
-import { EXPIRES, EXPIRING, GUARDED, TRASH_FINALIZER, trashedBy } from '../../lib/hold/annotations.ts';
-import { COVER } from '../../lib/hold/cover.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import {
+  EXPIRES,
   EXPIRES_AT,
+  EXPIRING,
   HELD_FOR,
   isHeld,
   isRetained,
-  MIGRATING,
   SAVED_PV,
   TRASH_NAMESPACE,
+  trashedBy,
 } from '../../lib/hold/names.ts';
-import { isSpent } from '../../lib/hold/place.ts';
-import { claimNameOf, holdOf } from '../../lib/hold/placeholder.ts';
-import { COVERED_FOR, RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
+import { claimNameOf, holdOf, isHoldEnded } from '../../lib/hold/placeholder.ts';
+import { TRASH_POLICY } from '../../lib/hold/trash-policy.ts';
 import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';
 import { storageClassOf } from '../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
@@ -22,11 +21,20 @@ import { claims, namespaces, persistentVolumes, type Resource, storageClasses } 
 import type { ObjectKey } from '../../lib/runtime/request.ts';
 import { type Index, viewName } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
-import { isExpiryEdited } from './expiry-edit.ts';
-import { labelWatches } from './follow-labels.ts';
-import { needsGuard } from './guarded.ts';
-import { isEphemeral, keepAnnotationOf } from './keep-time.ts';
-import { hasOldMarks, isForTrash } from './names.ts';
+import { isEphemeral, keepAnnotationOf } from './claim/keep-time.ts';
+import { needsGuard } from './claim/policy.ts';
+import { isExpiryEdited } from './hold/decide.ts';
+import { labelWatches } from './hold/namespace-labels.ts';
+import {
+  COVERED_FOR,
+  GUARDED,
+  hasOldMarks,
+  isForTrash,
+  MIGRATING,
+  RESTORED_FROM,
+  RESTORING,
+  TRASH_FINALIZER,
+} from './names.ts';
 import { publishingWatches } from './published/watches.ts';
 import { migrationRequest, volumeRequest, warningsRequest } from './requests.ts';
 
@@ -51,7 +59,7 @@ const reasonOf = ({ metadata }: Claim): string | undefined =>
 export const TRASH_BY_CLAIM: Index<Claim> = {
   name: 'trash-by-claim',
   resource: claims,
-  keys: (claim) => (reasonOf(claim) === 'trash' && !isSpent(claim, undefined) ? [claimNameOf(holdOf(claim))] : []),
+  keys: (claim) => (reasonOf(claim) === 'trash' && !isHoldEnded(claim, undefined) ? [claimNameOf(holdOf(claim))] : []),
   describe: ({ metadata }) => metadata.name,
 };
 
@@ -66,7 +74,7 @@ const placeholders = defineWatch({
   project(claim) {
     const { labels, annotations } = claim.metadata;
     const reason = reasonOf(claim);
-    const isWhole = claim.status?.phase === 'Bound' && !isSpent(claim, undefined) && !annotations?.[SAVED_PV];
+    const isWhole = claim.status?.phase === 'Bound' && !isHoldEnded(claim, undefined) && !annotations?.[SAVED_PV];
     return reason && !isTerminating(claim)
       ? { atRest: reason === 'trash' && isWhole, expires: labels?.[EXPIRES_AT] }
       : undefined;
@@ -191,7 +199,7 @@ const whenNoLonger = (holds: (pv: PersistentVolume) => boolean): Watch<{ namespa
 
 /** A claim whose PV is changed from Retain to Delete comes into the trash's care. */
 const retainedVolumes = whenNoLonger((pv) => !isForTrash(pv));
-const coveredVolumes = whenNoLonger((pv) => pv.metadata.annotations?.[COVER] !== undefined);
+const coveredVolumes = whenNoLonger((pv) => pv.metadata.annotations?.[TRASH_POLICY] !== undefined);
 
 /** pv-save has the bridge keep it. */
 const volumesByHandle = indexWatch(VOLUMES_BY_HANDLE);

@@ -1,9 +1,9 @@
 import { PROVISIONED_BY, PROVISIONER_IDENTITY } from '../backends/ownership.ts';
 import type { Claim, PersistentVolume } from '../kube/objects.ts';
 import { listNames } from '../list-names.ts';
-import { coverOf } from './cover.ts';
-import { isLetGo, isMarked, KEEP_VOLUME, marksHold } from './keep-mark.ts';
+import { isDeletionAllowed, isMarkedToKeep, KEEP_VOLUME, keepMarksApply } from './keep-mark.ts';
 import { type HoldReason, isHeld, isHeldAsTwin, isRetained } from './names.ts';
+import { trashPolicyOf } from './trash-policy.ts';
 
 /** The field managers that write a claim's UID into a PV because that claim exists. */
 const BINDERS = /^stowage$|^kube-controller-manager$|provisioner/;
@@ -42,17 +42,17 @@ function isRestoredCopy(pv: PersistentVolume): boolean {
 }
 
 /** Returns why a Released PV's claim may still want the volume, or undefined if the claim is gone for good. */
-export function whyClaimWants({ pv, claim }: ClaimedVolume): ReasonToKeep | undefined {
+export function whyClaimNeedsVolume({ pv, claim }: ClaimedVolume): ReasonToKeep | undefined {
   const { name } = pv.metadata;
   const claimName = `${pv.spec.claimRef?.namespace}/${pv.spec.claimRef?.name}`;
   // A claim that was bound to another PV releases this one, and lives on.
   if (claim && claim.metadata.uid === pv.spec.claimRef?.uid && (claim.spec.volumeName || name) === name) {
     return { reason: `its claim ${claimName} still exists` };
   }
-  if (isRestoredCopy(pv) && !isLetGo(pv)) {
+  if (isRestoredCopy(pv) && !isDeletionAllowed(pv)) {
     return { holdFor: 'restored', reason: `it looks restored from a backup, and waits for its claim ${claimName}` };
   }
-  if (coverOf(pv)) return { holdFor: 'trash', reason: `the trash covered its claim ${claimName}` };
+  if (trashPolicyOf(pv)) return { holdFor: 'trash', reason: `the trash covered its claim ${claimName}` };
   const isNamed = claim?.spec.volumeName === name;
   return isNamed ? { holdFor: 'named', reason: `the claim ${claimName} names it, under a new UID` } : undefined;
 }
@@ -61,15 +61,11 @@ export function whyClaimWants({ pv, claim }: ClaimedVolume): ReasonToKeep | unde
 function needsVolume(other: ClaimedVolume): boolean {
   const { pv } = other;
   if (isRetained(pv)) return true;
-  return !isHeldAsTwin(pv) && (pv.status?.phase !== 'Released' || whyClaimWants(other) !== undefined);
+  return !isHeldAsTwin(pv) && (pv.status?.phase !== 'Released' || whyClaimNeedsVolume(other) !== undefined);
 }
 
-/** Whether the PV is on its way to its provisioner. Kubernetes may still call it Bound for a moment. */
-export const isLeaving = ({ pv, claim }: ClaimedVolume): boolean =>
-  !isRetained(pv) && !isHeld(pv) && Boolean(pv.spec.claimRef?.uid) && claim?.metadata.uid !== pv.spec.claimRef?.uid;
-
 /** `others` are the other PVs that name the volume. With `overruling`, one that has been removed counts for nothing. */
-export function whyTwinsKeep(
+export function whyTwinsNeedVolume(
   pv: PersistentVolume,
   others: ClaimedVolume[],
   overruling = false,
@@ -85,7 +81,7 @@ export function whyTwinsKeep(
       awaited,
     };
   }
-  if (overruling || !isMarked(pv) || !marksHold([pv, ...others.map((other) => other.pv)])) return undefined;
+  if (overruling || !isMarkedToKeep(pv) || !keepMarksApply([pv, ...others.map((other) => other.pv)])) return undefined;
   return {
     holdFor: 'twin',
     reason: `another PV named the same volume and may have been removed to keep it, or a user set ${KEEP_VOLUME}`,

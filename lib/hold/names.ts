@@ -1,4 +1,4 @@
-import type { KubeObject, PersistentVolume } from '../kube/objects.ts';
+import type { Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
 
 /** Stowage holds a volume by binding its PV to a placeholder claim in this namespace. The two have the same name. */
 export const TRASH_NAMESPACE = 'stowage-trash';
@@ -27,14 +27,6 @@ export const EXPIRES_AT = 'stowage.dev/expires-at';
  * backup that is older than the hold can know that UID.
  */
 export const HOLD_ENDED = 'stowage.dev/hold-ended';
-/** What `HOLD_ENDED` must be for a PV that names its placeholder without a UID. */
-export const NO_UID = 'none';
-
-/**
- * On a held PV whose Retain is the lock of release 0.2.0, until Kubernetes has bound it to its placeholder.
- * Its value is the provisioner's finalizer, if that comes back with the policy Delete.
- */
-export const MIGRATING = 'stowage.dev/migrating';
 
 /** Whether the PV is given to a placeholder. Kubernetes then counts it as in use, whatever its reclaim policy. */
 export const isHeld = ({ spec }: Pick<PersistentVolume, 'spec'>): boolean =>
@@ -52,3 +44,27 @@ export const isRetained = ({ spec }: Pick<PersistentVolume, 'spec'>): boolean =>
 
 /** On a placeholder while its PV is written anew: that PV. */
 export const SAVED_PV = 'stowage.dev/pv';
+
+/** On a PV that is in the trash: the UID of the claim whose deletion put it there. */
+export const TRASHED = 'stowage.dev/trashed';
+/** On the same PV: when its volume will be deleted. A user may put that off by editing it. */
+export const EXPIRES = 'stowage.dev/expires';
+/** What Stowage last wrote there, so that the PV alone shows whether a user has edited it. */
+export const EXPIRES_AS_WRITTEN = 'stowage.dev/expires-as-written';
+/** Set to the expiry shortly before it, so that the bridge sends a request with a fresh view of the volume's PVs. */
+export const EXPIRING = 'stowage.dev/expiring';
+
+export const trashedBy = ({ metadata }: Draft<KubeObject>): string | undefined => metadata.annotations?.[TRASHED];
+
+/** Names a claim for a message. A placeholder is nothing that a user made, so its name comes with what ends it. */
+export const describeClaim = ({ namespace, name }: { namespace?: string; name?: string }): string =>
+  namespace === TRASH_NAMESPACE
+    ? `the hold on PersistentVolume ${name} (see stowage trash list -A)`
+    : `PersistentVolumeClaim ${namespace}/${name}`;
+
+/** Names a PV for a message. Nobody may know of a held one, since its claim is gone. */
+export function describeVolume(pv: PersistentVolume): string {
+  const { name, annotations } = pv.metadata;
+  const from = annotations?.[HELD_FROM] ? ` from ${annotations[HELD_FROM]}` : '';
+  return `PersistentVolume ${name}${isHeld(pv) ? ` (held${from}: see stowage trash list -A)` : ''}`;
+}

@@ -1,12 +1,18 @@
 import * as z from 'zod';
-import type { MergePatch } from '../kube/client.ts';
+import type { Kube, MergePatch } from '../kube/client.ts';
+import { ignoreNotFound, isAlreadyExists } from '../kube/errors.ts';
 import type { Claim, Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
-import { claims } from '../kube/resources.ts';
+import { isTerminating } from '../kube/objects.ts';
+import { claims, persistentVolumes } from '../kube/resources.ts';
+import type { RbacRule } from '../runtime/permissions.ts';
 import { viewName } from '../runtime/view.ts';
 import { validate } from '../validate.ts';
-import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING, TRASHED } from './annotations.ts';
 import {
+  EXPIRES,
+  EXPIRES_AS_WRITTEN,
   EXPIRES_AT,
+  EXPIRING,
+  endsHoldOf,
   HELD_FOR,
   HELD_FROM,
   HOLD,
@@ -14,10 +20,11 @@ import {
   HOLD_REASONS,
   type HoldReason,
   TRASH_NAMESPACE,
+  TRASHED,
   TRASHED_FROM,
 } from './names.ts';
 import { copyOfLabels } from './namespace-labels.ts';
-import { savedClaim, specFor } from './saved-claim.ts';
+import { claimSpecFor, savedClaim } from './saved-claim.ts';
 
 const HOLD_FORMAT = 1;
 
@@ -61,7 +68,7 @@ export function placeholderFor(
     labels: { [HELD_FOR]: reason, ...ofTrash },
     annotations: { [HOLD]: JSON.stringify({ v: HOLD_FORMAT, ...stored }), ...annotations },
   };
-  return { metadata, spec: specFor(pv) };
+  return { metadata, spec: claimSpecFor(pv) };
 }
 
 /** Throws, naming the cause, if the placeholder has been damaged. Its volume then stays held. */
@@ -84,7 +91,7 @@ export const NOT_IN_TRASH: Annotations = {
   [EXPIRING]: null,
 };
 
-export function givenTo(
+export function bindingTo(
   { namespace, name, uid }: { namespace?: string; name: string; uid: string },
   annotations: Annotations,
   spec: object = {},
@@ -94,7 +101,7 @@ export function givenTo(
 }
 
 /** What a PV says of its hold. An expiry that a user wrote beforehand stays, and counts as an edit. */
-export function marksOf({ metadata }: PersistentVolume, hold: Hold): Annotations {
+export function holdAnnotations({ metadata }: PersistentVolume, hold: Hold): Annotations {
   const marks = { [HELD_FOR]: hold.reason, [HELD_FROM]: claimNameOf(hold) };
   if (hold.expiresAt === undefined) return { ...marks, ...NOT_IN_TRASH };
   const expiry = timeText(hold.expiresAt);
@@ -106,10 +113,55 @@ export function marksOf({ metadata }: PersistentVolume, hold: Hold): Annotations
   };
 }
 
-/** The annotations of the one write that takes a PV from its placeholder. */
-export const endingMarks = (placeholder: KubeObject): Annotations => ({
-  [HOLD_ENDED]: placeholder.metadata.uid,
-  [HELD_FOR]: null,
-  [HELD_FROM]: null,
-  ...NOT_IN_TRASH,
-});
+export const PLACEHOLDER_RBAC: RbacRule = {
+  resource: claims,
+  namespace: TRASH_NAMESPACE,
+  verbs: ['create', 'delete'],
+};
+
+/** No PV is ever given to a spent placeholder. */
+export const isHoldEnded = (placeholder: KubeObject, pv: PersistentVolume | undefined): boolean =>
+  isTerminating(placeholder) || endsHoldOf(placeholder, placeholder) || Boolean(pv && endsHoldOf(pv, placeholder));
+
+/**
+ * Deletes a placeholder that `pv` is not given to. The PV is marked first: a worker that is about to give it to this
+ * placeholder then meets a conflict, or this write does.
+ */
+export async function removePlaceholder(
+  kube: Kube,
+  placeholder: Claim,
+  pv: PersistentVolume | undefined,
+): Promise<void> {
+  if (isTerminating(placeholder)) return;
+  const mark = { metadata: { annotations: { [HOLD_ENDED]: placeholder.metadata.uid } } };
+  if (pv && !endsHoldOf(pv, placeholder)) await kube.patch(persistentVolumes, pv, mark).catch(ignoreNotFound);
+  if (await kube.patch(claims, placeholder, mark).catch(ignoreNotFound)) await kube.delete(claims, placeholder);
+}
+
+/**
+ * Binds the PV, if it is still as it was read, to a placeholder. From then on Kubernetes itself keeps the volume.
+ * Returns false while the placeholder of an earlier hold is in the way.
+ */
+export async function placeHold(
+  kube: Kube,
+  pv: PersistentVolume,
+  hold: Hold,
+  annotations: Annotations = {},
+): Promise<boolean> {
+  const placeholder = await kube.create(claims, placeholderFor(pv, hold)).catch((error: unknown) => {
+    if (!isAlreadyExists(error)) throw error;
+    return kube.get(claims, placeholderName(pv.metadata.name));
+  });
+  if (!placeholder) return false;
+  const stored = isHoldEnded(placeholder, pv) ? undefined : holdOf(placeholder);
+  if (stored?.claim.metadata.uid !== hold.claim.metadata.uid || stored.reason !== hold.reason) {
+    await removePlaceholder(kube, placeholder, pv);
+    return false;
+  }
+  await kube.patch(
+    persistentVolumes,
+    pv,
+    bindingTo(placeholder.metadata, { ...holdAnnotations(pv, stored), ...annotations }),
+  );
+  return true;
+}

@@ -5,7 +5,7 @@ import { LookUp } from '../runtime/look-up.ts';
 import type { Cluster } from '../runtime/ports.ts';
 import { findView, type Index, type View } from '../runtime/view.ts';
 import { volumeKeyOf, volumeKeysNeededBy } from '../volumes/identity.ts';
-import { type ClaimedVolume, type ReasonToKeep, whyClaimWants, whyTwinsKeep } from './keep.ts';
+import { type ClaimedVolume, type ReasonToKeep, whyClaimNeedsVolume, whyTwinsNeedVolume } from './keep.ts';
 
 type Reader = Pick<Cluster, 'kube' | 'clock' | 'log' | 'memo'>;
 
@@ -41,7 +41,7 @@ export async function readTwins(reader: Reader, pv: PersistentVolume, views?: Vi
   return Promise.all(others.map((other) => withClaim(kube, other)));
 }
 
-export interface Sharing {
+export interface VolumeUsers {
   keep: ReasonToKeep | undefined;
   /** The other PVs that name the volume. */
   others: PersistentVolume[];
@@ -50,9 +50,9 @@ export interface Sharing {
 }
 
 /** Reads who else may need the volume of a Released PV. */
-export async function readReasonToKeep(reader: Reader, pv: PersistentVolume, views?: View[]): Promise<Sharing> {
+export async function readReasonToKeep(reader: Reader, pv: PersistentVolume, views?: View[]): Promise<VolumeUsers> {
   const others = await readTwins(reader, pv, views);
   const own = await withClaim(reader.kube, pv);
-  const keep = whyClaimWants(own) ?? whyTwinsKeep(pv, others);
+  const keep = whyClaimNeedsVolume(own) ?? whyTwinsNeedVolume(pv, others);
   return { keep, others: others.map((other) => other.pv), claim: own.claim };
 }

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { nextRepair } from '../../functions/trash/decide.ts';
-import { readPair } from '../../functions/trash/held.ts';
+import { nextRepair } from '../../functions/trash/hold/decide.ts';
+import { readHoldObjects } from '../../functions/trash/hold/observe.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { claims, events, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -104,7 +104,7 @@ it('writes a PV anew under the Retain that its user set after a worker had read 
     const answer = answers.shift();
     return { status: answer ? 200 : 404, body: JSON.stringify(answer ?? { code: 404, reason: 'NotFound' }) };
   });
-  expect(nextRepair(await readPair(kube, 'pv'), 0)).toMatchObject({
+  expect(nextRepair(await readHoldObjects(kube, 'pv'), 0)).toMatchObject({
     do: 'write-pv',
     saved: { spec: { persistentVolumeReclaimPolicy: 'Retain' } },
   });

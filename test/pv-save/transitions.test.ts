@@ -3,7 +3,7 @@ import { namesVolume } from '../../functions/pv-save/indexes.ts';
 import { requestName } from '../../functions/pv-save/names.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
 import { stateOf } from '../../functions/pv-save/state.ts';
-import { whyClaimWants, whyTwinsKeep } from '../../lib/hold/keep.ts';
+import { whyClaimNeedsVolume, whyTwinsNeedVolume } from '../../lib/hold/keep.ts';
 
 const NOW = Date.parse('2026-01-02T00:00:00Z');
 const metadata = { name: 'c', namespace: 'ns', uid: 'u' };
@@ -109,7 +109,7 @@ describe('a Released PV', () => {
       status: { phase },
     },
   });
-  const reasonToKeep = (own, others) => whyClaimWants(own) ?? whyTwinsKeep(own.pv, others);
+  const reasonToKeep = (own, others) => whyClaimNeedsVolume(own) ?? whyTwinsNeedVolume(own.pv, others);
   const successor = (volumeName) => ({ metadata: { ...metadata, uid: 'new' }, spec: { volumeName } });
 
   it.each([

@@ -1,9 +1,9 @@
 import { expect, it } from 'vitest';
-import { expiryEditOf } from '../../functions/trash/expiry-edit.ts';
-import { whyMisfit } from '../../functions/trash/fit.ts';
-import { keepTimeOf } from '../../functions/trash/keep-time.ts';
-import { hadTimeToRestore } from '../../functions/trash/outage.ts';
-import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/hold/annotations.ts';
+import { keepTimeOf } from '../../functions/trash/claim/keep-time.ts';
+import { expiryEditOf } from '../../functions/trash/hold/decide.ts';
+import { hadTimeToRestore } from '../../functions/trash/hold/outage.ts';
+import { whyIncompatible } from '../../functions/trash/restore/checks.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN } from '../../lib/hold/names.ts';
 import { parseSelector } from '../../lib/kube/selector-text.ts';
 import { selects } from '../../lib/kube/selectors.ts';
 
@@ -52,7 +52,7 @@ it.each([
 ])('judges a restoring claim that asks for %s', (_, claim, expandable, refusal) => {
   const pv = { metadata: { name: 'pv' }, spec: { storageClassName: 'fast', capacity: { storage: '1Ti' } } };
   const offer = { pv, hold: { reason: 'trash', claim: asking('1Ti') }, expandable };
-  expect(whyMisfit(claim, offer)).toEqual(refusal && expect.stringMatching(refusal));
+  expect(whyIncompatible(claim, offer)).toEqual(refusal && expect.stringMatching(refusal));
 });
 
 const MINUTE = 60_000;

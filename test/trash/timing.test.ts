@@ -4,19 +4,26 @@ import { installBasics } from '../../dev/install.ts';
 import { pvSave } from '../../functions/pv-save/controller.ts';
 import { runTrash } from '../../functions/trash/commands/trash.ts';
 import { trash } from '../../functions/trash/controller.ts';
+import { recordHeartbeat } from '../../functions/trash/hold/outage.ts';
+import { reconcileHold, repairHold } from '../../functions/trash/hold/reconcile.ts';
+import { recreatePv, serializePv } from '../../functions/trash/hold/recreate-pv.ts';
 import { migrate } from '../../functions/trash/migrate.ts';
-import { notePulse } from '../../functions/trash/outage.ts';
+import { RESTORED_FROM, TRASH_FINALIZER } from '../../functions/trash/names.ts';
 import { reconcile } from '../../functions/trash/reconcile.ts';
 import { dueRequests, volumeRequest } from '../../functions/trash/requests.ts';
-import { savedVolumeText, writeVolume } from '../../functions/trash/rewrite.ts';
-import { reconcileVolume, settle } from '../../functions/trash/volume.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
 import { Skipped } from '../../lib/commands/skipped.ts';
-import { EXPIRES, EXPIRES_AS_WRITTEN, TRASH_FINALIZER, TRASHED } from '../../lib/hold/annotations.ts';
-import { coverOf } from '../../lib/hold/cover.ts';
-import { placeHold, removePlaceholder } from '../../lib/hold/place.ts';
-import { givenTo, holdOf, placeholderFor, placeholderName } from '../../lib/hold/placeholder.ts';
-import { claimOfVolume, RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, TRASHED } from '../../lib/hold/names.ts';
+import {
+  bindingTo,
+  holdOf,
+  placeHold,
+  placeholderFor,
+  placeholderName,
+  removePlaceholder,
+} from '../../lib/hold/placeholder.ts';
+import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
+import { trashPolicyOf } from '../../lib/hold/trash-policy.ts';
 import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
 import { advanceMark, checkEra, MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
@@ -92,7 +99,7 @@ describe.concurrent('a worker that stalled', () => {
       await removePlaceholder(kube, live, await livePv(pv));
       return live;
     });
-    await expect(kube.patch(persistentVolumes, pv, givenTo(placeholder.metadata, {}))).rejects.toMatchObject({
+    await expect(kube.patch(persistentVolumes, pv, bindingTo(placeholder.metadata, {}))).rejects.toMatchObject({
       code: 409,
     });
   });
@@ -101,23 +108,23 @@ describe.concurrent('a worker that stalled', () => {
     const [{ pv, hold }, { worker }] = await Promise.all([held(), newWorker()]);
     const metadata = { namespace: hold.claim.metadata.namespace, name: 'data', finalizers: [TRASH_FINALIZER] };
     const claim = await kube.create(claims, { metadata, spec: hold.claim.spec });
-    const { placeholder } = await settle(worker, pv.metadata.name);
+    const { placeholder } = await repairHold(worker, pv.metadata.name);
     await kube.delete(claims, claim);
     await eventually(async () => {
       await reconcileOnce(worker, trash, reconcile, keyOf(claims, claim));
       expect(await cluster.live(claims, claim)).toBeUndefined();
     });
-    const late = givenTo(claim.metadata, { 'stowage.dev/hold-ended': placeholder.metadata.uid });
+    const late = bindingTo(claim.metadata, { 'stowage.dev/hold-ended': placeholder.metadata.uid });
     await expect(kube.patch(persistentVolumes, pv, late)).rejects.toMatchObject({ code: 409 });
   });
 
   it('writes a PV after its hold has ended, which is never Released and is removed', async () => {
     const [{ pv }, { worker }] = await Promise.all([released(), newWorker()]);
     await cluster.forceDelete(persistentVolumes, pv);
-    await writeVolume(kube, JSON.parse(savedVolumeText(pv)));
+    await recreatePv(kube, JSON.parse(serializePv(pv)));
     await inPhase(pv, 'Available');
     await eventually(async () => {
-      await reconcileVolume(worker, pv.metadata.name);
+      await reconcileHold(worker, pv.metadata.name);
       expect(await livePv(pv)).toBeUndefined();
     });
   });
@@ -130,10 +137,10 @@ describe.concurrent('an expiry', () => {
     await prepare(worker);
     for (const minute of minutes) {
       time.now = hold.expiresAt - minute * MINUTE;
-      await notePulse(worker);
+      await recordHeartbeat(worker);
     }
     time.now = hold.expiresAt;
-    await reconcileVolume(worker, pv.metadata.name);
+    await reconcileHold(worker, pv.metadata.name);
     return { pv, hold };
   }
 
@@ -196,7 +203,7 @@ describe.concurrent('an expiry that the sweep announces', () => {
     const run = (request) => reconcileOnce(worker, trash, reconcile, request);
     for (const minute of [12, 10, 8, 6, 4, 2, 1]) {
       time.now = hold.expiresAt - minute * MINUTE;
-      await notePulse(worker);
+      await recordHeartbeat(worker);
     }
     const fromSweep = volumeRequest(pv.metadata.name);
     while (time.now < hold.expiresAt) time.now += (await run(fromSweep)).after;
@@ -238,10 +245,10 @@ it("ends a twin's hold only once the other PV, which is being reclaimed, has gon
   });
   await placeHold(kube, pv, { ...hold, reason: 'twin', expiresAt: undefined });
   await Promise.all([inPhase(pv, 'Bound'), inPhase(other, 'Released')]);
-  await eventually(() => reconcileVolume(worker, pv.metadata.name));
+  await eventually(() => reconcileHold(worker, pv.metadata.name));
   expect((await livePv(pv)).spec.claimRef.namespace).toBe('stowage-trash');
   await cluster.forceDelete(persistentVolumes, await livePv(other));
-  await eventually(() => reconcileVolume(worker, pv.metadata.name));
+  await eventually(() => reconcileHold(worker, pv.metadata.name));
   await inPhase(pv, 'Released');
 });
 
@@ -319,7 +326,7 @@ describe.concurrent('a record of release 0.2.0', () => {
     const migrated = () =>
       eventually(async () => {
         await migrate(worker, name);
-        expect(await reconcileVolume(worker, name)).toEqual({ kind: 'done' });
+        expect(await reconcileHold(worker, name)).toEqual({ kind: 'done' });
         expect(await worker.table.query('dev#trash')).toEqual([]);
       });
     return { pv, hold, worker, migrated };
@@ -385,10 +392,13 @@ describe.concurrent('a record of release 0.2.0', () => {
     const { pv, hold, migrated } = await inOldTrash();
     const metadata = { namespace: await cluster.namespace(), name: 'data', annotations: { [RESTORED_FROM]: 'pv' } };
     const claim = await kube.create(claims, { metadata, spec: hold.claim.spec });
-    await cluster.edit(persistentVolumes, pv, givenTo(claim.metadata, {}));
+    await cluster.edit(persistentVolumes, pv, bindingTo(claim.metadata, {}));
     await cluster.edit(claims, claim, { metadata: { labels: { touched: 'yes' } } });
     await migrated();
-    expect(coverOf(await livePv(pv))).toMatchObject({ keepMs: WEEK, claim: { metadata: { uid: claim.metadata.uid } } });
+    expect(trashPolicyOf(await livePv(pv))).toMatchObject({
+      keepMs: WEEK,
+      claim: { metadata: { uid: claim.metadata.uid } },
+    });
     expect((await cluster.live(claims, claim)).metadata.finalizers).toContain(TRASH_FINALIZER);
   });
 });

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { enabledControllers, WEBHOOKS } from '../../../functions/index.ts';
+import { GUARD, isGuardInEffect } from '../../../functions/trash/api.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
 import { adoptableDrivers, sidecarsOf } from '../../../lib/adoption/election.ts';
 import { isLeader, isLost, readLeadership } from '../../../lib/adoption/leadership.ts';
@@ -11,7 +12,6 @@ import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { GUARD, isGuardInEffect } from '../../../lib/hold/guard.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { resource } from '../../../lib/kube/resources.ts';

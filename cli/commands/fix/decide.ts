@@ -1,4 +1,4 @@
-import { TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
+import { TRASH_FINALIZER } from '../../../functions/trash/api.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { CheckedSuspicion, Verdict } from '../audit/checks/index.ts';
 import type { ClaimSummary, Inventory, PvSummary } from '../audit/inventory.ts';

@@ -1,10 +1,8 @@
-import { loadTrashCommands } from '../../../functions/trash/api.ts';
+import { loadTrashCommands, saveClaim, TRASH_FINALIZER } from '../../../functions/trash/api.ts';
 import { span } from '../../../lib/commands/format.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { TRASH_FINALIZER, trashedBy } from '../../../lib/hold/annotations.ts';
-import { isRetained } from '../../../lib/hold/names.ts';
+import { isRetained, trashedBy } from '../../../lib/hold/names.ts';
 import { timeText } from '../../../lib/hold/placeholder.ts';
-import { saveClaim } from '../../../lib/hold/saved-claim.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { ignoreNotFound, isConflict, isRefusal } from '../../../lib/kube/errors.ts';

@@ -1,8 +1,6 @@
-import { loadTrashCommands } from '../../../functions/trash/api.ts';
-import { trashedBy } from '../../../lib/hold/annotations.ts';
-import { HELD_FROM, isHeld, isRetained } from '../../../lib/hold/names.ts';
-import { givenTo, timeText } from '../../../lib/hold/placeholder.ts';
-import { RESTORED_FROM } from '../../../lib/hold/saved-claim.ts';
+import { loadTrashCommands, RESTORED_FROM } from '../../../functions/trash/api.ts';
+import { HELD_FROM, isHeld, isRetained, trashedBy } from '../../../lib/hold/names.ts';
+import { bindingTo, timeText } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -92,7 +90,7 @@ async function bringBack(scope: FixScope, name: string): Promise<void> {
   if (!record) return;
   const claim = await claimAgain(kube, pv, record);
   if (pv.spec.claimRef?.uid !== claim.metadata.uid)
-    await kube.patch(persistentVolumes, pv, givenTo(claim.metadata, {}));
+    await kube.patch(persistentVolumes, pv, bindingTo(claim.metadata, {}));
   // The binder would otherwise look at the claim again only in 15 s.
   await kube.update(claims, claim, ({ status }) =>
     status?.phase === 'Bound' ? undefined : { metadata: { annotations: { [RESTORED_FROM]: name } } },

@@ -1,8 +1,7 @@
 import { until } from '../../../dev/until.ts';
-import { type HoldEnding, loadTrashCommands } from '../../../functions/trash/api.ts';
+import { GUARD, type HoldEnding, loadTrashCommands } from '../../../functions/trash/api.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { count } from '../../../lib/commands/format.ts';
-import { GUARD } from '../../../lib/hold/guard.ts';
 import { HOLD_ENDED, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { admissionPolicies, claims, namespaces, policyBindings } from '../../../lib/kube/resources.ts';

@@ -10,7 +10,7 @@ import {
   type TenantScope,
 } from '../../../lib/commands/hooks.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
-import { trashedBy } from '../../../lib/hold/annotations.ts';
+import { trashedBy } from '../../../lib/hold/names.ts';
 import { readReasonToKeep } from '../../../lib/hold/twins.ts';
 import { requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';

@@ -1,6 +1,6 @@
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
-import { isMarked } from '../../../lib/hold/keep-mark.ts';
+import { isMarkedToKeep } from '../../../lib/hold/keep-mark.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
@@ -30,6 +30,6 @@ export function deletedBefore(
   others: PersistentVolume[],
   settings: ClusterSettings,
 ): PersistentVolume | undefined {
-  const rank = (each: PersistentVolume): string => `${Number(isMarked(each))}/${each.metadata.uid}`;
+  const rank = (each: PersistentVolume): string => `${Number(isMarkedToKeep(each))}/${each.metadata.uid}`;
   return others.find((other) => reclaimStep(other, settings) !== undefined && rank(other) < rank(pv));
 }

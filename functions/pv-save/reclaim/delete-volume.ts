@@ -2,9 +2,9 @@ import { isDeferred, type Parameters, type VolumeBackend } from '../../../lib/ba
 import { handleOf } from '../../../lib/backends/migration.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { isMarked, LET_GO } from '../../../lib/hold/keep-mark.ts';
+import { DELETION_ALLOWED, isMarkedToKeep } from '../../../lib/hold/keep-mark.ts';
 import { isHeldAsTwin } from '../../../lib/hold/names.ts';
-import { readReasonToKeep, type Sharing } from '../../../lib/hold/twins.ts';
+import { readReasonToKeep, type VolumeUsers } from '../../../lib/hold/twins.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
@@ -32,7 +32,7 @@ import { findUnprotectedUsers } from './unprotected-users.ts';
 async function findObstacle(
   scope: Scope,
   pv: PersistentVolume,
-  { others, claim }: Sharing,
+  { others, claim }: VolumeUsers,
   driverAttaches: boolean,
 ): Promise<Result | undefined> {
   const { recorder, request } = scope;
@@ -52,7 +52,7 @@ async function findObstacle(
 }
 
 const lettingGo = (pv: PersistentVolume): MergePatch | undefined =>
-  isMarked(pv) || isHeldAsTwin(pv) ? { metadata: { annotations: LET_GO } } : undefined;
+  isMarkedToKeep(pv) || isHeldAsTwin(pv) ? { metadata: { annotations: DELETION_ALLOWED } } : undefined;
 
 /** Removes the PV of a volume that has been deleted. */
 async function removePv({ kube }: Scope, pv: PersistentVolume, others: PersistentVolume[]): Promise<void> {

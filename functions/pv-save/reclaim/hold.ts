@@ -1,11 +1,11 @@
 import { SECOND } from '../../../lib/clock.ts';
-import { coverOf, holdFromCover } from '../../../lib/hold/cover.ts';
 import type { ReasonToKeep } from '../../../lib/hold/keep.ts';
-import { marking } from '../../../lib/hold/keep-mark.ts';
+import { addingKeptFor } from '../../../lib/hold/keep-mark.ts';
 import { type HoldReason, isRetained } from '../../../lib/hold/names.ts';
-import { placeHold } from '../../../lib/hold/place.ts';
 import type { Hold } from '../../../lib/hold/placeholder.ts';
+import { placeHold } from '../../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../../lib/hold/saved-claim.ts';
+import { holdFromTrashPolicy, trashPolicyOf } from '../../../lib/hold/trash-policy.ts';
 import { VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -20,8 +20,8 @@ import { findMissedTwins, takesMarks } from './missed-twins.ts';
 export const FAILED_DELETE = 'VolumeFailedDelete';
 
 function holdFor(reason: HoldReason, pv: PersistentVolume, now: number): Hold {
-  const cover = coverOf(pv);
-  const covered = cover && holdFromCover(pv, cover, now);
+  const cover = trashPolicyOf(pv);
+  const covered = cover && holdFromTrashPolicy(pv, cover, now);
   return covered && reason === 'trash' ? covered : { reason, claim: covered?.claim ?? claimOfVolume(pv), heldAt: now };
 }
 
@@ -29,7 +29,12 @@ function holdFor(reason: HoldReason, pv: PersistentVolume, now: number): Hold {
 export async function keepVolume(scope: Scope, pv: PersistentVolume, keep: ReasonToKeep): Promise<Result> {
   const { kube, clock, recorder } = scope;
   if (keep.holdFor) {
-    const isHeld = await placeHold(kube, pv, holdFor(keep.holdFor, pv, clock.now()), marking(pv, keep.awaited ?? []));
+    const isHeld = await placeHold(
+      kube,
+      pv,
+      holdFor(keep.holdFor, pv, clock.now()),
+      addingKeptFor(pv, keep.awaited ?? []),
+    );
     if (!isHeld) return requeueAfter(SECOND, 'the placeholder of an earlier hold has yet to go');
   }
   const ways = keep.holdFor ? `. See stowage explain pv/${pv.metadata.name}` : '';
@@ -53,7 +58,7 @@ export async function noteRetainedTwins(
   const names = [...(viewIn(RETAINED_BY_HANDLE.name)?.names ?? []), ...missed];
   if (names.length === 0) return pv;
   return kube.update(persistentVolumes, pv, (live) => {
-    const annotations = isRetained(live) ? undefined : marking(live, names);
+    const annotations = isRetained(live) ? undefined : addingKeptFor(live, names);
     return annotations && { metadata: { annotations } };
   });
 }

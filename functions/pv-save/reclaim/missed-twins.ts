@@ -1,9 +1,9 @@
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
 import { errorFields, errorMessage } from '../../../lib/errors.ts';
-import { coverOf } from '../../../lib/hold/cover.ts';
-import { isLetGo, keptFor } from '../../../lib/hold/keep-mark.ts';
+import { isDeletionAllowed, keptFor } from '../../../lib/hold/keep-mark.ts';
 import { HOLD_ENDED, isRetained } from '../../../lib/hold/names.ts';
+import { trashPolicyOf } from '../../../lib/hold/trash-policy.ts';
 import { isGone } from '../../../lib/kube/errors.ts';
 import { readPresentVersion, replayAvailable } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
@@ -32,12 +32,13 @@ interface Twin {
 }
 
 export const takesMarks = (pv: PersistentVolume, { drivers }: ClusterSettings): boolean =>
-  drivers.has(provisionerOf(pv) ?? '') || coverOf(pv) !== undefined;
+  drivers.has(provisionerOf(pv) ?? '') || trashPolicyOf(pv) !== undefined;
 
 /** A user who has let a volume go, or purged it, has overruled the twins that were. */
 function asExposed(pv: PersistentVolume, settings: ClusterSettings): Exposed | undefined {
   const { annotations, creationTimestamp: createdAt = '' } = pv.metadata;
-  const overruled = isLetGo(pv) || (pv.status?.phase === 'Released' && annotations?.[HOLD_ENDED] !== undefined);
+  const overruled =
+    isDeletionAllowed(pv) || (pv.status?.phase === 'Released' && annotations?.[HOLD_ENDED] !== undefined);
   const volume = volumeKeyOf(pv);
   if (!volume || isRetained(pv) || overruled || !takesMarks(pv, settings)) return undefined;
   return { request: keyOf(persistentVolumes, pv), volume, createdAt, noted: keptFor(pv) };

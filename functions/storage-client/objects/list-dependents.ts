@@ -1,5 +1,4 @@
-import { describeClaim, describeVolume } from '../../../lib/hold/describe.ts';
-import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { describeClaim, describeVolume, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { attributesClassesOf, requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';

@@ -1,16 +1,15 @@
 import { type Explainer, explainer, type TenantScope } from '../../../lib/commands/hooks.ts';
-import { TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
 import { isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
-import { COVERED_FOR } from '../../../lib/hold/saved-claim.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
-import { readTerms } from '../cover.ts';
-import { nextRepair } from '../decide.ts';
-import { describeRefusal, whyMisfit, whyNotEntitled } from '../fit.ts';
-import { readPair } from '../held.ts';
-import { keepTimeText } from '../keep-time.ts';
-import { readOffer } from '../restore.ts';
+import { keepTimeText } from '../claim/keep-time.ts';
+import { resolveKeepTime } from '../claim/policy.ts';
+import { nextRepair } from '../hold/decide.ts';
+import { readHoldObjects } from '../hold/observe.ts';
+import { COVERED_FOR, TRASH_FINALIZER } from '../names.ts';
+import { readRestoreSource } from '../restore/bind.ts';
+import { describeRefusal, whyIncompatible, whyNeedsAdmin } from '../restore/checks.ts';
 import { listPublished } from './read-trash.ts';
 
 /** Goes by the claim's marks, and by what its namespace is shown of the trash. */
@@ -22,7 +21,7 @@ async function toTenant({ kube, skipped }: TenantScope, claim: Claim): Promise<s
       listPublished(kube, namespace, (_hold, name) => name === volumeName),
     );
     if (!listed) return [];
-    const misfit = whyMisfit(claim, { ...listed, namespaceUid: undefined, expandable: true });
+    const misfit = whyIncompatible(claim, { ...listed, namespaceUid: undefined, expandable: true });
     return [describeRefusal(listed, misfit ?? 'Stowage has yet to hand it over')];
   }
   const time = claim.status?.phase === 'Bound' && hasFinalizer(claim, TRASH_FINALIZER) && annotations?.[COVERED_FOR];
@@ -37,15 +36,15 @@ export const explainers: Explainer[] = [
       const { volumeName } = claim.spec;
       if (claim.metadata.namespace === TRASH_NAMESPACE)
         return [`It is a placeholder that holds a volume for Stowage. See stowage explain pv/${volumeName}`];
-      const pair = volumeName ? await readPair(kube, volumeName) : {};
+      const pair = volumeName ? await readHoldObjects(kube, volumeName) : {};
       const repair = nextRepair(pair, clock.now());
       if (repair.do === 'tend') {
-        const offer = await readOffer(kube, repair.held, claim);
-        const refusal = whyNotEntitled(claim, offer) ?? whyMisfit(claim, offer);
+        const offer = await readRestoreSource(kube, repair.held, claim);
+        const refusal = whyNeedsAdmin(claim, offer) ?? whyIncompatible(claim, offer);
         return refusal ? [describeRefusal(offer, refusal)] : [];
       }
       const pv = pair.pv?.spec.claimRef?.uid === claim.metadata.uid ? pair.pv : undefined;
-      const { ms, problems } = await readTerms(scope, claim, pv);
+      const { ms, problems } = await resolveKeepTime(scope, claim, pv);
       const hasVolumeToKeep = pv ? !isRetained(pv) : claim.status?.phase === 'Pending';
       const isCovered = hasFinalizer(claim, TRASH_FINALIZER) && ms > 0 && hasVolumeToKeep;
       return [

@@ -1,16 +1,15 @@
 // What `stowage fix` asks of the trash. Each takes the controller's own steps, so it also works while that is down.
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
-import { EXPIRES, KEEP_DELETED } from '../../../lib/hold/annotations.ts';
-import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { EXPIRES, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { timeText } from '../../../lib/hold/placeholder.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
 import { type Claim, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { cover, readTerms } from '../cover.ts';
-import { keepAnnotationOf, keepTimeText } from '../keep-time.ts';
-import { letGo } from '../let-go.ts';
-import { isForTrash } from '../names.ts';
-import { tenderOf } from './with-hold.ts';
+import { finalizeClaim } from '../claim/finalize.ts';
+import { keepAnnotationOf, keepTimeText } from '../claim/keep-time.ts';
+import { applyTrashPolicy, resolveKeepTime } from '../claim/policy.ts';
+import { isForTrash, KEEP_DELETED } from '../names.ts';
+import { holdScopeOf } from './with-hold.ts';
 
 const TRIES = 5;
 
@@ -33,14 +32,16 @@ export async function ensureTrashKeeps(scope: CommandScope, known: Claim, atLeas
     // The PV's cover carries the time, so the claim needs no annotation that would come back with a restore.
     const own = keepAnnotationOf(claim) ?? keepTimeText(atLeast);
     const annotations = { ...claim.metadata.annotations, [KEEP_DELETED]: own };
-    const present = await readTerms(scope, claim, pv);
+    const present = await resolveKeepTime(scope, claim, pv);
     const terms =
-      present.ms > 0 ? present : await readTerms(scope, { ...claim, metadata: { ...claim.metadata, annotations } }, pv);
+      present.ms > 0
+        ? present
+        : await resolveKeepTime(scope, { ...claim, metadata: { ...claim.metadata, annotations } }, pv);
     if (terms.ms === 0) return false;
     const expires = clock.now() + atLeast;
     const isLongEnough = terms.ms >= atLeast || Date.parse(pv.metadata.annotations?.[EXPIRES] ?? '') >= expires;
     const putOff = { metadata: { annotations: { [EXPIRES]: timeText(expires) } } };
-    await cover(scope, claim, isLongEnough ? pv : await kube.patch(persistentVolumes, pv, putOff), terms);
+    await applyTrashPolicy(scope, claim, isLongEnough ? pv : await kube.patch(persistentVolumes, pv, putOff), terms);
     return true;
   };
   for (let tries = 1; tries < TRIES; tries++) {
@@ -53,7 +54,7 @@ export async function ensureTrashKeeps(scope: CommandScope, known: Claim, atLeas
 /** Moves the volume of a deleted claim to the trash, if only the trash's finalizer keeps the claim. */
 export async function finishDeletion(scope: CommandScope, claim: Claim): Promise<void> {
   const pv = await scope.kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
-  await letGo(tenderOf(scope), claim, pv).catch(ignoreConflict);
+  await finalizeClaim(holdScopeOf(scope), claim, pv).catch(ignoreConflict);
 }
 
 export async function restoreClaim(scope: CommandScope, pvName: string, namespace: string): Promise<void> {

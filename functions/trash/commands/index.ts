@@ -3,9 +3,9 @@ import type { CommandHooks, CommandScope, ReportPart, Subject } from '../../../l
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { claimNameOf } from '../../../lib/hold/placeholder.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
-import { keepForGood, type Outcome, release } from '../end.ts';
-import type { Held, Listed, Tender } from '../held.ts';
-import { readClaimant } from '../volume.ts';
+import type { BoundHold, HeldVolume, HoldScope } from '../hold/observe.ts';
+import { readClaimNamingPv } from '../hold/reconcile.ts';
+import { keepForGood, type ReleaseOutcome, releaseHold } from '../hold/release.ts';
 import { endHold } from './end.ts';
 import { describeHold, from, howToRestore, howToSave, listHolds, type Picker } from './list.ts';
 import { listPublished } from './read-trash.ts';
@@ -15,13 +15,13 @@ export { ensureTrashKeeps, finishDeletion, restoreClaim } from './for-fix.ts';
 
 const AT_ONCE = 16;
 
-const listOrSkip = (scope: CommandScope, keep: Picker): Promise<Listed[]> =>
+const listOrSkip = (scope: CommandScope, keep: Picker): Promise<HeldVolume[]> =>
   scope.skipped.or([], 'The trash', () => listHolds(scope, keep));
 
 async function endAll(
   scope: CommandScope,
   keep: Picker,
-  end: (scope: Tender, held: Held) => Promise<Outcome>,
+  end: (scope: HoldScope, held: BoundHold) => Promise<ReleaseOutcome>,
 ): Promise<void> {
   await mapConcurrently(await listHolds(scope, keep), AT_ONCE, (listed) =>
     endHold(scope, listed, end).catch((error: unknown) => {
@@ -30,10 +30,10 @@ async function endAll(
   );
 }
 
-const deleteUnlessNeeded = async (scope: Tender, held: Held): Promise<Outcome> =>
-  (await readClaimant(scope, held))
+const deleteUnlessNeeded = async (scope: HoldScope, held: BoundHold): Promise<ReleaseOutcome> =>
+  (await readClaimNamingPv(scope, held))
     ? keepForGood(scope, held)
-    : release(scope, held, 'purged by an uninstall', 'at-once');
+    : releaseHold(scope, held, 'purged by an uninstall', 'at-once');
 
 function pickerFor({ kind, namespace, name }: Subject): Picker | undefined {
   const pickers: Record<string, Picker> = {
@@ -44,7 +44,7 @@ function pickerFor({ kind, namespace, name }: Subject): Picker | undefined {
   return pickers[kind];
 }
 
-const partOf = (holds: Listed[], describe: (listed: Listed) => string): ReportPart & { knows: boolean } => ({
+const partOf = (holds: HeldVolume[], describe: (listed: HeldVolume) => string): ReportPart & { knows: boolean } => ({
   data: { trash: holds.map(describeHold) },
   lines: section('Trash', holds.map(describe)),
   knows: holds.length > 0,

@@ -2,14 +2,14 @@ import { handleOf } from '../../../lib/backends/migration.ts';
 import { span, table } from '../../../lib/commands/format.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { trashCommand } from '../../../lib/hold/describe.ts';
 import { HELD_FOR, type HoldReason, isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claimNameOf, type Hold, holdOf, timeText } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { readVolumes } from '../../../lib/kube/read-volumes.ts';
 import { claims } from '../../../lib/kube/resources.ts';
-import { type Listed, listedOf } from '../held.ts';
+import { type HeldVolume, heldVolumeOf } from '../hold/observe.ts';
+import { trashCommand } from '../names.ts';
 
 export type Picker = (hold: Hold, pvName: string) => boolean;
 
@@ -19,7 +19,8 @@ export interface Placed {
   hold: Hold;
 }
 
-export const newestFirst = (holds: Listed[]): Listed[] => holds.toSorted((a, b) => b.hold.heldAt - a.hold.heldAt);
+export const newestFirst = (holds: HeldVolume[]): HeldVolume[] =>
+  holds.toSorted((a, b) => b.hold.heldAt - a.hold.heldAt);
 
 /** A placeholder that cannot be read is noted as skipped. */
 export function listPlaceholders({ kube, skipped }: CommandScope, keep: Picker): Promise<readonly Placed[]> {
@@ -34,18 +35,18 @@ export function listPlaceholders({ kube, skipped }: CommandScope, keep: Picker):
 }
 
 /** Leaves out the placeholders that hold nothing. */
-export async function withVolumes(kube: Kube, found: readonly Placed[]): Promise<Listed[]> {
+export async function withVolumes(kube: Kube, found: readonly Placed[]): Promise<HeldVolume[]> {
   const pvs = await readVolumes(
     kube,
     found.map(({ placeholder }) => placeholder.metadata.name),
   );
   return newestFirst(
-    found.flatMap(({ placeholder }) => listedOf(placeholder, pvs.get(placeholder.metadata.name)) ?? []),
+    found.flatMap(({ placeholder }) => heldVolumeOf(placeholder, pvs.get(placeholder.metadata.name)) ?? []),
   );
 }
 
 /** Returns the held volumes that `keep` picks, newest first. */
-export const listHolds = async (scope: CommandScope, keep: Picker = () => true): Promise<Listed[]> =>
+export const listHolds = async (scope: CommandScope, keep: Picker = () => true): Promise<HeldVolume[]> =>
   withVolumes(scope.kube, await listPlaceholders(scope, keep));
 
 export const from =
@@ -54,7 +55,7 @@ export const from =
     !namespace || claim.metadata.namespace === namespace;
 
 /** A held volume as `-o json` shows it. */
-export const describeHold = ({ pv, hold }: Listed): Record<string, string | undefined> => ({
+export const describeHold = ({ pv, hold }: HeldVolume): Record<string, string | undefined> => ({
   pv: pv.metadata.name,
   namespace: hold.claim.metadata.namespace,
   claim: hold.claim.metadata.name,
@@ -73,12 +74,12 @@ const UNTIL: Record<HoldReason, string> = {
   twin: 'with the other PVs of its volume',
 };
 
-function describeExpiry({ pv, hold: { reason, expiresAt } }: Listed, now: number): string {
+function describeExpiry({ pv, hold: { reason, expiresAt } }: HeldVolume, now: number): string {
   const when = expiresAt === undefined ? UNTIL[reason] : expiresAt > now ? `in ${span(expiresAt - now)}` : 'now';
   return isRetained(pv) ? `${when}, and Retain then keeps it` : when;
 }
 
-export function trashTable(holds: Listed[], now: number): string[] {
+export function trashTable(holds: HeldVolume[], now: number): string[] {
   const rows = holds.map((listed) => [
     listed.pv.metadata.name,
     claimNameOf(listed.hold),
@@ -96,14 +97,14 @@ const HELD: Record<HoldReason, string> = {
   twin: 'is held, since another PV names the same volume, or did and may have been removed to keep it',
 };
 
-export function howToRestore({ pv, hold }: Listed): string {
+export function howToRestore({ pv, hold }: HeldVolume): string {
   const then = isRetained(pv) ? 'its reclaim policy Retain then keeps it' : 'is then deleted';
   const until = hold.expiresAt === undefined ? '' : ` until ${timeText(hold.expiresAt)}, and ${then}`;
   const command = trashCommand('restore', pv.metadata.name, hold.claim.metadata.namespace);
   return `The volume of the deleted claim ${claimNameOf(hold)} ${HELD[hold.reason]}${until}. To get it back: ${command}`;
 }
 
-export function howToSave(listed: Listed): string {
+export function howToSave(listed: HeldVolume): string {
   const [purge, keep] = (['purge', 'keep'] as const).map((action) =>
     trashCommand(action, listed.pv.metadata.name, listed.hold.claim.metadata.namespace),
   );

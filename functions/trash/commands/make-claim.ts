@@ -1,17 +1,17 @@
 import { SECOND } from '../../../lib/clock.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { trashCommand } from '../../../lib/hold/describe.ts';
 import { claimNameOf } from '../../../lib/hold/placeholder.ts';
-import { RESTORED_FROM, specFor } from '../../../lib/hold/saved-claim.ts';
+import { claimSpecFor } from '../../../lib/hold/saved-claim.ts';
 import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict, isForbidden, isNotFound } from '../../../lib/kube/errors.ts';
 import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import { describeRefusal } from '../fit.ts';
-import type { Listed } from '../held.ts';
-import { namesVolume } from '../restore.ts';
+import type { HeldVolume } from '../hold/observe.ts';
+import { RESTORED_FROM, trashCommand } from '../names.ts';
+import { namesVolume } from '../restore/bind.ts';
+import { describeRefusal } from '../restore/checks.ts';
 import { putAside, REPLACED_BY, type Replacer } from './replace.ts';
 import { describeReplaced, type Replaced } from './replaced.ts';
 import { ensureRoom, type Growth } from './room.ts';
@@ -20,7 +20,7 @@ import { PATIENCE, POLL } from './with-hold.ts';
 /** What it takes to make a deleted claim again, as an operator or as a tenant. */
 export interface ClaimMaker extends Replacer {
   /** For a claim that names the PV already. */
-  whyMisfit(claim: Claim): Promise<string | undefined>;
+  whyIncompatible(claim: Claim): Promise<string | undefined>;
 }
 
 export interface Destination {
@@ -53,7 +53,7 @@ const PUT_BACK_FOR = 'stowage.dev/put-back-for';
 /** These tie a claim to a manifest. Under another name it has none, and would be pruned. */
 const OF_MANIFEST = /^(meta\.helm\.sh\/|argocd\.argoproj\.io\/tracking-id$|kubectl\.kubernetes\.io\/last-applied)/;
 
-export function emptyReport({ pv, hold }: Listed, into: Destination): Restored {
+export function emptyReport({ pv, hold }: HeldVolume, into: Destination): Restored {
   const { namespace = hold.claim.metadata.namespace, name = hold.claim.metadata.name } = into;
   return { restored: true, pv: pv.metadata.name, namespace, claim: name, replaced: [], evicted: [] };
 }
@@ -63,7 +63,7 @@ export function emptyReport({ pv, hold }: Listed, into: Destination): Restored {
  * not finished when the claim was deleted is not asked for again.
  */
 export function restoredClaim(
-  { hold: { claim }, pv }: Listed,
+  { hold: { claim }, pv }: HeldVolume,
   { namespace, claim: name }: Restored,
   { putBackFor }: Destination,
 ): Draft<Claim> {
@@ -75,7 +75,7 @@ export function restoredClaim(
     ),
   );
   if (putBackFor) annotations[PUT_BACK_FOR] = putBackFor;
-  const { volumeName, storageClassName, volumeAttributesClassName } = specFor(pv);
+  const { volumeName, storageClassName, volumeAttributesClassName } = claimSpecFor(pv);
   return {
     metadata: { namespace, name, labels, annotations },
     spec: { ...claim.spec, volumeName, storageClassName, volumeAttributesClassName },
@@ -129,7 +129,7 @@ export async function awaitBound(
 /** The deleted claim itself goes a moment after its volume is held, and is waited for. */
 async function readNamesake(
   { kube, clock }: ClaimMaker,
-  { hold }: Listed,
+  { hold }: HeldVolume,
   name: ObjectName,
 ): Promise<Claim | undefined> {
   for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
@@ -142,7 +142,7 @@ async function readNamesake(
 }
 
 /** The command that restores the volume under the claim's name. */
-function commandFor({ pv, hold }: Listed, { metadata: { namespace, name } }: Claim): string {
+function commandFor({ pv, hold }: HeldVolume, { metadata: { namespace, name } }: Claim): string {
   const old = hold.claim.metadata;
   return [
     trashCommand('restore', pv.metadata.name, old.namespace),
@@ -154,12 +154,12 @@ function commandFor({ pv, hold }: Listed, { metadata: { namespace, name } }: Cla
 /** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */
 async function canTake(
   maker: ClaimMaker,
-  held: Listed,
+  held: HeldVolume,
   claim: Claim,
   { replace, byPv }: Destination,
 ): Promise<boolean> {
   const namesIt = namesVolume(claim, held.pv);
-  const misfit = namesIt ? await maker.whyMisfit(claim) : undefined;
+  const misfit = namesIt ? await maker.whyIncompatible(claim) : undefined;
   if (namesIt && !misfit) return true;
   const { annotations = {} } = claim.metadata;
   const isRestored = annotations[RESTORED_FROM] !== undefined && annotations[PUT_BACK_FOR] !== held.pv.metadata.name;
@@ -182,7 +182,7 @@ async function canTake(
  */
 export async function findOrCreate(
   scope: ClaimMaker,
-  held: Listed,
+  held: HeldVolume,
   draft: Draft<Claim>,
   { into, report }: { into: Destination; report: Restored },
 ): Promise<{ claim: Claim; isNew: boolean }> {
@@ -226,7 +226,7 @@ export async function putBack(
 }
 
 export function describeRestored(
-  { hold }: Listed,
+  { hold }: HeldVolume,
   { pv, namespace, claim, evicted }: Restored,
   replaced: Replaced[],
 ): string {

@@ -2,7 +2,7 @@ import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { claimNameOf, timeText } from '../../../lib/hold/placeholder.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import type { Listed } from '../held.ts';
+import type { HeldVolume } from '../hold/observe.ts';
 import { type Picker, withVolumes } from './list.ts';
 import { readTrash, type Seen } from './read-trash.ts';
 import { withoutPutAside } from './replace.ts';
@@ -15,7 +15,7 @@ export interface VolumeName {
   kind?: 'pv' | 'pvc';
 }
 
-export const describeChoices = (holds: Listed[]): string =>
+export const describeChoices = (holds: HeldVolume[]): string =>
   listNames(
     holds.map(({ pv, hold }) => `${pv.metadata.name} (${claimNameOf(hold)}, deleted ${timeText(hold.heldAt)})`),
     10,
@@ -63,7 +63,7 @@ export async function pick(
   given: TenantScope,
   wanted: VolumeName,
   purpose: 'restore' | 'end',
-): Promise<{ scope: Seen['scope']; listed: Listed; byPv: boolean }> {
+): Promise<{ scope: Seen['scope']; listed: HeldVolume; byPv: boolean }> {
   const { namespace, name, kind } = wanted;
   const isPv = (pvName: string): boolean => kind !== 'pvc' && pvName === name;
   const fits: Picker = (hold, pvName) => isPv(pvName) || (kind !== 'pv' && hold.claim.metadata.name === name);

@@ -4,27 +4,27 @@ import type { Kube } from '../../../lib/kube/client.ts';
 import { isForbidden, isNotFound } from '../../../lib/kube/errors.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import type { Listed } from '../held.ts';
-import { listedFrom, trashedVolumes } from '../published/trashed-volume.ts';
+import type { HeldVolume } from '../hold/observe.ts';
+import { heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
 import { from, listPlaceholders, newestFirst, type Picker, type Placed, withVolumes } from './list.ts';
 
 /** What a user can see of the trash. */
 export interface Seen {
   /** What the user may do about it. */
   scope: CommandScope | TenantScope;
-  holds: Listed[];
+  holds: HeldVolume[];
   /** The holds that only their namespace kept from being picked. A tenant is told of none. */
   elsewhere: Placed[];
 }
 
 /** Returns the volumes that Stowage shows to a namespace, or to all of them. */
-export async function listPublished(kube: Kube, namespace: string | undefined, keep: Picker): Promise<Listed[]> {
+export async function listPublished(kube: Kube, namespace: string | undefined, keep: Picker): Promise<HeldVolume[]> {
   // Without its CRD the trash is not empty, but unknown.
   const all = await kube.list({ ...trashedVolumes, optional: false }, { namespace }).catch((error: unknown) => {
     if (!isNotFound(error)) throw error;
     throw new InputError("this cluster has no TrashedVolumes. A cluster administrator has to apply Stowage's CRDs");
   });
-  const picked = all.map(listedFrom).filter(({ hold, pv }) => keep(hold, pv.metadata.name));
+  const picked = all.map(heldVolumeFrom).filter(({ hold, pv }) => keep(hold, pv.metadata.name));
   if (picked.length === 0) return [];
   // A TrashedVolume goes a moment after its volume has been restored.
   const bound = new Map(
@@ -34,7 +34,7 @@ export async function listPublished(kube: Kube, namespace: string | undefined, k
         : undefined,
     ),
   );
-  const isRestored = ({ pv, hold: { claim } }: Listed): boolean =>
+  const isRestored = ({ pv, hold: { claim } }: HeldVolume): boolean =>
     ![undefined, claim.metadata.uid].includes(bound.get(viewName({ ...claim.metadata, name: pv.metadata.name })));
   return newestFirst(picked.filter((listed) => !isRestored(listed)));
 }

@@ -1,7 +1,6 @@
 import { MINUTE } from '../../../lib/clock.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { KEEP_DELETED, TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -11,11 +10,11 @@ import { type Claim, isTerminating, type Pod } from '../../../lib/kube/objects.t
 import { claims, persistentVolumes, pods, resourcePath } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import { cover, readTerms } from '../cover.ts';
-import type { Listed, Tender } from '../held.ts';
-import { keepTimeText, WHEN_UNREADABLE } from '../keep-time.ts';
-import { letGo } from '../let-go.ts';
-import { isForTrash } from '../names.ts';
+import { finalizeClaim } from '../claim/finalize.ts';
+import { FALLBACK_KEEP_TIME, keepTimeText } from '../claim/keep-time.ts';
+import { applyTrashPolicy, resolveKeepTime } from '../claim/policy.ts';
+import type { HeldVolume, HoldScope } from '../hold/observe.ts';
+import { isForTrash, KEEP_DELETED, TRASH_FINALIZER } from '../names.ts';
 import { ANSWER_PATIENCE, POLL } from './with-hold.ts';
 
 /** On a claim that `--replace` puts aside, and so in its hold: the PV that is to take its place. */
@@ -25,7 +24,7 @@ export const REPLACED_BY = 'stowage.dev/replaced-by';
 const POD_PATIENCE = 3 * MINUTE;
 
 /** The steps of a replacement that depend on what the user may read and write. */
-export interface Replacer extends Pick<Tender, 'kube' | 'clock'> {
+export interface Replacer extends Pick<HoldScope, 'kube' | 'clock'> {
   /** Throws unless the claim's volume will be kept, and lengthens a short time where it can. */
   ensureCovered(claim: Claim): Promise<void>;
   /** Takes the controller's step for a deleted claim that has only one finalizer left. */
@@ -64,28 +63,34 @@ async function evict(kube: Kube, { metadata }: Pod, dryRun: boolean): Promise<vo
  * Nothing can tell that the claim's volume is empty, so it is never deleted without the trash. It is kept for as long as the
  * volume that replaces it was, as far as its namespace and its class allow.
  */
-export async function ensureCovered(scope: Tender, claim: Claim, { keepMs = WHEN_UNREADABLE }: Hold): Promise<void> {
+export async function ensureCovered(
+  scope: HoldScope,
+  claim: Claim,
+  { keepMs = FALLBACK_KEEP_TIME }: Hold,
+): Promise<void> {
   const { kube, settings } = scope;
   const named = await kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
   const pv = named?.spec.claimRef?.uid === claim.metadata.uid ? named : undefined;
   if (isTerminating(claim) || (pv && !isForTrash(pv))) return;
-  const terms = await readTerms(scope, claim, pv);
+  const terms = await resolveKeepTime(scope, claim, pv);
   const asking = { metadata: { annotations: { [KEEP_DELETED]: keepTimeText(keepMs) } } };
   const asked =
-    terms.ms >= keepMs ? terms : await readTerms(scope, await kube.patch(claims, claim, asking, { dryRun: true }), pv);
+    terms.ms >= keepMs
+      ? terms
+      : await resolveKeepTime(scope, await kube.patch(claims, claim, asking, { dryRun: true }), pv);
   if (asked.ms === 0 || !isEnabled(settings, 'trash')) {
     throw new InputError(
       `the trash is switched off for the claim ${viewName(claim.metadata)}, so replacing it would delete its volume. Delete it yourself, or restore with --name NAME`,
     );
   }
   const current = asked.ms > terms.ms ? await kube.patch(claims, claim, asking) : claim;
-  if (!hasFinalizer(current, TRASH_FINALIZER)) await cover(scope, current, pv, asked);
+  if (!hasFinalizer(current, TRASH_FINALIZER)) await applyTrashPolicy(scope, current, pv, asked);
 }
 
 /** The controller may be down, so this takes its step too. If the controller comes first, or the user may not, that step fails. */
-export async function letGoIfAllowed(scope: Tender, claim: Claim): Promise<void> {
+export async function letGoIfAllowed(scope: HoldScope, claim: Claim): Promise<void> {
   const pv = await scope.kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
-  await letGo(scope, claim, pv).catch((error: unknown) => {
+  await finalizeClaim(scope, claim, pv).catch((error: unknown) => {
     if (!isRefusal(error)) throw error;
   });
 }
@@ -112,7 +117,7 @@ async function awaitGone(scope: Replacer, { metadata }: Claim): Promise<void> {
 }
 
 /** Puts a claim in the trash, and resolves once its name is free. Returns the pods that had to stop for that. */
-export async function putAside(scope: Replacer, claim: Claim, { pv }: Listed): Promise<string[]> {
+export async function putAside(scope: Replacer, claim: Claim, { pv }: HeldVolume): Promise<string[]> {
   const { kube } = scope;
   const users = await readUsers(kube, claim);
   await Promise.all(users.map((pod) => evict(kube, pod, true)));
@@ -125,16 +130,16 @@ export async function putAside(scope: Replacer, claim: Claim, { pv }: Listed): P
   return users.map(({ metadata }) => metadata.name);
 }
 
-const replacerOf = ({ hold }: Listed): string | undefined => hold.claim.metadata.annotations?.[REPLACED_BY];
+const replacerOf = ({ hold }: HeldVolume): string | undefined => hold.claim.metadata.annotations?.[REPLACED_BY];
 
 /** Leaves out each hold that was put aside for another of `holds`, by a restore that was then interrupted. */
-export function withoutPutAside(holds: Listed[]): Listed[] {
+export function withoutPutAside(holds: HeldVolume[]): HeldVolume[] {
   const claimOf = new Map(holds.map(({ pv, hold }) => [pv.metadata.name, claimNameOf(hold)]));
   return holds.filter((listed) => claimOf.get(replacerOf(listed) ?? '') !== claimNameOf(listed.hold));
 }
 
 /** Whether the hold's claim was put aside for the volume that its name now has. */
-export async function wasReplaced(kube: Kube, listed: Listed): Promise<boolean> {
+export async function wasReplaced(kube: Kube, listed: HeldVolume): Promise<boolean> {
   const { namespace, name } = listed.hold.claim.metadata;
   const replacer = replacerOf(listed);
   return replacer !== undefined && (await kube.get(claims, { namespace, name }))?.spec.volumeName === replacer;

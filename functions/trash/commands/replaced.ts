@@ -1,7 +1,7 @@
 import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { isRetained } from '../../../lib/hold/names.ts';
-import { type Listed, listedOf, readPair } from '../held.ts';
-import { expiryText, listedFrom, trashedVolumes } from '../published/trashed-volume.ts';
+import { type HeldVolume, heldVolumeOf, readHoldObjects } from '../hold/observe.ts';
+import { expiryText, heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
 import { awaitAnswer } from './with-hold.ts';
 
 /** What has become of the volume of a claim that `--replace` deleted. */
@@ -14,18 +14,18 @@ export interface Replaced {
 
 export async function readReplaced(scope: TenantScope, namespace: string, name: string): Promise<Replaced> {
   const { kube } = scope;
-  const summary = (listed: Listed | undefined, pv = listed?.pv): Replaced => ({
+  const summary = (listed: HeldVolume | undefined, pv = listed?.pv): Replaced => ({
     pv: name,
     inTrash: listed !== undefined,
     expiresAt: listed && expiryText(listed.hold),
     retained: pv !== undefined && isRetained(pv),
   });
   if (isOperator(scope)) {
-    const { placeholder, pv } = await readPair(kube, name);
-    return summary(placeholder && listedOf(placeholder, pv), pv);
+    const { placeholder, pv } = await readHoldObjects(kube, name);
+    return summary(placeholder && heldVolumeOf(placeholder, pv), pv);
   }
   const shown = await awaitAnswer(scope, () => kube.get(trashedVolumes, { namespace, name }));
-  return summary(shown && listedFrom(shown));
+  return summary(shown && heldVolumeFrom(shown));
 }
 
 export function describeReplaced({ pv, inTrash, expiresAt, retained }: Replaced): string {

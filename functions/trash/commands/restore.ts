@@ -1,15 +1,15 @@
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
-import { RESTORING } from '../../../lib/hold/saved-claim.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isConflict, isForbidden, isNotFound } from '../../../lib/kube/errors.ts';
 import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import { describeRefusal, whyMisfit } from '../fit.ts';
-import { type Held, type Listed, readHolder, type Tender } from '../held.ts';
-import { removeTrashFinalizer } from '../let-go.ts';
-import { give, handOver, readOffer, readying } from '../restore.ts';
+import { removeTrashFinalizer } from '../claim/finalize.ts';
+import { type BoundHold, type HeldVolume, type HoldScope, readBoundClaim } from '../hold/observe.ts';
+import { RESTORING } from '../names.ts';
+import { bindToClaim, prepareAndBind, readRestoreSource, restoreMetadata } from '../restore/bind.ts';
+import { describeRefusal, whyIncompatible } from '../restore/checks.ts';
 import { listHolds } from './list.ts';
 import {
   awaitBound,
@@ -22,31 +22,31 @@ import {
   restoredClaim,
 } from './make-claim.ts';
 import { ensureCovered, letGoIfAllowed } from './replace.ts';
-import { NoLongerHeldError, tenderOf, tidy, withHold } from './with-hold.ts';
+import { holdScopeOf, NoLongerHeldError, tidy, withHold } from './with-hold.ts';
 
 /** With these marks the command can give the claim its PV at once, and the controller leaves that to it. */
-function readied(scope: Tender, { metadata, spec }: Draft<Claim>): Draft<Claim> {
-  const { finalizers, annotations } = readying(scope);
+function readied(scope: HoldScope, { metadata, spec }: Draft<Claim>): Draft<Claim> {
+  const { finalizers, annotations } = restoreMetadata(scope);
   return {
     metadata: { ...metadata, finalizers, annotations: { ...metadata.annotations, ...annotations, [RESTORING]: '' } },
     spec,
   };
 }
 
-const makerOf = (scope: Tender, held: Held): ClaimMaker => ({
+const makerOf = (scope: HoldScope, held: BoundHold): ClaimMaker => ({
   kube: scope.kube,
   clock: scope.clock,
-  whyMisfit: async (claim) => whyMisfit(claim, await readOffer(scope.kube, held, claim)),
+  whyIncompatible: async (claim) => whyIncompatible(claim, await readRestoreSource(scope.kube, held, claim)),
   ensureCovered: (claim) => ensureCovered(scope, claim, held.hold),
   letGo: (claim) => letGoIfAllowed(scope, claim),
 });
 
-async function handOverLive(scope: Tender, claim: Claim, pvName: string): Promise<void> {
+async function handOverLive(scope: HoldScope, claim: Claim, pvName: string): Promise<void> {
   await withHold(scope, pvName, async (held) => {
     const live = await scope.kube.get(claims, claim.metadata);
     if (!live || isTerminating(live))
       throw new InputError(`the claim ${viewName(claim.metadata)} was deleted meanwhile`);
-    await handOver(scope, held, live);
+    await prepareAndBind(scope, held, live);
   });
 }
 
@@ -55,16 +55,18 @@ async function handOverLive(scope: Tender, claim: Claim, pvName: string): Promis
  * volume's own namespace the controller hands the PV over, if the user may not.
  */
 async function obtain(
-  scope: Tender,
+  scope: HoldScope,
   claim: Claim,
-  { readBefore, byController }: { readBefore?: Held; byController: boolean },
+  { readBefore, byController }: { readBefore?: BoundHold; byController: boolean },
 ): Promise<boolean> {
   const { kube } = scope;
   const { volumeName: name = '' } = claim.spec;
   const unlessOvertaken = (error: unknown): Promise<void> =>
     isConflict(error) || isNotFound(error) ? handOverLive(scope, claim, name) : Promise.reject(error);
   try {
-    await (readBefore ? give(scope, readBefore, claim).catch(unlessOvertaken) : handOverLive(scope, claim, name));
+    await (readBefore
+      ? bindToClaim(scope, readBefore, claim).catch(unlessOvertaken)
+      : handOverLive(scope, claim, name));
     return true;
   } catch (error) {
     if (byController && isForbidden(error)) {
@@ -72,7 +74,7 @@ async function obtain(
       return true;
     }
     if (!(error instanceof NoLongerHeldError)) throw error;
-    const holder = await readHolder(kube, await kube.get(persistentVolumes, { name }));
+    const holder = await readBoundClaim(kube, await kube.get(persistentVolumes, { name }));
     return holder?.metadata.uid === claim.metadata.uid;
   }
 }
@@ -92,8 +94,8 @@ async function withdraw(kube: Kube, claim: Claim): Promise<void> {
 }
 
 /** Makes the claim again. If the volume cannot be had, a claim that this made is removed. */
-export async function restore(command: CommandScope, listed: Listed, into: Destination): Promise<Restored> {
-  const scope = tenderOf(command);
+export async function restore(command: CommandScope, listed: HeldVolume, into: Destination): Promise<Restored> {
+  const scope = holdScopeOf(command);
   const { kube } = scope;
   const report = emptyReport(listed, into);
   const { pv: pvName, namespace } = report;

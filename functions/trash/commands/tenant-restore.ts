@@ -1,16 +1,15 @@
 import type { TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
-import { KEEP_DELETED, TRASH_FINALIZER } from '../../../lib/hold/annotations.ts';
-import { COVERED_FOR, RESTORED_FROM } from '../../../lib/hold/saved-claim.ts';
 import { addingFinalizer, hasFinalizer, removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, events } from '../../../lib/kube/resources.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import { whyMisfit } from '../fit.ts';
-import type { Listed } from '../held.ts';
-import { keepAnnotationOf, keepTimeText, parseKeepTime, WHEN_UNREADABLE } from '../keep-time.ts';
+import { FALLBACK_KEEP_TIME, keepAnnotationOf, keepTimeText, parseKeepTime } from '../claim/keep-time.ts';
+import type { HeldVolume } from '../hold/observe.ts';
+import { COVERED_FOR, KEEP_DELETED, RESTORED_FROM, TRASH_FINALIZER } from '../names.ts';
 import { trashedVolumes } from '../published/trashed-volume.ts';
-import { RESTORE_REFUSED } from '../restore.ts';
+import { RESTORE_REFUSED } from '../restore/bind.ts';
+import { whyIncompatible } from '../restore/checks.ts';
 import {
   awaitBound,
   type ClaimMaker,
@@ -40,7 +39,7 @@ function isKeptFor(claim: Claim, keepMs: number): boolean {
  * mark is taken off, and the claim counts as covered only once the controller has put it back. That also shows that the
  * controller is running. The only mark of a claim that is not Bound is the finalizer, which stays if it is being restored.
  */
-async function ensureCovered(scope: TenantScope, claim: Claim, keepMs = WHEN_UNREADABLE): Promise<void> {
+async function ensureCovered(scope: TenantScope, claim: Claim, keepMs = FALLBACK_KEEP_TIME): Promise<void> {
   if (isTerminating(claim)) return;
   const { kube } = scope;
   const asking = isKeptFor(claim, keepMs) ? {} : { [KEEP_DELETED]: keepTimeText(keepMs) };
@@ -85,7 +84,7 @@ async function readRefusal({ kube }: TenantScope, { metadata, spec }: Claim): Pr
  * Makes the claim again, naming its PV, and waits for the controller to hand that over. The controller judges the claim as
  * it does any tenant's, so nothing that is read here can win another's volume. A new claim that it refuses is removed.
  */
-export async function restoreAsTenant(scope: TenantScope, listed: Listed, into: Destination): Promise<Restored> {
+export async function restoreAsTenant(scope: TenantScope, listed: HeldVolume, into: Destination): Promise<Restored> {
   const { kube, clock } = scope;
   const report = emptyReport(listed, into);
   const { namespace } = report;
@@ -95,12 +94,12 @@ export async function restoreAsTenant(scope: TenantScope, listed: Listed, into: 
     kube,
     clock,
     // The controller knows whether the class allows expansion.
-    whyMisfit: async (claim) => whyMisfit(claim, { ...listed, namespaceUid: undefined, expandable: true }),
+    whyIncompatible: async (claim) => whyIncompatible(claim, { ...listed, namespaceUid: undefined, expandable: true }),
     ensureCovered: (claim) => ensureCovered(scope, claim, listed.hold.keepMs),
   };
   const undo = (cause: unknown): Promise<never> =>
     putBack(report, cause, async (pvName) => {
-      const read = async (): Promise<Listed | undefined> =>
+      const read = async (): Promise<HeldVolume | undefined> =>
         (await listPublished(kube, namespace, (_hold, name) => name === pvName))[0];
       const aside = await awaitAnswer(scope, read);
       return aside && restoreAsTenant(scope, aside, { name: report.claim, putBackFor: report.pv });

@@ -2,13 +2,12 @@ import { count, NOT_CONFIRMED, type Report, section } from '../../../lib/command
 import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { isSpent } from '../../../lib/hold/place.ts';
-import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
+import { claimNameOf, type Hold, isHoldEnded } from '../../../lib/hold/placeholder.ts';
 import { isForbidden } from '../../../lib/kube/errors.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { selects } from '../../../lib/kube/selectors.ts';
-import type { Listed } from '../held.ts';
-import { clearWarnings } from '../warnings.ts';
+import type { HeldVolume } from '../hold/observe.ts';
+import { clearWarnings } from '../restore/warnings.ts';
 import { describeOutcome, describePurge, ENDINGS, type Ending, endHold } from './end.ts';
 import { describeHold, trashTable } from './list.ts';
 import { type Destination, describeRestored } from './make-claim.ts';
@@ -26,7 +25,7 @@ interface Done {
   line: string;
 }
 
-type Action = (listed: Listed) => Promise<Done>;
+type Action = (listed: HeldVolume) => Promise<Done>;
 
 /** Kubernetes binds one claim at a time, so more restores at once would only wait for it. */
 const RESTORES_AT_ONCE = 64;
@@ -53,7 +52,7 @@ function restoring(scope: TenantScope, into: Destination): Action {
 }
 
 /** For `--all` and `-l`, which name no volume, and so must not choose between two of one name. */
-function restoringAmong(scope: TenantScope, into: Destination, among: Listed[]): Action {
+function restoringAmong(scope: TenantScope, into: Destination, among: HeldVolume[]): Action {
   const byName = Map.groupBy(withoutPutAside(among), ({ hold }) => claimNameOf(hold));
   return async (listed) => {
     const namesakes = byName.get(claimNameOf(listed.hold)) ?? [];
@@ -71,7 +70,7 @@ function restoringAmong(scope: TenantScope, into: Destination, among: Listed[]):
 }
 
 /** If the user may not delete Events, the controller does it. */
-async function clearWarningsOf({ kube }: TenantScope, holds: Listed[], { namespace }: Destination): Promise<void> {
+async function clearWarningsOf({ kube }: TenantScope, holds: HeldVolume[], { namespace }: Destination): Promise<void> {
   const homes = new Set(holds.map(({ hold }) => namespace ?? hold.claim.metadata.namespace));
   await mapConcurrently([...homes], RESTORES_AT_ONCE, (home) => clearWarnings(kube, home).catch(() => {}));
 }
@@ -88,7 +87,7 @@ function ending(scope: TenantScope, how: Ending, dryRun: boolean): Action {
 }
 
 /** One volume that fails stops none of the others. */
-async function forEach(scope: TenantScope, holds: Listed[], atOnce: number, act: Action): Promise<Report> {
+async function forEach(scope: TenantScope, holds: HeldVolume[], atOnce: number, act: Action): Promise<Report> {
   const failures: { pv: string; error: string }[] = [];
   const attempts = await mapConcurrently(holds, atOnce, (listed) =>
     act(listed).catch(
@@ -114,7 +113,7 @@ const hintsFor = (scope: TenantScope): string[] => (isOperator(scope) ? [] : [`$
 
 async function list(given: TenantScope, namespace: string | undefined, options: TrashOptions): Promise<Report> {
   const { scope, holds, elsewhere } = await readTrash(given, namespace, selected(options));
-  const others = elsewhere.filter(({ placeholder }) => !isSpent(placeholder, undefined)).length;
+  const others = elsewhere.filter(({ placeholder }) => !isHoldEnded(placeholder, undefined)).length;
   const whose = namespace ? `The trash of the namespace ${namespace}` : 'The trash';
   const nothing = [`${whose} ${options.selector ? 'has nothing that matches' : 'is empty'}.`, ...hintsFor(scope)];
   // Whoever gave -n has asked for no more.

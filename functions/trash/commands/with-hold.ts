@@ -3,9 +3,9 @@ import type { CommandScope, TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { isHeld, SAVED_PV } from '../../../lib/hold/names.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
-import { type Held, type Listed, readPair, type Tender } from '../held.ts';
+import { type BoundHold, type HeldVolume, type HoldScope, readHoldObjects } from '../hold/observe.ts';
+import { isBoundHold, repairHold } from '../hold/reconcile.ts';
 import { publish } from '../published/publish.ts';
-import { isAtRest, settle } from '../volume.ts';
 
 export const PATIENCE = MINUTE;
 export const POLL = SECOND / 10;
@@ -25,7 +25,7 @@ export async function awaitAnswer<T>(
 }
 
 /** A command takes the controller's own steps, so it also works while the controller is down. The sweep makes up for a lost request. */
-export const tenderOf = (scope: CommandScope): Tender => ({
+export const holdScopeOf = (scope: CommandScope): HoldScope => ({
   ...scope,
   log: scope.log.child({}, { level: 'warn' }),
   enqueue: (requests) => scope.enqueue('trash', [...requests]).catch(() => {}),
@@ -38,24 +38,24 @@ export class NoLongerHeldError extends InputError {
 }
 
 /** Runs `act` on the hold once it is at rest, and again if another writer came first. */
-export async function withHold<T>(scope: Tender, name: string, act: (held: Held) => Promise<T>): Promise<T> {
+export async function withHold<T>(scope: HoldScope, name: string, act: (held: BoundHold) => Promise<T>): Promise<T> {
   const { clock, kube } = scope;
   for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
     try {
-      const outcome = await settle(scope, name);
-      if (isAtRest(outcome)) return await act(outcome);
+      const outcome = await repairHold(scope, name);
+      if (isBoundHold(outcome)) return await act(outcome);
     } catch (error) {
       if (!isConflict(error)) throw error;
     }
-    const { pv, placeholder } = await readPair(kube, name);
+    const { pv, placeholder } = await readHoldObjects(kube, name);
     if (pv ? !isHeld(pv) : !placeholder?.metadata.annotations?.[SAVED_PV]) throw new NoLongerHeldError(name);
   }
   throw new Error(`${name} is not at rest. See stowage explain pv/${name}, and run this again`);
 }
 
 /** Removes the placeholder and the TrashedVolume of a hold that has ended. If that fails, the controller does it. */
-export async function tidy(scope: Tender, { pv, hold }: Listed): Promise<void> {
+export async function tidy(scope: HoldScope, { pv, hold }: HeldVolume): Promise<void> {
   const { name } = pv.metadata;
-  await settle(scope, name).catch(() => {});
+  await repairHold(scope, name).catch(() => {});
   await publish(scope.kube, { namespace: hold.claim.metadata.namespace, name }).catch(() => {});
 }

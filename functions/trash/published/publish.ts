@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
-import { trashedBy } from '../../../lib/hold/annotations.ts';
+import { trashedBy } from '../../../lib/hold/names.ts';
 import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
 import { isAlreadyExists, isConflict, isNamespaceTerminating, isNotFound } from '../../../lib/kube/errors.ts';
 import { isTerminating } from '../../../lib/kube/objects.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
-import { listedOf, readPair } from '../held.ts';
+import { heldVolumeOf, readHoldObjects } from '../hold/observe.ts';
 import { statusFor, type TrashedVolume, trashedVolumes } from './trashed-volume.ts';
 
 type Status = TrashedVolume['status'];
 
 /** A later namespace of the same name may be another tenant's, so it is shown nothing. Nor is one that is being deleted. */
 async function readWanted(kube: Kube, { namespace = '', name }: ObjectName): Promise<Status | undefined> {
-  const { placeholder, pv } = await readPair(kube, name);
-  const listed = placeholder && listedOf(placeholder, pv);
+  const { placeholder, pv } = await readHoldObjects(kube, name);
+  const listed = placeholder && heldVolumeOf(placeholder, pv);
   if (listed?.hold.reason !== 'trash' || trashedBy(listed.pv) === undefined) return undefined;
   const home = await kube.getShared(namespaces, { name: namespace });
   const isHome = home && !isTerminating(home) && home.metadata.uid === listed.hold.namespaceUid;

@@ -2,7 +2,7 @@ import { type Hold, timeText } from '../../../lib/hold/placeholder.ts';
 import type { SavedClaim } from '../../../lib/hold/saved-claim.ts';
 import type { KubeObject, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { resource } from '../../../lib/kube/resources.ts';
-import type { Listed } from '../held.ts';
+import type { HeldVolume } from '../hold/observe.ts';
 
 type VolumeSpec = PersistentVolume['spec'];
 
@@ -29,7 +29,7 @@ export const shownSpec = (spec: VolumeSpec): VolumeSpec => ({
 export const expiryText = ({ expiresAt }: Hold): string | undefined =>
   expiresAt === undefined ? undefined : timeText(expiresAt);
 
-export const statusFor = ({ pv, hold }: Listed): TrashedVolume['status'] => ({
+export const statusFor = ({ pv, hold }: HeldVolume): TrashedVolume['status'] => ({
   claim: hold.claim,
   volume: shownSpec(pv.spec),
   deletedAt: timeText(hold.heldAt),
@@ -37,7 +37,7 @@ export const statusFor = ({ pv, hold }: Listed): TrashedVolume['status'] => ({
   keepMs: hold.keepMs,
 });
 
-export function listedFrom({ metadata: { name, namespace = '' }, status }: TrashedVolume): Listed {
+export function heldVolumeFrom({ metadata: { name, namespace = '' }, status }: TrashedVolume): HeldVolume {
   const { claim, volume, deletedAt, expiresAt, keepMs } = status;
   return {
     pv: { metadata: { name }, spec: volume },

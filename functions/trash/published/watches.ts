@@ -1,7 +1,13 @@
-import { EXPIRES_AS_WRITTEN, trashedBy } from '../../../lib/hold/annotations.ts';
-import { HELD_FROM, isHeld, isRetained, TRASH_NAMESPACE, TRASHED_FROM } from '../../../lib/hold/names.ts';
-import { isSpent } from '../../../lib/hold/place.ts';
-import { holdOf } from '../../../lib/hold/placeholder.ts';
+import {
+  EXPIRES_AS_WRITTEN,
+  HELD_FROM,
+  isHeld,
+  isRetained,
+  TRASH_NAMESPACE,
+  TRASHED_FROM,
+  trashedBy,
+} from '../../../lib/hold/names.ts';
+import { holdOf, isHoldEnded } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -63,7 +69,9 @@ function readHold(placeholder: KubeObject): { key: string; hold: string; namespa
     const { namespace, uid } = hold.claim.metadata;
     const key = viewName({ namespace, name: placeholder.metadata.name });
     const { namespaceUid } = hold;
-    return isSpent(placeholder, undefined) ? undefined : { key, hold: holdText(uid, expiryText(hold)), namespaceUid };
+    return isHoldEnded(placeholder, undefined)
+      ? undefined
+      : { key, hold: holdText(uid, expiryText(hold)), namespaceUid };
   } catch {
     return undefined;
   }

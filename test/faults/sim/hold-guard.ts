@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { GUARD } from '../../../lib/hold/guard.ts';
+import { GUARD } from '../../../functions/trash/guard.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import {
   admissionPolicies,

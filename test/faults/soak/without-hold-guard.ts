@@ -1,5 +1,5 @@
 import assert from 'node:assert';
-import { GUARD_POLICY } from '../../../lib/hold/guard.ts';
+import { GUARD_POLICY } from '../../../functions/trash/guard.ts';
 
 const rules = GUARD_POLICY.matchConstraints.resourceRules;
 const onPvs = rules.filter(({ resources }) => resources.includes('persistentvolumes'));

@@ -1,8 +1,7 @@
 import { AUTO_MODE_ZONE } from '../../../../lib/backends/ebs/auto-mode.ts';
 import { regionOf, ZONE_KEYS, zoneOf } from '../../../../lib/backends/ebs/zones.ts';
 import { PROVISIONED_BY } from '../../../../lib/backends/ownership.ts';
-import { EXPIRES, trashedBy } from '../../../../lib/hold/annotations.ts';
-import { HELD_FOR, HELD_FROM, isHeld } from '../../../../lib/hold/names.ts';
+import { EXPIRES, HELD_FOR, HELD_FROM, isHeld, trashedBy } from '../../../../lib/hold/names.ts';
 import type { PersistentVolume } from '../../../../lib/kube/objects.ts';
 import { type Reach, reachOf } from '../../../../lib/kube/placement.ts';
 import { driverOf, isDeletable, volumeKeyOf, volumeKeysNeededBy } from '../../../../lib/volumes/identity.ts';

@@ -1,7 +1,7 @@
+import { KEEP_DELETED } from '../../../../functions/trash/api.ts';
 import type { Parameters } from '../../../../lib/backends/backend.ts';
 import { IN_TREE_EBS } from '../../../../lib/backends/migration.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
-import { KEEP_DELETED } from '../../../../lib/hold/annotations.ts';
 import type {
   KubeObject,
   StorageClass,

@@ -1,19 +1,18 @@
-import { SECOND } from '../../lib/clock.ts';
-import { trashCommand } from '../../lib/hold/describe.ts';
-import { isHeld, isRetained, TRASH_NAMESPACE } from '../../lib/hold/names.ts';
-import { RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
-import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
-import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { listNames } from '../../lib/list-names.ts';
-import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
-import { findView, parseViewName, viewName } from '../../lib/runtime/view.ts';
-import { cover, readTerms } from './cover.ts';
+import { SECOND } from '../../../lib/clock.ts';
+import { isHeld, isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { type Claim, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { listNames } from '../../../lib/list-names.ts';
+import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import type { Scope } from '../../../lib/runtime/scope.ts';
+import { findView, parseViewName, viewName } from '../../../lib/runtime/view.ts';
+import { isBoundHold, repairHold } from '../hold/reconcile.ts';
+import { RESTORED_FROM, RESTORING, trashCommand } from '../names.ts';
+import { isBeingRestored, markRestored, RESTORE_REFUSED, tryRestore } from '../restore/bind.ts';
+import { TRASH_BY_CLAIM } from '../watches.ts';
+import { finalizeClaim } from './finalize.ts';
 import { BAD_VALUE } from './keep-time.ts';
-import { letGo } from './let-go.ts';
-import { isBeingRestored, markRestored, offer, RESTORE_REFUSED } from './restore.ts';
-import { isAtRest, settle } from './volume.ts';
-import { TRASH_BY_CLAIM } from './watches.ts';
+import { applyTrashPolicy, resolveKeepTime } from './policy.ts';
 
 /** How long the controller leaves a claim to the command that made it. */
 const COMMANDS_TURN = 10 * SECOND;
@@ -32,9 +31,9 @@ async function announceNameInTrash({ request, recorder }: Scope, { metadata, spe
 }
 
 async function restore(scope: Scope, claim: Claim, name: string): Promise<Result> {
-  const outcome = await settle(scope, name);
-  if (!isAtRest(outcome)) return outcome;
-  await offer(scope, outcome, claim);
+  const outcome = await repairHold(scope, name);
+  if (!isBoundHold(outcome)) return outcome;
+  await tryRestore(scope, outcome, claim);
   return done;
 }
 
@@ -56,15 +55,15 @@ export async function reconcileClaim(scope: Scope): Promise<Result> {
   if (left > 0) return requeueAfter(left, 'the command that made it is giving it its PV');
   const { volumeName = '' } = claim.spec;
   const named = await kube.get(persistentVolumes, { name: volumeName });
-  if (isTerminating(claim)) return letGo(scope, claim, named);
+  if (isTerminating(claim)) return finalizeClaim(scope, claim, named);
   if (named && isHeld(named)) return restore(scope, claim, volumeName);
 
   const own = named?.spec.claimRef?.uid === claim.metadata.uid ? named : undefined;
   // Whoever gave it the PV may have died before its last write.
   if (own && isBeingRestored(claim)) return markRestored(kube, claim).then(() => requeueAfter(0, 'it has its PV'));
-  const terms = await readTerms(scope, claim, own);
+  const terms = await resolveKeepTime(scope, claim, own);
   for (const problem of terms.problems) await recorder.warning(BAD_VALUE, problem, { single: true });
-  await cover(scope, claim, own, terms);
+  await applyTrashPolicy(scope, claim, own, terms);
   await announceNameInTrash(scope, claim);
   if (volumeName && terms.ms > 0 && claim.status?.phase === 'Pending' && isGoing(named)) {
     const message = `The PV ${volumeName} is not in the trash. If it was, it has expired`;

@@ -1,10 +1,10 @@
-import { MINUTE, SECOND } from '../../lib/clock.ts';
-import { isEnabled } from '../../lib/config/schema.ts';
-import { isRefusal } from '../../lib/kube/errors.ts';
-import { checkFormat, type Key, LEDGER_FORMAT } from '../../lib/ledger/table.ts';
-import type { Cluster } from '../../lib/runtime/ports.ts';
-import { done, type Result } from '../../lib/runtime/result.ts';
-import { sendProbe } from '../quota/api.ts';
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
+import { isEnabled } from '../../../lib/config/schema.ts';
+import { isRefusal } from '../../../lib/kube/errors.ts';
+import { checkFormat, type Key, LEDGER_FORMAT } from '../../../lib/ledger/table.ts';
+import type { Cluster } from '../../../lib/runtime/ports.ts';
+import { done, type Result } from '../../../lib/runtime/result.ts';
+import { sendProbe } from '../../quota/api.ts';
 
 /** The time that tenants get to restore after an outage, unless the keep time is shorter. */
 export const GRACE = 10 * MINUTE;
@@ -47,7 +47,7 @@ export async function readUpSince(cluster: Cluster): Promise<number | undefined>
 }
 
 /** A pulse comes from the sweep through the trash's queue, so it shows that all that a restore needs was working. */
-export async function notePulse(cluster: Cluster): Promise<Result> {
+export async function recordHeartbeat(cluster: Cluster): Promise<Result> {
   const upSince = await readUpSince(cluster);
   const seenAt = upSince === undefined ? 0 : cluster.clock.now();
   await cluster.table.put({ ...pulseKey(cluster), v: LEDGER_FORMAT, seenAt, upSince });

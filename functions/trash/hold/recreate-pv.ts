@@ -1,33 +1,33 @@
-import { HELD_FOR, HOLD_ENDED, NO_UID, SAVED_PV } from '../../lib/hold/names.ts';
-import { givenTo, holdOf, marksOf, placeholderName } from '../../lib/hold/placeholder.ts';
-import { fitting } from '../../lib/hold/saved-claim.ts';
-import type { Kube } from '../../lib/kube/client.ts';
-import { ignoreNotFound, isAlreadyExists } from '../../lib/kube/errors.ts';
-import { addingFinalizer, hasFinalizer } from '../../lib/kube/finalizers.ts';
-import type { Claim, Draft, PersistentVolume } from '../../lib/kube/objects.ts';
-import { isTerminating } from '../../lib/kube/objects.ts';
-import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
-import { UNCONFIRMED } from './names.ts';
+import { HELD_FOR, HOLD_ENDED, SAVED_PV } from '../../../lib/hold/names.ts';
+import { bindingTo, holdAnnotations, holdOf, placeholderName } from '../../../lib/hold/placeholder.ts';
+import type { Kube } from '../../../lib/kube/client.ts';
+import { ignoreNotFound, isAlreadyExists } from '../../../lib/kube/errors.ts';
+import { addingFinalizer, hasFinalizer } from '../../../lib/kube/finalizers.ts';
+import type { Claim, Draft, PersistentVolume } from '../../../lib/kube/objects.ts';
+import { isTerminating } from '../../../lib/kube/objects.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
+import { truncateMap } from '../claim/policy.ts';
+import { NO_UID, UNCONFIRMED } from '../names.ts';
 
 /** Of its finalizers only the provisioner's is saved. Without it, the PV could be deleted and leave its volume behind. */
-export function savedVolumeText({ metadata, spec }: Draft<PersistentVolume>): string {
+export function serializePv({ metadata, spec }: Draft<PersistentVolume>): string {
   const { name, labels, annotations } = metadata;
   const finalizers = metadata.finalizers?.filter((each) => each === VOLUME_FINALIZER);
   return JSON.stringify({
-    metadata: { name, labels: fitting(labels), annotations: fitting(annotations), finalizers },
+    metadata: { name, labels: truncateMap(labels), annotations: truncateMap(annotations), finalizers },
     spec,
   });
 }
 
-export function savedVolumeOf({ metadata }: Claim): Draft<PersistentVolume> | undefined {
+export function savedPvOf({ metadata }: Claim): Draft<PersistentVolume> | undefined {
   const text = metadata.annotations?.[SAVED_PV];
   return text === undefined ? undefined : JSON.parse(text);
 }
 
 /** The PV goes only if it is still as it was saved, so a reclaim policy that a user has just set is not lost. */
 export async function letVolumeGo(kube: Kube, placeholder: Claim, pv: PersistentVolume): Promise<void> {
-  await kube.patch(claims, placeholder, { metadata: { annotations: { [SAVED_PV]: savedVolumeText(pv) } } });
+  await kube.patch(claims, placeholder, { metadata: { annotations: { [SAVED_PV]: serializePv(pv) } } });
   const metadata = { finalizers: null, annotations: { [HOLD_ENDED]: placeholder.metadata.uid } };
   await kube.patch(persistentVolumes, pv, { metadata }).catch(ignoreNotFound);
 }
@@ -36,7 +36,7 @@ export async function letVolumeGo(kube: Kube, placeholder: Claim, pv: Persistent
  * The PV names its placeholder without a UID, so Kubernetes never calls it Released. A worker that stalled may write it
  * long after the hold has ended, and no provisioner then deletes the volume.
  */
-export async function writeVolume(kube: Kube, { metadata, spec }: Draft<PersistentVolume>): Promise<void> {
+export async function recreatePv(kube: Kube, { metadata, spec }: Draft<PersistentVolume>): Promise<void> {
   const draft = {
     metadata: { ...metadata, finalizers: undefined, annotations: { ...metadata.annotations, [UNCONFIRMED]: '' } },
     spec: { ...spec, claimRef: placeholderName(metadata.name) },
@@ -47,10 +47,10 @@ export async function writeVolume(kube: Kube, { metadata, spec }: Draft<Persiste
 }
 
 export async function pointVolume(kube: Kube, placeholder: Claim, pv: PersistentVolume): Promise<void> {
-  const marks = pv.metadata.annotations?.[HELD_FOR] ? {} : marksOf(pv, holdOf(placeholder));
-  const { metadata, spec } = givenTo(placeholder.metadata, { ...marks, [UNCONFIRMED]: null });
+  const marks = pv.metadata.annotations?.[HELD_FOR] ? {} : holdAnnotations(pv, holdOf(placeholder));
+  const { metadata, spec } = bindingTo(placeholder.metadata, { ...marks, [UNCONFIRMED]: null });
   // A PV that is being deleted takes no new finalizer.
-  const hadFinalizer = hasFinalizer(savedVolumeOf(placeholder) ?? {}, VOLUME_FINALIZER) && !isTerminating(pv);
+  const hadFinalizer = hasFinalizer(savedPvOf(placeholder) ?? {}, VOLUME_FINALIZER) && !isTerminating(pv);
   const finalizers = hadFinalizer ? addingFinalizer(pv, VOLUME_FINALIZER)?.metadata : undefined;
   await kube.patch(persistentVolumes, pv, { metadata: { ...metadata, ...finalizers }, spec });
 }

@@ -1,12 +1,12 @@
-import { trashCommand } from '../../lib/hold/describe.ts';
-import { claimNameOf, type Hold } from '../../lib/hold/placeholder.ts';
-import { storageClassOf } from '../../lib/kube/claims.ts';
-import type { Claim, Draft, PersistentVolume } from '../../lib/kube/objects.ts';
-import { parseBytes } from '../../lib/kube/quantity.ts';
-import { viewName } from '../../lib/runtime/view.ts';
+import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
+import { storageClassOf } from '../../../lib/kube/claims.ts';
+import type { Claim, Draft, PersistentVolume } from '../../../lib/kube/objects.ts';
+import { parseBytes } from '../../../lib/kube/quantity.ts';
+import { viewName } from '../../../lib/runtime/view.ts';
+import { trashCommand } from '../names.ts';
 
 /** A held volume, and what else decides whether a claim may have it. */
-export interface Offer {
+export interface RestoreSource {
   pv: Draft<PersistentVolume>;
   hold: Hold;
   /** The UID of the claim's namespace. */
@@ -19,7 +19,7 @@ export const namesNoClass = (claim: Claim): boolean =>
   claim.spec.storageClassName === undefined && !storageClassOf(claim);
 
 /** Returns why a claim may have the volume only with an administrator's leave. */
-export function whyNotEntitled(claim: Claim, { pv, hold, namespaceUid }: Offer): string | undefined {
+export function whyNeedsAdmin(claim: Claim, { pv, hold, namespaceUid }: RestoreSource): string | undefined {
   const { namespace, name } = claim.metadata;
   // Whoever restored the PV from a backup has named its claim.
   if (hold.reason === 'restored' && viewName(claim.metadata) === claimNameOf(hold)) return undefined;
@@ -34,7 +34,7 @@ export function whyNotEntitled(claim: Claim, { pv, hold, namespaceUid }: Offer):
 }
 
 /** Quotas count what a claim asks for, not what it gets. */
-function whyWrongSize(claim: Claim, { pv, hold, expandable }: Offer): string | undefined {
+function whyWrongSize(claim: Claim, { pv, hold, expandable }: RestoreSource): string | undefined {
   const [had = '0', has = '0'] = [hold.claim.spec.resources?.requests?.storage, pv.spec.capacity?.storage];
   const asked = parseBytes(claim.spec.resources?.requests?.storage ?? 0);
   const sizes = [parseBytes(had), parseBytes(has)];
@@ -46,7 +46,7 @@ function whyWrongSize(claim: Claim, { pv, hold, expandable }: Offer): string | u
 }
 
 /** Kubernetes' binder compares none of this for a PV that is reserved for the claim. */
-export function whyMisfit(claim: Claim, offer: Offer): string | undefined {
+export function whyIncompatible(claim: Claim, offer: RestoreSource): string | undefined {
   const {
     volumeMode = 'Filesystem',
     accessModes = [],
@@ -63,5 +63,5 @@ export function whyMisfit(claim: Claim, offer: Offer): string | undefined {
   return whyWrongSize(claim, offer);
 }
 
-export const describeRefusal = ({ pv, hold }: Pick<Offer, 'pv' | 'hold'>, why: string): string =>
+export const describeRefusal = ({ pv, hold }: Pick<RestoreSource, 'pv' | 'hold'>, why: string): string =>
   `The PV ${pv.metadata.name} is ${hold.reason === 'trash' ? 'in the trash' : 'held by Stowage'}, and ${why}`;

@@ -1,22 +1,26 @@
-import { isEnabled } from '../../lib/config/schema.ts';
-import { errorMessage } from '../../lib/errors.ts';
-import { GUARDED, TRASH_FINALIZER } from '../../lib/hold/annotations.ts';
-import { claimNameOf, endingMarks, givenTo } from '../../lib/hold/placeholder.ts';
-import { RESTORED_FROM, RESTORING } from '../../lib/hold/saved-claim.ts';
-import type { Kube } from '../../lib/kube/client.ts';
-import { isConflict, isRefusal } from '../../lib/kube/errors.ts';
-import { type Claim, type Draft, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
-import { recorderFor } from '../../lib/kube/recorder.ts';
-import { claims, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
-import { describeRefusal, namesNoClass, type Offer, whyMisfit, whyNotEntitled } from './fit.ts';
-import type { Held, Tender } from './held.ts';
+import { isEnabled } from '../../../lib/config/schema.ts';
+import { errorMessage } from '../../../lib/errors.ts';
+import { bindingTo, claimNameOf } from '../../../lib/hold/placeholder.ts';
+import type { Kube } from '../../../lib/kube/client.ts';
+import { isConflict, isRefusal } from '../../../lib/kube/errors.ts';
+import { type Claim, type Draft, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import { recorderFor } from '../../../lib/kube/recorder.ts';
+import { claims, namespaces, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
+import type { BoundHold, HoldScope } from '../hold/observe.ts';
+import { holdEndedAnnotations } from '../hold/release.ts';
+import { GUARDED, RESTORED_FROM, RESTORING, TRASH_FINALIZER } from '../names.ts';
+import { describeRefusal, namesNoClass, type RestoreSource, whyIncompatible, whyNeedsAdmin } from './checks.ts';
 
 export const RESTORE_REFUSED = 'RestoreRefused';
 
 export const namesVolume = (claim: Claim, pv: Draft<PersistentVolume>): boolean =>
   claim.spec.volumeName === pv.metadata.name && !isTerminating(claim);
 
-export async function readOffer(kube: Kube, { pv, hold }: Held, { metadata }: Claim): Promise<Offer> {
+export async function readRestoreSource(
+  kube: Kube,
+  { pv, hold }: BoundHold,
+  { metadata }: Claim,
+): Promise<RestoreSource> {
   const [namespace, storageClass] = await Promise.all([
     kube.getShared(namespaces, { name: metadata.namespace ?? '' }),
     kube.getShared(storageClasses, { name: pv.spec.storageClassName ?? '' }),
@@ -29,8 +33,8 @@ export async function readOffer(kube: Kube, { pv, hold }: Held, { metadata }: Cl
  * to, so it cannot go while a worker is about to give it the PV. The guard keeps that finalizer in place, since the
  * controller may be down.
  */
-export function readying(
-  { settings }: Tender,
+export function restoreMetadata(
+  { settings }: HoldScope,
   finalizers: string[] = [],
 ): { finalizers: string[]; annotations: Record<string, string> } {
   const annotations = { [RESTORED_FROM]: '' };
@@ -42,10 +46,10 @@ export function readying(
 }
 
 /** The write fails if the claim is being deleted. */
-function prepare(scope: Tender, { pv }: Held, claim: Claim): Promise<Claim> {
+function prepare(scope: HoldScope, { pv }: BoundHold, claim: Claim): Promise<Claim> {
   // Admission then charges the class's quotas.
   const spec = namesNoClass(claim) ? { storageClassName: pv.spec.storageClassName ?? '' } : {};
-  return scope.kube.patch(claims, claim, { metadata: readying(scope, claim.metadata.finalizers), spec });
+  return scope.kube.patch(claims, claim, { metadata: restoreMetadata(scope, claim.metadata.finalizers), spec });
 }
 
 /** Whether the claim has been readied for a held PV, and nothing on it says yet that it has got it. */
@@ -60,21 +64,21 @@ export function markRestored(kube: Kube, claim: Claim): Promise<Claim | undefine
  * Gives the PV to a claim that was readied after the hold was read. The claim is touched afterwards: Kubernetes' binder
  * looks at it only when it changes, or every 15 s.
  */
-export async function give(scope: Tender, { pv, placeholder, hold }: Held, claim: Claim): Promise<void> {
+export async function bindToClaim(scope: HoldScope, { pv, placeholder, hold }: BoundHold, claim: Claim): Promise<void> {
   const { name } = pv.metadata;
-  await scope.kube.patch(persistentVolumes, pv, givenTo(claim.metadata, endingMarks(placeholder)));
+  await scope.kube.patch(persistentVolumes, pv, bindingTo(claim.metadata, holdEndedAnnotations(placeholder)));
   await markRestored(scope.kube, claim);
   const message = `It gets the PV ${name}, which was that of ${claimNameOf(hold)}`;
   await recorderFor(scope, claims, claim.metadata).normal('RestoredFromTrash', message);
 }
 
 /** Gives the PV to a claim that names it. The PV's resourceVersion decides a race with its expiry. */
-export async function handOver(scope: Tender, held: Held, claim: Claim): Promise<void> {
-  await give(scope, held, await prepare(scope, held, claim));
+export async function prepareAndBind(scope: HoldScope, held: BoundHold, claim: Claim): Promise<void> {
+  await bindToClaim(scope, held, await prepare(scope, held, claim));
 }
 
 /** Gives the PV to a claim that names it, if that needs no administrator. Returns whether it did. */
-export async function offer(scope: Tender, held: Held, claim: Claim): Promise<boolean> {
+export async function tryRestore(scope: HoldScope, held: BoundHold, claim: Claim): Promise<boolean> {
   const refuse = async (why: string): Promise<false> => {
     const recorder = recorderFor(scope, claims, claim.metadata);
     if (!isBeingRestored(claim)) await recorder.warning(RESTORE_REFUSED, describeRefusal(held, why), { single: true });
@@ -82,13 +86,13 @@ export async function offer(scope: Tender, held: Held, claim: Claim): Promise<bo
   };
   if (isTerminating(held.pv))
     return refuse('is being deleted. Stowage writes it anew once its other finalizers are gone');
-  const terms = await readOffer(scope.kube, held, claim);
-  const refusal = whyNotEntitled(claim, terms) ?? whyMisfit(claim, terms);
+  const terms = await readRestoreSource(scope.kube, held, claim);
+  const refusal = whyNeedsAdmin(claim, terms) ?? whyIncompatible(claim, terms);
   if (refusal) return refuse(refusal);
   const prepared = await prepare(scope, held, claim).catch((error: unknown) => {
     if (!isRefusal(error) || isConflict(error)) throw error;
     return refuse(`the claim could not be given its class: ${errorMessage(error)}`);
   });
-  if (prepared) await give(scope, held, prepared);
+  if (prepared) await bindToClaim(scope, held, prepared);
   return Boolean(prepared);
 }

@@ -1,6 +1,6 @@
-import { DAY, MINUTE, SECOND } from '../../lib/clock.ts';
-import { KEEP_DELETED } from '../../lib/hold/annotations.ts';
-import type { KubeObject } from '../../lib/kube/objects.ts';
+import { DAY, MINUTE, SECOND } from '../../../lib/clock.ts';
+import type { KubeObject } from '../../../lib/kube/objects.ts';
+import { KEEP_DELETED } from '../names.ts';
 
 export const BAD_VALUE = 'InvalidKeepDeleted';
 export const EXPECTED = 'a duration such as 60s, 168h or 7d, of at most 3650d';
@@ -8,7 +8,7 @@ export const EXPECTED = 'a duration such as 60s, 168h or 7d, of at most 3650d';
 const UNITS: Record<string, number> = { d: DAY, h: 60 * MINUTE, m: MINUTE, s: SECOND };
 const LONGEST = 3650 * DAY;
 /** What a bad value counts as: time enough for someone to see the Event. */
-export const WHEN_UNREADABLE = 30 * DAY;
+export const FALLBACK_KEEP_TIME = 30 * DAY;
 
 /** All that has a say in a claim's keep time. The first three are the annotation's value on each object. */
 export interface KeepInputs {
@@ -61,7 +61,7 @@ function grantedTime({ namespace, storageClass }: KeepInputs): KeepTime | undefi
   if (text === undefined) return undefined;
   const granted = parseKeepTime(text);
   if (granted !== undefined) return { ms: granted, problems: [] };
-  const ms = Math.max(WHEN_UNREADABLE, parseKeepTime(storageClass ?? '') ?? 0);
+  const ms = Math.max(FALLBACK_KEEP_TIME, parseKeepTime(storageClass ?? '') ?? 0);
   const owner = namespace === undefined ? 'its StorageClass' : 'its Namespace';
   return { ms, problems: [`${describeBadValue(owner, text)}. It counts as ${keepTimeText(ms)}`] };
 }

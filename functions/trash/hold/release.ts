@@ -1,22 +1,24 @@
-import { handleOf } from '../../lib/backends/migration.ts';
-import { COVER } from '../../lib/hold/cover.ts';
-import { type ClaimedVolume, isLeaving, whyTwinsKeep } from '../../lib/hold/keep.ts';
-import { crossingOff, marking, UNMARKED } from '../../lib/hold/keep-mark.ts';
-import { HELD_FOR, isHeldAsTwin, isRetained } from '../../lib/hold/names.ts';
-import { claimNameOf, endingMarks, givenTo, NOT_IN_TRASH } from '../../lib/hold/placeholder.ts';
-import { readTwins } from '../../lib/hold/twins.ts';
-import type { PersistentVolume } from '../../lib/kube/objects.ts';
-import { recorderFor } from '../../lib/kube/recorder.ts';
-import { persistentVolumes } from '../../lib/kube/resources.ts';
-import type { Held, Tender } from './held.ts';
-import { volumeRequest } from './requests.ts';
+import { handleOf } from '../../../lib/backends/migration.ts';
+import { type ClaimedVolume, whyTwinsNeedVolume } from '../../../lib/hold/keep.ts';
+import { addingKeptFor, NO_KEEP_MARK, removingKeptFor } from '../../../lib/hold/keep-mark.ts';
+import { HELD_FOR, HELD_FROM, HOLD_ENDED, isHeld, isHeldAsTwin, isRetained } from '../../../lib/hold/names.ts';
+import { type Annotations, bindingTo, claimNameOf, NOT_IN_TRASH } from '../../../lib/hold/placeholder.ts';
+import { TRASH_POLICY } from '../../../lib/hold/trash-policy.ts';
+import { readTwins } from '../../../lib/hold/twins.ts';
+import type { KubeObject, PersistentVolume } from '../../../lib/kube/objects.ts';
+import { recorderFor } from '../../../lib/kube/recorder.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import { volumeRequest } from '../requests.ts';
+import type { BoundHold, HoldScope } from './observe.ts';
 
 /** What became of a volume whose hold was to end. */
-export type Outcome = { is: 'deleted' | 'retained' } | { is: 'held'; reason: string; briefly?: boolean };
+export type ReleaseOutcome = { is: 'deleted' | 'retained' } | { is: 'held'; reason: string; briefly?: boolean };
 
 /** Leaves the PV Released under Retain, as Kubernetes would have without the trash. */
-export async function keepForGood(scope: Tender, { pv, placeholder, hold }: Held): Promise<Outcome> {
-  const patch = givenTo(hold.claim.metadata, endingMarks(placeholder), { persistentVolumeReclaimPolicy: 'Retain' });
+export async function keepForGood(scope: HoldScope, { pv, placeholder, hold }: BoundHold): Promise<ReleaseOutcome> {
+  const patch = bindingTo(hold.claim.metadata, holdEndedAnnotations(placeholder), {
+    persistentVolumeReclaimPolicy: 'Retain',
+  });
   await scope.kube.patch(persistentVolumes, pv, patch);
   const message = 'Stowage no longer holds the volume, and the reclaim policy Retain keeps it';
   await recorderFor(scope, persistentVolumes, pv.metadata).normal('LeftTrash', message);
@@ -24,10 +26,10 @@ export async function keepForGood(scope: Tender, { pv, placeholder, hold }: Held
 }
 
 /** The twins that wait for `pv` must not take its going for a user's wish to keep the volume. */
-async function crossOff({ kube }: Tender, pv: PersistentVolume, twins: PersistentVolume[]): Promise<void> {
+async function crossOff({ kube }: HoldScope, pv: PersistentVolume, twins: PersistentVolume[]): Promise<void> {
   const updates = twins.map((twin) =>
     kube.update(persistentVolumes, twin, (live) => {
-      const annotations = crossingOff(live, pv);
+      const annotations = removingKeptFor(live, pv);
       return annotations && { metadata: { annotations } };
     }),
   );
@@ -46,12 +48,12 @@ function goesFirst(pv: PersistentVolume, others: ClaimedVolume[]): ClaimedVolume
  * PV needs the volume, it stays held as a twin instead. A command does not wait for the PV's turn,
  * and a purge also overrules the marks of twins that have been removed.
  */
-export async function release(
-  scope: Tender,
-  held: Held,
+export async function releaseHold(
+  scope: HoldScope,
+  held: BoundHold,
   why: string,
   how: 'in-turn' | 'at-once' | 'purge' = 'in-turn',
-): Promise<Outcome> {
+): Promise<ReleaseOutcome> {
   const isPurge = how === 'purge';
   const { kube, log } = scope;
   const { pv, placeholder, hold } = held;
@@ -66,10 +68,10 @@ export async function release(
       reason: `the PV ${first.pv.metadata.name} names the same volume, and goes first`,
       briefly: isLeaving(first),
     };
-  const keep = whyTwinsKeep(pv, others, isPurge);
+  const keep = whyTwinsNeedVolume(pv, others, isPurge);
   if (keep) {
-    const marks = marking(pv, keep.awaited ?? []);
-    const annotations = { ...marks, ...NOT_IN_TRASH, [HELD_FOR]: 'twin', [COVER]: null };
+    const marks = addingKeptFor(pv, keep.awaited ?? []);
+    const annotations = { ...marks, ...NOT_IN_TRASH, [HELD_FOR]: 'twin', [TRASH_POLICY]: null };
     if (marks || !isHeldAsTwin(pv)) await kube.patch(persistentVolumes, pv, { metadata: { annotations } });
     return { is: 'held', reason: keep.reason };
   }
@@ -80,10 +82,22 @@ export async function release(
   await kube.patch(
     persistentVolumes,
     pv,
-    givenTo(hold.claim.metadata, { ...endingMarks(placeholder), ...UNMARKED, [COVER]: null }),
+    bindingTo(hold.claim.metadata, { ...holdEndedAnnotations(placeholder), ...NO_KEEP_MARK, [TRASH_POLICY]: null }),
   );
   const about = { handle: handleOf(pv), claim: claimNameOf(hold), pv: pv.metadata.name, reason: why };
   log.info(about, 'volume handed to its provisioner for deletion');
   await scope.enqueue(twins.filter(isHeldAsTwin).map(({ metadata }) => volumeRequest(metadata.name)));
   return { is: 'deleted' };
 }
+
+/** Whether the PV is on its way to its provisioner. Kubernetes may still call it Bound for a moment. */
+export const isLeaving = ({ pv, claim }: ClaimedVolume): boolean =>
+  !isRetained(pv) && !isHeld(pv) && Boolean(pv.spec.claimRef?.uid) && claim?.metadata.uid !== pv.spec.claimRef?.uid;
+
+/** The annotations of the one write that takes a PV from its placeholder. */
+export const holdEndedAnnotations = (placeholder: KubeObject): Annotations => ({
+  [HOLD_ENDED]: placeholder.metadata.uid,
+  [HELD_FOR]: null,
+  [HELD_FROM]: null,
+  ...NOT_IN_TRASH,
+});

@@ -1,11 +1,11 @@
-import { PROVISIONED_BY } from '../backends/ownership.ts';
-import { errorMessage } from '../errors.ts';
-import { type Kube, withQuery } from '../kube/client.ts';
-import { ignoreNotFound } from '../kube/errors.ts';
-import { namespaces, resourcePath } from '../kube/resources.ts';
-import { GUARDED, TRASH_FINALIZER, TRASHED } from './annotations.ts';
-import { COVER } from './cover.ts';
-import { EXPIRES_AT, HELD_FOR, HOLD, HOLD_ENDED, MIGRATING, NO_UID, TRASH_NAMESPACE } from './names.ts';
+import { PROVISIONED_BY } from '../../lib/backends/ownership.ts';
+import { errorMessage } from '../../lib/errors.ts';
+import { EXPIRES_AT, HELD_FOR, HOLD, HOLD_ENDED, TRASH_NAMESPACE, TRASHED } from '../../lib/hold/names.ts';
+import { TRASH_POLICY } from '../../lib/hold/trash-policy.ts';
+import { type Kube, withQuery } from '../../lib/kube/client.ts';
+import { ignoreNotFound } from '../../lib/kube/errors.ts';
+import { namespaces, resourcePath } from '../../lib/kube/resources.ts';
+import { GUARDED, MIGRATING, NO_UID, TRASH_FINALIZER } from './names.ts';
 
 /** The name of the policy that guards the holds, and of its binding. */
 export const GUARD = 'stowage-hold';
@@ -47,7 +47,7 @@ const variables = Object.entries({
     `oldObject.metadata.namespace == '${TRASH_NAMESPACE}'`,
     `${annotation('oldObject', HOLD)} != ''`,
   ),
-  inCare: [COVER, HELD_FOR, HOLD_ENDED].map((key) => `${annotation('oldObject', key)} != ''`).join(' || '),
+  inCare: [TRASH_POLICY, HELD_FOR, HOLD_ENDED].map((key) => `${annotation('oldObject', key)} != ''`).join(' || '),
   // kubectl apply leaves the first sign, and a server-side apply the second.
   appliesManifest:
     `${annotation('object', LAST_APPLIED)}.contains('"persistentVolumeReclaimPolicy":"Delete"') || ` +

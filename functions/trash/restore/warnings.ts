@@ -1,12 +1,12 @@
-import { SECOND } from '../../lib/clock.ts';
-import { mapConcurrently } from '../../lib/concurrently.ts';
-import { RESTORED_FROM } from '../../lib/hold/saved-claim.ts';
-import type { Kube } from '../../lib/kube/client.ts';
-import type { Claim } from '../../lib/kube/objects.ts';
-import { claims, events } from '../../lib/kube/resources.ts';
-import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
-import { RESTORE_REFUSED } from './restore.ts';
+import { SECOND } from '../../../lib/clock.ts';
+import { mapConcurrently } from '../../../lib/concurrently.ts';
+import type { Kube } from '../../../lib/kube/client.ts';
+import type { Claim } from '../../../lib/kube/objects.ts';
+import { claims, events } from '../../../lib/kube/resources.ts';
+import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import type { Scope } from '../../../lib/runtime/scope.ts';
+import { RESTORED_FROM } from '../names.ts';
+import { RESTORE_REFUSED } from './bind.ts';
 
 /** What Kubernetes and Stowage say of a claim that names a PV which it does not have yet. */
 const OF_WAITING = ['FailedBinding', 'ClaimMisbound', 'ClaimLost', RESTORE_REFUSED];

@@ -1,14 +1,14 @@
-import { mapConcurrently } from '../../lib/concurrently.ts';
-import { digest } from '../../lib/digest.ts';
-import { TRASH_NAMESPACE, TRASHED_FROM } from '../../lib/hold/names.ts';
-import { copiedLabelsOf, copyOfLabels } from '../../lib/hold/namespace-labels.ts';
-import { holdOf } from '../../lib/hold/placeholder.ts';
-import type { KubeObject } from '../../lib/kube/objects.ts';
-import { claims, namespaces } from '../../lib/kube/resources.ts';
-import type { Request } from '../../lib/runtime/request.ts';
-import { done, type Result } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
-import { defineWatch, indexWatch, type Store, type Watch } from '../../lib/runtime/watch.ts';
+import { mapConcurrently } from '../../../lib/concurrently.ts';
+import { digest } from '../../../lib/digest.ts';
+import { TRASH_NAMESPACE, TRASHED_FROM } from '../../../lib/hold/names.ts';
+import { copiedLabelsOf, copyOfLabels } from '../../../lib/hold/namespace-labels.ts';
+import { holdOf } from '../../../lib/hold/placeholder.ts';
+import type { KubeObject } from '../../../lib/kube/objects.ts';
+import { claims, namespaces } from '../../../lib/kube/resources.ts';
+import type { Request } from '../../../lib/runtime/request.ts';
+import { done, type Result } from '../../../lib/runtime/result.ts';
+import type { Scope } from '../../../lib/runtime/scope.ts';
+import { defineWatch, indexWatch, type Store, type Watch } from '../../../lib/runtime/watch.ts';
 
 export const NAMESPACE_LABELS = 'TrashLabels';
 const CONCURRENT_WRITES = 8;

@@ -1,15 +1,14 @@
-import { TRASH_FINALIZER } from '../../lib/hold/annotations.ts';
-import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
-import { COVERED_FOR } from '../../lib/hold/saved-claim.ts';
-import { storageClassOf } from '../../lib/kube/claims.ts';
-import { hasFinalizer } from '../../lib/kube/finalizers.ts';
-import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
-import { claims, namespaces, storageClasses } from '../../lib/kube/resources.ts';
-import { describeKey, keyOf } from '../../lib/runtime/request.ts';
-import { done, type Result } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
+import { storageClassOf } from '../../../lib/kube/claims.ts';
+import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
+import type { Claim, KubeObject } from '../../../lib/kube/objects.ts';
+import { claims, namespaces, storageClasses } from '../../../lib/kube/resources.ts';
+import { describeKey, keyOf } from '../../../lib/runtime/request.ts';
+import { done, type Result } from '../../../lib/runtime/result.ts';
+import type { Scope } from '../../../lib/runtime/scope.ts';
+import { COVERED_FOR, TRASH_FINALIZER } from '../names.ts';
+import { trashSettings } from '../settings.ts';
 import { BAD_VALUE, describeBadValue, isEphemeral, keepAnnotationOf, keepTimeOf, parseKeepTime } from './keep-time.ts';
-import { trashSettings } from './settings.ts';
 
 function keepEntry(object: KubeObject): [name: string, keep: string] | undefined {
   const keep = keepAnnotationOf(object);

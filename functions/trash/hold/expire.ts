@@ -1,19 +1,18 @@
-import { SECOND } from '../../lib/clock.ts';
-import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRING } from '../../lib/hold/annotations.ts';
-import { EXPIRES_AT } from '../../lib/hold/names.ts';
-import { type Annotations, timeText } from '../../lib/hold/placeholder.ts';
-import { VOLUMES_BY_HANDLE } from '../../lib/hold/twins.ts';
-import type { Claim } from '../../lib/kube/objects.ts';
-import { recorderFor } from '../../lib/kube/recorder.ts';
-import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import { release } from './end.ts';
-import { expiryEditOf, isExpiryEdited } from './expiry-edit.ts';
-import type { Held, Tender } from './held.ts';
-import { PUT_OFF_AT, TIMES_PUT_OFF } from './names.ts';
+import { SECOND } from '../../../lib/clock.ts';
+import { EXPIRES, EXPIRES_AS_WRITTEN, EXPIRES_AT, EXPIRING } from '../../../lib/hold/names.ts';
+import { type Annotations, timeText } from '../../../lib/hold/placeholder.ts';
+import { VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
+import type { Claim } from '../../../lib/kube/objects.ts';
+import { recorderFor } from '../../../lib/kube/recorder.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import { PUT_OFF_AT, TIMES_PUT_OFF } from '../names.ts';
+import { LOOK_AHEAD } from '../requests.ts';
+import { namesVolume, tryRestore } from '../restore/bind.ts';
+import { expiryEditOf, isExpiryEdited } from './decide.ts';
+import type { BoundHold, HoldScope } from './observe.ts';
 import { GRACE, hadTimeToRestore, readUpSince } from './outage.ts';
-import { LOOK_AHEAD } from './requests.ts';
-import { namesVolume, offer } from './restore.ts';
+import { releaseHold } from './release.ts';
 
 /** How long before an expiry its view is asked for. The API server remembers changes for over a minute. */
 const VIEW_AHEAD = 15 * SECOND;
@@ -22,8 +21,8 @@ const STAND_IN_AFTER = 3 * SECOND;
 
 /** The placeholder has the expiry that counts. If the second write is lost, the two differ, and the PV is put right. */
 async function setExpiry(
-  { kube }: Tender,
-  held: Held,
+  { kube }: HoldScope,
+  held: BoundHold,
   expiresAt: number,
   annotations: Annotations = {},
 ): Promise<void> {
@@ -36,7 +35,7 @@ async function setExpiry(
   });
 }
 
-export async function followEdit(scope: Tender, held: Held): Promise<void> {
+export async function followEdit(scope: HoldScope, held: BoundHold): Promise<void> {
   const { pv, hold } = held;
   const edit = expiryEditOf(pv, hold.expiresAt ?? 0, scope.clock.now());
   if (!edit) return;
@@ -51,11 +50,11 @@ export async function followEdit(scope: Tender, held: Held): Promise<void> {
 }
 
 /** Returns whether a claim that names the PV has got it. Its own request may have been lost. */
-async function offerToClaimants(scope: Tender, held: Held): Promise<boolean> {
+async function offerToClaimants(scope: HoldScope, held: BoundHold): Promise<boolean> {
   const { namespace } = held.hold.claim.metadata;
   const waiting = await scope.kube.listAs(claims, { namespace }, unboundClaim);
   for (const claim of waiting.filter((each) => namesVolume(each, held.pv))) {
-    if (await offer(scope, held, claim)) return true;
+    if (await tryRestore(scope, held, claim)) return true;
   }
   return false;
 }
@@ -63,9 +62,10 @@ async function offerToClaimants(scope: Tender, held: Held): Promise<boolean> {
 const unboundClaim = (claim: Claim): Claim | undefined =>
   claim.spec.volumeName && claim.status?.phase !== 'Bound' ? claim : undefined;
 
-const timesPutOff = ({ placeholder }: Held): number => Number(placeholder.metadata.annotations?.[TIMES_PUT_OFF]) || 0;
+const timesPutOff = ({ placeholder }: BoundHold): number =>
+  Number(placeholder.metadata.annotations?.[TIMES_PUT_OFF]) || 0;
 
-async function putOff(scope: Tender, held: Held): Promise<void> {
+async function putOff(scope: HoldScope, held: BoundHold): Promise<void> {
   const now = Math.round(scope.clock.now());
   const expiresAt = now + Math.min(GRACE, held.hold.keepMs ?? GRACE);
   await setExpiry(scope, held, expiresAt, {
@@ -77,7 +77,7 @@ async function putOff(scope: Tender, held: Held): Promise<void> {
 }
 
 /** The hold came back with a restore of etcd. Since that snapshot, its volume may have been restored or kept for good. */
-export async function dropExpiry(scope: Tender, { placeholder, pv }: Held): Promise<void> {
+export async function dropExpiry(scope: HoldScope, { placeholder, pv }: BoundHold): Promise<void> {
   await scope.kube.patch(claims, placeholder, { metadata: { labels: { [EXPIRES_AT]: null } } });
   await scope.kube.patch(persistentVolumes, pv, {
     metadata: { annotations: { [EXPIRES]: null, [EXPIRES_AS_WRITTEN]: null } },
@@ -91,7 +91,7 @@ export async function dropExpiry(scope: Tender, { placeholder, pv }: Held): Prom
  * The sweep's requests have no views, and an expiry without one lists the cluster's PVs. So such a request writes to the PV,
  * which has the bridge send one that has, and then stands in only if that has not done the work.
  */
-export async function awaitExpiry({ kube, request }: Tender, { pv, hold }: Held, now: number): Promise<Result> {
+export async function awaitExpiry({ kube, request }: HoldScope, { pv, hold }: BoundHold, now: number): Promise<Result> {
   const { expiresAt = 0 } = hold;
   const remaining = expiresAt - now;
   const wait = (ms: number): Result => requeueAfter(ms, 'it is in the trash');
@@ -104,12 +104,12 @@ export async function awaitExpiry({ kube, request }: Tender, { pv, hold }: Held,
 }
 
 /** Ends a hold whose time is over, if tenants have had their chance to restore. */
-export async function expire(scope: Tender, held: Held, now: number): Promise<void> {
+export async function expire(scope: HoldScope, held: BoundHold, now: number): Promise<void> {
   const { annotations, creationTimestamp = '' } = held.placeholder.metadata;
   const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
   if (await offerToClaimants(scope, held)) return;
   // Only a purge that release 0.2.0 had begun leaves a hold no time at all.
-  if (held.hold.expiresAt === held.hold.heldAt) return void (await release(scope, held, 'purged from the trash'));
+  if (held.hold.expiresAt === held.hold.heldAt) return void (await releaseHold(scope, held, 'purged from the trash'));
   const service = {
     now,
     expiresAt: held.hold.expiresAt ?? now,
@@ -117,5 +117,5 @@ export async function expire(scope: Tender, held: Held, now: number): Promise<vo
     timesPutOff: timesPutOff(held),
     upSince: await readUpSince(scope),
   };
-  await (hadTimeToRestore(service) ? release(scope, held, 'expired in the trash') : putOff(scope, held));
+  await (hadTimeToRestore(service) ? releaseHold(scope, held, 'expired in the trash') : putOff(scope, held));
 }
