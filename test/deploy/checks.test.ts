@@ -6,14 +6,14 @@ import {
   judgeStack,
 } from '../../cli/commands/deploy/checks/account.ts';
 import { judgeAddOns, judgeCluster, needsAgent } from '../../cli/commands/deploy/checks/cluster.ts';
-import { describeFinding } from '../../cli/commands/deploy/checks/finding.ts';
+import { describeResult } from '../../cli/commands/deploy/checks/result.ts';
 import { runChecks } from '../../cli/commands/deploy/checks/run.ts';
 import { functionsFor, readService } from '../../dev/aws/service.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { serveJson } from './support/aws.ts';
 import { CLUSTER_ROLE, COMPANY_OPTIONS, KEY, OTHER_ACCOUNT, OWN_ACCOUNT, planFor } from './support/plan.ts';
 
-const said = (findings) => findings.map(describeFinding).join('\n');
+const said = (findings) => findings.map(describeResult).join('\n');
 const NOTHING = /^$/;
 
 it.each([
@@ -164,7 +164,7 @@ it('reads what it judges from AWS, and only warns of what it may not read', asyn
   vi.stubEnv('AWS_ENDPOINT_URL', aws.endpoint);
   onTestFinished(() => vi.unstubAllEnvs());
   const plan = planFor({ settings: { drivers: { 'ebs.csi.aws.com': { native: true } } } });
-  expect((await runChecks(plan, OWN_ACCOUNT, undefined)).map(describeFinding)).toEqual([
+  expect((await runChecks(plan, OWN_ACCOUNT, undefined)).map(describeResult)).toEqual([
     expect.stringMatching(/^Warning: .* lacks the add-on eks-pod-identity-agent/),
     expect.stringMatching(/^Refused: the account has 15 /),
     expect.stringMatching(/^Warning: a leftover ledger could not be checked: not for you/),

@@ -1,5 +1,5 @@
 import { afterAll, expect, it, onTestFinished, vi } from 'vitest';
-import { describeFinding } from '../../cli/commands/deploy/checks/finding.ts';
+import { describeResult } from '../../cli/commands/deploy/checks/result.ts';
 import { checkSwitchedOff } from '../../cli/commands/deploy/checks/switch-off.ts';
 import { FUNCTIONS } from '../../deploy/stack/functions.ts';
 import { functionId } from '../../deploy/stack/names.ts';
@@ -34,7 +34,7 @@ async function deploying(settings, { stack = DEPLOYED, kubeconfig = cluster.kube
   onTestFinished(() => vi.unstubAllEnvs());
   const clusters = { dev: { kubeconfigSecret: 'dev' }, ...settings.clusters };
   const plan = planFor({ settings: { ...settings, clusters }, flags: { stage: 'dev' } });
-  return (await checkSwitchedOff(plan, stack)).map(describeFinding);
+  return (await checkSwitchedOff(plan, stack)).map(describeResult);
 }
 const turningOff = (name: string, options = {}) => deploying({ concerns: { [name]: false } }, options);
 

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, expect, it, vi } from 'vitest';
-import { describeFinding } from '../../cli/commands/deploy/checks/finding.ts';
+import { describeResult } from '../../cli/commands/deploy/checks/result.ts';
 import { runChecks } from '../../cli/commands/deploy/checks/run.ts';
 import { describeStack } from '../../deploy/stack/stack.ts';
 import { tagCommands } from '../../lib/backends/ebs/reach.ts';
@@ -69,7 +69,7 @@ function planWith(own = {}, concerns = {}) {
 }
 
 const said = async (plan, stack) =>
-  (await runChecks(plan, OWN_ACCOUNT, stack)).map(describeFinding).filter((text) => text.includes('"main"'));
+  (await runChecks(plan, OWN_ACCOUNT, stack)).map(describeResult).filter((text) => text.includes('"main"'));
 
 function deployed({ config, options }) {
   const outputs = Object.entries(describeStack(config, options).resources.Outputs);

@@ -8,14 +8,14 @@ import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
+import type { Check, CheckResult } from '../../../lib/health/check.ts';
+import { check, fault, ok, warning } from '../../../lib/health/check.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import type { Target } from '../../target/target.ts';
 import { haltReason, readBinding } from '../../target/target.ts';
-import type { Check, Diagnosis } from '../doctor/check.ts';
-import { check, fault, ok, warning } from '../doctor/check.ts';
 import { driverSecrets } from '../doctor/secrets.ts';
 import { candidateChecks, sidecarsToReplace, unlessUnreadable } from './cluster-checks.ts';
 import { checkUnrecordedCreates } from './unrecorded-creates.ts';
@@ -45,7 +45,7 @@ async function askFunctions(
 }
 
 /** The functions are asked, since only they can tell whether their network and their roles reach the driver. */
-async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidecar[]): Promise<Diagnosis> {
+async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidecar[]): Promise<CheckResult> {
   const { settings } = target;
   const off = sidecars.filter(({ controller }) => !isEnabled(settings, controller)).map(({ controller }) => controller);
   if (off.length > 0)
@@ -73,7 +73,7 @@ async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidec
 }
 
 /** They do not block, or a busy cluster could never be adopted: the leaders get time to end them, and Stowage repeats the rest. */
-async function checkCallsUnderWay({ kube }: Target, driver: string): Promise<Diagnosis> {
+async function checkCallsUnderWay({ kube }: Target, driver: string): Promise<CheckResult> {
   const busy = await kube.listAs(claims, {}, (claim) => {
     const { spec, status } = claim;
     const changing =
@@ -89,7 +89,7 @@ async function checkCallsUnderWay({ kube }: Target, driver: string): Promise<Dia
 }
 
 /** A dry run of the write shows that the operator may take the Leases. */
-async function checkAccess({ kube }: Target, leases: (SidecarLease | undefined)[]): Promise<Diagnosis> {
+async function checkAccess({ kube }: Target, leases: (SidecarLease | undefined)[]): Promise<CheckResult> {
   for (const lease of leases) if (lease) await kube.update(sidecarLeases, lease, () => ({}), { dryRun: true });
   return ok('You may write the Leases');
 }

@@ -13,10 +13,10 @@ import {
 import { outlastsAnyWait } from '../../../lib/adoption/patches.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import type { Check, CheckResult } from '../../../lib/health/check.ts';
+import { fault, ok, warning } from '../../../lib/health/check.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import type { Check, Diagnosis } from '../doctor/check.ts';
-import { fault, ok, warning } from '../doctor/check.ts';
 import { checkEbsVersion } from './ebs-version.ts';
 import type { FlagFindings } from './flags.ts';
 import { flagsOf, isTrue, judgeEbsFlags, judgeFlags } from './flags.ts';
@@ -35,7 +35,7 @@ export interface Candidate extends DriverScope {
 }
 
 /** A check that cannot be made does not block. */
-export const unlessUnreadable = async (name: string, run: () => Promise<Diagnosis>): Promise<Check> => ({
+export const unlessUnreadable = async (name: string, run: () => Promise<CheckResult>): Promise<Check> => ({
   name,
   ...(await run().catch((error: unknown) => warning(`It could not be checked: ${errorMessage(error)}`))),
 });
@@ -47,7 +47,7 @@ function checkLeases(
   { driver, namespace, leases, holder }: Candidate,
   found: SidecarContainer[],
   now: number,
-): Diagnosis {
+): CheckResult {
   const names = SIDECARS.map((sidecar) => `${namespace}/${leaseName(sidecar, driver)}`);
   // Another driver's csi-resizer may run in the namespace, so only one beside this csi-provisioner counts.
   const lacksLease = !leases[0] || (!leases[1] && found.some(({ pod }) => hasSidecar(pod, SIDECARS[1])));
@@ -86,7 +86,7 @@ function checkLeases(
   return ok(states.join(', '));
 }
 
-function checkElection(found: SidecarContainer[]): Diagnosis {
+function checkElection(found: SidecarContainer[]): CheckResult {
   const without = found.filter(
     ({ flags }) => !isTrue(flags.get('leader-election')) && !flags.get('leader-election')?.includes('$('),
   );
@@ -115,7 +115,7 @@ function judgeEbsReplicas({ settings, clusterId }: Candidate, all: readonly Pod[
     .slice(0, 1);
 }
 
-function checkFlags(candidate: Candidate, found: SidecarContainer[], all: readonly Pod[]): Diagnosis {
+function checkFlags(candidate: Candidate, found: SidecarContainer[], all: readonly Pod[]): CheckResult {
   const { driver, settings } = candidate;
   const findings = found.map(({ sidecar, pod, flags }) => inPod(pod, judgeFlags(sidecar, flags, settings)));
   findings.push(...judgeEbsReplicas(candidate, all));
@@ -139,12 +139,12 @@ async function sidecarChecks(candidate: Candidate): Promise<Check[]> {
     sidecars.flatMap((sidecar, index) => findSidecar(all, driver, sidecar, leases[index]) ?? []),
   );
   const judged = async (
-    judge: (containers: SidecarContainer[], all: readonly Pod[]) => Diagnosis,
-  ): Promise<Diagnosis> => {
+    judge: (containers: SidecarContainer[], all: readonly Pod[]) => CheckResult,
+  ): Promise<CheckResult> => {
     const containers = await found;
-    const diagnosis = judge(containers, await reading);
+    const result = judge(containers, await reading);
     const unseen = sidecars.filter((sidecar) => !containers.some((each) => each.sidecar === sidecar));
-    if (diagnosis.result !== 'ok' || unseen.length === 0) return diagnosis;
+    if (result.result !== 'ok' || unseen.length === 0) return result;
     return warning(
       `It could not be checked: no pod in ${namespace} is seen to run the driver's ${unseen.map(({ program }) => program).join(' or ')}`,
     );
@@ -158,7 +158,7 @@ async function sidecarChecks(candidate: Candidate): Promise<Check[]> {
   ]);
 }
 
-async function checkClasses(candidate: Candidate): Promise<Diagnosis> {
+async function checkClasses(candidate: Candidate): Promise<CheckResult> {
   const problems = await (await loadPvSaveCommands()).classProblems(candidate);
   return problems.length > 0
     ? fault(listNames(problems, 20), 'Replace or delete these classes.')

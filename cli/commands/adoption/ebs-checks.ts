@@ -1,8 +1,8 @@
 import type { Adoptable } from '../../../lib/adoption/election.ts';
 import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { type Check, check, fault } from '../../../lib/health/check.ts';
 import type { Target } from '../../target/target.ts';
-import { type Check, check, fault } from '../doctor/check.ts';
 import { unlessUnreadable } from './cluster-checks.ts';
 import { checkKeys } from './ebs-keys.ts';
 import { checkSnapshots } from './ebs-snapshots.ts';

@@ -2,10 +2,10 @@ import type { Parameters } from '../../../lib/backends/backend.ts';
 import { asCsiClass } from '../../../lib/backends/migration.ts';
 import { count } from '../../../lib/commands/format.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
+import { type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
 import { storageClasses } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { Target } from '../../target/target.ts';
-import { type Diagnosis, fault, ok, warning } from '../doctor/check.ts';
 import { askPvSave } from './ask.ts';
 
 const CONCURRENT_TRIALS = 10;
@@ -42,7 +42,7 @@ function describe({ parameters: { kmsKeyId, encrypted }, classes }: Encryption):
  * Has pv-save make and delete a volume for each key. Nothing less shows that it may use one: EC2 asks KMS only after it
  * has answered, and the role may use a key only through EC2.
  */
-export async function checkKeys(target: Target, driver: string, confirmed: boolean): Promise<Diagnosis> {
+export async function checkKeys(target: Target, driver: string, confirmed: boolean): Promise<CheckResult> {
   const encryptions = await readEncryptions(target, driver);
   if (encryptions.length === 0) return ok('The driver has no StorageClass');
   const volumes = `${count(encryptions.length, 'trial volume')} of 1 GiB`;

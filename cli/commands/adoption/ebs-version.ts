@@ -1,5 +1,5 @@
+import { type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
-import { type Diagnosis, fault, ok, warning } from '../doctor/check.ts';
 import { flagsOf } from './flags.ts';
 import { type Container, ebsPluginOf } from './sidecar-pods.ts';
 
@@ -30,7 +30,7 @@ function minorIn(tag = ''): number | undefined {
 
 const tagOf = (image = ''): string | undefined => /:([^:/]+)$/.exec(image.replace(/@.*/, ''))?.[1];
 
-function checkPlugin({ metadata }: Pod, plugin: Container): Diagnosis {
+function checkPlugin({ metadata }: Pod, plugin: Container): CheckResult {
   const hasClusterId = Boolean(flagsOf(plugin).get('k8s-tag-cluster-id'));
   const changes = CHANGES.filter(({ withClusterId }) => hasClusterId || !withClusterId);
   const needed = `1.${changes[0]?.minor} or later`;
@@ -52,7 +52,7 @@ function checkPlugin({ metadata }: Pod, plugin: Container): Diagnosis {
 }
 
 /** Judges every replica, since any may lead after a fail-back. */
-export function checkEbsVersion(pods: readonly Pod[], namespace: string): Diagnosis {
+export function checkEbsVersion(pods: readonly Pod[], namespace: string): CheckResult {
   const found = pods.flatMap((pod) => {
     const plugin = ebsPluginOf(pod);
     return plugin ? [checkPlugin(pod, plugin)] : [];

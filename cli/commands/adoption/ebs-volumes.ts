@@ -1,12 +1,9 @@
 import type { Names, VolumeFindings } from '../../../lib/adoption/proofs.ts';
 import { reachTag, tagCommands } from '../../../lib/backends/ebs/reach.ts';
 import { count } from '../../../lib/commands/format.ts';
+import { type Check, type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
 import type { Target } from '../../target/target.ts';
-import { type Check, type Diagnosis, fault, ok, warning } from '../doctor/check.ts';
 import { askPvSave } from './ask.ts';
-
-/** `commands` tag the volumes or snapshots that the check found. */
-export type VolumeCheck = Check & { commands?: string[] };
 
 /** More would fill the screen. */
 const MOST_IDS_SHOWN = 10;
@@ -16,7 +13,7 @@ function listed({ count: all, names }: Names): string {
   return `${shown.join(', ')}${all > shown.length ? ` and ${all - shown.length} more` : ''}`;
 }
 
-function judgeLocation({ count: all, region, location, missing }: VolumeFindings, driver: string): Diagnosis {
+function judgeLocation({ count: all, region, location, missing }: VolumeFindings, driver: string): CheckResult {
   const fix = `Check drivers.${driver}.region, and eks.region and eks.roleArn of the cluster, and deploy.`;
   if (typeof location !== 'string') return fault(`The volumes are elsewhere: ${location.problem}`, fix);
   if (location === 'unknown' && all > 0) {
@@ -40,7 +37,7 @@ export function howToTag(
   driver: string,
   clusterId: string,
   region: string,
-): Pick<VolumeCheck, 'fix' | 'commands'> {
+): Pick<CheckResult, 'fix' | 'commands'> {
   const commands = tagCommands(ids, clusterId, region);
   const how =
     ids.length <= MOST_IDS_SHOWN
@@ -49,7 +46,7 @@ export function howToTag(
   return { fix: `With credentials for the cluster's account, ${how}`, commands };
 }
 
-function judgeTags(found: VolumeFindings, driver: string, clusterId: string): Omit<VolumeCheck, 'name'> {
+function judgeTags(found: VolumeFindings, driver: string, clusterId: string): CheckResult {
   const { region, untagged, foreign, foreignRetained } = found;
   const tag = reachTag(clusterId).join('=');
   if (untagged.count > 0) {
@@ -63,7 +60,7 @@ function judgeTags(found: VolumeFindings, driver: string, clusterId: string): Om
   return foreignRetained.count > 0 ? warning(theirs(foreignRetained), retag) : ok(`No volume lacks ${tag}`);
 }
 
-export function judgeVolumes(found: VolumeFindings, driver: string, clusterId: string): VolumeCheck[] {
+export function judgeVolumes(found: VolumeFindings, driver: string, clusterId: string): Check[] {
   const location = { name: 'region and account', ...judgeLocation(found, driver) };
   return location.result === 'fault'
     ? [location]
@@ -71,7 +68,7 @@ export function judgeVolumes(found: VolumeFindings, driver: string, clusterId: s
 }
 
 /** Throws if pv-save cannot tell. */
-export async function volumeChecks(target: Target, driver: string, clusterId: string): Promise<VolumeCheck[]> {
+export async function volumeChecks(target: Target, driver: string, clusterId: string): Promise<Check[]> {
   const { volumes, problem } = await askPvSave(target, driver, { about: 'volumes' });
   if (!volumes) throw new Error(problem);
   return judgeVolumes(volumes, driver, clusterId);

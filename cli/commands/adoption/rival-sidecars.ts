@@ -9,8 +9,8 @@ import {
 } from '../../../lib/adoption/election.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { type Check, fault } from '../../../lib/health/check.ts';
 import type { Target } from '../../target/target.ts';
-import { type Check, fault } from '../doctor/check.ts';
 
 function isLedBySidecar(lease: SidecarLease, now: number): boolean {
   const holder = lease.spec?.holderIdentity;

@@ -8,9 +8,9 @@ import {
 } from '../../../lib/adoption/election.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import type { Check } from '../../../lib/health/check.ts';
+import { fault } from '../../../lib/health/check.ts';
 import type { Target } from '../../target/target.ts';
-import type { Check } from '../doctor/check.ts';
-import { fault } from '../doctor/check.ts';
 import { rivalSidecarChecks } from './rival-sidecars.ts';
 
 export interface StrayLeases {

@@ -3,11 +3,11 @@ import type { Adoptable, SidecarLease } from '../../../lib/adoption/election.ts'
 import { HOLDER_PREFIX, isUnattended } from '../../../lib/adoption/election.ts';
 import { isSidecars, lastSeen, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
 import { SECOND } from '../../../lib/clock.ts';
+import { type CheckResult, fault, ok } from '../../../lib/health/check.ts';
 import type { KubeEvent } from '../../../lib/kube/objects.ts';
 import { claims, events } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { Target } from '../../target/target.ts';
-import { type Diagnosis, fault, ok } from '../doctor/check.ts';
 
 /** Longer than csi-provisioner's default timeout. */
 const PATIENCE = 15 * SECOND;
@@ -40,7 +40,7 @@ export async function checkUnrecordedCreates(
   target: Target,
   { name }: Adoptable,
   lease: SidecarLease | undefined,
-): Promise<Diagnosis> {
+): Promise<CheckResult> {
   const { clock } = target;
   const { holderIdentity, acquireTime = '' } = lease?.spec ?? {};
   if (!lease || !holderIdentity || holderIdentity.startsWith(HOLDER_PREFIX) || isUnattended(lease, clock.now()))

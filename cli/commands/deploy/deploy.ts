@@ -1,9 +1,10 @@
 import { InputError } from '../../../lib/errors.ts';
+import { isFault } from '../../../lib/health/check.ts';
 import { ownVersion } from '../../../lib/own-version.ts';
 import { deleteStack, readAccount, readStack } from './aws-stack.ts';
 import { build, writeOutput } from './build.ts';
 import { valuesPath, valuesText } from './chart-values.ts';
-import { describeFinding } from './checks/finding.ts';
+import { describeResult } from './checks/result.ts';
 import { runChecks } from './checks/run.ts';
 import { checkSwitchedOff } from './checks/switch-off.ts';
 import type { PackageFlags } from './commands.ts';
@@ -21,8 +22,8 @@ export async function deployStack(flags: PackageFlags): Promise<void> {
     await Promise.all([runChecks(plan, account, stack), checkSwitchedOff(plan, stack, flags.context)])
   ).flat();
   for (const finding of findings)
-    console.error(describeFinding(flags.skipChecks ? { ...finding, refuses: false } : finding));
-  if (!flags.skipChecks && findings.some(({ refuses }) => refuses)) {
+    console.error(describeResult(flags.skipChecks ? { ...finding, result: 'warning' } : finding));
+  if (!flags.skipChecks && findings.some(isFault)) {
     throw new InputError('nothing was created or changed. If a check is mistaken, add --skip-checks');
   }
 

@@ -6,7 +6,7 @@ import { standaloneTemplate } from '../../../deploy/stack/standalone.ts';
 import { packageFile } from '../../../lib/package-file.ts';
 import { build, otherAccountPath, writeJson, zipPath } from './build.ts';
 import { chartValues } from './chart-values.ts';
-import { describeFinding } from './checks/finding.ts';
+import { describeResult } from './checks/result.ts';
 import { judgeClusterIds } from './checks/volume-tags.ts';
 import type { PackageFlags } from './commands.ts';
 import { runOsls } from './osls.ts';
@@ -35,7 +35,7 @@ async function writeStandalone(plan: Plan): Promise<void> {
 export async function packageStack(flags: PackageFlags): Promise<void> {
   const plan = readPlan(flags);
   console.error(describeSources(plan));
-  for (const finding of judgeClusterIds(plan)) console.error(describeFinding(finding));
+  for (const finding of judgeClusterIds(plan)) console.error(describeResult(finding));
   await build(plan);
   await runOsls(['package'], plan, plan.directory);
   await writeStandalone(plan);

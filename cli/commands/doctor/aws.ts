@@ -3,6 +3,7 @@ import { CONTROLLERS, enabledControllers } from '../../../functions/index.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { count, span } from '../../../lib/commands/format.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
+import { type Check, type CheckResult, check, fault, ok, warning } from '../../../lib/health/check.ts';
 import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
 import { readMark } from '../../../lib/ledger/mark.ts';
 import { listNames } from '../../../lib/list-names.ts';
@@ -12,7 +13,6 @@ import { queueDepth } from '../../target/queues.ts';
 import { haltReason, readBinding, type Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
 import { findLeftovers } from '../uninstall/leftovers.ts';
-import { type Check, check, type Diagnosis, fault, ok, warning } from './check.ts';
 
 /** The sweep runs every minute, so this is several missed turns. */
 const LATE = 3 * MINUTE;
@@ -22,7 +22,7 @@ const reachFix = ({ deployment }: Target, permission: string): string =>
   `Check that the stack is deployed in ${deployment.region}, that the chart's aws values match it, and that your ` +
   `AWS credentials allow ${permission}.`;
 
-async function binding(target: Target): Promise<Diagnosis> {
+async function binding(target: Target): Promise<CheckResult> {
   const found = await readBinding(target);
   const halted = haltReason(target, found);
   if (halted) return fault(halted, 'stowage rebind shows what rebinding would do.');
@@ -40,7 +40,7 @@ async function binding(target: Target): Promise<Diagnosis> {
   );
 }
 
-async function sweep({ table, cluster, settings, clock }: Target): Promise<Diagnosis> {
+async function sweep({ table, cluster, settings, clock }: Target): Promise<CheckResult> {
   const listedAt = Number((await table.get({ pk: `${cluster}#cluster`, sk: 'sweep' }))?.listedAt ?? 0);
   const age = clock.now() - listedAt;
   const detail = listedAt ? `It listed the cluster ${span(age)} ago` : 'It has never listed the cluster';
@@ -48,7 +48,7 @@ async function sweep({ table, cluster, settings, clock }: Target): Promise<Diagn
   return fault(detail, "Read the sweep function's log: it needs a route to the API server, and the chart's RBAC.");
 }
 
-async function items(target: Target): Promise<Diagnosis> {
+async function items(target: Target): Promise<CheckResult> {
   const { unreadable } = await readLedger(target);
   if (unreadable.length === 0) return ok('Every entry can be read');
   return fault(
@@ -60,7 +60,7 @@ async function items(target: Target): Promise<Diagnosis> {
   );
 }
 
-async function work(target: Target): Promise<Diagnosis> {
+async function work(target: Target): Promise<CheckResult> {
   const { settings, clock } = target;
   const all = await readableEntries(target);
   const names = (some: Entry[]): string =>

@@ -12,6 +12,7 @@ import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { type Check, type CheckResult, check, fault, ok } from '../../../lib/health/check.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { resource } from '../../../lib/kube/resources.ts';
@@ -23,7 +24,6 @@ import { shell } from '../../shell.ts';
 import { isLoopback } from '../../target/deployment.ts';
 import { describeBreaker, describeOutage, readDriverStatus } from '../../target/drivers.ts';
 import type { Target } from '../../target/target.ts';
-import { type Check, check, type Diagnosis, fault, ok } from './check.ts';
 import { driverSecrets } from './secrets.ts';
 
 type Deployment = KubeObject & { spec: { replicas: number }; status?: { readyReplicas?: number } };
@@ -34,7 +34,7 @@ const RENEW_WITHIN = 14 * 24 * 60 * MINUTE;
 const RIGHTS = 'Run it as a cluster administrator.';
 const BRIDGE_LOG = `kubectl -n ${SYSTEM_NAMESPACE} logs deployment/stowage-bridge`;
 
-async function kubernetes({ kube }: Target): Promise<Diagnosis> {
+async function kubernetes({ kube }: Target): Promise<CheckResult> {
   const version = await readVersion(kube);
   const unsupported = whyUnsupported(version);
   if (unsupported) return fault(unsupported, 'Upgrade the cluster.');
@@ -42,7 +42,7 @@ async function kubernetes({ kube }: Target): Promise<Diagnosis> {
   return ok(`${version}, with ${classes ? `VolumeAttributesClass as ${classes}` : 'no VolumeAttributesClass'}`);
 }
 
-async function definitions({ kube, settings }: Target): Promise<Diagnosis> {
+async function definitions({ kube, settings }: Target): Promise<CheckResult> {
   const own = enabledControllers(settings).flatMap(({ customResources = [] }) =>
     customResources.map((each) => each.resource),
   );
@@ -57,7 +57,7 @@ async function definitions({ kube, settings }: Target): Promise<Diagnosis> {
   return ok(own.map(({ kind }) => kind).join(', ') || 'None is needed');
 }
 
-async function guard({ kube }: Target): Promise<Diagnosis> {
+async function guard({ kube }: Target): Promise<CheckResult> {
   if (await isGuardInEffect(kube)) return ok('The API server refuses what would end a hold');
   return fault(
     `The policy ${GUARD} or the namespace ${TRASH_NAMESPACE} is missing`,
@@ -65,7 +65,7 @@ async function guard({ kube }: Target): Promise<Diagnosis> {
   );
 }
 
-async function bridge({ kube, deployment }: Target): Promise<Diagnosis> {
+async function bridge({ kube, deployment }: Target): Promise<CheckResult> {
   const found = await kube.get(deployments, { namespace: SYSTEM_NAMESPACE, name: 'stowage-bridge' });
   if (!found && isLoopback(deployment.sqsEndpoint)) return { result: 'unknown', detail: 'It runs inside stowage dev' };
   if (!found) return fault('There is no Deployment stowage-bridge', 'Install the Helm chart.');
@@ -82,7 +82,7 @@ function certificateLife({ webhooks = [] }: Configuration): number {
   return ends.length > 0 ? Math.max(...ends) - Date.now() : Infinity;
 }
 
-async function webhook({ kube, settings }: Target, hook: Webhook): Promise<Diagnosis> {
+async function webhook({ kube, settings }: Target, hook: Webhook): Promise<CheckResult> {
   const name = configurationName(hook);
   const found = await kube.get<Configuration>(hook.resource, { name });
   const upgrade = "Run helm upgrade with the stack's settings file, or restart stowage dev.";
@@ -101,7 +101,7 @@ async function webhook({ kube, settings }: Target, hook: Webhook): Promise<Diagn
   };
 }
 
-async function driver(target: Target, name: string, settings: DriverSettings): Promise<Diagnosis> {
+async function driver(target: Target, name: string, settings: DriverSettings): Promise<CheckResult> {
   const { endpoint = '', native } = settings;
   const status = await readDriverStatus(target, name).catch(() => undefined);
   if (status?.outage) {
@@ -125,7 +125,7 @@ async function driver(target: Target, name: string, settings: DriverSettings): P
   }
 }
 
-async function adoption(target: Target, { name }: Adoptable): Promise<Diagnosis> {
+async function adoption(target: Target, { name }: Adoptable): Promise<CheckResult> {
   const [leadership, [detail = '']] = await Promise.all([readLeadership(target, name), servedBy(target, name)]);
   const reports = await Promise.all(
     sidecarsOf(leadership.provisionerOnly).map(({ controller }) => readReadiness(target, controller, name)),

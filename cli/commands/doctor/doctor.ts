@@ -1,9 +1,9 @@
 import { type CommonOptions, count, type Report } from '../../../lib/commands/format.ts';
+import { type Check, check, checkLines, ok } from '../../../lib/health/check.ts';
 import { clusterUid } from '../../../lib/ledger/binding.ts';
 import { type Access, openAccess, type Target, targetOf } from '../../target/target.ts';
 import { strayLeaseChecks } from '../adoption/stray-leases.ts';
 import { ledgerChecks, queueChecks, switchedOffChecks } from './aws.ts';
-import { type Check, check, checkLines, ok } from './check.ts';
 import { clusterChecks } from './cluster.ts';
 import { retiredNameChecks } from './retired-name.ts';
 

@@ -1,11 +1,11 @@
 import { EBS_DRIVER, RETIRED_EBS, RETIRED_SETTINGS_STEP } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import { type Check, type CheckResult, fault, warning } from '../../../lib/health/check.ts';
 import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { Target } from '../../target/target.ts';
-import { type Check, type Diagnosis, fault, warning } from './check.ts';
 
-async function classFindings({ kube }: Target): Promise<Diagnosis[]> {
+async function classFindings({ kube }: Target): Promise<CheckResult[]> {
   const [storage, attributes] = await Promise.all([
     kube.listAs(storageClasses, {}, (each) => (each.provisioner === RETIRED_EBS ? each.metadata.name : undefined)),
     kube.listAs(attributesClasses, {}, (each) => (each.driverName === RETIRED_EBS ? each.metadata.name : undefined)),
@@ -24,7 +24,7 @@ async function classFindings({ kube }: Target): Promise<Diagnosis[]> {
 /** What still has the retired name, and only a user can change. It is empty when there is nothing to say. */
 export async function retiredNameChecks(target: Target): Promise<Check[]> {
   const inSettings = fault('It is retired, and the settings still name it', `${RETIRED_SETTINGS_STEP}.`);
-  const inClasses = await classFindings(target).catch((error: unknown): Diagnosis[] => [
+  const inClasses = await classFindings(target).catch((error: unknown): CheckResult[] => [
     { result: 'unknown', detail: `Its classes could not be looked for: ${errorMessage(error)}` },
   ]);
   const findings = [...(target.deployment.hasRetiredDriver ? [inSettings] : []), ...inClasses];

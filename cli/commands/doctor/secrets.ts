@@ -1,9 +1,9 @@
+import { type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { PersistentVolume, StorageClass } from '../../../lib/kube/objects.ts';
 import { persistentVolumes, resource, storageClasses } from '../../../lib/kube/resources.ts';
 import { howToAllow } from '../../../lib/kube/secrets.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { type Diagnosis, fault, ok, warning } from './check.ts';
 
 const clusterRoles = resource('rbac.authorization.k8s.io/v1', 'ClusterRole', 'clusterroles');
 /** The Secrets that pv-save and modify send. The kubelet and csi-attacher read a class's others. */
@@ -45,7 +45,7 @@ const usersOf = (uses: Use[]): string => listNames([...new Set(uses.map(({ name 
 const cure = (namespaces: string): string => `Upgrade the chart, and ${howToAllow(namespaces, 'drivers')}.`;
 
 /** Whether the chart's roles reach the Secrets that a CSI driver's classes and PVs name. */
-export async function driverSecrets(kube: Kube, driver: string): Promise<Diagnosis> {
+export async function driverSecrets(kube: Kube, driver: string): Promise<CheckResult> {
   const found = await Promise.all([
     kube.listAs(storageClasses, {}, (each) => (each.provisioner === driver ? usesOfClass(each) : undefined)),
     kube.listAs(persistentVolumes, {}, (pv) => (pv.spec.csi?.driver === driver ? usesOfVolume(pv) : undefined)),

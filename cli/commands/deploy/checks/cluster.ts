@@ -1,8 +1,8 @@
 import type { EksSettings } from '../../../../lib/config/schema.ts';
+import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import { OLDEST_MINOR } from '../../../../lib/kube/version.ts';
 import { bridgeIdentity } from '../chart-values.ts';
 import type { Plan } from '../plan.ts';
-import { type Finding, refusal, warning } from './finding.ts';
 
 /** What DescribeCluster says, as far as it matters here. */
 export interface EksCluster {
@@ -26,66 +26,64 @@ export const labelOf = ({ eks }: Subject): string => `the EKS cluster ${eks.name
 
 const isInStacksReach = ({ plan, eks }: Subject): boolean => !eks.roleArn && eks.region === plan.region;
 
-function judgeState(subject: Subject, { status, version = '' }: EksCluster): Finding[] {
-  const findings: Finding[] = [];
+function judgeState(subject: Subject, { status, version = '' }: EksCluster): CheckResult[] {
+  const results: CheckResult[] = [];
   if (status !== 'ACTIVE' && status !== 'UPDATING') {
-    findings.push(refusal(`${labelOf(subject)} is ${status}`, 'Deploy once it is ACTIVE'));
+    results.push(fault(`${labelOf(subject)} is ${status}`, 'Deploy once it is ACTIVE'));
   }
   if (Number(version.split('.')[1]) < OLDEST_MINOR) {
-    findings.push(
-      refusal(`${labelOf(subject)} runs Kubernetes ${version}`, `Upgrade it to 1.${OLDEST_MINOR} or later`),
-    );
+    results.push(fault(`${labelOf(subject)} runs Kubernetes ${version}`, `Upgrade it to 1.${OLDEST_MINOR} or later`));
   }
-  return findings;
+  return results;
 }
 
-function judgeLogin(subject: Subject, { accessConfig }: EksCluster): Finding[] {
+function judgeLogin(subject: Subject, { accessConfig }: EksCluster): CheckResult[] {
   const { plan, eks } = subject;
   if (accessConfig?.authenticationMode === 'CONFIG_MAP') {
-    const cause = `${labelOf(subject)} has the authentication mode CONFIG_MAP, and so no access entries`;
+    const detail = `${labelOf(subject)} has the authentication mode CONFIG_MAP, and so no access entries`;
     const update = `aws eks update-cluster-config --region ${eks.region} --name ${eks.name}`;
     return plan.options.eksAccessEntries
-      ? [refusal(cause, `Run ${update} --access-config authenticationMode=API_AND_CONFIG_MAP`)]
-      : [warning(cause, "Map each function's role to its group in aws-auth")];
+      ? [fault(detail, `Run ${update} --access-config authenticationMode=API_AND_CONFIG_MAP`)]
+      : [warning(detail, "Map each function's role to its group in aws-auth")];
   }
   if (eks.roleArn || isInStacksReach(subject)) return [];
-  const cause = `the stack cannot make access entries or a Pod Identity association for ${labelOf(subject)}`;
-  return [warning(cause, 'Make them as docs/permissions.md shows')];
+  const detail = `the stack cannot make access entries or a Pod Identity association for ${labelOf(subject)}`;
+  return [warning(detail, 'Make them as docs/permissions.md shows')];
 }
 
-function judgeEndpoint(subject: Subject, { resourcesVpcConfig = {} }: EksCluster): Finding[] {
+function judgeEndpoint(subject: Subject, { resourcesVpcConfig = {} }: EksCluster): CheckResult[] {
   const { endpointPublicAccess = true, publicAccessCidrs: cidrs = [] } = resourcesVpcConfig;
   const isOpen = endpointPublicAccess && (cidrs.length === 0 || cidrs.includes('0.0.0.0/0'));
   if (isOpen || subject.plan.options.vpc) return [];
   const limit = endpointPublicAccess ? `admits only ${cidrs.join(', ')}` : 'has no public endpoint';
-  const cause = `${labelOf(subject)} ${limit}, and functions outside a VPC have no fixed address`;
-  return [refusal(cause, "Set vpc in the stack's options, to subnets that reach the API server")];
+  const detail = `${labelOf(subject)} ${limit}, and functions outside a VPC have no fixed address`;
+  return [fault(detail, "Set vpc in the stack's options, to subnets that reach the API server")];
 }
 
-function judgeIrsa(subject: Subject, { identity }: EksCluster): Finding[] {
+function judgeIrsa(subject: Subject, { identity }: EksCluster): CheckResult[] {
   const { plan, name } = subject;
   const issuer = identity?.oidc?.issuer?.replace('https://', '');
   if (!issuer) return [];
   const isTrusted = plan.options.oidcProviders.some((provider) => provider.endsWith(`:oidc-provider/${issuer}`));
   if (bridgeIdentity(plan, name) === 'pod-identity') {
-    const cause = `oidcProviders names ${labelOf(subject)}, but its bridge is given Pod Identity`;
-    return isTrusted ? [warning(cause, "For IRSA, set podIdentity: false in the stack's options")] : [];
+    const detail = `oidcProviders names ${labelOf(subject)}, but its bridge is given Pod Identity`;
+    return isTrusted ? [warning(detail, "For IRSA, set podIdentity: false in the stack's options")] : [];
   }
   if (isTrusted) return [];
-  const cure = `Make an IAM OIDC provider for https://${issuer} in the stack's account, and add it to oidcProviders`;
-  return [warning(`the bridge in ${labelOf(subject)} has no way to its role`, cure)];
+  const fix = `Make an IAM OIDC provider for https://${issuer} in the stack's account, and add it to oidcProviders`;
+  return [warning(`the bridge in ${labelOf(subject)} has no way to its role`, fix)];
 }
 
-function judgeAutoMode(subject: Subject, { storageConfig }: EksCluster): Finding[] {
+function judgeAutoMode(subject: Subject, { storageConfig }: EksCluster): CheckResult[] {
   if (!storageConfig?.blockStorage?.enabled) return [];
-  const cause = `${labelOf(subject)} has Auto Mode's driver ebs.csi.eks.amazonaws.com, which Stowage cannot adopt`;
-  return [warning(cause, 'Quotas apply to its claims, but Stowage provisions only for drivers that you run')];
+  const detail = `${labelOf(subject)} has Auto Mode's driver ebs.csi.eks.amazonaws.com, which Stowage cannot adopt`;
+  return [warning(detail, 'Quotas apply to its claims, but Stowage provisions only for drivers that you run')];
 }
 
-export function judgeCluster(subject: Subject, cluster: EksCluster | undefined): Finding[] {
+export function judgeCluster(subject: Subject, cluster: EksCluster | undefined): CheckResult[] {
   if (!cluster) {
-    const cure = `Correct clusters.${subject.name}.eks: its name, its region, or roleArn if it is in another account`;
-    return [refusal(`${labelOf(subject)} does not exist`, cure)];
+    const fix = `Correct clusters.${subject.name}.eks: its name, its region, or roleArn if it is in another account`;
+    return [fault(`${labelOf(subject)} does not exist`, fix)];
   }
   return [judgeState, judgeLogin, judgeEndpoint, judgeIrsa, judgeAutoMode].flatMap((judge) => judge(subject, cluster));
 }
@@ -95,10 +93,10 @@ export const needsAgent = ({ plan, name }: Subject, cluster: EksCluster): boolea
   bridgeIdentity(plan, name) === 'pod-identity' && !cluster.computeConfig?.enabled;
 
 /** Only a warning, since the agent may have been installed by other means. */
-export function judgeAddOns(subject: Subject, addOns: string[]): Finding[] {
+export function judgeAddOns(subject: Subject, addOns: string[]): CheckResult[] {
   const agent = 'eks-pod-identity-agent';
   if (addOns.includes(agent)) return [];
   const { name, region } = subject.eks;
-  const cure = `The bridge needs it: aws eks create-addon --region ${region} --cluster-name ${name} --addon-name ${agent}`;
-  return [warning(`${labelOf(subject)} lacks the add-on ${agent}`, cure)];
+  const fix = `The bridge needs it: aws eks create-addon --region ${region} --cluster-name ${name} --addon-name ${agent}`;
+  return [warning(`${labelOf(subject)} lacks the add-on ${agent}`, fix)];
 }

@@ -4,6 +4,7 @@ import { readAwsSecret } from '../../../../lib/aws/secrets-manager.ts';
 import { isInReach } from '../../../../lib/backends/ebs/reach.ts';
 import { clusterTag, type Tags, tagsOf } from '../../../../lib/backends/ebs/tags.ts';
 import { errorMessage } from '../../../../lib/errors.ts';
+import { type CheckResult, warning } from '../../../../lib/health/check.ts';
 import { Kube } from '../../../../lib/kube/client.ts';
 import { eksCredentials } from '../../../../lib/kube/eks.ts';
 import { credentialsOf, loadKubeconfig } from '../../../../lib/kube/kubeconfig.ts';
@@ -13,7 +14,7 @@ import { driverOf } from '../../../../lib/volumes/identity.ts';
 import { originOf, volumeIdOf } from '../../audit/ownership.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
-import { type Finding, orWarn, warning } from './finding.ts';
+import { orWarn } from './result.ts';
 import { changesReach, judgeReach, type NativeCluster, type TagsById } from './volume-tags.ts';
 
 const PAGE_SIZE = 500;
@@ -73,7 +74,7 @@ export async function checkReach(
   plan: Plan,
   cluster: NativeCluster,
   stack: FoundStack | undefined,
-): Promise<Finding[]> {
+): Promise<CheckResult[]> {
   const { name, settings, clusterId } = cluster;
   const ec2 = openEc2(cluster);
   const refuses = changesReach(cluster, stack);
@@ -96,9 +97,9 @@ export async function checkReach(
     const ofPvs = new Map([...all].filter(([id]) => ids.has(id)));
     return [...judgeReach(cluster, 'volume', ofPvs, { refuses }), ...snapshots];
   } catch (error) {
-    const cause = `the PVs of "${name}" could not be listed, so its volumes were found only by the tag ${clusterTag(clusterId)}: ${errorMessage(error)}`;
-    const cure = 'Tag any others as docs/ebs.md shows under Permissions, or deploy as someone who may list PVs';
-    return [...judgeReach(cluster, 'volume', hinted, { refuses }), warning(cause, cure)];
+    const detail = `the PVs of "${name}" could not be listed, so its volumes were found only by the tag ${clusterTag(clusterId)}: ${errorMessage(error)}`;
+    const fix = 'Tag any others as docs/ebs.md shows under Permissions, or deploy as someone who may list PVs';
+    return [...judgeReach(cluster, 'volume', hinted, { refuses }), warning(detail, fix)];
   } finally {
     connection?.close();
   }

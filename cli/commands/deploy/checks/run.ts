@@ -3,13 +3,14 @@ import { EC2Client, GetEbsDefaultKmsKeyIdCommand } from '@aws-sdk/client-ec2';
 import { GetAccountSettingsCommand, GetFunctionConcurrencyCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { QUOTA_ADMISSION } from '../../../../deploy/stack/functions.ts';
 import { functionsFor } from '../../../../dev/aws/service.ts';
+import type { CheckResult } from '../../../../lib/health/check.ts';
 import { EksError, readEks } from '../../../../lib/kube/eks.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
 import { judgeArns, judgeConcurrency, judgeDefaultEbsKey, judgeStack, leftoverLedger } from './account.ts';
 import { type EksCluster, judgeAddOns, judgeCluster, labelOf, needsAgent, type Subject } from './cluster.ts';
-import { type Finding, orWarn } from './finding.ts';
 import { checkReach } from './read-volume-tags.ts';
+import { orWarn } from './result.ts';
 import { judgeClusterIds, mayServeAtOnce, nativeClusters } from './volume-tags.ts';
 
 function unlessNotFound(error: Error): undefined {
@@ -18,19 +19,19 @@ function unlessNotFound(error: Error): undefined {
   throw error;
 }
 
-async function checkCluster(subject: Subject): Promise<Finding[]> {
+async function checkCluster(subject: Subject): Promise<CheckResult[]> {
   const described = await readEks<{ cluster?: EksCluster }>(subject.eks, 'cli').catch(unlessNotFound);
   const cluster = described?.cluster;
-  const findings = judgeCluster(subject, cluster);
-  if (!cluster || !needsAgent(subject, cluster)) return findings;
+  const results = judgeCluster(subject, cluster);
+  if (!cluster || !needsAgent(subject, cluster)) return results;
   const addOns = await orWarn(`the add-ons of ${labelOf(subject)}`, async () => {
     const { addons = [] } = await readEks<{ addons?: string[] }>(subject.eks, 'cli', '/addons');
     return judgeAddOns(subject, addons);
   });
-  return [...findings, ...addOns];
+  return [...results, ...addOns];
 }
 
-async function checkConcurrency(plan: Plan, stack: FoundStack | undefined): Promise<Finding[]> {
+async function checkConcurrency(plan: Plan, stack: FoundStack | undefined): Promise<CheckResult[]> {
   const lambda = new LambdaClient(clientOptions(plan.region));
   const FunctionName = `${plan.stackName}-${QUOTA_ADMISSION}`;
   const [{ AccountLimit }, own] = await Promise.all([
@@ -43,14 +44,14 @@ async function checkConcurrency(plan: Plan, stack: FoundStack | undefined): Prom
   return judgeConcurrency(plan, functionsFor(plan.config), available, stack);
 }
 
-async function checkLedger(plan: Plan, stack: FoundStack | undefined): Promise<Finding[]> {
+async function checkLedger(plan: Plan, stack: FoundStack | undefined): Promise<CheckResult[]> {
   if (stack?.holdsLedger || stack?.StackStatus?.endsWith('_IN_PROGRESS')) return [];
   const describe = new DescribeTableCommand({ TableName: `${plan.stackName}-ledger` });
   const found = await new DynamoDBClient(clientOptions(plan.region)).send(describe).catch(unlessNotFound);
   return found ? [leftoverLedger(plan)] : [];
 }
 
-async function checkDefaultEbsKey(plan: Plan, region: string): Promise<Finding[]> {
+async function checkDefaultEbsKey(plan: Plan, region: string): Promise<CheckResult[]> {
   const { KmsKeyId } = await new EC2Client(clientOptions(region)).send(new GetEbsDefaultKmsKeyIdCommand());
   return judgeDefaultEbsKey(plan, region, KmsKeyId);
 }
@@ -62,11 +63,11 @@ function ebsRegions(plan: Plan): string[] {
 }
 
 /** Only reads. */
-export async function runChecks(plan: Plan, account: string, stack: FoundStack | undefined): Promise<Finding[]> {
+export async function runChecks(plan: Plan, account: string, stack: FoundStack | undefined): Promise<CheckResult[]> {
   const subjects = [...plan.config.clusters].flatMap(([name, { eks }]): Subject[] =>
     eks ? [{ plan, name, eks: { ...eks, region: eks.region ?? plan.region } }] : [],
   );
-  const findings = await Promise.all([
+  const results = await Promise.all([
     ...subjects.map((subject) => orWarn(labelOf(subject), () => checkCluster(subject))),
     orWarn("the account's concurrency", () => checkConcurrency(plan, stack)),
     orWarn('a leftover ledger', () => checkLedger(plan, stack)),
@@ -77,5 +78,5 @@ export async function runChecks(plan: Plan, account: string, stack: FoundStack |
       .filter((cluster) => mayServeAtOnce(cluster, stack))
       .map((cluster) => orWarn(`the tags of the volumes of "${cluster.name}"`, () => checkReach(plan, cluster, stack))),
   ]);
-  return [...judgeStack(plan, stack), ...judgeArns(plan, account), ...judgeClusterIds(plan), ...findings.flat()];
+  return [...judgeStack(plan, stack), ...judgeArns(plan, account), ...judgeClusterIds(plan), ...results.flat()];
 }

@@ -4,6 +4,7 @@ import { functionId } from '../../../../deploy/stack/names.ts';
 import { CONTROLLERS } from '../../../../functions/index.ts';
 import { type ClusterSettings, isEnabled } from '../../../../lib/config/schema.ts';
 import { errorMessage } from '../../../../lib/errors.ts';
+import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import { readReport } from '../../../../lib/health/report.ts';
 import { boundUid, uninstalledUid } from '../../../../lib/ledger/binding.ts';
 import { dynamoTable } from '../../../../lib/ledger/dynamo.ts';
@@ -13,7 +14,6 @@ import type { Target } from '../../../target/target.ts';
 import { findLeftovers, type Leftover } from '../../uninstall/leftovers.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
-import { type Finding, refusal, warning } from './finding.ts';
 import { reachCluster } from './reach.ts';
 
 const stays = ({ config }: Plan, functionName: string): boolean =>
@@ -38,7 +38,7 @@ async function checkCluster(
   settings: ClusterSettings,
   off: Controller[],
   contexts: string[] | undefined,
-): Promise<Finding[]> {
+): Promise<CheckResult[]> {
   const table = dynamoTable(new DynamoDBClient(clientOptions(plan.region)), `${plan.stackName}-ledger`);
   const [uid, report] = await Promise.all([boundUid(table, name), readReport(table, name)]);
   if (!uid || uid.startsWith(uninstalledUid(''))) return [];
@@ -48,22 +48,22 @@ async function checkCluster(
   if (stopping.length === 0) return [];
 
   const target = await reachCluster(plan, settings, uid, contexts);
-  const findings = stopping.map(async (controller) =>
+  const results = stopping.map(async (controller) =>
     [...(await findLeftovers(target, controller, settings)), ...(await strandedWebhook(plan, target, controller))].map(
       ({ what, wayOut }) =>
-        refusal(
+        fault(
           `these settings turn ${controller.name} off in "${name}", but ${what}`,
           `${wayOut}. Or set concerns: { ${controller.name}: on }`,
         ),
     ),
   );
-  return (await Promise.all(findings)).flat();
+  return (await Promise.all(results)).flat();
 }
 
 /** An upgrade that only meets a new default is not held up by a cluster that the deployer cannot read. */
-function unchecked(name: string, { concerns }: ClusterSettings, off: Controller[], error: unknown): Finding {
+function unchecked(name: string, { concerns }: ClusterSettings, off: Controller[], error: unknown): CheckResult {
   const names = off.map((each) => each.name);
-  return (names.some((each) => concerns[each] === false) ? refusal : warning)(
+  return (names.some((each) => concerns[each] === false) ? fault : warning)(
     `could not check whether "${name}" still needs ${names.join(', ')}: ${errorMessage(error)}`,
     "Give --context with an administrator's context of that cluster",
   );
@@ -74,14 +74,14 @@ export async function checkSwitchedOff(
   plan: Plan,
   stack: FoundStack | undefined,
   contexts?: string[],
-): Promise<Finding[]> {
+): Promise<CheckResult[]> {
   const deployed = CONTROLLERS.filter(({ name }) => stack?.resourceIds.includes(functionId(name)));
-  const findings = [...plan.config.clusters].map(async ([name, settings]) => {
+  const results = [...plan.config.clusters].map(async ([name, settings]) => {
     const off = deployed.filter((each) => !isEnabled(settings, each.name));
     if (off.length === 0) return [];
     return checkCluster(plan, name, settings, off, contexts).catch((error: unknown) => [
       unchecked(name, settings, off, error),
     ]);
   });
-  return (await Promise.all(findings)).flat();
+  return (await Promise.all(results)).flat();
 }

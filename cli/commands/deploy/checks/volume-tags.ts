@@ -4,10 +4,10 @@ import { otherClusterOf, reachTag, tagCommands } from '../../../../lib/backends/
 import type { Tags } from '../../../../lib/backends/ebs/tags.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
 import type { ClusterSettings } from '../../../../lib/config/schema.ts';
+import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import { listNames } from '../../../../lib/list-names.ts';
 import type { FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
-import { type Finding, refusal, warning } from './finding.ts';
 
 /** A cluster whose EBS volumes the functions serve. */
 export interface NativeCluster {
@@ -30,7 +30,7 @@ export const nativeClusters = ({ config, region: stackRegion }: Plan): NativeClu
     })),
   );
 
-export const judgeClusterIds = (plan: Plan): Finding[] =>
+export const judgeClusterIds = (plan: Plan): CheckResult[] =>
   nativeClusters(plan)
     .filter(({ clusterId }) => !clusterId)
     .map(({ name, region }) =>
@@ -65,7 +65,7 @@ export function judgeReach(
   kind: keyof typeof LOSSES,
   outOfReach: TagsById,
   { refuses }: { refuses: boolean },
-): Finding[] {
+): CheckResult[] {
   const [key, value] = reachTag(clusterId);
   const claimed = [...outOfReach].flatMap(([id, tags]) => {
     const other = otherClusterOf(tags, clusterId);
@@ -74,15 +74,15 @@ export function judgeReach(
   const untagged = [...outOfReach].flatMap(([id, tags]) => (otherClusterOf(tags, clusterId) ? [] : id));
   const loss = (ids: string[]): string =>
     `the roles could not ${LOSSES[kind]} ${ids.length} ${kind}${ids.length === 1 ? '' : 's'} of "${name}"`;
-  const findings: Finding[] = [];
+  const results: CheckResult[] = [];
   if (untagged.length > 0) {
     const commands = tagCommands(untagged.toSorted(), clusterId, region).map((command) => `  ${command}`);
-    const cure = ['Run:', ...commands, "Use credentials for the cluster's account"].join('\n  ');
-    findings.push((refuses ? refusal : warning)(`${loss(untagged)}, for lack of the tag ${key}=${value}`, cure));
+    const fix = ['Run:', ...commands, "Use credentials for the cluster's account"].join('\n  ');
+    results.push((refuses ? fault : warning)(`${loss(untagged)}, for lack of the tag ${key}=${value}`, fix));
   }
   if (claimed.length > 0) {
-    const cause = `${loss(claimed)}, whose tag ${key} names another cluster: ${listNames(claimed)}`;
-    findings.push(warning(cause, `Unless that cluster still uses them, set the tag to ${value}`));
+    const detail = `${loss(claimed)}, whose tag ${key} names another cluster: ${listNames(claimed)}`;
+    results.push(warning(detail, `Unless that cluster still uses them, set the tag to ${value}`));
   }
-  return findings;
+  return results;
 }
