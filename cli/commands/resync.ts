@@ -1,4 +1,4 @@
-import { CONTROLLERS, controllerNamed, enabledControllers } from '../../functions/index.ts';
+import { controllerNamed, enabledControllers } from '../../functions/index.ts';
 import { withoutResizeBackoff } from '../../functions/modify/api.ts';
 import { loadQuotaCommands } from '../../functions/quota/api.ts';
 import type { Queues } from '../../lib/aws/queues.ts';
@@ -46,7 +46,7 @@ export async function enqueueCluster(target: Target): Promise<number> {
   // The sweep's record of its last run is left alone: it is how doctor knows that the function works.
   const table = { ...target.table, put: async () => true };
   const queues = { ...target.queues, send };
-  await sweepCluster({ ...target, table, queues, metrics: () => {}, controllers: CONTROLLERS }, { full: true });
+  await sweepCluster({ ...target, table, queues, metrics: () => {} }, { full: true });
   return sent;
 }
 

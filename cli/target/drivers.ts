@@ -1,5 +1,6 @@
+import { CONTROLLERS } from '../../functions/index.ts';
 import type { LeadershipState, Party } from '../../lib/adoption/leadership.ts';
-import { partyOf, readLeadership, whoServes } from '../../lib/adoption/leadership.ts';
+import { partyOf, reportLeadership, whoServes } from '../../lib/adoption/leadership.ts';
 import { span, table } from '../../lib/commands/format.ts';
 import type { CommandScope } from '../../lib/commands/hooks.ts';
 import { readBreaker } from '../../lib/runtime/breaker/breaker.ts';
@@ -35,7 +36,7 @@ export async function readDriverStatus(scope: CommandScope, driver: string): Pro
   const [provision, modify, leadership] = await Promise.all([
     readBreaker(scope, driver, 'provision'),
     readBreaker(scope, driver, 'modify'),
-    readLeadership(scope, driver),
+    reportLeadership(scope, CONTROLLERS, driver),
   ]);
   const found = standingOutage(provision.state, leadership);
   const outage = found && { ...found, since: new Date(found.since).toISOString() };

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
+import { CONTROLLERS } from '../../functions/index.ts';
 import { awsClientOptions } from '../../lib/aws/clients.ts';
 import { type Queues, sqsQueues } from '../../lib/aws/queues.ts';
 import { openBackend, openProvider } from '../../lib/backends/open.ts';
@@ -16,6 +17,7 @@ import { boundUid, clusterUid, uninstalledUid } from '../../lib/ledger/binding.t
 import { dynamoTable } from '../../lib/ledger/dynamo.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { createLogger } from '../../lib/log.ts';
+import type { Controller } from '../../lib/runtime/controller.ts';
 import { Memo } from '../../lib/runtime/memo.ts';
 import { awsAccess, type Deployment, readDeployment } from './deployment.ts';
 import { clusterFlags, operatorKubeconfig, soleFileInEnvironment } from './kubeconfig.ts';
@@ -40,6 +42,7 @@ export interface Target extends CommandScope, Access {
   deployment: Deployment;
   sqs: SQSClient;
   queues: Queues;
+  controllers: readonly Controller[];
 }
 
 export function openAccess(options: ClusterOptions): Access {
@@ -81,6 +84,7 @@ export async function targetOf(access: Access): Promise<Target> {
     settings,
     sqs,
     queues,
+    controllers: CONTROLLERS,
     enqueue: (controller, requests) =>
       queues.send(
         controller,

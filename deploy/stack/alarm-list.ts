@@ -1,6 +1,6 @@
 import { enabledControllers, WEBHOOKS } from '../../functions/index.ts';
-import { adoptableDrivers, SIDECARS } from '../../lib/adoption/election.ts';
-import { type ClusterSettings, type Config, isEnabled } from '../../lib/config/schema.ts';
+import { adoptableDrivers } from '../../lib/adoption/election.ts';
+import type { ClusterSettings, Config } from '../../lib/config/schema.ts';
 import { type StackFunction, stackFunctions } from './functions.ts';
 import { bridgeMetric, functionMetric, type Metric, ownMetric, queueDepth } from './metrics.ts';
 import { isAdmission } from './names.ts';
@@ -137,7 +137,7 @@ export const canBeStuck = ({ clusters }: Config): boolean =>
   clusters.values().some((settings) => enabledControllers(settings).some(({ stuck }) => stuck));
 
 const canAdopt = (settings: ClusterSettings): boolean =>
-  adoptableDrivers(settings).length > 0 && SIDECARS.some(({ controller }) => isEnabled(settings, controller));
+  adoptableDrivers(settings).length > 0 && enabledControllers(settings).some(({ replaces }) => replaces);
 
 export function alarmsFor(config: Config): Alarm[] {
   return [

@@ -7,6 +7,7 @@ import { watches } from './watches.ts';
 /** Grows volumes and changes their VolumeAttributesClass, in place of csi-resizer. */
 export const modify = defineController({
   ...RESIZE_ENTRIES,
+  replaces: 'csi-resizer',
   watches,
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [

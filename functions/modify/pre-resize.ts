@@ -1,4 +1,3 @@
-import { isLeader } from '../../lib/adoption/leadership.ts';
 import { resizerOf } from '../../lib/backends/ownership.ts';
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { parseBytes } from '../../lib/kube/quantity.ts';
@@ -27,12 +26,9 @@ export function fileSystemSize(pv: PersistentVolume, claim: Claim | undefined): 
 }
 
 /** Removes the annotation once the node has followed. The patch conflicts if the PV has grown again meanwhile. */
-export async function clearPreResizeCapacity(
-  { kube, settings, leadership }: Scope,
-  pv: PersistentVolume,
-): Promise<void> {
+export async function clearPreResizeCapacity({ kube, settings, gate }: Scope, pv: PersistentVolume): Promise<void> {
   const driver = resizerOf(pv, settings.drivers);
-  if (!driver || !pv.spec.claimRef?.uid || preResizeCapacityOf(pv) === undefined || !isLeader(await leadership(driver)))
+  if (!driver || !pv.spec.claimRef?.uid || preResizeCapacityOf(pv) === undefined || !(await gate(driver)).isLeader)
     return;
   const claim = await kube.get(claims, { name: '', ...pv.spec.claimRef });
   await kube.update(persistentVolumes, pv, (live) =>

@@ -1,6 +1,3 @@
-import { sidecarLeases } from '../../lib/adoption/election.ts';
-import { isLeader, mayCall } from '../../lib/adoption/leadership.ts';
-import { renewLease } from '../../lib/adoption/renew.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -33,10 +30,10 @@ async function reconcileClaim(scope: Scope<ResizeState>): Promise<Result> {
 
   const fingerprint = fingerprintOf(tasks);
   const volume = observed ?? (await readVolume(scope, state.volume));
-  const leadership = volume && (await scope.leadership(volume.driver));
+  const gate = volume && (await scope.gate(volume.driver));
   // While the driver is being released, only a call whose result is not known is repeated.
-  const goesOn = !leadership || isLeader(leadership) || (mayCall(leadership) && isUncertain(state));
-  if (!goesOn) return leaveToSidecars(scope, leadership, { entry, pv: volume.pv, claimGone: found === 'claim gone' });
+  const goesOn = !gate || gate.isLeader || (gate.mayCall && isUncertain(state));
+  if (!goesOn) return leaveToSidecars(scope, gate, { entry, pv: volume.pv, claimGone: found === 'claim gone' });
   const { timeout, backoff } = volume?.settings ?? driverSettings.parse({});
   return withLease(scope, { entry, fingerprint, timeout, backoff }, (leased) => {
     // Every call follows a write to the claim, which conflicts if another worker has acted since these reads.
@@ -56,8 +53,6 @@ export async function reconcile(scope: Scope<ResizeState>): Promise<Result> {
   switch (scope.request.kind) {
     case claims.kind:
       return reconcileClaim(scope);
-    case sidecarLeases.kind:
-      return renewLease(scope);
     case persistentVolumes.kind:
       return reconcileVolume(scope);
     default:

@@ -1,4 +1,3 @@
-import { isLeader } from '../../lib/adoption/leadership.ts';
 import { SECOND } from '../../lib/clock.ts';
 import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -24,7 +23,7 @@ export async function showPartial(scope: Scope, claim: Claim): Promise<Claim> {
   if (!managed) return claim;
   const left = Object.keys(partialParametersOf(pv));
   const isShown = partialMessageOf(claim) === (left.length > 0 ? describePartial(left) : undefined);
-  if (isShown || !isLeader(await scope.leadership(managed.driver))) return claim;
+  if (isShown || !(await scope.gate(managed.driver)).isLeader) return claim;
   const status = scope.statusOf(claims, claim);
   await status.patch(leftBehind(left)(claim, scope.clock.now()));
   return status.object;

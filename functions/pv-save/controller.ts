@@ -10,6 +10,7 @@ import { watches } from './watches.ts';
 /** Provisions volumes for claims and deletes those of released PVs, in place of csi-provisioner. */
 export const pvSave = defineController({
   ...PROVISION_ENTRIES,
+  replaces: 'csi-provisioner',
   watches,
   stuck: async (ledger) => (await loadRecordSweep()).vanishedVolumes(ledger),
   reconcile: async () => (await import('./reconcile.ts')).reconcile,

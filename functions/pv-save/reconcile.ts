@@ -1,5 +1,3 @@
-import { sidecarLeases } from '../../lib/adoption/election.ts';
-import { renewLease } from '../../lib/adoption/renew.ts';
 import { RETIRED_EBS } from '../../lib/config/driver.ts';
 import { requestedProvisioner } from '../../lib/kube/claims.ts';
 import { claims, persistentVolumes, snapshots } from '../../lib/kube/resources.ts';
@@ -41,8 +39,6 @@ export async function reconcile(scope: Scope<ProvisionState>): Promise<Result> {
       return (await loadReclaim()).reclaim(scope);
     case VOLUME_RECORD:
       return (await loadRecords()).reconcileRecord(scope);
-    case sidecarLeases.kind:
-      return renewLease(scope);
     case PROOF_KIND:
       return (await import('./proofs/prove.ts')).prove(scope);
     case snapshots.kind:

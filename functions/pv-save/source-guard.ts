@@ -1,4 +1,3 @@
-import { isLeader } from '../../lib/adoption/leadership.ts';
 import { InputError } from '../../lib/errors.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { ignoreNotFound } from '../../lib/kube/errors.ts';
@@ -41,11 +40,11 @@ async function driverOf(kube: Kube, kind: SourceKind, source: KubeObject): Promi
 }
 
 /** A stock provisioner of another driver uses the same finalizer, and knows of calls that Stowage does not. */
-async function isOurs({ kube, settings, leadership }: Scope, kind: SourceKind, source: KubeObject): Promise<boolean> {
+async function isOurs({ kube, settings, gate }: Scope, kind: SourceKind, source: KubeObject): Promise<boolean> {
   if (source.metadata.annotations?.[SOURCE_HOLD]) return true;
   const driver = await driverOf(kube, kind, source);
   const configured = driver !== undefined && settings.drivers.has(driver);
-  return configured && isLeader(await leadership(driver));
+  return configured && (await gate(driver)).isLeader;
 }
 
 /** Returns the names of the claims that wait to be filled from `source`, or whose call for that is unfinished. */

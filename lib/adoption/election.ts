@@ -15,13 +15,35 @@ export interface SidecarLease extends KubeObject {
 
 export const sidecarLeases = resource<SidecarLease>('coordination.k8s.io/v1', 'Lease', 'leases', { namespaced: true });
 
-/** Each sidecar, with the controller that takes its place and renews its Lease. */
+/** The sidecars that a controller can replace, each with the prefix of its Lease's name and the calls that it makes. */
 export const SIDECARS = [
-  { program: 'csi-provisioner', prefix: '', controller: 'pv-save', calls: 'provision' },
-  { program: 'csi-resizer', prefix: 'external-resizer-', controller: 'modify', calls: 'modify' },
+  { program: 'csi-provisioner', prefix: '', calls: 'provision' },
+  { program: 'csi-resizer', prefix: 'external-resizer-', calls: 'modify' },
 ] as const;
 
 export type Sidecar = (typeof SIDECARS)[number];
+export type SidecarName = Sidecar['program'];
+
+/** What adoption reads of a controller's declaration. */
+export interface Replacer {
+  name: string;
+  /** The sidecar whose work the controller does. The runtime renews that sidecar's Lease, and gates the calls by it. */
+  replaces?: SidecarName;
+}
+
+export const sidecarReplacedBy = ({ replaces }: Replacer): Sidecar | undefined =>
+  SIDECARS.find(({ program }) => program === replaces);
+
+/** Returns `sidecars`, each with the name of the controller that replaces it. */
+export const withControllers = (
+  controllers: readonly Replacer[],
+  sidecars: readonly Sidecar[] = SIDECARS,
+): (Sidecar & { controller: string })[] =>
+  sidecars.flatMap((sidecar) =>
+    controllers
+      .filter(({ replaces }) => replaces === sidecar.program)
+      .map(({ name }) => ({ ...sidecar, controller: name })),
+  );
 
 /** A driver whose settings name its sidecars. */
 export interface Adoptable {

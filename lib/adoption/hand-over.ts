@@ -4,7 +4,16 @@ import { errorMessage, InputError } from '../errors.ts';
 import type { MergePatch } from '../kube/client.ts';
 import type { Cluster } from '../runtime/ports.ts';
 import type { Adoptable, SidecarLease } from './election.ts';
-import { heldMarkOf, isHeldBy, leaseName, readLeases, rivalOf, SIDECARS, sidecarLeases } from './election.ts';
+import {
+  heldMarkOf,
+  isHeldBy,
+  leaseName,
+  type Replacer,
+  readLeases,
+  rivalOf,
+  SIDECARS,
+  sidecarLeases,
+} from './election.ts';
 import { holderIdentity } from './holder.ts';
 import { type ContainerRun, describeRuns, leaderStillRuns } from './leaders.ts';
 import type { DriverLeadership } from './leadership.ts';
@@ -20,7 +29,7 @@ const ASK_AGAIN = 10 * SECOND;
 
 /** One driver, as an operator's command reaches it. Every step may be repeated, so a command that died is run again. */
 export interface HandOver {
-  cluster: Cluster & { queues: Pick<Queues, 'send'> };
+  cluster: Cluster & { queues: Pick<Queues, 'send'>; controllers: readonly Replacer[] };
   driver: Adoptable;
   /** Ends the backoffs, and enqueues all that has work. */
   enqueueAll(): Promise<unknown>;

@@ -2,8 +2,6 @@ import { SECOND } from '../clock.ts';
 import type { DriverSettings } from '../config/driver.ts';
 import { isEnabled } from '../config/schema.ts';
 import type { Cluster } from '../runtime/ports.ts';
-import type { Result } from '../runtime/result.ts';
-import { done, requeueAfter } from '../runtime/result.ts';
 import type { SidecarLease } from './election.ts';
 import {
   adoptableNamed,
@@ -13,9 +11,11 @@ import {
   isProvisionerOnly,
   isUnattended,
   markOf,
+  type Replacer,
   readLeases,
   rivalOf,
   SIDECARS,
+  withControllers,
 } from './election.ts';
 import { holderIdentity } from './holder.ts';
 
@@ -54,8 +54,6 @@ export interface DriverLeadership {
   unattended?: boolean;
   /** All this is about csi-provisioner's work. Stowage leaves csi-resizer's alone. */
   provisionerOnly?: boolean;
-  /** For a driver without `sidecars`: those of pv-save and modify that the settings turn off, if there are any. */
-  switchedOff?: string[];
   /** The attempt's calls must end by then. It is zero if it may make none. */
   callsUntil: number;
   /** When work that has to wait should look again. */
@@ -65,7 +63,6 @@ export interface DriverLeadership {
 const WITHOUT_SIDECARS: DriverLeadership = { state: 'serving', callsUntil: Infinity, retryAt: 0 };
 
 export const isLeader = ({ state }: DriverLeadership): boolean => state === 'serving';
-export const mayCall = ({ callsUntil }: DriverLeadership): boolean => callsUntil > 0;
 /** No sidecar will do the work, and Stowage is expected to. */
 export const willLead = ({ state }: DriverLeadership): boolean => state === 'adopting' || state === 'lapsed';
 
@@ -138,22 +135,30 @@ export function leadershipOf(
   };
 }
 
-/** Reads the Leases live, for the work of `controller`. For a driver without `sidecars` it reads nothing. */
-export async function readLeadership(
-  cluster: Cluster,
-  driverName: string,
-  controller?: string,
-): Promise<DriverLeadership> {
+/** Reads the Leases live. For a driver without `sidecars` it reads nothing. */
+export async function readLeadership(cluster: Cluster, driverName: string): Promise<DriverLeadership> {
   const driver = adoptableNamed(cluster.settings, driverName);
-  if (!driver) {
-    const switchedOff = SIDECARS.map((each) => each.controller).filter((each) => !isEnabled(cluster.settings, each));
-    return switchedOff.length > 0 ? { ...WITHOUT_SIDECARS, switchedOff } : WITHOUT_SIDECARS;
-  }
+  if (!driver) return WITHOUT_SIDECARS;
   const now = cluster.clock.now();
   const [leases, holder] = await Promise.all([readLeases(cluster.kube, driver), holderIdentity(cluster)]);
-  const leadership = leadershipOf(leases, holder, driver.settings, now);
-  const isLeftOut = leadership.provisionerOnly && controller === SIDECARS[1].controller;
-  return isLeftOut ? { state: 'standing-by', callsUntil: 0, retryAt: leadership.retryAt } : leadership;
+  return leadershipOf(leases, holder, driver.settings, now);
+}
+
+/** A driver's leadership, as it is reported to an operator. */
+export interface ReportedLeadership extends DriverLeadership {
+  /** For a driver without `sidecars`: the controllers that replace a sidecar and are off, if there are any. */
+  switchedOff: string[] | undefined;
+}
+
+export async function reportLeadership(
+  cluster: Cluster,
+  controllers: readonly Replacer[],
+  driverName: string,
+): Promise<ReportedLeadership> {
+  const { settings } = cluster;
+  const replacers = adoptableNamed(settings, driverName) ? [] : withControllers(controllers);
+  const off = replacers.map(({ controller }) => controller).filter((controller) => !isEnabled(settings, controller));
+  return { ...(await readLeadership(cluster, driverName)), switchedOff: off.length > 0 ? off : undefined };
 }
 
 const WHO_SERVES: Record<LeadershipState, string> = {
@@ -170,11 +175,10 @@ const WHO_SERVES: Record<LeadershipState, string> = {
   'no-lease': 'its sidecars, if any run: a Lease is missing',
 };
 
-const isAllOff = ({ switchedOff }: Pick<DriverLeadership, 'switchedOff'>): boolean =>
-  switchedOff?.length === SIDECARS.length;
+const isAllOff = ({ switchedOff }: { switchedOff?: string[] }): boolean => switchedOff?.length === SIDECARS.length;
 
 export function whoServes(
-  leadership: Pick<DriverLeadership, 'state' | 'unattended' | 'provisionerOnly' | 'switchedOff'>,
+  leadership: Pick<DriverLeadership, 'state' | 'unattended' | 'provisionerOnly'> & { switchedOff?: string[] },
 ): string {
   const off = leadership.switchedOff?.join(' and ');
   if (off) return isAllOff(leadership) ? `its sidecars, if any run: ${off} are off` : `Stowage, with ${off} off`;
@@ -201,14 +205,7 @@ const PARTY: Record<LeadershipState, Party> = {
   'another-deployment': 'another-deployment',
 };
 
-export function partyOf(leadership: DriverLeadership): Party {
+export function partyOf(leadership: ReportedLeadership): Party {
   if (isAllOff(leadership)) return 'sidecars';
   return leadership.unattended ? 'nobody' : PARTY[leadership.state];
-}
-
-/** What to do with new work for a driver that Stowage does not serve at present. */
-export function whileNotServing(leadership: DriverLeadership, now: number): Result {
-  return willLead(leadership)
-    ? requeueAfter(leadership.retryAt - now, `its driver is served by ${whoServes(leadership)}`)
-    : done;
 }

@@ -31,12 +31,10 @@ async function findProblem(scope: Scope, driver: Adoptable, { calls }: Sidecar):
  * controller's own queue, and its own role reaches the driver, the ledger and the cluster: so a renewal shows that the
  * whole way of the work is open.
  */
-export async function renewLease(scope: Scope): Promise<Result> {
+export async function renewLease(scope: Scope, sidecar: Sidecar): Promise<Result> {
   const { kube, clock, request, controller } = scope;
   const driver = adoptableNamed(scope.settings, request.uid);
-  const index = SIDECARS.findIndex((each) => each.controller === controller.name);
-  const sidecar = SIDECARS[index];
-  if (!driver || !sidecar) return done;
+  if (!driver) return done;
 
   const report = (problem: string | undefined): Promise<void> =>
     writeReadiness(scope, controller.name, driver.name, { revision: scope.newId(), at: clock.now(), problem });
@@ -49,6 +47,7 @@ export async function renewLease(scope: Scope): Promise<Result> {
   );
   await report(problem);
 
+  const index = SIDECARS.indexOf(sidecar);
   const [own, other] = [leases[index], leases[1 - index]];
   const mark = heldMarkOf(own, holder);
   if (!own || !mark) return done;

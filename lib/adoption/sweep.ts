@@ -3,20 +3,30 @@ import type { Queues } from '../aws/queues.ts';
 import { isEnabled } from '../config/schema.ts';
 import type { Cluster } from '../runtime/ports.ts';
 import type { Adoptable } from './election.ts';
-import { leaseName, SIDECARS, sidecarLeases } from './election.ts';
+import { leaseName, type Replacer, sidecarLeases, withControllers } from './election.ts';
 import { isLost, readLeadership, whoServes } from './leadership.ts';
 
-type Sender = Pick<Cluster, 'cluster' | 'settings'> & { queues: Pick<Queues, 'send'> };
+type Sender = Pick<Cluster, 'cluster' | 'settings'> & {
+  queues: Pick<Queues, 'send'>;
+  controllers: readonly Replacer[];
+};
 
 /** Asks the two functions to report on a driver, and to renew its Leases. The request's UID is the driver's name. */
 export async function enqueueRenewals(
-  { cluster, settings, queues }: Sender,
+  { cluster, settings, queues, controllers }: Sender,
   { name, sidecars }: Adoptable,
 ): Promise<void> {
-  const sends = SIDECARS.filter(({ controller }) => isEnabled(settings, controller)).map((sidecar) => {
-    const key = { kind: sidecarLeases.kind, namespace: sidecars.namespace, name: leaseName(sidecar, name), uid: name };
-    return queues.send(sidecar.controller, [{ ...key, cluster }]);
-  });
+  const sends = withControllers(controllers)
+    .filter(({ controller }) => isEnabled(settings, controller))
+    .map((sidecar) => {
+      const key = {
+        kind: sidecarLeases.kind,
+        namespace: sidecars.namespace,
+        name: leaseName(sidecar, name),
+        uid: name,
+      };
+      return queues.send(sidecar.controller, [{ ...key, cluster }]);
+    });
   await Promise.all(sends);
 }
 

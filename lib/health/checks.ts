@@ -1,5 +1,5 @@
 import { abortable } from '../abortable.ts';
-import { SIDECARS } from '../adoption/election.ts';
+import { sidecarReplacedBy } from '../adoption/election.ts';
 import { type DriverSettings, probeTimeout } from '../config/driver.ts';
 import { errorMessage } from '../errors.ts';
 import type { Condition } from '../ledger/table.ts';
@@ -38,9 +38,9 @@ async function tryCreates(cluster: Cluster, driver: string, settings: DriverSett
   if (outage) throw new Error(`every create fails: ${outage.cause}`);
 }
 
-function driverTrials(cluster: Cluster, { name }: Controller): (() => Promise<void>)[] {
+function driverTrials(cluster: Cluster, controller: Controller): (() => Promise<void>)[] {
   const { settings, backend, clock } = cluster;
-  const calls = SIDECARS.find(({ controller }) => controller === name)?.calls;
+  const calls = sidecarReplacedBy(controller)?.calls;
   if (!calls) return [];
   return [...settings.drivers].map(([driver, own]) => async () => {
     try {

@@ -1,5 +1,5 @@
-import { SIDECARS } from '../adoption/election.ts';
-import { isLeader, isLost, partyOf, readLeadership, willLead } from '../adoption/leadership.ts';
+import { withControllers } from '../adoption/election.ts';
+import { isLeader, isLost, partyOf, reportLeadership, willLead } from '../adoption/leadership.ts';
 import { readReadiness } from '../adoption/readiness.ts';
 import { SECOND } from '../clock.ts';
 import { type ClusterSettings, isEnabled } from '../config/schema.ts';
@@ -40,10 +40,15 @@ async function surveyWork({ table, clock, log, newId }: Runtime, { name, control
 }
 
 /** While the sidecars serve a driver, nothing waits for the functions to reach it. */
-async function surveyDriver(cluster: Cluster, name: string, hasSidecars: boolean): Promise<DriverFindings> {
-  const leadership = await readLeadership(cluster, name);
+async function surveyDriver(
+  cluster: Cluster,
+  { controllers }: Survey,
+  name: string,
+  hasSidecars: boolean,
+): Promise<DriverFindings> {
+  const leadership = await reportLeadership(cluster, controllers, name);
   const needed = hasSidecars && (isLeader(leadership) || willLead(leadership));
-  const problems = (needed ? SIDECARS : []).map(async ({ controller }) => {
+  const problems = (needed ? withControllers(controllers) : []).map(async ({ controller }) => {
     const { problem } = (await readReadiness(cluster, controller, name)) ?? {};
     return problem ? [{ controller, check: 'driver' as const, reason: `${name}: ${problem}` }] : [];
   });
@@ -75,7 +80,7 @@ export async function surveyHealth(runtime: Runtime, survey: Survey): Promise<un
   const errors: unknown[] = [];
   const noteError = (error: unknown): undefined => void errors.push(error);
   const drivers = [...settings.drivers].map(
-    ([driver, { sidecars }]) => cluster && surveyDriver(cluster, driver, Boolean(sidecars)).catch(noteError),
+    ([driver, { sidecars }]) => cluster && surveyDriver(cluster, survey, driver, Boolean(sidecars)).catch(noteError),
   );
   const [previous, answers, work, ...found] = await Promise.all([
     readReport(table, name).catch(noteError),

@@ -1,4 +1,6 @@
 import { abortable } from '../abortable.ts';
+import { sidecarLeases, sidecarReplacedBy } from '../adoption/election.ts';
+import { renewLease } from '../adoption/renew.ts';
 import { MINUTE } from '../clock.ts';
 import { isOffIn } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';
@@ -54,8 +56,9 @@ async function reconcileItem(
   };
   const messageIds = records.map(({ messageId }) => messageId);
   const scope = createScope(cluster, controller, { request, messageIds, signal, log, enqueue });
+  const renewed = request.kind === sidecarLeases.kind && sidecarReplacedBy(controller);
   try {
-    return await rerunOnConflict(() => reconcile(scope));
+    return await rerunOnConflict(() => (renewed ? renewLease(scope, renewed) : reconcile(scope)));
   } catch (error) {
     // Most failures pass with the first retry, and are not worth an Event.
     const repeated = records.some(({ attributes }) => Number(attributes.ApproximateReceiveCount) > 1);

@@ -1,3 +1,4 @@
+import type { Replacer } from '../adoption/election.ts';
 import type { CommandHooks, EntryDescription, Explainer, Subcommand } from '../commands/hooks.ts';
 import type { Finalizer } from '../commands/uninstall.ts';
 import type { SettingsSection } from '../config/section.ts';
@@ -14,7 +15,7 @@ import type { Webhook } from './webhook.ts';
  * All that the rest of Stowage knows about a controller. The bridge, the sweep, the commands, the chart and the stack
  * work from this declaration alone. What only one of them needs is behind a function that imports it.
  */
-export interface Controller<State = unknown> extends EntryOwner<State>, Permissions {
+export interface Controller<State = unknown> extends EntryOwner<State>, Permissions, Replacer {
   /** The controller's own section of the settings file. */
   settings?: SettingsSection;
   /** The kinds that it defines. */

@@ -1,7 +1,5 @@
 import { abortable } from '../abortable.ts';
-import { SIDECARS } from '../adoption/election.ts';
-import type { DriverLeadership } from '../adoption/leadership.ts';
-import { readLeadership } from '../adoption/leadership.ts';
+import { type Replacer, sidecarReplacedBy } from '../adoption/election.ts';
 import type { VolumeBackend } from '../backends/backend.ts';
 import { digest } from '../digest.ts';
 import type { Kube } from '../kube/client.ts';
@@ -15,6 +13,7 @@ import { checkEra } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
 import { Breaker } from './breaker/breaker.ts';
 import { guarded } from './breaker/guard.ts';
+import { type Gate, readGate } from './gate.ts';
 import { Memo } from './memo.ts';
 import type { Cluster } from './ports.ts';
 import type { Request } from './request.ts';
@@ -34,11 +33,11 @@ export interface Scope<State = unknown> extends Cluster {
   /**
    * Returns the driver's backend, behind its circuit breaker. While that is open, each controller and namespace gets a
    * trial call of its own. `lane` sets this attempt apart from the other ones there. `besideSidecars` lifts the limit
-   * that the leadership sets on calls, for a volume that no sidecar has to do with.
+   * that the gate sets on calls, for a volume that no sidecar has to do with.
    */
   backend(driver: string, lane?: string, options?: { besideSidecars: boolean }): Promise<VolumeBackend>;
-  /** Reads who serves the driver, once in an attempt. The backend's calls end within what that allows. */
-  leadership(driver: string): Promise<DriverLeadership>;
+  /** Reads whether the controller leads for the driver, once in an attempt. The backend makes only the calls that this allows. */
+  gate(driver: string): Promise<Gate>;
   /**
    * Reads this controller's ledger entry for the request's object. Returns undefined if it has none. A state from before
    * a restore has been through the controller's `afterRestore`.
@@ -67,28 +66,28 @@ function withAbortableReads(table: Table, signal: AbortSignal): Table {
 function driverAccess(
   cluster: Cluster,
   kube: Kube,
-  controller: string,
+  controller: Replacer,
   { namespace, name, uid }: Request,
-): Pick<Scope, 'backend' | 'leadership'> {
-  const [leaderships, backends] = [new Memo(), new Memo()];
-  const leadership: Scope['leadership'] = (driver) =>
-    leaderships.get(driver, () => readLeadership({ ...cluster, kube }, driver, controller));
+): Pick<Scope, 'backend' | 'gate'> {
+  const [gates, backends] = [new Memo(), new Memo()];
+  const gate: Scope['gate'] = (driver) =>
+    gates.get(driver, () => readGate({ ...cluster, kube }, driver, controller.replaces));
   const open = async (driver: string, lane: string, besideSidecars: boolean): Promise<VolumeBackend> => {
-    const calls = SIDECARS.find((each) => each.controller === controller)?.calls;
+    const calls = sidecarReplacedBy(controller)?.calls;
     const breaker = cluster.memo.get(`breaker ${driver} ${calls}`, () => new Breaker(cluster, driver, calls));
     const caller = {
       clock: cluster.clock,
       namespace,
       name,
       uid,
-      lane: digest([controller, namespace, lane]),
-      callsUntil: async () => (besideSidecars ? Infinity : (await leadership(driver)).callsUntil),
+      lane: digest([controller.name, namespace, lane]),
+      callsUntil: async () => (besideSidecars ? Infinity : (await gate(driver)).callsUntil),
     };
     return guarded(await cluster.backend(driver), breaker, caller);
   };
   const backend: Scope['backend'] = (driver, lane = '', { besideSidecars } = { besideSidecars: false }) =>
     backends.get(`${driver} ${besideSidecars}`, () => open(driver, lane, besideSidecars));
-  return { leadership, backend };
+  return { gate, backend };
 }
 
 /** The cluster's era may be some seconds old, so work that is taken up again checks it anew, after its entry was read. */
@@ -109,7 +108,7 @@ async function readEntry<State>(
 
 export function createScope<State>(
   cluster: Cluster,
-  controller: EntryOwner<State> & { watches: readonly Watch[] },
+  controller: EntryOwner<State> & Replacer & { watches: readonly Watch[] },
   attempt: Pick<Scope, 'request' | 'messageIds' | 'signal' | 'log' | 'enqueue'>,
 ): Scope<State> {
   const { request, signal, log } = attempt;
@@ -124,7 +123,7 @@ export function createScope<State>(
     kube,
     table,
     entries,
-    ...driverAccess(cluster, kube, controller.name, request),
+    ...driverAccess(cluster, kube, controller, request),
     recorder: recorderFor({ kube, clock: cluster.clock, log }, watched ?? { kind: request.kind }, request),
     readEntry: () => readEntry({ ...cluster, kube, table, entries }, controller, request.uid),
     statusOf: (resource, object) => new StatusWriter(kube, resource, object),

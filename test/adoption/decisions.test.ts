@@ -387,7 +387,7 @@ describe("a sidecar's work on a claim, by its Events", () => {
 });
 
 describe('beside the sidecars', () => {
-  const leadership = { state: 'failed-back', callsUntil: 0, retryAt: 0 };
+  const leadership = { state: 'failed-back', isLeader: false, mayCall: false, willLead: false, retryAt: 0 };
   const stepFor = (state, facts) => {
     const observed = { now: 100, state, ...facts };
     return allowedStep(nextStep(observed), observed, leadership).do;

@@ -1,5 +1,5 @@
 import type { Adoptable, Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
-import { sidecarLeases } from '../../../lib/adoption/election.ts';
+import { sidecarLeases, withControllers } from '../../../lib/adoption/election.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import type { Readiness } from '../../../lib/adoption/readiness.ts';
 import { readReadiness } from '../../../lib/adoption/readiness.ts';
@@ -29,8 +29,9 @@ async function askFunctions(
   sidecars: Sidecar[],
 ): Promise<{ silent: string[]; problem?: string }> {
   const { clock } = target;
+  const asked = withControllers(target.controllers, sidecars);
   const read = (): Promise<(Readiness | undefined)[]> =>
-    Promise.all(sidecars.map(({ controller }) => readReadiness(target, controller, driver.name)));
+    Promise.all(asked.map(({ controller }) => readReadiness(target, controller, driver.name)));
   const before = await read();
   await enqueueRenewals(target, driver);
   const deadline = clock.now() + REPORT_PATIENCE + probeTimeout(driver.settings);
@@ -38,7 +39,7 @@ async function askFunctions(
     const fresh = (await read()).map((report, index) =>
       report?.revision === before[index]?.revision ? undefined : report,
     );
-    const silent = sidecars.filter((_, index) => !fresh[index]).map(({ controller }) => controller);
+    const silent = asked.filter((_, index) => !fresh[index]).map(({ controller }) => controller);
     if (silent.length === 0 || clock.now() > deadline)
       return { silent, problem: fresh.find((report) => report?.problem)?.problem };
   }
@@ -47,7 +48,9 @@ async function askFunctions(
 /** The functions are asked, since only they can tell whether their network and their roles reach the driver. */
 async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidecar[]): Promise<CheckResult> {
   const { settings } = target;
-  const off = sidecars.filter(({ controller }) => !isEnabled(settings, controller)).map(({ controller }) => controller);
+  const off = withControllers(target.controllers, sidecars)
+    .map(({ controller }) => controller)
+    .filter((each) => !isEnabled(settings, each));
   if (off.length > 0)
     return fault(
       `${off.join(' and ')} is switched off in the settings`,

@@ -4,8 +4,8 @@ import {
   isUnattended,
   leaseName,
   qualifiedLeaseName,
-  SIDECARS,
   sidecarLeases,
+  withControllers,
 } from '../../../lib/adoption/election.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
@@ -17,10 +17,10 @@ function isLedBySidecar(lease: SidecarLease, now: number): boolean {
   return Boolean(holder && !holder.startsWith(HOLDER_PREFIX)) && !isUnattended(lease, now);
 }
 
-async function checkDriver({ kube, settings, clock }: Target, driver: string): Promise<Check[]> {
+async function checkDriver({ kube, settings, clock, controllers }: Target, driver: string): Promise<Check[]> {
   const name = `sidecars of ${driver}`;
   try {
-    const replaced = SIDECARS.filter(({ controller }) => isEnabled(settings, controller));
+    const replaced = withControllers(controllers).filter(({ controller }) => isEnabled(settings, controller));
     const lists = replaced.map((each) =>
       kube.list(sidecarLeases, { fieldSelector: `metadata.name=${leaseName(each, driver)}` }),
     );

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { enabledControllers, WEBHOOKS } from '../../../functions/index.ts';
 import { GUARD, isGuardInEffect } from '../../../functions/trash/api.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
-import { adoptableDrivers, sidecarsOf } from '../../../lib/adoption/election.ts';
+import { adoptableDrivers, sidecarsOf, withControllers } from '../../../lib/adoption/election.ts';
 import { isLeader, isLost, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { readReadiness } from '../../../lib/adoption/readiness.ts';
 import { MINUTE } from '../../../lib/clock.ts';
@@ -128,7 +128,9 @@ async function driver(target: Target, name: string, settings: DriverSettings): P
 async function adoption(target: Target, { name }: Adoptable): Promise<CheckResult> {
   const [leadership, [detail = '']] = await Promise.all([readLeadership(target, name), servedBy(target, name)]);
   const reports = await Promise.all(
-    sidecarsOf(leadership.provisionerOnly).map(({ controller }) => readReadiness(target, controller, name)),
+    withControllers(target.controllers, sidecarsOf(leadership.provisionerOnly)).map(({ controller }) =>
+      readReadiness(target, controller, name),
+    ),
   );
   const problem = reports.find((report) => report?.problem)?.problem;
   if (leadership.state === 'unmarked' || leadership.state === 'letting-go') {

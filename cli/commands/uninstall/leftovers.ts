@@ -1,4 +1,10 @@
-import { adoptableDrivers, isHeldBy, leaseName, SIDECARS, sidecarLeases } from '../../../lib/adoption/election.ts';
+import {
+  adoptableDrivers,
+  isHeldBy,
+  leaseName,
+  sidecarLeases,
+  sidecarReplacedBy,
+} from '../../../lib/adoption/election.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { count } from '../../../lib/commands/format.ts';
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
@@ -37,8 +43,8 @@ async function stuck(target: Target, controller: Controller): Promise<Leftover[]
   return some(names, (named) => `an operator has yet to see to ${named}`, 'stowage status says how');
 }
 
-async function adopted(target: Target, { name: controller }: Controller): Promise<Leftover[]> {
-  const sidecar = SIDECARS.find((each) => each.controller === controller);
+async function adopted(target: Target, controller: Controller): Promise<Leftover[]> {
+  const sidecar = sidecarReplacedBy(controller);
   if (!sidecar) return [];
   const held = adoptableDrivers(target.settings).map(async ({ name, sidecars: { namespace } }) => {
     const lease = await target.kube.get(sidecarLeases, { namespace, name: leaseName(sidecar, name) });

@@ -1,4 +1,3 @@
-import { isLeader, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { asCsiClass, handleOf } from '../../../lib/backends/migration.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { servedBy, switchedOff, whyVolumeIsLost } from '../../../lib/commands/findings.ts';
@@ -17,6 +16,7 @@ import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import type { Claim, KubeObject, PersistentVolume, StorageClass } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes, snapshots } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
+import { readGate } from '../../../lib/runtime/gate.ts';
 import { CLOSED_CLASS } from '../closed-class.ts';
 import { findAttachedNodes } from '../look-ups.ts';
 import { awaitedDriver, selectedNodeOf } from '../names.ts';
@@ -70,7 +70,7 @@ async function whyPending(scope: TenantScope, claim: Claim): Promise<string[]> {
   const obstacles = [...switchedOff(scope, 'pv-save'), ...ofClaim];
   if (obstacles.length > 0) return obstacles;
   if (!awaitedDriver(claim, scope.settings)) return [`Kubernetes has not yet handed it to ${provisioner}`];
-  return isLeader(await readLeadership(scope, provisioner)) ? [`Stowage is to provision it with ${provisioner}`] : [];
+  return (await readGate(scope, provisioner)).isLeader ? [`Stowage is to provision it with ${provisioner}`] : [];
 }
 
 function describeVolume({ settings }: CommandScope, pv: PersistentVolume): string {

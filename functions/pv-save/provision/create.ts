@@ -1,4 +1,4 @@
-import { whileNotServing, whoServes } from '../../../lib/adoption/leadership.ts';
+import { whoServes } from '../../../lib/adoption/leadership.ts';
 import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
 import type { Capabilities, Parameters } from '../../../lib/backends/backend.ts';
 import { isDeferred } from '../../../lib/backends/backend.ts';
@@ -138,17 +138,17 @@ export async function inherit(
   pending: PendingClaim,
   absentAt?: string,
 ): Promise<Result> {
-  const { lease, driverLeadership, clock } = scope;
+  const { lease, driverGate, clock } = scope;
   const known = { ...(lease.state as Partial<Holding>), absentAt };
   const first = await prepareFirstCall(scope, claim, pending, known).catch((error: unknown) => {
     if (!(error instanceof InputError || error instanceof WrongNodeError)) throw error;
   });
-  if (!first && !lease.state) return whileNotServing(driverLeadership, clock.now());
-  if (first && driverLeadership.state === 'adopting') {
+  if (!first && !lease.state) return driverGate.standBy();
+  if (first && driverGate.state === 'adopting') {
     await lease.checkpoint({ ...first.state, inherited: true });
     await scope.recorder.once('Provisioning', provisioningMessage(scope.claimKey));
   } else if (first) {
     await lease.checkpoint({ ...first.state, inherited: true, leftToSidecarUntil: clock.now() + SIDECAR_SILENCE });
   }
-  return requeueAfter(driverLeadership.retryAt - clock.now(), `its driver is served by ${whoServes(driverLeadership)}`);
+  return requeueAfter(driverGate.retryAt - clock.now(), `its driver is served by ${whoServes(driverGate)}`);
 }

@@ -1,4 +1,3 @@
-import { isLeader } from '../../../lib/adoption/leadership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import type { PendingClaim } from '../request/pending-claim.ts';
@@ -33,7 +32,7 @@ export async function prepareHeadStart(
   const nameIsFree = view !== undefined && !scope.driverSettings.volumeNameUuidLength;
   // A source must be protected under the lease, and a class that has an owner may be closed by it.
   const needsLease = sourceNameOf(claim) || pending.storageClass?.metadata.ownerReferences?.length;
-  if (!nameIsFree || needsLease || classesToAdmit(scope, claim, pending) || !isLeader(scope.driverLeadership))
+  if (!nameIsFree || needsLease || classesToAdmit(scope, claim, pending) || !scope.driverGate.isLeader)
     return undefined;
 
   const first = await prepareFirstCall(scope, claim, pending, { absentAt: view.resourceVersion }).catch(

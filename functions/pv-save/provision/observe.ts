@@ -153,7 +153,7 @@ function readFacts(scope: ProvisionScope): Facts | Promise<Facts> {
 /** A claim never becomes unbound again. So if it has had a PV from a sidecar, the reads that follow this one show that. */
 async function isAbandonedBesideSidecars(scope: ProvisionScope): Promise<boolean> {
   const { state } = scope.lease;
-  const involved = sidecarsLead(scope.driverLeadership) || (state?.phase === 'creating' && state.leftToSidecarUntil);
+  const involved = sidecarsLead(scope.driverGate) || (state?.phase === 'creating' && state.leftToSidecarUntil);
   const mayCall = state?.phase === 'creating' || state?.phase === 'discarding';
   return Boolean(involved) && mayCall && !isUnbound(await scope.kube.get(claims, scope.claimKey));
 }

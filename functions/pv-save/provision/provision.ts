@@ -1,4 +1,4 @@
-import { isLeader, sidecarsLead, sidecarsLedSince, whileNotServing } from '../../../lib/adoption/leadership.ts';
+import { sidecarsLead, sidecarsLedSince } from '../../../lib/adoption/leadership.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
@@ -38,7 +38,7 @@ async function runSteps(scope: ProvisionScope, headStart: HeadStart | undefined)
   let result = headStart ? await takeHeadStart(scope, headStart) : proceed;
   while (result === proceed) {
     const observed = await observe(scope);
-    const step = allowedStep(nextStep(observed), observed, scope.driverLeadership);
+    const step = allowedStep(nextStep(observed), observed, scope.driverGate);
     const endsDiscarding = observed.state?.phase === 'discarding' && ENDS_DISCARDING.includes(step.do);
     if (endsDiscarding && (await outdateBackups(scope)) !== scope.era)
       return requeueAfter(scope.driverSettings.backoff, 'a restore was noticed');
@@ -60,7 +60,7 @@ async function announcePopulator({ settings, recorder }: Scope, claim: Claim | u
 
 function claimScope(
   scope: Scope<ProvisionState>,
-  driver: Pick<ClaimScope, 'driverName' | 'driverSettings' | 'driverLeadership'>,
+  driver: Pick<ClaimScope, 'driverName' | 'driverSettings' | 'driverGate'>,
   { claim, stored }: Found,
 ): ClaimScope {
   const { request, clock, settings } = scope;
@@ -72,10 +72,10 @@ function claimScope(
     ...scope,
     ...driver,
     claimKey,
-    sidecarsLed: stored !== undefined && sidecarsLedSince(driver.driverLeadership, stored.createdAt),
+    sidecarsLed: stored !== undefined && sidecarsLedSince(driver.driverGate, stored.createdAt),
     recorder: recorderFor(scope, claims, claimKey),
     // While the sidecars serve, `allowedStep` lets through only the calls that cross none of theirs.
-    backend: (name) => scope.backend(name, lane, { besideSidecars: sidecarsLead(driver.driverLeadership) }),
+    backend: (name) => scope.backend(name, lane, { besideSidecars: sidecarsLead(driver.driverGate) }),
     views: longFailing ? undefined : request.views,
   };
 }
@@ -99,10 +99,9 @@ export async function provision(scope: Scope<ProvisionState>, found: Found): Pro
   if (entry?.state?.phase === 'creating' && entry.state.request.findOnlyFrom && !driverSettings.native)
     return failed(`a volume of ${driverName} is unfinished, and only native: true can look for it`);
 
-  const driverLeadership = await scope.leadership(driverName);
-  if (!entry && !isLeader(driverLeadership) && !recordsForSidecars(driverLeadership))
-    return whileNotServing(driverLeadership, scope.clock.now());
-  const forClaim = claimScope(scope, { driverName, driverSettings, driverLeadership }, found);
+  const driverGate = await scope.gate(driverName);
+  if (!entry && !driverGate.isLeader && !recordsForSidecars(driverGate)) return driverGate.standBy();
+  const forClaim = claimScope(scope, { driverName, driverSettings, driverGate }, found);
   if (!entry && claim && (await awaitsBinding(forClaim, claim))) return done;
   return provisionUnderLease(forClaim, { claim, stored: entry, readAt }, pending);
 }

@@ -1,5 +1,5 @@
-import type { DriverLeadership } from '../../../lib/adoption/leadership.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
+import type { Gate } from '../../../lib/runtime/gate.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { type Delay, failed, type Result } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
@@ -14,7 +14,7 @@ export interface ClaimScope extends Scope<ProvisionState> {
   claimKey: ObjectKey;
   driverName: string;
   driverSettings: DriverSettings;
-  driverLeadership: DriverLeadership;
+  driverGate: Gate;
   /** A sidecar may have worked on the claim since its entry was made, and may have saved a PV for it. */
   sidecarsLed: boolean;
   /** The request's, unless the claim has been failing for so long that a new node may be the cure. */

@@ -1,4 +1,3 @@
-import { isLeader, whileNotServing, willLead } from '../../../lib/adoption/leadership.ts';
 import { hasRetiredName, provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { ignoreNotFound } from '../../../lib/kube/errors.ts';
@@ -61,9 +60,8 @@ async function honourPolicy(
 ): Promise<Result> {
   const { kube, settings, recorder } = scope;
   const step = pv && reclaimStep(pv, settings);
-  const leadership = step && (await scope.leadership(provisionerOf(pv) ?? ''));
-  if (leadership && !isLeader(leadership))
-    return willLead(leadership) ? whileNotServing(leadership, scope.clock.now()) : removeIdleEntry(scope, entry);
+  const gate = step && (await scope.gate(provisionerOf(pv) ?? ''));
+  if (gate && !gate.isLeader) return gate.willLead ? gate.standBy() : removeIdleEntry(scope, entry);
   if (step === 'unclaimed') await recorder.warning(FAILED_DELETE, UNCLAIMED);
   if (!pv || !step || step === 'unclaimed') return removeIdleEntry(scope, entry);
 

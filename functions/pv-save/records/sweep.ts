@@ -1,8 +1,8 @@
-import { isLeader, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
+import { readGate } from '../../../lib/runtime/gate.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { Request } from '../../../lib/runtime/request.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
@@ -16,8 +16,8 @@ const CONCURRENT_READS = 16;
 /** A driver whose Leases cannot be read gets its records from a later list. */
 async function servedDrivers(cluster: Cluster): Promise<Set<string>> {
   const served = [...cluster.settings.drivers.keys()].map((driver) =>
-    readLeadership(cluster, driver).then(
-      (leadership) => (isLeader(leadership) ? [driver] : []),
+    readGate(cluster, driver).then(
+      ({ isLeader }) => (isLeader ? [driver] : []),
       () => [],
     ),
   );

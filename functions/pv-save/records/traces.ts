@@ -47,7 +47,7 @@ async function readRemoval(
 /** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */
 export async function readTraces(scope: Scope, record: VolumeRecord, seenAs: LastState | undefined): Promise<Traces> {
   const { kube, clock, settings } = scope;
-  const leadership = settings.drivers.has(record.driver) ? await scope.leadership(record.driver) : undefined;
+  const leadership = settings.drivers.has(record.driver) ? await scope.gate(record.driver) : undefined;
   const ledSince = (time: number): boolean => !leadership || sidecarsLedSince(leadership, time);
   // A PV that was last seen like this had nothing left to do but go.
   if (seenAs?.removable && (seenAs.retained || seenAs.released)) {

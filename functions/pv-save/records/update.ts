@@ -1,4 +1,3 @@
-import { isLeader } from '../../../lib/adoption/leadership.ts';
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
@@ -42,8 +41,7 @@ async function recordSuccessor(scope: Scope, records: VolumeRecords): Promise<Re
   for (const name of others) {
     const pv = await kube.get(persistentVolumes, { name });
     const driver = (pv && pv.status?.phase !== 'Released' && provisionerOf(pv)) || '';
-    const isRecorded =
-      pv && isProvisioned(pv) && settings.drivers.has(driver) && isLeader(await scope.leadership(driver));
+    const isRecorded = pv && isProvisioned(pv) && settings.drivers.has(driver) && (await scope.gate(driver)).isLeader;
     if (isRecorded) await beginRecord(scope, records, name);
   }
   return done;

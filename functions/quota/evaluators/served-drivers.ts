@@ -1,7 +1,7 @@
-import { partyOf, readLeadership } from '../../../lib/adoption/leadership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { isForbidden } from '../../../lib/kube/errors.ts';
+import { readGate } from '../../../lib/runtime/gate.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 
 /** An adoption takes longer than this, so every worker knows of it before Stowage makes its first call. */
@@ -10,7 +10,7 @@ const REMEMBERED_FOR = 5 * SECOND;
 /** Functions are upgraded before the chart, whose roles may not allow reading the Leases yet. */
 async function isServed(cluster: Cluster, driver: string): Promise<boolean> {
   try {
-    return ['stowage', 'nobody'].includes(partyOf(await readLeadership(cluster, driver)));
+    return ['stowage', 'nobody'].includes((await readGate(cluster, driver)).servedBy);
   } catch (error) {
     if (isForbidden(error)) return false;
     throw error;

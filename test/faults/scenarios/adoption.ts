@@ -1,4 +1,5 @@
 import { enqueueCluster } from '../../../cli/commands/resync.ts';
+import { CONTROLLERS } from '../../../functions/index.ts';
 import { PROVISION_ENTRIES } from '../../../functions/pv-save/provision/state.ts';
 import { adoptableDrivers } from '../../../lib/adoption/election.ts';
 import { handBack, takeOver } from '../../../lib/adoption/hand-over.ts';
@@ -58,7 +59,12 @@ function accountForSidecars(world, [provisioner]) {
 function operator(world, random) {
   world.skews.cli = random.pick([0, 10 * MINUTE, -10 * MINUTE]);
   const run = (runtime) => async (command) => {
-    const cluster = { ...(await runtime.cluster(world.cluster)), queues: runtime.queues, skipped: new Skipped() };
+    const cluster = {
+      ...(await runtime.cluster(world.cluster)),
+      queues: runtime.queues,
+      controllers: CONTROLLERS,
+      skipped: new Skipped(),
+    };
     const [driver] = adoptableDrivers(cluster.settings);
     const listUncertain = async () =>
       (await cluster.entries.list(PROVISION_ENTRIES)).filter(
