@@ -13,7 +13,7 @@ function timeout(text: string): number {
   throw new InvalidArgumentError('expected a duration such as 10s or 2m, or 0 for no limit');
 }
 
-/** The help names these in one sentence: whoever needs one knows it from kubectl. */
+/** kubectl's rarer flags. The help only lists their names. */
 const rareFlags = (): Option[] => [
   new Option('--cluster <name>'),
   new Option('--user <name>'),

@@ -29,7 +29,7 @@ interface DeadLetter {
 const MOST_LETTERS = 5000;
 const HIDDEN_SECONDS = 300;
 
-/** All are taken before any is moved, so that one which comes straight back is not moved for ever. */
+/** Receives all dead letters before any is moved, so that one which comes straight back is not moved for ever. */
 async function takeAll({ sqs }: Target, QueueUrl: string): Promise<Letter[]> {
   const letters = new Map<string | undefined, Letter>();
   const input = {
@@ -73,7 +73,7 @@ async function redriveQueue(target: Target, controller: string, options: Redrive
     await sqs.send(new DeleteMessageCommand(receipt));
     return judged;
   };
-  // A letter that could not be moved stays, and can be received again once its time in hiding is over.
+  // A message that could not be moved stays, and can be received again after its visibility timeout.
   const handleOrLeave = (letter: Letter): Promise<DeadLetter> =>
     handle(letter).catch((error: unknown) => ({
       ...judge(target, controller, letter, options),

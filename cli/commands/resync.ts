@@ -25,7 +25,10 @@ export interface ResyncOptions extends CommonOptions {
   allNamespaces?: boolean;
 }
 
-/** A request for an entry that is backing off is dropped as a duplicate. A lease is never cut short. */
+/**
+ * Ends the entries' backoffs, since a request for an entry that is backing off would be dropped. A lease is never cut
+ * short.
+ */
 async function endBackoffs({ entries, clock, newId }: Target, candidates: Entry[]): Promise<void> {
   const now = clock.now();
   for (const entry of candidates) {

@@ -22,7 +22,7 @@ export interface SettleOptions extends CommonOptions {
 }
 
 /** Longer than any lease. */
-const PATIENCE = MINUTE + 10 * SECOND;
+const TIMEOUT = MINUTE + 10 * SECOND;
 
 async function findEntry(target: Target, subject: Subject, { uid, concern }: SettleOptions): Promise<Entry> {
   const found = (await entriesOf(target, subject)).filter(
@@ -42,7 +42,8 @@ async function findEntry(target: Target, subject: Subject, { uid, concern }: Set
 /** Returns false if a worker has written the entry since it was read. */
 async function forget(target: Target, entry: Entry, isBound: boolean): Promise<boolean> {
   const { entries, newId } = target;
-  // The operator may keep the volume, which the entry would delete if a restore brought it back.
+  // The operator may now keep the volume. If a restored backup of the ledger brought this entry back, it must not
+  // delete it.
   if (isBound && workOf(entry).risk) await outdateBackups(target);
   const { keep } = (await loadPvSaveCommands()).settlementOf(entry);
   if (keep === undefined) return entries.remove(entry);
@@ -53,7 +54,7 @@ async function forget(target: Target, entry: Entry, isBound: boolean): Promise<b
 /** Waits for a call under way, whose answer may change what the operator decided on. */
 async function removeWhenIdle(target: Target, chosen: Entry, isBound: boolean): Promise<void> {
   const { entries, clock } = target;
-  const deadline = clock.now() + PATIENCE;
+  const deadline = clock.now() + TIMEOUT;
   while (clock.now() < deadline) {
     const entry = await entries.get(controllerNamed(chosen.controller), chosen.object.uid);
     if (!entry) return;

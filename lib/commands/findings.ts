@@ -13,7 +13,7 @@ export const waitsFor = (dependents: string[]): string[] =>
 export const switchedOff = ({ settings }: CommandScope, controller: string): string[] =>
   isEnabled(settings, controller) ? [] : [`The ${controller} controller is switched off in the settings`];
 
-/** Says nothing of a driver without `sidecars`, which only Stowage can serve. */
+/** Says who serves a driver. Empty for a driver without `sidecars`, which only Stowage can serve. */
 export async function servedBy(scope: CommandScope, driver: string | undefined): Promise<string[]> {
   if (!driver || !adoptableNamed(scope.settings, driver)) return [];
   const leadership = await readLeadership(scope, driver);
@@ -21,7 +21,10 @@ export async function servedBy(scope: CommandScope, driver: string | undefined):
   return [`${driver} is served by ${whoServes(leadership)}${since}`];
 }
 
-/** A claim goes on saying Bound for a while after its PV has gone, and for good while that PV waits to go. */
+/**
+ * Says why a claim has lost its volume, if it has. A claim's status stays Bound for a while after its PV has gone, and
+ * for as long as the PV is Terminating.
+ */
 export function whyVolumeIsLost({ metadata, spec }: Claim, pv: PersistentVolume | undefined): string | undefined {
   const its = `Its PV ${spec.volumeName}`;
   if (!pv) return `${its} does not exist, so no new pod can use the claim. Its volume may have been deleted`;

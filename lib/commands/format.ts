@@ -18,7 +18,7 @@ export interface Report {
 /** Drivers and providers write some of this text, and must not be able to steer the terminal. */
 export const plain = (text: string): string => text.replace(/[\p{Cc}\p{Bidi_Control}]+/gu, ' ');
 
-/** Of these, only words such as `no` and `null` can be anything but a string, and the library knows those. */
+/** Strings that need no quotes, apart from words such as `no` and `null`, which the YAML library quotes itself. */
 const BARE_STRING = /^[A-Za-z][ -~]*$/;
 /** JSON leaves these raw. YAML 1.1 takes some for line breaks and forbids others. */
 const UNPRINTABLE = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff\p{Bidi_Control}]/gu;
@@ -57,7 +57,7 @@ export function table(head: string[], rows: (string | number | undefined)[][]): 
   );
 }
 
-/** A heading and its lines, or undefined if there are none. */
+/** A heading and its lines, or nothing if there are no lines. */
 export const section = (heading: string, lines: string[]): string[] =>
   lines.length > 0 ? ['', `${heading}:`, ...lines.map((line) => `  ${line}`)] : [];
 

@@ -1,9 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { judge } from '../../cli/commands/audit/checks/index.ts';
-import { GUESSED } from '../../cli/commands/audit/cluster-ids.ts';
-import { Fixes } from '../../cli/commands/audit/fixes.ts';
+import { CHECKS, runChecks } from '../../cli/commands/audit/checks/index.ts';
+import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
+import { GUESSED } from '../../cli/commands/audit/ownership.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { summarizePv } from '../../cli/commands/audit/read/summarize-pv.ts';
+import { CHECK_NAMES } from '../../cli/commands/audit/report.ts';
 
 const EBS = 'ebs.csi.aws.com';
 const common = { namespace: '', uid: 'u', createdAt: 0, storageClass: 'sc', bytes: 100 * 2 ** 30 };
@@ -29,8 +30,8 @@ function found(check, { pvs = [pv()], claims = [claim()], volumes = [volume()], 
     ebs: { region: 'us-east-1', volumes: new Map(volumes.map((each) => [each.id, each])) },
     ...more,
   };
-  const context = { now: 1e9, stuckAfter: 1, prices: LIST_PRICES, fixes: new Fixes(['--context=here']) };
-  const { suspicions } = judge(
+  const context = { now: 1e9, stuckAfter: 1, prices: LIST_PRICES, fixes: new FixCommands(['--context=here']) };
+  const { findings } = runChecks(
     inventory,
     {
       ...context,
@@ -39,7 +40,7 @@ function found(check, { pvs = [pv()], claims = [claim()], volumes = [volume()], 
     },
     [check],
   );
-  return suspicions;
+  return findings;
 }
 
 const outcomes = (all) => all.map(({ remedy }) => (remedy?.action === 'delete-volume' ? 'deletes' : 'describes'));
@@ -294,4 +295,8 @@ describe("EKS Auto Mode's volumes", () => {
 it.each(['gp3a', 'io2a'])('gives a volume of %s no price and no saving', (type) => {
   const all = found('released-volume', { pvs: [pv({ phase: 'Released' })], claims: [], volumes: [volume({ type })] });
   expect(all).toMatchObject([{ cost: 'unpriced', saving: undefined }]);
+});
+
+it('names each check once in the help', () => {
+  expect(CHECK_NAMES).toEqual(CHECKS.map(({ name }) => name));
 });

@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { renderHtml } from '../../cli/commands/audit/output/html.ts';
-import { usd } from '../../cli/commands/audit/output/money.ts';
+import { usd } from '../../cli/commands/audit/output/spend-text.ts';
 import type { AuditReport } from '../../cli/commands/audit/report.ts';
 import { chromiumProgram } from '../support/chromium.ts';
 import { scratchDirectory, unique } from '../support/scratch.ts';

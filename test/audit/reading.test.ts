@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { adviseAdoption } from '../../cli/commands/audit/adoption.ts';
 import { skippedInEither } from '../../cli/commands/audit/audit.ts';
-import { Fixes } from '../../cli/commands/audit/fixes.ts';
+import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { listEbs, listEbsSnapshots } from '../../cli/commands/audit/read/ebs.ts';
 import { readInventory } from '../../cli/commands/audit/read/inventory.ts';
 import { ADOPTION } from '../../lib/adoption/election.ts';
@@ -102,7 +102,7 @@ it('lists a check that both readings skipped once', () => {
 it('offers stowage status for a driver that Stowage serves', async () => {
   const installation = { settings: { drivers: new Map([['served', {}]]) } };
   const { advice } = await adviseAdoption(
-    { site: { installation }, fixes: new Fixes(['--context=here']) },
+    { site: { installation }, fixes: new FixCommands(['--context=here']) },
     ['served'],
     [],
   );
@@ -124,6 +124,10 @@ it.each([
   ['not renewed', lease({ renewTime: '2020-01-01T00:00:00Z' }), /served by nobody/],
 ])("says who serves an adopted driver whose resizer's Lease is %s", async (_, resizer, message) => {
   const kube = { list: async (_, { fieldSelector }) => [fieldSelector.includes('resizer') ? resizer : lease()] };
-  const { advice } = await adviseAdoption({ kube, site: {}, fixes: new Fixes(['--context=here']) }, ['driver'], []);
+  const { advice } = await adviseAdoption(
+    { kube, site: {}, fixes: new FixCommands(['--context=here']) },
+    ['driver'],
+    [],
+  );
   expect(advice[0].message).toMatch(message);
 });

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { judge, sourcesFor } from '../../cli/commands/audit/checks/index.ts';
-import { Fixes } from '../../cli/commands/audit/fixes.ts';
+import { runChecks, sourcesFor } from '../../cli/commands/audit/checks/index.ts';
+import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { readCustomUsers } from '../../cli/commands/audit/read/custom-users.ts';
 import { summarizeClaim } from '../../cli/commands/audit/read/summarize-claim.ts';
@@ -45,10 +45,10 @@ function findingAbout(name, objects, { metadata = {}, ...more } = {}) {
     customUsers: { users: custom.flatMap((each) => summarizeCustom(each.kind, each, sought) ?? []), unread: [] },
     ...more,
   };
-  const context = { now: NOW, prices: LIST_PRICES, fixes: new Fixes('here'), clusterIds: new Map() };
-  const { suspicions } = judge(inventory, context, ['unused-claim', 'idle-claim', 'statefulset-leftover']);
-  expect(suspicions.length).toBeLessThan(2);
-  return suspicions[0];
+  const context = { now: NOW, prices: LIST_PRICES, fixes: new FixCommands('here'), clusterIds: new Map() };
+  const { findings } = runChecks(inventory, context, ['unused-claim', 'idle-claim', 'statefulset-leftover']);
+  expect(findings.length).toBeLessThan(2);
+  return findings[0];
 }
 
 const inOther = { namespace: 'other' };
@@ -259,10 +259,10 @@ describe('a PV without a claim', () => {
     const context = {
       now: NOW,
       prices: LIST_PRICES,
-      fixes: new Fixes('here'),
+      fixes: new FixCommands('here'),
       clusterIds: new Map([['blue', 'flag']]),
     };
-    return { ...judge(inventory, context, checks).suspicions[0], paths };
+    return { ...runChecks(inventory, context, checks).findings[0], paths };
   }
 
   it.each([

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { judge } from '../../cli/commands/audit/checks/index.ts';
-import { Fixes } from '../../cli/commands/audit/fixes.ts';
+import { runChecks } from '../../cli/commands/audit/checks/index.ts';
+import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { summarizeContent, summarizeEbsSnapshot, summarizeSnapshot } from '../../cli/commands/audit/read/snapshots.ts';
 import { summarizePv } from '../../cli/commands/audit/read/summarize-pv.ts';
@@ -12,7 +12,7 @@ const ago = (ms) => new Date(NOW - ms);
 const EBS = 'ebs.csi.aws.com';
 const OURS = { 'kubernetes.io/cluster/blue': 'owned' };
 const clusterIds = new Map([['blue', 'settings']]);
-const context = { now: NOW, stuckAfter: HOUR / 6, prices: LIST_PRICES, fixes: new Fixes([]), clusterIds };
+const context = { now: NOW, stuckAfter: HOUR / 6, prices: LIST_PRICES, fixes: new FixCommands([]), clusterIds };
 
 function inEc2({ tags = OURS, age = 2 * DAY, ...fields } = {}) {
   const Tags = Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
@@ -56,7 +56,7 @@ function inventoryOf({ ec2 = [], contents = [], snapshots = [], pvs = [], ...mor
   };
 }
 
-const found = (check, given) => judge(inventoryOf(given), context, [check]).suspicions;
+const found = (check, given) => runChecks(inventoryOf(given), context, [check]).findings;
 const tags = (more) => ({ ec2: [inEc2({ tags: { ...OURS, ...more } })] });
 const LAST = { ...OURS, 'stowage.dev/last-snapshot-of': 'vol-gone' };
 const NO_EC2 = { ebsSnapshots: undefined, unread: { ebsSnapshots: 'UnauthorizedOperation' } };

@@ -1,6 +1,6 @@
 import { expect, vi } from 'vitest';
-import { judge } from '../../cli/commands/audit/checks/index.ts';
-import { Fixes } from '../../cli/commands/audit/fixes.ts';
+import { runChecks } from '../../cli/commands/audit/checks/index.ts';
+import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { listEbs } from '../../cli/commands/audit/read/ebs.ts';
 import { readInventory } from '../../cli/commands/audit/read/inventory.ts';
@@ -33,9 +33,13 @@ export async function startNative(cluster, endpoint, { clusterId = 'dev', ...set
     const checks = ['leaked-volume'];
     const inventory = await readInventory({ kube, site, checks, progress() {} });
     const clusterIds = new Map([[clusterId, '--cluster-id']]);
-    const { suspicions, skipped } = judge(inventory, { prices: LIST_PRICES, fixes: new Fixes([]), clusterIds }, checks);
+    const { findings, skipped } = runChecks(
+      inventory,
+      { prices: LIST_PRICES, fixes: new FixCommands([]), clusterIds },
+      checks,
+    );
     expect(skipped).toEqual([]);
-    return suspicions;
+    return findings;
   };
   return { stowage, leaks };
 }

@@ -5,26 +5,26 @@ import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { candidateChecks } from '../adoption/cluster-checks.ts';
-import type { CheckedSuspicion } from './checks/index.ts';
-import type { Fixes } from './fixes.ts';
+import type { CheckedFinding } from './checks/index.ts';
+import type { FixCommands } from './fix-commands.ts';
 import type { Inventory } from './inventory.ts';
 import type { Site } from './read/site.ts';
 import type { Advice, CheckName } from './report.ts';
 
-/** What Stowage's promises rule out for the volumes of a driver that it serves. */
+/** The findings that Stowage prevents for the volumes of a driver that it serves. */
 const PREVENTABLE: CheckName[] = ['leaked-volume', 'false-status', 'shared-volume'];
 
 interface AdoptionScope {
   kube: Kube;
   site: Site;
-  fixes: Fixes;
+  fixes: FixCommands;
 }
 
 /** The drivers that the classes name, without Kubernetes' own plugins, which have no sidecars. */
 export const driversOf = ({ classes }: Inventory): string[] =>
   [...new Set(classes?.values().map(({ driver }) => driver))].filter((driver) => !driver.startsWith('kubernetes.io/'));
 
-function describePrevented(driver: string, found: CheckedSuspicion[]): string {
+function describePrevented(driver: string, found: CheckedFinding[]): string {
   const own = found.filter(
     (each) => each.driver === driver && each.severity !== 'info' && PREVENTABLE.includes(each.check),
   );
@@ -34,7 +34,7 @@ function describePrevented(driver: string, found: CheckedSuspicion[]): string {
 }
 
 /** `isDone`: there is nothing to adopt, since Stowage serves the driver or holds a Lease of it. */
-interface Prospect {
+interface AdoptionOutlook {
   text: string;
   isDone?: boolean;
 }
@@ -53,7 +53,7 @@ function describeHeld(leases: (SidecarLease | undefined)[], holder: string): str
   return hasLapsed ? `It is served by ${whoServes({ state: 'lapsed' })}` : 'Stowage has adopted it';
 }
 
-async function describeAdoption({ kube, site }: AdoptionScope, driver: string): Promise<Prospect> {
+async function describeAdoption({ kube, site }: AdoptionScope, driver: string): Promise<AdoptionOutlook> {
   const settings = site.installation?.settings.drivers.get(driver);
   if (settings && !settings.sidecars) return { text: 'Stowage serves it', isDone: true };
   const named = await Promise.all(
@@ -91,7 +91,7 @@ async function describeAdoption({ kube, site }: AdoptionScope, driver: string): 
 export async function adviseAdoption(
   scope: AdoptionScope,
   drivers: string[],
-  found: CheckedSuspicion[],
+  found: CheckedFinding[],
 ): Promise<{ advice: Advice[]; notes: string[] }> {
   const advice: Advice[] = [];
   const notes: string[] = [];

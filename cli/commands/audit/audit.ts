@@ -6,14 +6,13 @@ import { keepHeapSmall, keepYoungGenerationSmall } from '../../../lib/small-heap
 import { openAccess } from '../../target/target.ts';
 import { adviseAdoption, driversOf } from './adoption.ts';
 import { checkFlagsOf } from './check-flags.ts';
-import { BETWEEN_READINGS, examine, type Terms } from './examine.ts';
-import { Fixes } from './fixes.ts';
+import { BETWEEN_READINGS, type CheckSettings, examine } from './examine.ts';
+import { FixCommands } from './fix-commands.ts';
 import { notesOnSources, notesOnSpend } from './notes.ts';
-import { printLines } from './output/batches.ts';
 import { renderCsv } from './output/csv.ts';
 import { renderHtml } from './output/html.ts';
+import { printLines, renderYaml } from './output/stream.ts';
 import { renderTable } from './output/table.ts';
-import { renderYaml } from './output/yaml.ts';
 import { loadPrices } from './prices.ts';
 import type { InventoryRequest } from './read/inventory.ts';
 import type { SiteOptions } from './read/site.ts';
@@ -22,7 +21,7 @@ import type { AuditReport, CheckName, Severity, SkippedCheck, Spend } from './re
 import { SEVERITIES } from './report.ts';
 import { groupIn, labelKeysOf, type Scope } from './scope.ts';
 import { spendByGroup, sumSpend } from './spend.ts';
-import type { Grouped } from './totals.ts';
+import type { GroupedFinding } from './totals.ts';
 import { findingsOf, totalsOf } from './totals.ts';
 
 export interface AuditOptions extends Omit<CommonOptions, 'output'>, SiteOptions {
@@ -36,9 +35,12 @@ export interface AuditOptions extends Omit<CommonOptions, 'output'>, SiteOptions
   stuckAfter: number;
 }
 
-/** One reading, without the inventory, so that two are never held at once. */
+/**
+ * The result of reading the cluster once. It leaves out the inventory, so that two inventories are never in memory
+ * together.
+ */
 interface Reading {
-  suspicions: Grouped[];
+  findings: GroupedFinding[];
   spend: Map<string, Spend>;
   skipped: SkippedCheck[];
   drivers: string[];
@@ -62,12 +64,12 @@ const scopeOf = ({ namespace, selector, by }: AuditOptions): Scope => ({
   by,
 });
 
-async function takeReading(request: InventoryRequest, scope: Scope, terms: Terms): Promise<Reading> {
-  const { inventory, context, verdict } = await examine(request, terms);
-  const { suspicions, skipped, notes } = verdict;
-  const spend = spendByGroup(inventory, context, (payer) => groupIn(scope, inventory, payer));
+async function takeReading(request: InventoryRequest, scope: Scope, terms: CheckSettings): Promise<Reading> {
+  const { inventory, context, results } = await examine(request, terms);
+  const { findings, skipped, notes } = results;
+  const spend = spendByGroup(inventory, context, (costOwner) => groupIn(scope, inventory, costOwner));
   return {
-    suspicions: suspicions.flatMap((each) => {
+    findings: findings.flatMap((each) => {
       const group = groupIn(scope, inventory, each);
       return group === undefined ? [] : { ...each, group };
     }),
@@ -82,24 +84,30 @@ async function takeReading(request: InventoryRequest, scope: Scope, terms: Terms
   };
 }
 
-/** One cause may be worded differently each time, as when several kinds are forbidden, so the later reading speaks for a check. */
+/**
+ * The checks that either reading skipped. Where both skipped a check, the second one's reasons are used, since one
+ * cause can be worded in two ways.
+ */
 export const skippedInEither = (first: SkippedCheck[], second: SkippedCheck[]): SkippedCheck[] => [
   ...first.filter(({ check }) => !second.some((each) => each.check === check)),
   ...second,
 ];
 
-/** The sources cannot be read at one instant, and a cluster at work is always between steps. So only what two readings both show is reported. */
+/**
+ * Reads the cluster twice, and keeps the findings that both readings have. The sources cannot be read at one instant,
+ * so a single reading can catch a controller between two steps.
+ */
 async function confirmed(read: (which: string) => Promise<Reading>): Promise<Reading> {
   const first = await read('Reading');
-  if (first.suspicions.length === 0) return first;
-  const keyOfSuspicion = ({ check, identity }: Grouped): string => `${check} ${identity}`;
-  const suspected = new Set(first.suspicions.map(keyOfSuspicion));
-  console.error(`Reading again in ${span(BETWEEN_READINGS)}, to confirm ${count(suspected.size, 'finding')}.`);
+  if (first.findings.length === 0) return first;
+  const keyOfFinding = ({ check, identity }: GroupedFinding): string => `${check} ${identity}`;
+  const unconfirmed = new Set(first.findings.map(keyOfFinding));
+  console.error(`Reading again in ${span(BETWEEN_READINGS)}, to confirm ${count(unconfirmed.size, 'finding')}.`);
   await systemClock.sleep(BETWEEN_READINGS);
   const second = await read('Confirming');
   return {
     ...second,
-    suspicions: second.suspicions.filter((each) => suspected.has(keyOfSuspicion(each))),
+    findings: second.findings.filter((each) => unconfirmed.has(keyOfFinding(each))),
     skipped: skippedInEither(first.skipped, second.skipped),
   };
 }
@@ -110,7 +118,7 @@ export async function auditCluster(options: AuditOptions): Promise<AuditReport> 
   const access = openAccess(options);
   const { kube } = access;
   const site = await openSite(access, options);
-  const fixes = new Fixes(access.clusterFlags, checkFlagsOf(options));
+  const fixes = new FixCommands(access.clusterFlags, checkFlagsOf(options));
 
   const { namespace, selector, check: checks, stuckAfter } = options;
   const scope = scopeOf(options);
@@ -124,7 +132,7 @@ export async function auditCluster(options: AuditOptions): Promise<AuditReport> 
   });
   // The advice counts all of a driver's findings, so a narrowed audit gives none.
   const drivers = namespace || selector || checks ? [] : reading.drivers;
-  const adoption = await adviseAdoption({ kube, site, fixes }, drivers, reading.suspicions);
+  const adoption = await adviseAdoption({ kube, site, fixes }, drivers, reading.findings);
   return {
     cluster: access.context,
     namespace,
@@ -133,8 +141,8 @@ export async function auditCluster(options: AuditOptions): Promise<AuditReport> 
     generatedAt: new Date().toISOString(),
     prices: `${prices.name}, table of ${prices.date}`,
     by: options.by,
-    totals: totalsOf(reading.suspicions, reading.spend),
-    findings: findingsOf(reading.suspicions, Date.now()),
+    totals: totalsOf(reading.findings, reading.spend),
+    findings: findingsOf(reading.findings, Date.now()),
     advice: adoption.advice,
     skipped: reading.skipped,
     notes: [...site.notes, ...reading.notes, ...adoption.notes],

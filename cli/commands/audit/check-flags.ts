@@ -41,7 +41,7 @@ export const withCheckFlags = (command: Command): Command =>
         .default(STUCK_AFTER, '10m'),
     );
 
-/** Those that were given, as words of a command. */
+/** The flags that the user gave, as arguments to repeat in a `stowage fix` command. */
 export const checkFlagsOf = ({ aws, region, clusterId, prices, stuckAfter }: CheckOptions): string[] =>
   [
     !aws && '--no-aws',

@@ -10,7 +10,7 @@ import type { FixMarks } from '../fix/marks.ts';
 import type { Labels } from './labels.ts';
 import type { Ignored } from './marks.ts';
 import type { Origin } from './ownership.ts';
-import type { UnscheduledPod } from './read/scheduling.ts';
+import type { UnscheduledPod } from './read/summarize-users.ts';
 import type { ContentSummary, EbsSnapshots, SnapshotSummary } from './snapshots.ts';
 
 /** A time in milliseconds, or undefined if the cluster did not record it. */
@@ -31,7 +31,7 @@ export interface Summary {
   labels?: Labels;
   /** The annotation or label that says that it is meant to be kept. */
   keptBy?: string;
-  /** The checks that its own `stowage.dev/audit-ignore` names. `judge` applies it. */
+  /** The checks that its own `stowage.dev/audit-ignore` names. `runChecks` applies it. */
   ignored?: Ignored;
   /** Its `stowage.dev/keep-deleted`. */
   keepDeleted?: string;
@@ -159,14 +159,14 @@ export interface AttachmentSummary extends Summary {
 }
 
 /** What an EBS volume's price depends on. */
-export interface Shape {
+export interface VolumeSpec {
   type: string;
   sizeGiB: number;
   iops?: number;
   throughput?: number;
 }
 
-export interface EbsVolume extends Shape, Origin {
+export interface EbsVolume extends VolumeSpec, Origin {
   id: string;
   state: string;
   createdAt: Time;
@@ -191,7 +191,7 @@ export interface Sources {
   pvs: ReadonlyMap<string, PvSummary>;
   pods: readonly UserSummary[];
   workloads: readonly UserSummary[];
-  /** The objects of other kinds that have to do with a claim on which no pod runs, or a PV that has no claim. */
+  /** Custom resources that refer to a claim on which no pod runs, or to a PV that has no claim. */
   customUsers: { users: readonly User[]; unread: readonly UnreadKind[] };
   classes: ReadonlyMap<string, ClassSummary>;
   attributesClasses: ReadonlyMap<string, ClassSummary>;
@@ -246,7 +246,7 @@ export function claimOf({ claims }: Inventory, pv: PvSummary): ClaimSummary | un
 export const ebsVolumeOf = ({ ebs }: Inventory, pv: PvSummary): EbsVolume | undefined =>
   isEbs(pv) ? ebs?.volumes.get(pv.handle ?? '') : undefined;
 
-/** What an object may call the PV of this name. */
+/** The names by which another object may refer to a PV: its own, and its EBS volume's id. */
 export function namesOf({ pvs }: Inventory, name: string): string[] {
   const pv = pvs?.get(name);
   return pv?.handle && isEbs(pv) ? [name, pv.handle] : [name];

@@ -9,7 +9,7 @@ export function pickLabels(all: Labels, keys: LabelKeys): Labels | undefined {
   return own.length > 0 ? Object.fromEntries(own.map((key) => [key, all[key] ?? ''])) : undefined;
 }
 
-/** Each key has its value from the first that has the key. */
+/** Merges sets of labels. Where two have a key, the earlier one wins. */
 export function firstLabels(...all: (Labels | undefined)[]): Labels | undefined {
   const given = all.filter(Boolean);
   return given.length > 1 ? Object.assign({}, ...given.toReversed()) : given[0];

@@ -9,7 +9,7 @@ type Note = string | false | undefined;
 
 const given = (notes: Note[]): string[] => notes.flatMap((note) => note || []);
 
-/** What the findings rest on. */
+/** Notes that say which sources the findings are based on. */
 export function notesOnSources(
   inventory: Inventory,
   { clusterIds, prices }: Pick<Context, 'clusterIds' | 'prices'>,

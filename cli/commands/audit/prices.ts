@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { parseYamlFile } from '../../../lib/config/load.ts';
 import { validate } from '../../../lib/validate.ts';
-import type { Shape } from './inventory.ts';
+import type { VolumeSpec } from './inventory.ts';
 
 const dollars = z.number().nonnegative();
 /** Each unit above `above` costs `usd`, up to the next tier's `above`. */
@@ -54,7 +54,7 @@ function tiered(steps: z.output<typeof tiers>, amount = 0): number {
 }
 
 /** Undefined for a type that has no price, and for one that charges for every IOPS if those are not known. */
-export function monthlyPrice({ types }: Prices, shape: Shape | undefined): number | undefined {
+export function monthlyPrice({ types }: Prices, shape: VolumeSpec | undefined): number | undefined {
   const price = shape && Object.hasOwn(types, shape.type) ? types[shape.type] : undefined;
   if (!shape || !price) return undefined;
   if (shape.iops === undefined && price.perIops.some(({ above }) => above === 0)) return undefined;

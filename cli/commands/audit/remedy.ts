@@ -1,25 +1,25 @@
-import type { PvSummary, Shape } from './inventory.ts';
+import type { PvSummary, VolumeSpec } from './inventory.ts';
 
-/** An object as one reading saw it. A later object of the same name is another. */
-export interface Known {
+/** Identifies an object by its UID too, so that a fix never reaches a later object of the same name. */
+export interface ObjectRef {
   namespace: string;
   name: string;
   uid: string;
 }
 
-export const known = ({ namespace, name, uid }: Known): Known => ({ namespace, name, uid });
+export const known = ({ namespace, name, uid }: ObjectRef): ObjectRef => ({ namespace, name, uid });
 
 /** The claim goes, and its data stays for a time. */
 export interface RemoveClaim {
   action: 'remove-claim';
-  claim: Known;
+  claim: ObjectRef;
   pv: string;
   /** Otherwise its PV is retained. */
   toTrash: boolean;
 }
 
 /** A PV, with the `claimRef` that it was seen to have. */
-export interface DeletedPv extends Known {
+export interface DeletedPv extends ObjectRef {
   claim?: PvSummary['claim'];
 }
 
@@ -35,15 +35,15 @@ export interface DeleteVolume {
 /** A PV's reclaim policy becomes Retain. */
 export interface Retain {
   action: 'retain';
-  pv: Known;
+  pv: ObjectRef;
 }
 
 /** An EBS volume gets another type, through its claim or, without `attributesClass`, through EC2. */
 export interface ChangeType {
   action: 'change-type';
-  claim: Known;
+  claim: ObjectRef;
   volumeId: string;
-  to: Required<Shape>;
+  to: Required<VolumeSpec>;
   attributesClass?: { name: string; driver: string; exists: boolean; replaces?: string };
 }
 
@@ -51,7 +51,7 @@ export interface ChangeType {
 export type Remedy = RemoveClaim | DeleteVolume | Retain | ChangeType;
 
 /** A VolumeAttributesClass's parameters for a volume of that shape. */
-export const parametersFor = ({ type, iops, throughput }: Required<Shape>): Record<string, string> => ({
+export const parametersFor = ({ type, iops, throughput }: Required<VolumeSpec>): Record<string, string> => ({
   type,
   iops: String(iops),
   throughput: String(throughput),

@@ -12,7 +12,6 @@ export const CHECK_NAMES = [
   'shared-volume',
   'unused-claim',
   'idle-claim',
-  'idle-claim',
   'statefulset-leftover',
   'orphaned-snapshot',
   'orphaned-snapshot-content',

@@ -69,7 +69,7 @@ export function contentKey(content: ContentSummary): string {
 }
 
 /** What a snapshot holds, and what that costs a month. */
-export interface Stored {
+export interface SnapshotCost {
   bytes: number;
   cost: number | 'unpriced';
   /** `bytes` is its volume's size. It holds only the blocks that were written. */
@@ -79,16 +79,19 @@ export interface Stored {
 const priceOf = ({ snapshotPerGiB }: Prices, bytes: number): number => (bytes / 2 ** 30) * snapshotPerGiB;
 
 /** Undefined for one that failed, and so holds nothing. */
-export function storedIn(prices: Prices, { state, fullBytes, volumeBytes, archived }: EbsSnapshot): Stored | undefined {
+export function costOfEbsSnapshot(
+  prices: Prices,
+  { state, fullBytes, volumeBytes, archived }: EbsSnapshot,
+): SnapshotCost | undefined {
   if (state === 'error') return undefined;
   const bytes = fullBytes ?? volumeBytes;
   return { bytes, cost: archived ? 'unpriced' : priceOf(prices, bytes), upperBound: fullBytes === undefined };
 }
 
-/** By EC2's word or, if it does not show the snapshot, by the content's. Undefined if no snapshot was cut. */
-export function storedBehind(inventory: Inventory, prices: Prices, content: ContentSummary): Stored | undefined {
+/** The size and cost of a content's snapshot, from EC2 or else from the content. Undefined if no snapshot was taken. */
+export function costOfContent(inventory: Inventory, prices: Prices, content: ContentSummary): SnapshotCost | undefined {
   const inEc2 = ebsSnapshotOf(inventory, content);
-  if (inEc2) return storedIn(prices, inEc2);
+  if (inEc2) return costOfEbsSnapshot(prices, inEc2);
   const { handle, bytes = 0 } = content;
   if (!handle) return undefined;
   // One that EC2 was asked for and does not show is gone, or on another account's or region's bill.

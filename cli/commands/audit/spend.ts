@@ -7,20 +7,27 @@ import { isEbs, isMadeHere } from './inventory.ts';
 import { firstLabels } from './labels.ts';
 import { monthlyPrice } from './prices.ts';
 import type { Spend } from './report.ts';
-import { shapeOf } from './shape.ts';
 import type { EbsSnapshot } from './snapshots.ts';
-import { contentKey, ebsSnapshotKey, ebsSnapshotOf, snapshotOf, storedBehind, storedIn } from './snapshots.ts';
+import {
+  contentKey,
+  costOfContent,
+  costOfEbsSnapshot,
+  ebsSnapshotKey,
+  ebsSnapshotOf,
+  snapshotOf,
+} from './snapshots.ts';
+import { volumeSpecOf } from './volume-spec.ts';
 
-type Basis = Pick<Context, 'prices' | 'clusterIds'>;
+type PriceBasis = Pick<Context, 'prices' | 'clusterIds'>;
 
 /** What an object is selected and grouped by. */
-export type Payer = Pick<Subject, 'namespace' | 'storageClass' | 'labels'>;
+export type CostOwner = Pick<Subject, 'namespace' | 'storageClass' | 'labels'>;
 
-/** One object's word for a volume or a snapshot. Several may have the same `key`. */
+/** The cost of a volume or a snapshot, according to one object that names it. Charges with the same `key` count once. */
 interface Charge {
   key: string;
   of: 'volumes' | 'snapshots';
-  payer: Payer;
+  costOwner: CostOwner;
   bytes: number;
   cost: number | 'unpriced';
 }
@@ -48,7 +55,7 @@ export function sumSpend(all: Iterable<Spend>): Spend {
 /** Undefined if its tags name no cluster. */
 function isTaggedHere(
   inventory: Inventory,
-  { clusterIds }: Basis,
+  { clusterIds }: PriceBasis,
   tagged: Pick<EbsVolume, 'clusterIds' | 'clusterUid'>,
 ): boolean | undefined {
   if (tagged.clusterIds.length === 0) return isMadeHere(inventory, tagged);
@@ -63,29 +70,29 @@ function pvsInUseFirst({ pvs }: Inventory): PvSummary[] {
   return used.concat(others);
 }
 
-function* chargesOfPvs(inventory: Inventory, basis: Basis): Generator<Charge> {
+function* chargesOfPvs(inventory: Inventory, basis: PriceBasis): Generator<Charge> {
   const missing = missingPvs(inventory, basis);
   for (const pv of pvsInUseFirst(inventory).filter(({ name }) => !missing.has(name))) {
-    const shape = shapeOf(inventory, pv);
+    const shape = volumeSpecOf(inventory, pv);
     yield {
       // The EBS driver and EKS Auto Mode's may name one volume.
       key: (isEbs(pv) && pv.handle) || pv.volumeKey,
       of: 'volumes',
-      payer: aboutPv(inventory, pv),
+      costOwner: aboutPv(inventory, pv),
       bytes: shape ? shape.sizeGiB * GIB : pv.bytes,
       cost: monthlyPrice(basis.prices, shape) ?? 'unpriced',
     };
   }
 }
 
-/** These count as the checks report them, so that waste is always a part of spend. */
-function* chargesWithoutPv(inventory: Inventory, basis: Basis): Generator<Charge> {
+/** Volumes without a PV. They are chosen by the same rule as in the checks, so that waste is always a part of spend. */
+function* chargesWithoutPv(inventory: Inventory, basis: PriceBasis): Generator<Charge> {
   const ofPvs = new Set(inventory.pvs?.values().map(({ handle }) => handle));
   for (const volume of inventory.ebs?.volumes.values() ?? []) {
     if (!volume.name || ofPvs.has(volume.id) || !(isTaggedHere(inventory, basis, volume) ?? isDetached(volume)))
       continue;
     const cost = monthlyPrice(basis.prices, volume) ?? 'unpriced';
-    yield { key: volume.id, of: 'volumes', payer: aboutVolume(volume), bytes: volume.sizeGiB * GIB, cost };
+    yield { key: volume.id, of: 'volumes', costOwner: aboutVolume(volume), bytes: volume.sizeGiB * GIB, cost };
   }
 }
 
@@ -93,38 +100,38 @@ function* chargesWithoutPv(inventory: Inventory, basis: Basis): Generator<Charge
 function* chargesOfClaims(inventory: Inventory): Generator<Charge> {
   for (const claim of inventory.claims?.values().filter(({ phase }) => phase === 'Bound') ?? []) {
     const { uid, bytes = 0 } = claim;
-    yield { key: uid, of: 'volumes', payer: aboutClaim(inventory, claim), bytes, cost: 'unpriced' };
+    yield { key: uid, of: 'volumes', costOwner: aboutClaim(inventory, claim), bytes, cost: 'unpriced' };
   }
 }
 
 /** A snapshot that several contents name is charged to one that has its VolumeSnapshot. */
-function* chargesOfContents(inventory: Inventory, { prices }: Basis): Generator<Charge> {
+function* chargesOfContents(inventory: Inventory, { prices }: PriceBasis): Generator<Charge> {
   const { bound = [], loose = [] } = Object.groupBy(inventory.snapshotContents?.values() ?? [], (content) =>
     snapshotOf(inventory, content) ? 'bound' : 'loose',
   );
   for (const content of bound.concat(loose)) {
     const snapshot = snapshotOf(inventory, content);
-    const payer = snapshot ? aboutSnapshot(inventory, snapshot, content) : aboutContent(inventory, content);
-    const stored = storedBehind(inventory, prices, content);
-    if (stored) yield { ...stored, key: contentKey(content), of: 'snapshots', payer };
+    const costOwner = snapshot ? aboutSnapshot(inventory, snapshot, content) : aboutContent(inventory, content);
+    const stored = costOfContent(inventory, prices, content);
+    if (stored) yield { ...stored, key: contentKey(content), of: 'snapshots', costOwner };
   }
 }
 
 /** The EBS snapshots of this cluster's volumes, whoever took them, and those that have its tags. */
-function* chargesWithoutContent(inventory: Inventory, basis: Basis): Generator<Charge> {
+function* chargesWithoutContent(inventory: Inventory, basis: PriceBasis): Generator<Charge> {
   const { snapshotContents, ebsSnapshots } = inventory;
   if (!ebsSnapshots?.byId.size) return;
   const named = new Set(snapshotContents?.values().map((content) => ebsSnapshotOf(inventory, content)));
   const pvsByHandle = Map.groupBy(pvsInUseFirst(inventory), ({ handle }) => handle);
-  const payerOf = (snapshot: EbsSnapshot): Payer | undefined => {
+  const costOwnerOf = (snapshot: EbsSnapshot): CostOwner | undefined => {
     const pv = snapshot.volumeId && pvsByHandle.get(snapshot.volumeId)?.[0];
     if (!pv) return isTaggedHere(inventory, basis, snapshot) ? aboutEbsSnapshot(snapshot) : undefined;
-    const payer = aboutPv(inventory, pv);
-    return { ...payer, labels: firstLabels(payer.labels, snapshot.labels) };
+    const costOwner = aboutPv(inventory, pv);
+    return { ...costOwner, labels: firstLabels(costOwner.labels, snapshot.labels) };
   };
   for (const snapshot of ebsSnapshots.byId.values().filter((each) => !named.has(each))) {
-    const [payer, stored] = [payerOf(snapshot), storedIn(basis.prices, snapshot)];
-    if (payer && stored) yield { ...stored, key: ebsSnapshotKey(snapshot.id), of: 'snapshots', payer };
+    const [costOwner, stored] = [costOwnerOf(snapshot), costOfEbsSnapshot(basis.prices, snapshot)];
+    if (costOwner && stored) yield { ...stored, key: ebsSnapshotKey(snapshot.id), of: 'snapshots', costOwner };
   }
 }
 
@@ -132,11 +139,11 @@ function* chargesWithoutContent(inventory: Inventory, basis: Basis): Generator<C
 function* chargesOfSnapshots(inventory: Inventory): Generator<Charge> {
   for (const snapshot of inventory.snapshots?.values().filter(({ ready }) => ready) ?? []) {
     const { uid, bytes = 0 } = snapshot;
-    yield { key: uid, of: 'snapshots', payer: aboutSnapshot(inventory, snapshot), bytes, cost: 'unpriced' };
+    yield { key: uid, of: 'snapshots', costOwner: aboutSnapshot(inventory, snapshot), bytes, cost: 'unpriced' };
   }
 }
 
-function* chargesOf(inventory: Inventory, basis: Basis): Generator<Charge> {
+function* chargesOf(inventory: Inventory, basis: PriceBasis): Generator<Charge> {
   if (inventory.pvs) {
     yield* chargesOfPvs(inventory, basis);
     yield* chargesWithoutPv(inventory, basis);
@@ -164,13 +171,13 @@ function add(spend: Spend, { of, bytes, cost }: Charge): Spend {
  */
 export function spendByGroup(
   inventory: Inventory,
-  basis: Basis,
-  groupOf: (payer: Payer) => string | undefined,
+  basis: PriceBasis,
+  groupOf: (costOwner: CostOwner) => string | undefined,
 ): Map<string, Spend> {
   const groups = new Map<string, Spend>();
   const counted = new Set<string>();
   for (const charge of chargesOf(inventory, basis)) {
-    const group = groupOf(charge.payer);
+    const group = groupOf(charge.costOwner);
     if (group === undefined || counted.has(charge.key)) continue;
     counted.add(charge.key);
     groups.set(group, add(groups.get(group) ?? noSpend(), charge));

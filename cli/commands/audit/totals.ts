@@ -1,18 +1,18 @@
 import { SECOND } from '../../../lib/clock.ts';
-import type { CheckedSuspicion } from './checks/index.ts';
+import type { CheckedFinding } from './checks/index.ts';
 import type { AuditReport, Finding, Severity, Spend, Total } from './report.ts';
 import { SEVERITIES } from './report.ts';
 import { noSpend, sumSpend } from './spend.ts';
 
-/** A confirmed suspicion, with its value of `--by`. */
-export type Grouped = CheckedSuspicion & { group: string };
+/** A finding, with its value of `--by`. */
+export type GroupedFinding = CheckedFinding & { group: string };
 
 const rounded = (amount: number): number => Math.round(amount * 100) / 100;
-const savingOf = ({ saving = 0 }: Grouped): number => saving;
-const costOf = ({ cost }: Grouped): number => (typeof cost === 'number' ? cost : 0);
+const savingOf = ({ saving = 0 }: GroupedFinding): number => saving;
+const costOf = ({ cost }: GroupedFinding): number => (typeof cost === 'number' ? cost : 0);
 
 /** For each volume or snapshot, the finding with the most of `amountOf`. */
-function oncePerVolume(all: Grouped[], amountOf: (each: Grouped) => number): Set<Grouped> {
+function oncePerVolume(all: GroupedFinding[], amountOf: (each: GroupedFinding) => number): Set<GroupedFinding> {
   const costly = all.filter(({ cost, saving }) => (cost ?? saving) !== undefined);
   const byVolume = Map.groupBy(costly, ({ volumeKey, identity }) => volumeKey ?? identity);
   return new Set(
@@ -29,10 +29,10 @@ const roundedSpend = (spend: Spend): Spend => ({
 });
 
 /** Sums are rounded last, or the cents of many small volumes would put waste above spend. */
-export function totalsOf(all: Grouped[], spend: ReadonlyMap<string, Spend> = new Map()): AuditReport['totals'] {
+export function totalsOf(all: GroupedFinding[], spend: ReadonlyMap<string, Spend> = new Map()): AuditReport['totals'] {
   const [dearest, mostSaving] = [oncePerVolume(all, costOf), oncePerVolume(all, savingOf)];
-  const sum = (some: Grouped[], spent: Spend): Total => {
-    const add = (counted: Set<Grouped>, amountOf: (each: Grouped) => number): number =>
+  const sum = (some: GroupedFinding[], spent: Spend): Total => {
+    const add = (counted: Set<GroupedFinding>, amountOf: (each: GroupedFinding) => number): number =>
       rounded(some.reduce((total, each) => total + (counted.has(each) ? amountOf(each) : 0), 0));
     return {
       spend: roundedSpend(spent),
@@ -59,8 +59,8 @@ export function totalsOf(all: Grouped[], spend: ReadonlyMap<string, Spend> = new
   };
 }
 
-export function findingsOf(all: Grouped[], now: number): Finding[] {
-  const rank = ({ severity }: Grouped): number => SEVERITIES.indexOf(severity);
+export function findingsOf(all: GroupedFinding[], now: number): Finding[] {
+  const rank = ({ severity }: GroupedFinding): number => SEVERITIES.indexOf(severity);
   return all
     .toSorted((a, b) => rank(a) - rank(b) || costOf(b) - costOf(a) || savingOf(b) - savingOf(a))
     .map(({ check, severity, kind, namespace, name, message, cost, saving, fix, since, group }) => ({

@@ -7,15 +7,20 @@ import { describeKey } from '../../../lib/runtime/request.ts';
 import { parseSubject } from '../../target/subject.ts';
 import { haltReason, openAccess, readBinding } from '../../target/target.ts';
 import { type Reach, reachOf } from '../../target/tenant.ts';
-import { namespaceSurveyor } from './namespace.ts';
+import { namespaceExplainer } from './namespace.ts';
 import { explainObject } from './object.ts';
-import { podSurveyor } from './pod.ts';
-import { statefulSetSurveyor } from './stateful-set.ts';
-import { storageClassSurveyor } from './storage-class.ts';
-import type { Survey, Surveyor } from './survey.ts';
+import { podExplainer } from './pod.ts';
+import { statefulSetExplainer } from './stateful-set.ts';
+import { storageClassExplainer } from './storage-class.ts';
+import type { KindExplainer, Survey } from './survey.ts';
 import { parseHandle, surveyVolume } from './volume.ts';
 
-const SURVEYORS: Surveyor[] = [namespaceSurveyor, podSurveyor, statefulSetSurveyor, storageClassSurveyor];
+const KIND_EXPLAINERS: KindExplainer[] = [
+  namespaceExplainer,
+  podExplainer,
+  statefulSetExplainer,
+  storageClassExplainer,
+];
 const MOST_RELATED = 5;
 const NOTHING: Survey = { findings: [], related: [] };
 
@@ -31,13 +36,13 @@ async function missingNamespace({ kube, skipped }: TenantScope, { namespace: nam
   );
 }
 
-/** `halt` is why the functions do no work, if they do none. */
+/** `halt` says why Stowage is halted for this cluster, and is empty if it is not. */
 async function aboutSubject(target: TenantScope, subject: Subject, halt: string[]): Promise<Overview> {
   const object = await target.kube.get(subject.resource, subject);
-  const surveyor = SURVEYORS.find(({ resource }) => resource.kind === subject.kind);
+  const explainer = KIND_EXPLAINERS.find(({ resource }) => resource.kind === subject.kind);
   const { findings, related } =
-    object && surveyor
-      ? await target.skipped.or(NOTHING, 'Its claims', () => surveyor.survey(target, object))
+    object && explainer
+      ? await target.skipped.or(NOTHING, 'Its claims', () => explainer.survey(target, object))
       : NOTHING;
   const leading = [...halt, ...(object ? findings : await missingNamespace(target, subject))];
   return { report: await explainObject(target, subject, object, leading, halt.length > 0), related };
@@ -65,13 +70,13 @@ async function parse(words: string[]): Promise<(target: TenantScope, halt: strin
   if (handle) return (target, halt) => aboutVolume(target, handle, halt);
   const named = await parseSubject(
     words,
-    SURVEYORS.map(({ resource }) => resource),
+    KIND_EXPLAINERS.map(({ resource }) => resource),
     ['volume/HANDLE'],
   );
   return (target, halt) => aboutSubject(target, named(target.namespace), halt);
 }
 
-/** Returns why the functions do no work, if they do none and the user can tell. */
+/** Returns why Stowage is halted for this cluster, if it is and the user may read that. */
 async function readHalt(reach: Reach): Promise<string | undefined> {
   if ('deployment' in reach) return haltReason(reach, await readBinding(reach));
   reach.skipped.add(

@@ -2,7 +2,7 @@ import type { Condition } from '../../../lib/kube/conditions.ts';
 import { isTerminating, type KubeObject, type Pod } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, pods, snapshots } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { type Surveyor, subjectOf, surveyClaims } from './survey.ts';
+import { type KindExplainer, subjectOf, surveyClaims } from './survey.ts';
 
 function whatHolds({ metadata: { name, finalizers }, spec }: Pod): string {
   if (finalizers?.length) return `${name} (its finalizers: ${finalizers.join(', ')})`;
@@ -18,7 +18,7 @@ function howToListRemains({ metadata, status }: KubeObject & { status?: { condit
   return [`To list what remains: kubectl get ${resources.join(',')} -n ${metadata.name} -o custom-columns=${columns}`];
 }
 
-export const namespaceSurveyor: Surveyor = {
+export const namespaceExplainer: KindExplainer = {
   resource: { ...namespaces, shortName: 'ns' },
   async survey(scope, object) {
     const { kube, skipped } = scope;

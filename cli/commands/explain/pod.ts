@@ -4,7 +4,7 @@ import type { Claim, Pod, VolumeAttachment } from '../../../lib/kube/objects.ts'
 import { needsOf, reachOf, traitsOf } from '../../../lib/kube/placement.ts';
 import { claims, nodes, persistentVolumes, pods, volumeAttachments } from '../../../lib/kube/resources.ts';
 import { awaitsNode, describePlace, describeZones, type PlacedVolume, whyStranded } from '../stranded.ts';
-import { type Surveyor, subjectOf } from './survey.ts';
+import { type KindExplainer, subjectOf } from './survey.ts';
 
 function describeAttachment({ spec, status }: VolumeAttachment): string {
   const error = status?.attachError?.message ?? status?.detachError?.message;
@@ -43,7 +43,7 @@ async function aboutPlacement(
   return stranded ? [stranded] : [...volumes.map(describePlace), ...(traits ? [describeZones(traits)] : [])];
 }
 
-export const podSurveyor: Surveyor<Pod> = {
+export const podExplainer: KindExplainer<Pod> = {
   resource: { ...pods, shortName: 'po', namespaced: true },
   async survey(target, pod) {
     const { namespace } = pod.metadata;

@@ -5,7 +5,7 @@ import { isDefaultClass } from '../../../lib/kube/default-class.ts';
 import type { Claim, Stored } from '../../../lib/kube/objects.ts';
 import { claims, resource, storageClasses } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { type Survey, type Surveyor, subjectOf, surveyClaims } from './survey.ts';
+import { type KindExplainer, type Survey, subjectOf, surveyClaims } from './survey.ts';
 
 type StatefulSet = Stored<V1StatefulSet>;
 
@@ -65,7 +65,7 @@ async function classProblem({ kube }: TenantScope, template: Claim): Promise<str
   return hasDefault ? undefined : 'names no StorageClass, and the cluster has no default one';
 }
 
-/** A claim that has not been made yet cannot say this for itself. */
+/** Problems with the templates' StorageClasses. A claim that does not exist yet has no Events that would show them. */
 async function classProblems(target: TenantScope, { spec }: StatefulSet): Promise<string[]> {
   const findings = (spec?.volumeClaimTemplates ?? []).map(async (template) => {
     const problem = await classProblem(target, template as Claim);
@@ -74,7 +74,7 @@ async function classProblems(target: TenantScope, { spec }: StatefulSet): Promis
   return (await Promise.all(findings)).flat();
 }
 
-export const statefulSetSurveyor: Surveyor<StatefulSet> = {
+export const statefulSetExplainer: KindExplainer<StatefulSet> = {
   resource: resource('apps/v1', 'StatefulSet', 'statefulsets', { shortName: 'sts', namespaced: true }),
   async survey(target, set) {
     const all = await target.kube.list(claims, { namespace: set.metadata.namespace });

@@ -6,7 +6,7 @@ import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { StorageClass } from '../../../lib/kube/objects.ts';
 import { claims, storageClasses } from '../../../lib/kube/resources.ts';
-import { type Surveyor, surveyClaims } from './survey.ts';
+import { type KindExplainer, surveyClaims } from './survey.ts';
 
 function describeClass({ metadata, reclaimPolicy, volumeBindingMode, allowVolumeExpansion }: StorageClass): string[] {
   const closedBecause = metadata.annotations?.[CLOSED_CLASS];
@@ -34,7 +34,7 @@ async function aboutDriver(target: CommandScope, { provisioner, metadata }: Stor
   ];
 }
 
-export const storageClassSurveyor: Surveyor<StorageClass> = {
+export const storageClassExplainer: KindExplainer<StorageClass> = {
   resource: { ...storageClasses, shortName: 'sc' },
   async survey(target, storageClass) {
     const { name } = storageClass.metadata;

@@ -15,8 +15,8 @@ export interface Survey {
   related: Subject[];
 }
 
-/** Leads from an object that no controller of Stowage's reconciles to those that they do. It only reads. */
-export interface Surveyor<T extends KubeObject = KubeObject> {
+/** Explains a kind that Stowage does not reconcile, such as a pod, by finding its claims and PVs. It only reads. */
+export interface KindExplainer<T extends KubeObject = KubeObject> {
   resource: Resource<T>;
   survey(scope: TenantScope, object: T): Promise<Survey>;
 }

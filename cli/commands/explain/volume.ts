@@ -19,7 +19,10 @@ export function parseHandle(words: string[]): string | undefined {
   return (EBS_VOLUME.exec(text) ?? /^volume\/(.+)$/i.exec(text))?.[1];
 }
 
-/** The PV of a driver that goes by attributes is found by the text of its handle too. */
+/**
+ * Whether a PV has this volume. The handle's text is compared too, since some drivers identify a volume by its
+ * attributes.
+ */
 const names = (pv: PersistentVolume, handle: string): boolean =>
   handleOf(pv) === handle || volumeKeyOf(pv) === volumeKey(driverOf(pv) ?? '', handle);
 

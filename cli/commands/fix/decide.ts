@@ -1,27 +1,27 @@
 import { TRASH_FINALIZER } from '../../../functions/trash/api.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import type { CheckedSuspicion, Verdict } from '../audit/checks/index.ts';
+import type { CheckedFinding, CheckResults } from '../audit/checks/index.ts';
 import type { ClaimSummary, Inventory, PvSummary } from '../audit/inventory.ts';
 import { ebsVolumeOf, isEbs, pathOf, pvOf, usersByClaim } from '../audit/inventory.ts';
-import { type Known, known, type Remedy } from '../audit/remedy.ts';
+import { known, type ObjectRef, type Remedy } from '../audit/remedy.ts';
 import { CLAIM_CHECKS, type FindingName, nameOf } from './names.ts';
 
-/** What one reading says of a finding. `object` is what it is about, as `Kind namespace/name`. */
-export type Standing = { object?: string } & (
+/** The state of a finding in the latest reading of the cluster. `object` is what it is about, as `Kind namespace/name`. */
+export type FindingState = { object?: string } & (
   | { is: 'due'; remedy: Remedy; message: string; saving?: number }
   | { is: 'done'; why: string }
   | { is: 'refused'; why: string }
   /** Nothing has the UID. */
   | { is: 'absent'; why: string }
   /** The claim has been deleted, its volume is safe, and it has yet to go. */
-  | { is: 'going'; claim: Known }
+  | { is: 'going'; claim: ObjectRef }
 );
 
 /** One reading, with its objects by UID. */
-interface Seen {
+interface IndexedReading {
   inventory: Inventory;
-  verdict: Verdict;
-  findings: Map<string, CheckedSuspicion>;
+  results: CheckResults;
+  findings: Map<string, CheckedFinding>;
   claims: Map<string, ClaimSummary>;
   pvs: Map<string, PvSummary>;
   /** By the UID of the claim that was removed. */
@@ -29,13 +29,20 @@ interface Seen {
   podsOf: ReturnType<typeof usersByClaim>;
 }
 
-const refused = (why: string): Standing => ({ is: 'refused', why });
+const refused = (why: string): FindingState => ({ is: 'refused', why });
 
-const describe = ({ kind, namespace, name }: CheckedSuspicion): string =>
+const describe = ({ kind, namespace, name }: CheckedFinding): string =>
   `${kind} ${kind === 'PersistentVolumeClaim' ? pathOf({ namespace, name }) : name}`;
 
-/** What could not be read may hold a mark, an attachment, or a volume that is faster than the fix would leave it. */
-function blindSpot({ inventory, claims }: Seen, { identity }: CheckedSuspicion, wantsEc2: boolean): string | undefined {
+/**
+ * Why a fix is unsafe because a source could not be read. That source might hold a keep mark, an attachment, or a
+ * volume that is faster than the fix would leave it.
+ */
+function whyUnreadIsUnsafe(
+  { inventory, claims }: IndexedReading,
+  { identity }: CheckedFinding,
+  wantsEc2: boolean,
+): string | undefined {
   const { unread } = inventory;
   if (unread.namespaces ?? unread.pvs)
     return `A mark may keep it, and could not be read: ${unread.namespaces ?? unread.pvs}`;
@@ -45,17 +52,17 @@ function blindSpot({ inventory, claims }: Seen, { identity }: CheckedSuspicion, 
   return `${unread.ebs ?? 'EC2 does not show its volume'}. To go by the cluster's word alone, give --no-aws`;
 }
 
-function ofFinding(seen: Seen, finding: CheckedSuspicion, wantsEc2: boolean): Standing {
+function ofFinding(seen: IndexedReading, finding: CheckedFinding, wantsEc2: boolean): FindingState {
   const { inventory } = seen;
   const { check, remedy, message, saving } = finding;
   if (!remedy && check === 'shared-volume' && finding.severity === 'info') return { is: 'done', why: message };
   if (!remedy)
     return refused(`No change is safe. ${message}${inventory.unread.ebs ? `. EC2: ${inventory.unread.ebs}` : ''}`);
-  const unseen = remedy.action === 'retain' ? undefined : blindSpot(seen, finding, wantsEc2);
+  const unseen = remedy.action === 'retain' ? undefined : whyUnreadIsUnsafe(seen, finding, wantsEc2);
   return unseen ? refused(unseen) : { is: 'due', remedy, message, saving };
 }
 
-function ofTypeChange({ inventory }: Seen, claim: ClaimSummary): Standing {
+function ofTypeChange({ inventory }: IndexedReading, claim: ClaimSummary): FindingState {
   const pv = pvOf(inventory, claim);
   const asked = claim.change?.attributesClass ?? claim.attributesClass ?? '';
   if (pv && ebsVolumeOf(inventory, pv)?.type === 'gp3') return { is: 'done', why: 'Its volume is gp3' };
@@ -66,7 +73,7 @@ function ofTypeChange({ inventory }: Seen, claim: ClaimSummary): Standing {
   );
 }
 
-function ofLiveClaim(seen: Seen, claim: ClaimSummary): Standing {
+function ofLiveClaim(seen: IndexedReading, claim: ClaimSummary): FindingState {
   const isRetained = seen.keeping.has(claim.uid);
   if (claim.deletion) {
     const isSafe = isRetained || claim.deletion.finalizers.includes(TRASH_FINALIZER);
@@ -81,18 +88,18 @@ function ofLiveClaim(seen: Seen, claim: ClaimSummary): Standing {
   return refused(`${why}${isRetained ? '. An earlier run has set its PV to Retain, which --undo puts back' : ''}`);
 }
 
-function ofClaim(seen: Seen, { check, identity }: FindingName): Standing | undefined {
+function ofClaim(seen: IndexedReading, { check, identity }: FindingName): FindingState | undefined {
   const claim = seen.claims.get(identity);
   if (claim) {
-    const standing = check === 'cheaper-type' ? ofTypeChange(seen, claim) : ofLiveClaim(seen, claim);
-    return { ...standing, object: `PersistentVolumeClaim ${pathOf(claim)}` };
+    const current = check === 'cheaper-type' ? ofTypeChange(seen, claim) : ofLiveClaim(seen, claim);
+    return { ...current, object: `PersistentVolumeClaim ${pathOf(claim)}` };
   }
   const pv = check === 'cheaper-type' ? undefined : seen.keeping.get(identity);
   if (!pv || pv.phase === 'Bound') return undefined;
   return { is: 'done', why: pv.hold ? 'Its volume is in the trash' : `Its volume is retained, as the PV ${pv.name}` };
 }
 
-function ofPv({ pvs }: Seen, { check, identity }: FindingName): Standing | undefined {
+function ofPv({ pvs }: IndexedReading, { check, identity }: FindingName): FindingState | undefined {
   const pv = pvs.get(identity);
   if (!pv) return undefined;
   const object = `PersistentVolume ${pv.name}`;
@@ -101,7 +108,7 @@ function ofPv({ pvs }: Seen, { check, identity }: FindingName): Standing | undef
   return { object, ...refused(`${state}, and no longer a finding of ${check}`) };
 }
 
-function ofVolume({ inventory }: Seen, { identity }: FindingName): Standing | undefined {
+function ofVolume({ inventory }: IndexedReading, { identity }: FindingName): FindingState | undefined {
   if (!inventory.ebs?.volumes.has(identity)) return undefined;
   const pv = inventory.pvs?.values().find(({ handle }) => handle === identity);
   const why = pv ? `The PV ${pv.name} has it` : "Something now names it, or it is not this cluster's";
@@ -109,12 +116,16 @@ function ofVolume({ inventory }: Seen, { identity }: FindingName): Standing | un
 }
 
 /** Says for any finding whether it still holds, and if not, why. */
-export function standings(inventory: Inventory, verdict: Verdict, wantsEc2: boolean): (name: FindingName) => Standing {
+export function findingStates(
+  inventory: Inventory,
+  results: CheckResults,
+  wantsEc2: boolean,
+): (name: FindingName) => FindingState {
   const pvs = [...(inventory.pvs?.values() ?? [])];
-  const seen: Seen = {
+  const seen: IndexedReading = {
     inventory,
-    verdict,
-    findings: new Map(verdict.suspicions.map((each) => [nameOf(each), each])),
+    results,
+    findings: new Map(results.findings.map((each) => [nameOf(each), each])),
     claims: new Map(inventory.claims?.values().map((claim) => [claim.uid, claim])),
     pvs: new Map(pvs.map((pv) => [pv.uid, pv])),
     keeping: new Map(pvs.map((pv) => [pv.hold?.claimUid ?? pv.fixed?.retained?.claimUid, pv])),
@@ -124,11 +135,11 @@ export function standings(inventory: Inventory, verdict: Verdict, wantsEc2: bool
     const finding = seen.findings.get(nameOf(name));
     if (finding) return { object: describe(finding), ...ofFinding(seen, finding, wantsEc2) };
     const read = CLAIM_CHECKS.includes(name.check) ? ofClaim : name.check === 'leaked-volume' ? ofVolume : ofPv;
-    const standing = read(seen, name);
-    const unchecked = verdict.skipped.filter(({ check }) => check === name.check).map(({ reason }) => reason);
-    if (unchecked.length > 0 && (standing?.is ?? 'refused') === 'refused')
-      return { ...standing, ...refused(`It could not be checked: ${unchecked.join('; ')}`) };
+    const current = read(seen, name);
+    const unchecked = results.skipped.filter(({ check }) => check === name.check).map(({ reason }) => reason);
+    if (unchecked.length > 0 && (current?.is ?? 'refused') === 'refused')
+      return { ...current, ...refused(`It could not be checked: ${unchecked.join('; ')}`) };
     const where = inventory.onlyNamespace ? `the namespace ${inventory.onlyNamespace}` : 'this cluster';
-    return standing ?? { is: 'absent', why: `Nothing in ${where} is ${name.identity}` };
+    return current ?? { is: 'absent', why: `Nothing in ${where} is ${name.identity}` };
   };
 }

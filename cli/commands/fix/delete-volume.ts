@@ -11,8 +11,8 @@ import { listNames } from '../../../lib/list-names.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import type { DeletedPv, DeleteVolume } from '../audit/remedy.ts';
 import { awaitSnapshot, beginSnapshot, lastSnapshotFor } from './last-snapshot.ts';
-import { LAST_SNAPSHOT, nobodysClaim } from './marks.ts';
-import { type FixScope, type Job, Refusal, soon } from './scope.ts';
+import { LAST_SNAPSHOT, unmatchableClaimRef } from './marks.ts';
+import { eventually, type FixScope, type Job, Refusal } from './scope.ts';
 
 export const planDeleteVolume = ({ volumeId, pv, lastSnapshot }: DeleteVolume): string[] => [
   ...(lastSnapshot
@@ -44,13 +44,16 @@ async function readUnbound(kube: Kube, known: DeletedPv): Promise<PersistentVolu
   return pv;
 }
 
-/** The policy goes back last, since a PV under Delete that is still Released would lose its volume. */
+/**
+ * Makes a withdrawn PV Available again. Its reclaim policy is restored last, since a Released PV under Delete would
+ * lose its volume.
+ */
 async function putBack({ kube, clock }: FixScope, withdrawn: PersistentVolume, policy?: string): Promise<void> {
   await kube.update(persistentVolumes, withdrawn, ({ metadata, spec }) =>
     spec.claimRef?.uid === metadata.uid ? { spec: { claimRef: null } } : undefined,
   );
   const read = (): Promise<PersistentVolume | undefined> => kube.get(persistentVolumes, withdrawn.metadata);
-  await soon(clock, async () => (await read())?.status?.phase !== 'Released');
+  await eventually(clock, async () => (await read())?.status?.phase !== 'Released');
   const freed = await read();
   if (!freed) return;
   await kube.update(persistentVolumes, freed, ({ status }) =>
@@ -61,10 +64,10 @@ async function putBack({ kube, clock }: FixScope, withdrawn: PersistentVolume, p
 }
 
 /**
- * The binder can take an Available PV at any moment. This write keeps it away, and conflicts if it came first. The PV
- * outlives its volume, so that an interrupted run leaves nothing that an audit cannot find.
+ * Withdraws the PV from the binder, and then deletes its volume. The write conflicts if the binder has just bound the
+ * PV. The PV outlives its volume, so that an audit finds what an interrupted run leaves.
  */
-async function deleteUnder(
+async function withdrawAndDelete(
   scope: FixScope,
   known: DeletedPv,
   snapshot: string,
@@ -75,7 +78,7 @@ async function deleteUnder(
   const { claimRef, persistentVolumeReclaimPolicy } = before.spec;
   const withdrawn = await kube.patch(persistentVolumes, before, {
     metadata: { annotations: { [LAST_SNAPSHOT]: snapshot } },
-    spec: claimRef ? {} : { claimRef: nobodysClaim(before), persistentVolumeReclaimPolicy: 'Retain' },
+    spec: claimRef ? {} : { claimRef: unmatchableClaimRef(before), persistentVolumeReclaimPolicy: 'Retain' },
   });
   await remove().catch(async (error: unknown) => {
     if (error instanceof Refusal && !claimRef) await putBack(scope, withdrawn, persistentVolumeReclaimPolicy);
@@ -94,7 +97,7 @@ async function deletePv({ kube, clock }: FixScope, known: DeletedPv): Promise<vo
     left = await kube.get(persistentVolumes, known);
     return !left;
   };
-  if (!(await soon(clock, isGone)))
+  if (!(await eventually(clock, isGone)))
     throw new Error(
       `Its volume is deleted, but the PV is Terminating, held by ${listNames(left?.metadata.finalizers ?? [])}`,
     );
@@ -123,7 +126,7 @@ async function snapshotAndDelete(scope: FixScope, { volumeId, pv }: DeleteVolume
     await job.checkAgain();
     // A record that outlived its volume could give a claim a PV that leads nowhere.
     if (!pv && scope.installation) await (await loadPvSaveCommands()).forgetVolume(scope.installation, volumeId);
-    await (pv ? deleteUnder(scope, pv, snapshot, remove) : remove());
+    await (pv ? withdrawAndDelete(scope, pv, snapshot, remove) : remove());
   } catch (error) {
     const why = isConflict(error) ? 'Someone has just changed its PV' : errorMessage(error);
     const Kind = error instanceof Refusal || isConflict(error) ? Refusal : Error;

@@ -8,21 +8,20 @@ import { openToChange } from '../../target/context.ts';
 import type { Access } from '../../target/target.ts';
 import { type CheckOptions, checkFlagsOf } from '../audit/check-flags.ts';
 import { BETWEEN_READINGS, examine } from '../audit/examine.ts';
-import { Fixes } from '../audit/fixes.ts';
+import { FixCommands } from '../audit/fix-commands.ts';
 import type { Inventory } from '../audit/inventory.ts';
 import { loadPrices } from '../audit/prices.ts';
 import { openSite, type Site } from '../audit/read/site.ts';
 import type { CheckName } from '../audit/report.ts';
 import { groupIn, labelKeysOf, type Scope } from '../audit/scope.ts';
-import { type Standing, standings } from './decide.ts';
+import { type FindingState, findingStates } from './decide.ts';
 import { lastSnapshotFor } from './last-snapshot.ts';
 import { CLAIM_CHECKS, type FindingName, nameOf, parseCheck, parseFinding, REMOVING_CLAIMS } from './names.ts';
-import { openFixScope } from './open.ts';
 import { Readings } from './readings.ts';
 import { workFor } from './remedies.ts';
 import { awaitRemoval } from './remove-claim.ts';
 import { carryOut, type Result, reportOn } from './results.ts';
-import { type FixScope, type Job, Refusal } from './scope.ts';
+import { type FixScope, type Job, openFixScope, Refusal } from './scope.ts';
 import { undoAll } from './undo-all.ts';
 
 export interface FixOptions extends CommonOptions, CheckOptions {
@@ -42,7 +41,7 @@ export interface Choice {
 }
 
 interface Reading {
-  standingOf(name: FindingName): Standing;
+  stateOf(name: FindingName): FindingState;
   /** The chosen checks' findings, within `-n` and `-l`. */
   chosen: FindingName[];
   gaps: string[];
@@ -80,7 +79,7 @@ function readingsFor({ kube, fixes }: FixScope, site: Site, choice: Choice, opti
   const namespace = choice.checks.every((check) => CLAIM_CHECKS.includes(check)) ? choice.namespace : undefined;
   return new Readings(async () => {
     const request = { kube, site, namespace, labelKeys: labelKeysOf(within), checks, progress: () => {} };
-    const { inventory, verdict } = await examine(request, { prices, fixes, stuckAfter: options.stuckAfter });
+    const { inventory, results } = await examine(request, { prices, fixes, stuckAfter: options.stuckAfter });
     if (
       choice.namespace &&
       inventory.namespaces?.has(choice.namespace) === false &&
@@ -89,9 +88,9 @@ function readingsFor({ kube, fixes }: FixScope, site: Site, choice: Choice, opti
       throw new InputError(`there is no namespace ${choice.namespace}`);
     const isChosen = ({ check }: { check: CheckName }): boolean => choice.checks.includes(check);
     return {
-      standingOf: standings(inventory, verdict, options.aws),
-      chosen: verdict.suspicions.filter((each) => isChosen(each) && groupIn(within, inventory, each) !== undefined),
-      gaps: verdict.skipped.filter(isChosen).map(({ reason }) => reason),
+      stateOf: findingStates(inventory, results, options.aws),
+      chosen: results.findings.filter((each) => isChosen(each) && groupIn(within, inventory, each) !== undefined),
+      gaps: results.skipped.filter(isChosen).map(({ reason }) => reason),
     };
   }, systemClock);
 }
@@ -112,30 +111,34 @@ async function findAll(readings: Readings<Reading>): Promise<{ names: FindingNam
   };
 }
 
-/** What there is to say of a finding that needs no work, or may have none. */
-async function withoutWork(scope: FixScope, name: FindingName, standing: Standing & { why: string }): Promise<Result> {
-  const about = { finding: nameOf(name), object: standing.object };
-  const wasVolume = standing.is === 'absent' && name.check.endsWith('-volume') && name.check !== 'shared-volume';
+/** The result for a finding that is already fixed, or whose fix is refused. */
+async function withoutWork(
+  scope: FixScope,
+  name: FindingName,
+  current: FindingState & { why: string },
+): Promise<Result> {
+  const about = { finding: nameOf(name), object: current.object };
+  const wasVolume = current.is === 'absent' && name.check.endsWith('-volume') && name.check !== 'shared-volume';
   const snapshot = wasVolume && (await (async () => lastSnapshotFor(scope.ec2(), about.finding))().catch(() => {}));
   if (snapshot) return { ...about, outcome: 'unchanged', message: `It is gone. Its last snapshot is ${snapshot}` };
-  return { ...about, outcome: standing.is === 'done' ? 'unchanged' : 'refused', message: standing.why };
+  return { ...about, outcome: current.is === 'done' ? 'unchanged' : 'refused', message: current.why };
 }
 
 async function fixOne(
   scope: FixScope,
   readings: Readings<Reading>,
   name: FindingName,
-  standing: Standing,
+  current: FindingState,
   yes?: boolean,
 ): Promise<Result> {
-  if ('why' in standing) return withoutWork(scope, name, standing);
-  const about = { finding: nameOf(name), object: standing.object };
-  if (standing.is === 'going') {
+  if ('why' in current) return withoutWork(scope, name, current);
+  const about = { finding: nameOf(name), object: current.object };
+  if (current.is === 'going') {
     if (!yes) return { ...about, outcome: 'planned', message: 'It is Terminating', steps: ['Wait for it to go'] };
-    await awaitRemoval(scope, standing.claim);
+    await awaitRemoval(scope, current.claim);
     return { ...about, outcome: 'done', message: 'It has gone, and its volume is kept' };
   }
-  const { remedy, message, saving } = standing;
+  const { remedy, message, saving } = current;
   const { steps, run } = workFor(remedy);
   const monthlyUsd = saving && Math.round(saving * 100) / 100;
   if (!yes) return { ...about, outcome: 'planned', message, steps, monthlyUsd };
@@ -143,7 +146,7 @@ async function fixOne(
     name: about.finding,
     progress: (text) => console.error(plain(`${about.object}: ${text}`)),
     async checkAgain() {
-      const now = (await readings.next()).standingOf(name);
+      const now = (await readings.next()).stateOf(name);
       if (now.is === 'due' && isDeepStrictEqual(now.remedy, remedy)) return;
       throw new Refusal('why' in now ? now.why : 'It has changed meanwhile');
     },
@@ -157,7 +160,7 @@ export async function fix(words: string[], options: FixOptions): Promise<Report>
   const access = openToChange(options);
   const choice = choose(words, options, access);
   const site = await openSite(access, options);
-  const scope = openFixScope(access, site, new Fixes(access.clusterFlags, checkFlagsOf(options)));
+  const scope = openFixScope(access, site, new FixCommands(access.clusterFlags, checkFlagsOf(options)));
   const isNarrowed = choice.namespace && !options.namespace;
   const where = isNarrowed ? [`Only the context's namespace, ${choice.namespace}, was looked at. -A takes all.`] : [];
   if (options.undo) return reportOn(access.context, await undoAll(scope, choice, options.yes), where);
@@ -165,11 +168,11 @@ export async function fix(words: string[], options: FixOptions): Promise<Report>
   const readings = readingsFor(scope, site, choice, options);
   const { names, notes } = choice.named.length > 0 ? { names: choice.named, notes: [] } : await findAll(readings);
   const first = await readings.fresh();
-  const items = names.map((name) => ({ name, finding: nameOf(name), object: first.standingOf(name).object }));
+  const items = names.map((name) => ({ name, finding: nameOf(name), object: first.stateOf(name).object }));
   const results = options.yes
     ? await carryOut(items, async ({ name }) =>
-        fixOne(scope, readings, name, (await readings.fresh()).standingOf(name), true),
+        fixOne(scope, readings, name, (await readings.fresh()).stateOf(name), true),
       )
-    : await Promise.all(names.map((name) => fixOne(scope, readings, name, first.standingOf(name))));
+    : await Promise.all(names.map((name) => fixOne(scope, readings, name, first.stateOf(name))));
   return reportOn(access.context, results, [...notes, ...where], choice.named.length > 0 ? [] : first.gaps);
 }

@@ -4,7 +4,7 @@ import { type Clock, SECOND } from '../../../lib/clock.ts';
 import { backoffDelay } from '../../../lib/runtime/backoff.ts';
 import { LAST_SNAPSHOT_OF } from '../audit/snapshots.ts';
 
-/** The finding that it was deleted for, by which a repeated command knows that it is done. */
+/** A snapshot's tag that names the finding for which its volume was deleted. A repeated command finds the snapshot by it. */
 const FINDING = 'stowage.dev/finding';
 
 const MOST_TAGS = 50;
@@ -38,8 +38,8 @@ export function lastSnapshotTags(volume: Volume, { finding, clusterUid, claim }:
 }
 
 /**
- * Always takes a new one: EC2 does not say whether a volume was written to after an earlier run's snapshot.
- * Snapshots of one volume share their blocks, so that costs nothing more if it was not.
+ * Begins a snapshot, even if an earlier run took one: EC2 does not say whether the volume was written to since.
+ * Snapshots of one volume share their blocks, so a second one costs nothing if it was not.
  */
 export async function beginSnapshot(ec2: EC2Client, clock: Clock, volume: Volume, whose: Provenance): Promise<string> {
   const tags = lastSnapshotTags(volume, whose);

@@ -33,7 +33,7 @@ export function retainedClaimOf({ metadata }: PersistentVolume): RetainedClaim |
 }
 
 /** No claim has a PV's own UID, so Kubernetes binds nothing to a PV with this `claimRef`, and calls it Released. */
-export const nobodysClaim = ({ metadata }: PersistentVolume): object => ({
+export const unmatchableClaimRef = ({ metadata }: PersistentVolume): object => ({
   namespace: 'kube-system',
   name: 'stowage-fix',
   uid: metadata.uid,

@@ -1,6 +1,9 @@
 import { type Clock, SECOND } from '../../../lib/clock.ts';
 
-/** A reading serves for this long, or for as long as it took if that is longer, so that reading never takes most of a run. */
+/**
+ * A reading is reused for this long, or for as long as it took if that is longer, so that reading never takes most of a
+ * run.
+ */
 const FRESH_FOR = 5 * SECOND;
 
 /** Live readings of the cluster, one at a time, which all the fixes of one run share. */
@@ -15,12 +18,12 @@ export class Readings<T> {
     this.#clock = clock;
   }
 
-  /** One that is under way, or has only just ended. */
+  /** Returns a reading that is under way, or has only just ended. */
   fresh(): Promise<T> {
     return this.#latest && this.#clock.now() < this.#latest.freshUntil ? this.#latest.reading : this.next();
   }
 
-  /** One that begins after this call. */
+  /** Returns a reading that begins after this call. */
   next(): Promise<T> {
     this.#queued ??= Promise.allSettled([this.#latest?.reading]).then(() => {
       const began = this.#clock.now();

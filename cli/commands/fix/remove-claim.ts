@@ -12,7 +12,7 @@ import { listNames } from '../../../lib/list-names.ts';
 import { pathOf } from '../audit/inventory.ts';
 import type { RemoveClaim } from '../audit/remedy.ts';
 import { RETAINED_CLAIM, RETAINED_FOR, type RetainedClaim, retainedClaimOf, TRASHED_FOR } from './marks.ts';
-import { type FixScope, type Job, Refusal, soon } from './scope.ts';
+import { eventually, type FixScope, type Job, Refusal } from './scope.ts';
 import { endRetention } from './undo.ts';
 
 const TRIES = 5;
@@ -33,7 +33,10 @@ const claimsOfPod = (pod: Pod): { pod: string; claims: string[] } => ({
   claims: claimsNamedBy(pod).map(({ name }) => name),
 });
 
-/** A pod is the user that comes quickest, and one whose claim is deleted can never start. So pods are listed last of all. */
+/**
+ * Lists the pods once more, just before the deletion. A pod can appear at any moment, and can never start once its
+ * claim is deleted.
+ */
 async function refuseIfTaken(kube: Kube, { metadata }: Claim): Promise<void> {
   const all = await kube.listAs(pods, { namespace: metadata.namespace }, claimsOfPod);
   const users = all.filter((each) => each.claims.includes(metadata.name)).map(({ pod }) => pod);
@@ -51,7 +54,10 @@ async function readBound(kube: Kube, remedy: RemoveClaim): Promise<{ claim: Clai
   return { claim, pv };
 }
 
-/** A run that was interrupted has already replaced the policy, so its record of the old one stands. */
+/**
+ * Sets the PV to Retain, and saves the claim on it. After an interrupted run the policy is Retain already, so the
+ * policy that was recorded then is kept.
+ */
 function retain({ kube, clock }: FixScope, claim: Claim, pv: PersistentVolume): Promise<PersistentVolume> {
   const earlier = retainedClaimOf(pv);
   const record: RetainedClaim = {
@@ -75,7 +81,7 @@ export async function awaitRemoval(
   known: RemoveClaim['claim'],
 ): Promise<void> {
   let left: string[] = [];
-  const isGone = await soon(clock, async () => {
+  const isGone = await eventually(clock, async () => {
     const claim = await kube.get(claims, known);
     left = claim?.metadata.finalizers ?? [];
     if (claim && left.join() === TRASH_FINALIZER && installation && hasTrash)

@@ -6,9 +6,9 @@ import { type Claim, isTerminating, type PersistentVolume } from '../../../lib/k
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { parseViewName } from '../../../lib/runtime/view.ts';
 import { pathOf } from '../audit/inventory.ts';
-import type { Known } from '../audit/remedy.ts';
+import type { ObjectRef } from '../audit/remedy.ts';
 import { RETAINED_CLAIM, type RetainedClaim, retainedClaimOf } from './marks.ts';
-import { type FixScope, Refusal, soon } from './scope.ts';
+import { eventually, type FixScope, Refusal } from './scope.ts';
 
 /** On a claim that `--undo` has made: the UID of the claim that it stands for. */
 export const REPLACES = 'stowage.dev/replaces';
@@ -16,7 +16,7 @@ const UNDONE_AT = 'stowage.dev/fix-undone-at';
 
 /** A claim that was removed, and the PV that has its data. */
 export interface Removed {
-  claim: Known;
+  claim: ObjectRef;
   pv: string;
   inTrash: boolean;
 }
@@ -62,7 +62,7 @@ async function claimAgain(kube: Kube, pv: PersistentVolume, { claim: saved }: Re
   const present = await kube.get(claims, { namespace, name });
   const isOwn = present && [present.metadata.uid, present.metadata.annotations?.[REPLACES]].includes(uid);
   const holder = pv.spec.claimRef;
-  // Whatever else the PV names, or named before it was cleared, may have put its own data there.
+  // If the PV has had another claim since, that claim may have written its own data to the volume.
   if (holder?.uid !== uid && !(isOwn && holder?.uid === present.metadata.uid)) {
     const change = holder ? `been given to the claim ${holder.namespace}/${holder.name}` : 'lost its claimRef';
     throw new Refusal(`The PV ${pv.metadata.name} has since ${change}, so its data may be another's`);
@@ -95,7 +95,10 @@ async function bringBack(scope: FixScope, name: string): Promise<void> {
   await kube.update(claims, claim, ({ status }) =>
     status?.phase === 'Bound' ? undefined : { metadata: { annotations: { [RESTORED_FROM]: name } } },
   );
-  const isBound = await soon(clock, async () => (await kube.get(claims, claim.metadata))?.status?.phase === 'Bound');
+  const isBound = await eventually(
+    clock,
+    async () => (await kube.get(claims, claim.metadata))?.status?.phase === 'Bound',
+  );
   const bound = await readPv();
   if (!isBound || bound.status?.phase !== 'Bound')
     throw new Error('Kubernetes has not bound the claim yet. Its volume stays retained: run this again');

@@ -2,23 +2,23 @@ import { isDeepStrictEqual } from 'node:util';
 import { AUTO_MODE_EBS } from '../../../../lib/backends/ebs/auto-mode.ts';
 import { fitIops } from '../../../../lib/backends/ebs/limits.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
-import type { ClaimSummary, ClassSummary, Inventory, PvSummary, Shape } from '../inventory.ts';
+import type { ClaimSummary, ClassSummary, Inventory, PvSummary, VolumeSpec } from '../inventory.ts';
 import { ebsVolumeOf, isPlaceholder, pvOf } from '../inventory.ts';
 import { monthlyPrice } from '../prices.ts';
 import { type ChangeType, known, parametersFor } from '../remedy.ts';
-import { describeSize, shapeOf } from '../shape.ts';
-import type { Context, Suspicion } from './check.ts';
+import { describeSize, volumeSpecOf } from '../volume-spec.ts';
+import type { Context, UnconfirmedFinding } from './check.ts';
 import { aboutClaim, defineCheck } from './check.ts';
 import { missingPvs, whoManages } from './ebs.ts';
 
-type Gp3 = Required<Shape>;
+type Gp3 = Required<VolumeSpec>;
 
 const GP3_BASE = { iops: 3000, throughput: 125 };
 /** Up to this size gp2 gives 128 MiB/s, which gp3's base of 125 is taken to match. Above it, up to 250. */
 const GP2_SMALL_GIB = 170;
 
 /** The gp3 volume that is as fast, if there is one. */
-function asGp3({ type, sizeGiB, iops }: Shape): Gp3 | undefined {
+function asGp3({ type, sizeGiB, iops }: VolumeSpec): Gp3 | undefined {
   const atLeast = (wantedIops: number, throughput: number): Gp3 => ({
     type: 'gp3',
     sizeGiB,
@@ -31,7 +31,10 @@ function asGp3({ type, sizeGiB, iops }: Shape): Gp3 | undefined {
   return atLeast(iops, Math.min(Math.ceil(iops / 4), iops > 32_000 ? 1000 : 500));
 }
 
-/** A class belongs to one driver and cannot be changed, so a new one needs a name that no other has or is offered. */
+/**
+ * An unused name for a new VolumeAttributesClass. A class belongs to one driver and is immutable, so the name includes
+ * both the driver and the figures.
+ */
 function freeName(existing: ClassSummary[], driver: string, { iops, throughput }: Gp3): string {
   const stem = `gp3-${iops}-${throughput}${driver === EBS_DRIVER ? '' : `-${driver}`}`;
   const taken = new Set(existing.map(({ name }) => name));
@@ -40,12 +43,15 @@ function freeName(existing: ClassSummary[], driver: string, { iops, throughput }
   return name;
 }
 
-/** EKS Auto Mode has not always applied VolumeAttributesClasses, and only a PV that has one shows that it does here. */
+/**
+ * Older versions of EKS Auto Mode ignore VolumeAttributesClasses. A PV that has one proves that this cluster's version
+ * applies them.
+ */
 function autoModeTakesClasses({ pvs }: Inventory): boolean {
   return Boolean(pvs?.values().some(({ driver, attributesClass }) => driver === AUTO_MODE_EBS && attributesClass));
 }
 
-/** The class that makes such a volume. */
+/** The VolumeAttributesClass, existing or to be created, that turns the claim's volume into `gp3`. */
 function classFor(
   inventory: Inventory,
   claim: ClaimSummary,
@@ -71,8 +77,8 @@ function suggest(
   claim: ClaimSummary,
   pv: PvSummary,
   takesClass: boolean,
-): Suspicion[] {
-  const [shape, volume] = [shapeOf(inventory, pv), ebsVolumeOf(inventory, pv)];
+): UnconfirmedFinding[] {
+  const [shape, volume] = [volumeSpecOf(inventory, pv), ebsVolumeOf(inventory, pv)];
   const gp3 = shape && !volume?.multiAttach ? asGp3(shape) : undefined;
   const [now, then] = [monthlyPrice(context.prices, shape), monthlyPrice(context.prices, gp3)];
   if (!gp3 || now === undefined || then === undefined || then >= now) return [];
@@ -106,7 +112,7 @@ function suggest(
 export const cheaperType = defineCheck('cheaper-type', ['claims', 'pvs'], (inventory, context) => {
   const missing = missingPvs(inventory, context);
   const onAutoMode = autoModeTakesClasses(inventory);
-  // Kubernetes allows none on an in-tree PV.
+  // Kubernetes allows no VolumeAttributesClass on an in-tree PV.
   const takesClass = ({ driver, inTree }: PvSummary): boolean => !inTree && (driver !== AUTO_MODE_EBS || onAutoMode);
   return [...inventory.claims.values()].flatMap((claim) => {
     const pv = pvOf(inventory, claim);

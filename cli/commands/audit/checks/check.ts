@@ -1,6 +1,6 @@
 import { claims, persistentVolumes } from '../../../../lib/kube/resources.ts';
-import type { Fixes } from '../fixes.ts';
-import type { ClaimSummary, Inventory, PvSummary, Shape, Sources, Time } from '../inventory.ts';
+import type { FixCommands } from '../fix-commands.ts';
+import type { ClaimSummary, Inventory, PvSummary, Sources, Time, VolumeSpec } from '../inventory.ts';
 import { claimOf, ebsVolumeOf, pvOf } from '../inventory.ts';
 import { firstLabels, type Labels } from '../labels.ts';
 import type { Prices } from '../prices.ts';
@@ -8,12 +8,12 @@ import { monthlyPrice } from '../prices.ts';
 import type { Remedy } from '../remedy.ts';
 import type { CheckName, Finding } from '../report.ts';
 
-/** What a check goes by, besides the inventory. */
+/** A check's input, besides the inventory. */
 export interface Context {
   now: number;
   stuckAfter: number;
   prices: Prices;
-  fixes: Fixes;
+  fixes: FixCommands;
   /** Stowage is installed, with its trash switched on. */
   hasTrash?: boolean;
   /** What the cluster is called in EBS tags. Empty if that cannot be told. */
@@ -35,31 +35,31 @@ export interface Subject {
   volumeKey?: string;
 }
 
-/** A finding of one reading. */
-export interface Suspicion extends Subject, Pick<Finding, 'severity' | 'message'> {
+/** A finding from one reading of the cluster. It is reported only if a second reading has it too. */
+export interface UnconfirmedFinding extends Subject, Pick<Finding, 'severity' | 'message'> {
   /** A command that only shows more, or a change for `stowage fix` to make. */
   fix: string | Remedy;
   since?: Time;
-  /** Set if the object lies idle, or is dearer than it need be: what that costs a month. */
+  /** The monthly waste, if the object is idle or costs more than it needs to. */
   cost?: number | 'unpriced';
   /** What the fix saves a month, net of what it leaves behind. */
   saving?: number;
 }
 
-/** A pure function of one reading. */
+/** One check of the audit. `find` is a pure function of one reading of the cluster. */
 export interface AuditCheck {
   name: CheckName;
   /** Without any of these the check is skipped, since it could be wrong. */
   needs: (keyof Sources)[];
   /** What else it reads if it can, beyond the sources that every audit reads. */
   uses: (keyof Sources)[];
-  find(inventory: Inventory, context: Context): Suspicion[];
+  find(inventory: Inventory, context: Context): UnconfirmedFinding[];
 }
 
 export function defineCheck<Need extends keyof Sources>(
   name: CheckName,
   needs: Need[],
-  find: (inventory: Inventory & Pick<Sources, Need>, context: Context) => Suspicion[],
+  find: (inventory: Inventory & Pick<Sources, Need>, context: Context) => UnconfirmedFinding[],
   uses: (keyof Sources)[] = [],
 ): AuditCheck {
   return { name, needs, uses, find };
@@ -86,11 +86,11 @@ export function aboutClaim(inventory: Inventory, claim: ClaimSummary): Subject {
   return { ...ofPv, kind: claims.kind, namespace, name, identity: uid, storageClass, labels };
 }
 
-export const costOf = ({ prices }: Context, shape: Shape | undefined): number | 'unpriced' =>
+export const costOf = ({ prices }: Context, shape: VolumeSpec | undefined): number | 'unpriced' =>
   monthlyPrice(prices, shape) ?? 'unpriced';
 
 /** What deleting a volume saves, if a snapshot of its first `keptGiB` stays. */
-export function savingOf({ prices }: Context, shape: Shape | undefined, keptGiB = 0): number | undefined {
+export function savingOf({ prices }: Context, shape: VolumeSpec | undefined, keptGiB = 0): number | undefined {
   const saving = (monthlyPrice(prices, shape) ?? 0) - keptGiB * prices.snapshotPerGiB;
   return saving > 0 ? saving : undefined;
 }

@@ -6,16 +6,16 @@ export type WithUsers = Inventory & Pick<Sources, 'claims' | 'pods' | 'workloads
 
 type Named = Pick<ClaimSummary, 'namespace' | 'name'>;
 
-type Tie = Reference['how'] | 'owner';
+type Evidence = Reference['how'] | 'owner';
 
-/** What some objects together say of a claim. */
+/** The combined evidence of all the objects that refer to one claim. */
 export interface Use {
-  /** The one that best explains why the claim is there, and how it is tied to it. */
+  /** The object that best explains why the claim exists. */
   user: User | Owner;
-  tie: Tie;
+  evidence: Evidence;
   running: boolean;
   lastRan: Time;
-  /** One of them starts runs, and a claim counts as in use for this long after the last. */
+  /** For a user that runs now and then, such as a CronJob: how long after its last run the claim still counts as in use. */
   pause: number;
   /** When the newest schedule was made. It may not have come round yet. */
   scheduledAt: Time;
@@ -25,24 +25,28 @@ export interface Use {
 const SCHEDULE_PAUSE = 32 * DAY;
 const PAUSES: Partial<Record<User['state'], number>> = { scheduled: SCHEDULE_PAUSE, standing: DAY, suspended: DAY };
 
-/** Surest first. */
-const TIES: Tie[] = ['name', 'owner', 'volume', 'pattern', 'derived', 'mention'];
+/** The ways in which an object can refer to a claim, from the most certain to the least. */
+const EVIDENCE: Evidence[] = ['name', 'owner', 'volume', 'pattern', 'derived', 'mention'];
 /** Owner references can form a cycle. */
 const MOST_OWNERS = 10;
 const ORDINAL = /^(?<stem>.+)-(?<ordinal>0|[1-9]\d*)$/;
 
 export const isUser = (user: User | Owner): user is User => 'state' in user;
 
-export const isSure = (tie: Tie): boolean => tie === 'name' || tie === 'owner';
+export const isSure = (evidence: Evidence): boolean => evidence === 'name' || evidence === 'owner';
 
 export const isInUse = ({ running, lastRan, pause, scheduledAt }: Use, now: number): boolean =>
   running || (pause > 0 && now - (lastRan ?? scheduledAt ?? -Infinity) < pause);
 
-/** Of two with the same tie, a user knows the one without an owner, and then the one that ran last. */
+/**
+ * Picks the user to name in a finding: the more certain reference, then the object without an owner, then the one that
+ * ran last.
+ */
 function better(a: Use, b: Use): Use {
   const isOwned = ({ user }: Use): number => Number(isUser(user) && Boolean(user.owner));
   const ranAt = ({ user }: Use): number => (isUser(user) && user.lastRan) || 0;
-  const order = TIES.indexOf(a.tie) - TIES.indexOf(b.tie) || isOwned(a) - isOwned(b) || ranAt(b) - ranAt(a);
+  const order =
+    EVIDENCE.indexOf(a.evidence) - EVIDENCE.indexOf(b.evidence) || isOwned(a) - isOwned(b) || ranAt(b) - ranAt(a);
   return order > 0 ? b : a;
 }
 
@@ -77,7 +81,7 @@ function partsOf(name: string): string[] {
   return words.flatMap((_, from) => words.slice(from).map((_, more) => words.slice(from, from + more + 1).join('-')));
 }
 
-/** One that is scaled to zero is parked, and may come back with any number of replicas. */
+/** A StatefulSet that is scaled to zero may come back with any number of replicas, so it counts as having every ordinal. */
 function hasOrdinal({ ordinals }: UserSummary, ordinal: number): boolean {
   const { start = 0, replicas = 0 } = ordinals ?? {};
   return replicas === 0 || (ordinal >= start && ordinal < start + replicas);
@@ -88,7 +92,10 @@ export const ordinalOf = ({ name }: Named): number => Number(ORDINAL.exec(name)?
 /** By namespace, and then by name or pattern. Volumes are in the namespace ''. */
 type Uses = Map<string, Map<string, Use | undefined>>;
 
-/** Finds a claim's users. Those of one name are merged as they are indexed, so a look-up costs the same however many there are. */
+/**
+ * An index from claims to the objects that use them. Users of one name are merged as they are added, so a look-up takes
+ * constant time.
+ */
 export class ClaimUsers {
   readonly #byUid = new Map<string, User>();
   readonly #names: Uses = new Map();
@@ -120,12 +127,13 @@ export class ClaimUsers {
         ? this.#useBy(this.#byUid.get(owner.uid) ?? owner, 'owner')
         : undefined,
     ];
-    // A guess from the name adds nothing to a known user. Nor does an operator's, where its StatefulSet says more.
+    // Names are guessed from only if no user is known. For a StatefulSet's claim, the set is better evidence than the
+    // operator that made it.
     const use = uses.reduce(merge) ?? this.#guess(claim, sets.length === 0);
     return { use, leftBy: sets[0] };
   }
 
-  /** Those that have a claim's very name, whether or not there is such a claim. */
+  /** The users that refer to this exact claim name, whether or not the claim exists. */
   ofName(claim: Named): Use | undefined {
     const sets = this.#setsOf(claim).filter((set) => hasOrdinal(set, ordinalOf(claim)));
     return [
@@ -134,7 +142,7 @@ export class ClaimUsers {
     ].reduce(merge);
   }
 
-  /** Those that name a PV, or its EBS volume. */
+  /** The users that name a PV, or its EBS volume. */
   ofVolume(pv: string): Use | undefined {
     return namesOf(this.#inventory, pv)
       .map((name) => this.#names.get('')?.get(name))
@@ -142,7 +150,7 @@ export class ClaimUsers {
   }
 
   /** The object and its owners, as far up as they are known. */
-  lineOf(user: User | Owner): (User | Owner)[] {
+  ownerChainOf(user: User | Owner): (User | Owner)[] {
     const line = [user];
     for (let last = user; isUser(last) && last.owner && line.length < MOST_OWNERS; line.push(last))
       last = this.#byUid.get(last.owner.uid) ?? last.owner;
@@ -177,14 +185,14 @@ export class ClaimUsers {
     index.set(namespace, uses.set(name, merge(uses.get(name), this.#useBy(user, how))));
   }
 
-  /** An object that only may mean the claim keeps it from being called unused, but never from being called idle. */
-  #useBy(user: User | Owner, tie: Tie): Use {
-    if (!isUser(user) || !isSure(tie))
-      return { user, tie, running: false, lastRan: undefined, pause: 0, scheduledAt: undefined };
-    const isOnSchedule = this.lineOf(user).some((each) => isUser(each) && each.state === 'scheduled');
+  /** An uncertain reference stops a claim from being reported as unused, but it can still be reported as idle. */
+  #useBy(user: User | Owner, evidence: Evidence): Use {
+    if (!isUser(user) || !isSure(evidence))
+      return { user, evidence, running: false, lastRan: undefined, pause: 0, scheduledAt: undefined };
+    const isOnSchedule = this.ownerChainOf(user).some((each) => isUser(each) && each.state === 'scheduled');
     return {
       user,
-      tie,
+      evidence,
       running: user.state === 'running',
       lastRan: user.lastRan,
       pause: isOnSchedule ? SCHEDULE_PAUSE : (PAUSES[user.state] ?? 0),

@@ -1,19 +1,28 @@
 import { count } from '../../../../lib/commands/format.ts';
 import { formatBytes } from '../../../../lib/kube/quantity.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import type { ClaimSummary, Inventory, Owner, UnreadKind, User, UserSummary } from '../inventory.ts';
-import { ebsVolumeOf, isPlaceholder, latest, pathOf, pvOf } from '../inventory.ts';
-import { describeSize, shapeOf } from '../shape.ts';
-import type { AuditCheck, Context, Suspicion } from './check.ts';
-import { aboutClaim, costOf, defineCheck } from './check.ts';
-import type { Use, WithUsers } from './claim-users.ts';
-import { ClaimUsers, isInUse, isSure, isUser, ordinalOf } from './claim-users.ts';
+import {
+  type ClaimSummary,
+  ebsVolumeOf,
+  type Inventory,
+  isPlaceholder,
+  latest,
+  type Owner,
+  pathOf,
+  pvOf,
+  type UnreadKind,
+  type User,
+  type UserSummary,
+} from '../inventory.ts';
+import { known } from '../remedy.ts';
+import { describeSize, volumeSpecOf } from '../volume-spec.ts';
+import { type AuditCheck, aboutClaim, type Context, costOf, defineCheck, type UnconfirmedFinding } from './check.ts';
+import { ClaimUsers, isInUse, isSure, isUser, ordinalOf, type Use, type WithUsers } from './claim-users.ts';
 import { missingPvs } from './ebs.ts';
 import { pvsByVolume } from './pvs.ts';
-import { removalOf } from './removal.ts';
 
 /** A Bound claim on which nothing runs. */
-interface Quiet {
+interface IdleClaim {
   claim: ClaimSummary;
   /** Why it may be wanted all the same. Absent if nothing names, owns or keeps it. */
   wanted?: string;
@@ -25,7 +34,7 @@ interface Quiet {
 const USERS = ['claims', 'pods', 'workloads'] as const;
 const MOST_KINDS_NAMED = 10;
 
-const VERBS: Record<Use['tie'], string> = {
+const VERBS: Record<Use['evidence'], string> = {
   name: 'names it',
   owner: 'owns it',
   volume: 'names its volume, and may use it',
@@ -43,16 +52,16 @@ const STATES: Partial<Record<User['state'], string>> = {
 };
 
 /** Begins with the topmost owner, which is the object that a person made. */
-function describeUse({ user, tie }: Use, users: ClaimUsers, claim: ClaimSummary): string {
+function describeUse({ user, evidence }: Use, users: ClaimUsers, claim: ClaimSummary): string {
   const title = (each: User | Owner): string =>
     `${each.kind} ${isUser(each) && each.namespace !== claim.namespace ? pathOf(each) : each.name}`;
-  const top = users.lineOf(user).at(-1) ?? user;
-  const state = isSure(tie) && isUser(user) ? STATES[user.state] : undefined;
-  if (top === user) return `${title(top)} ${VERBS[tie]}${state ? `, and ${state}` : ''}`;
-  return `${title(top)} ${VERBS[tie]}, through ${title(user)}${state ? `, which ${state}` : ''}`;
+  const top = users.ownerChainOf(user).at(-1) ?? user;
+  const state = isSure(evidence) && isUser(user) ? STATES[user.state] : undefined;
+  if (top === user) return `${title(top)} ${VERBS[evidence]}${state ? `, and ${state}` : ''}`;
+  return `${title(top)} ${VERBS[evidence]}, through ${title(user)}${state ? `, which ${state}` : ''}`;
 }
 
-function quietClaims(inventory: WithUsers, { now }: Context): Quiet[] {
+function idleClaims(inventory: WithUsers, { now }: Context): IdleClaim[] {
   const all = [...inventory.claims.values()].filter((claim) => !isPlaceholder(claim));
   const users = new ClaimUsers(inventory);
   const cloned = new Set(all.filter(({ phase }) => phase === 'Pending').map(({ source }) => source));
@@ -89,14 +98,14 @@ function explainUnread(unread: readonly UnreadKind[]): string[] {
   ].filter((reason) => reason !== false);
 }
 
-type Verdict = Pick<Suspicion, 'severity' | 'message' | 'fix' | 'since' | 'saving'>;
+type Description = Pick<UnconfirmedFinding, 'severity' | 'message' | 'fix' | 'since' | 'saving'>;
 
 function report(
   inventory: Inventory,
   context: Context,
-  all: Quiet[],
-  say: (each: Quiet, cost: Suspicion['cost']) => Verdict,
-): Suspicion[] {
+  all: IdleClaim[],
+  say: (each: IdleClaim, cost: UnconfirmedFinding['cost']) => Description,
+): UnconfirmedFinding[] {
   const missing = missingPvs(inventory, context);
   const sharing = pvsByVolume(inventory);
   return all.map((each) => {
@@ -104,35 +113,35 @@ function report(
     const pv = pvOf(inventory, claim);
     const isFree = pv && (pv.free || missing.has(pv.name) || sharing.get(pv.volumeKey)?.length !== 1);
     const size = pv ? describeSize(inventory, pv) : formatBytes(BigInt(claim.bytes ?? 0));
-    const cost = isFree ? undefined : costOf(context, shapeOf(inventory, pv));
-    const verdict = say(each, cost);
+    const cost = isFree ? undefined : costOf(context, volumeSpecOf(inventory, pv));
+    const description = say(each, cost);
     return {
       ...aboutClaim(inventory, claim),
-      ...verdict,
-      message: `${size}. ${verdict.message}`,
-      since: latest([claim.unusedSince, verdict.since]),
+      ...description,
+      message: `${size}. ${description.message}`,
+      since: latest([claim.unusedSince, description.since]),
       cost,
     };
   });
 }
 
 /** A check whose fix removes the claim. It finds nothing unless every kind that could name a claim was read. */
-function removalCheck(name: AuditCheck['name'], why: (each: Quiet) => string, isLeftover: boolean): AuditCheck {
+function removalCheck(name: AuditCheck['name'], why: (each: IdleClaim) => string, isLeftover: boolean): AuditCheck {
   return defineCheck(name, [...USERS, 'customUsers'], (inventory, context) => {
     const reasons = explainUnread(inventory.customUsers.unread);
     for (const reason of reasons) context.skip(reason);
     if (reasons.length > 0) return [];
-    const unwanted = quietClaims(inventory, context).filter(
+    const unwanted = idleClaims(inventory, context).filter(
       ({ wanted, leftBy }) => !wanted && Boolean(leftBy) === isLeftover,
     );
     return report(inventory, context, unwanted, (each, cost) => {
-      const { outcome, ...removal } = removalOf(inventory, context, each.claim, cost);
+      const { outcome, ...removal } = removalFixFor(inventory, context, each.claim, cost);
       return { ...removal, severity: 'warning', message: `${why(each)}. ${outcome}`, since: each.leftBy?.lastRan };
     });
   });
 }
 
-function whyLeft({ claim, leftBy }: Quiet): string {
+function whyLeft({ claim, leftBy }: IdleClaim): string {
   const { start = 0, replicas = 0 } = leftBy?.ordinals ?? {};
   return ordinalOf(claim) < start
     ? `StatefulSet ${leftBy?.name} starts at ordinal ${start}, and would use it again only if that were lowered`
@@ -149,7 +158,7 @@ export const idleClaim = defineCheck(
   (inventory, context) => {
     const unread = inventory.customUsers?.unread.map(({ name }) => name) ?? ['custom resources'];
     if (unread.length > 0) context.skip(`in part: ${listNames(unread, MOST_KINDS_NAMED)} could not be read`);
-    const wanted = quietClaims(inventory, context).filter((each) => each.wanted);
+    const wanted = idleClaims(inventory, context).filter((each) => each.wanted);
     return report(inventory, context, wanted, ({ claim, wanted, use }) => ({
       severity: 'info',
       message: `Nothing runs on it. ${wanted}`,
@@ -159,3 +168,26 @@ export const idleClaim = defineCheck(
   },
   ['customUsers'],
 );
+
+/** The fix for a claim that nothing wants, and a sentence on what becomes of its data. */
+export function removalFixFor(
+  inventory: Inventory,
+  { hasTrash, fixes }: Context,
+  claim: ClaimSummary,
+  cost: UnconfirmedFinding['cost'],
+): Pick<UnconfirmedFinding, 'fix' | 'saving'> & { outcome: string } {
+  const pv = pvOf(inventory, claim);
+  if (pv?.deletion)
+    return { fix: fixes.on('describe', 'pv', pv), outcome: 'Its PV is being deleted, and would go with the claim' };
+  const granted =
+    inventory.namespaces?.get(claim.namespace)?.keepDeleted ?? inventory.classes?.get(claim.storageClass)?.keepDeleted;
+  // The trash takes no PV under Retain, and nothing for which someone has switched it off.
+  const toTrash = Boolean(hasTrash && pv?.deletesVolume) && granted !== '0' && claim.keepDeleted !== '0';
+  return {
+    fix: { action: 'remove-claim', claim: known(claim), pv: claim.volumeName ?? '', toTrash },
+    saving: toTrash && typeof cost === 'number' ? cost : undefined,
+    outcome: toTrash
+      ? 'The fix puts its volume in the trash, which deletes it in a week or later'
+      : 'The fix keeps its volume, which costs as much until that is deleted too',
+  };
+}

@@ -3,11 +3,10 @@ import { count } from '../../../../lib/commands/format.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
 import { listNames } from '../../../../lib/list-names.ts';
 import { volumeKey } from '../../../../lib/volumes/identity.ts';
-import { GUESSED } from '../cluster-ids.ts';
-import { ec2Command } from '../fixes.ts';
+import { ec2Command } from '../fix-commands.ts';
 import type { EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';
 import { ebsVolumeOf, isEbs, isMadeHere, isPlaceholder, pathOf, pvOf } from '../inventory.ts';
-import { ownedBy } from '../ownership.ts';
+import { GUESSED, ownedBy } from '../ownership.ts';
 import type { Context, Subject } from './check.ts';
 import { aboutPv, costOf, defineCheck, savingOf } from './check.ts';
 
@@ -70,7 +69,10 @@ export const whoManages = ({ managedBy }: EbsVolume): string | undefined =>
 export const describeCommand = (region: string, { id, managedBy }: EbsVolume): string =>
   ec2Command(region, 'describe-volumes', '--volume-ids', id, ...(managedBy ? ['--include-managed-resources'] : []));
 
-/** The ids that can support a leak. A guess needs a PV here that is named as its volume's tags say. */
+/**
+ * The cluster ids that are certain enough to call a volume leaked. A guessed id counts only if a PV here has the name
+ * in its volume's tags.
+ */
 export function trustedIds(inventory: Inventory & Pick<Sources, 'pvs'>, { clusterIds }: Context): Set<string> {
   const isBacked = (id: string): boolean =>
     inventory.pvs.values().some((pv) => {
@@ -80,8 +82,8 @@ export function trustedIds(inventory: Inventory & Pick<Sources, 'pvs'>, { cluste
   return new Set(clusterIds.keys().filter((id) => clusterIds.get(id) !== GUESSED || isBacked(id)));
 }
 
-/** Why a volume that looks leaked may yet be someone's. */
-function doubtAbout(inventory: Inventory, volume: EbsVolume, { clusterIds }: Context): string | undefined {
+/** Why a volume that looks leaked may still be wanted. Undefined if it is safe to delete. */
+function whyMayBeWanted(inventory: Inventory, volume: EbsVolume, { clusterIds }: Context): string | undefined {
   if (!isDetached(volume)) return `It is attached to ${listNames(volume.instances)}, so something may use it`;
   if (volume.managedBy) return whoManages(volume);
   if (isMadeHere(inventory, volume) === false)
@@ -109,7 +111,7 @@ export const leakedVolume = defineCheck('leaked-volume', [...OWNERS], (inventory
   return withoutOwner(inventory)
     .filter(isNamedHere)
     .map((volume) => {
-      const doubt = doubtAbout(inventory, volume, context);
+      const doubt = whyMayBeWanted(inventory, volume, context);
       return {
         ...aboutVolume(volume),
         severity: 'warning',
@@ -140,7 +142,7 @@ export const unownedVolume = defineCheck('unowned-volume', [...OWNERS], (invento
     }));
 });
 
-/** Under another account's credentials, or in another region, every volume would seem to be gone. */
+/** Whether EC2 shows any volume of this cluster. With the wrong account or region, every volume would seem to be missing. */
 function showsCluster(inventory: Inventory, { clusterIds }: Pick<Context, 'clusterIds'>): boolean {
   const isTagged = (volume: EbsVolume): boolean =>
     isMadeHere(inventory, volume) || volume.clusterIds.some((id) => clusterIds.has(id));

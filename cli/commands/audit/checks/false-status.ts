@@ -1,12 +1,12 @@
 import type { VolumeType } from '@aws-sdk/client-ec2';
 import { fitIops, takesIops } from '../../../../lib/backends/ebs/limits.ts';
 import { formatBytes } from '../../../../lib/kube/quantity.ts';
-import type { Fixes } from '../fixes.ts';
+import type { FixCommands } from '../fix-commands.ts';
 import type { ClaimSummary, EbsVolume, Inventory, PvSummary } from '../inventory.ts';
 import { claimOf, ebsVolumeOf, isEbs } from '../inventory.ts';
-import type { Declared } from '../shape.ts';
-import { declaredOf, sizeGiBOf } from '../shape.ts';
-import type { Suspicion } from './check.ts';
+import type { Declared } from '../volume-spec.ts';
+import { declaredOf, sizeGiBOf } from '../volume-spec.ts';
+import type { UnconfirmedFinding } from './check.ts';
 import { aboutClaim, aboutPv, defineCheck } from './check.ts';
 import { describeCommand } from './ebs.ts';
 
@@ -36,7 +36,12 @@ function declaredAgainstEc2(declared: Declared | undefined, volume: EbsVolume | 
   return allowed.includes(volume.iops) ? [] : [`${by} says ${iops} IOPS, and ${volume.id} has ${volume.iops}`];
 }
 
-function reportClaim(inventory: Inventory, fixes: Fixes, claim: ClaimSummary, pv: PvSummary): Suspicion[] {
+function reportClaim(
+  inventory: Inventory,
+  fixes: FixCommands,
+  claim: ClaimSummary,
+  pv: PvSummary,
+): UnconfirmedFinding[] {
   const declared = declaredOf(inventory, pv);
   const againstPv = claimAgainstPv(claim, pv);
   const message = [...againstPv, ...declaredAgainstEc2(declared, ebsVolumeOf(inventory, pv))].join('. ');
@@ -53,7 +58,7 @@ export const falseStatus = defineCheck('false-status', ['claims', 'pvs'], (inven
 
   return pvs.flatMap((pv) => {
     const claim = claimOf(inventory, pv);
-    // The three differ while a change is under way. One that lasts is `stuck`.
+    // The claim, the PV and EC2 disagree while a change is under way. The check `stuck` reports a change that lasts.
     if (claim && (claim.change || claim.phase !== 'Bound')) return [];
     const volume = ebsVolumeOf(inventory, pv);
     const found = claim ? reportClaim(inventory, fixes, claim, pv) : [];

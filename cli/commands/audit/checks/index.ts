@@ -2,7 +2,7 @@ import type { Inventory, Sources } from '../inventory.ts';
 import type { Remedy } from '../remedy.ts';
 import type { CheckName, SkippedCheck } from '../report.ts';
 import { cheaperType } from './cheaper-type.ts';
-import type { AuditCheck, Context, Suspicion } from './check.ts';
+import type { AuditCheck, Context, UnconfirmedFinding } from './check.ts';
 import { idleClaim, statefulSetLeftover, unusedClaim } from './claims.ts';
 import { leakedVolume, missingVolume, unownedVolume } from './ebs.ts';
 import { falseStatus } from './false-status.ts';
@@ -36,10 +36,10 @@ export const CHECKS: AuditCheck[] = [
   cheaperType,
 ];
 
-export type CheckedSuspicion = Omit<Suspicion, 'fix'> & { check: CheckName; fix: string; remedy?: Remedy };
+export type CheckedFinding = Omit<UnconfirmedFinding, 'fix'> & { check: CheckName; fix: string; remedy?: Remedy };
 
-export interface Verdict {
-  suspicions: CheckedSuspicion[];
+export interface CheckResults {
+  findings: CheckedFinding[];
   skipped: SkippedCheck[];
   /** What `stowage.dev/audit-ignore` hid. */
   notes: string[];
@@ -48,7 +48,7 @@ export interface Verdict {
 const chosen = (names: readonly CheckName[] | undefined): AuditCheck[] =>
   CHECKS.filter(({ name }) => names?.includes(name) ?? true);
 
-/** These say whose an object is and what it costs, so every check rests on them. */
+/** Every check needs these sources, to tell whose an object is and what it costs. */
 const ALWAYS_READ: (keyof Sources)[] = [
   'ebs',
   'ledger',
@@ -66,14 +66,22 @@ const ALWAYS_READ: (keyof Sources)[] = [
 export const sourcesFor = (names?: readonly CheckName[]): Set<keyof Sources> =>
   new Set([...ALWAYS_READ, ...chosen(names).flatMap(({ needs, uses }) => [...needs, ...uses])]);
 
-function checked(check: CheckName, { fix, ...rest }: Suspicion, { fixes }: Pick<Context, 'fixes'>): CheckedSuspicion {
+function checked(
+  check: CheckName,
+  { fix, ...rest }: UnconfirmedFinding,
+  { fixes }: Pick<Context, 'fixes'>,
+): CheckedFinding {
   return typeof fix === 'string'
     ? { ...rest, check, fix }
     : { ...rest, check, fix: fixes.fix(check, rest), remedy: fix };
 }
 
 /** Runs each of the checks that has what it needs. Without `names`, that is every check. */
-export function judge(inventory: Inventory, context: Omit<Context, 'skip'>, names?: readonly CheckName[]): Verdict {
+export function runChecks(
+  inventory: Inventory,
+  context: Omit<Context, 'skip'>,
+  names?: readonly CheckName[],
+): CheckResults {
   const results = chosen(names).map(({ name: check, needs, find }) => {
     const reasons = new Set(needs.flatMap((source) => inventory.unread[source] ?? []));
     const found = reasons.size > 0 ? [] : find(inventory, { ...context, skip: (reason) => reasons.add(reason) });
@@ -84,5 +92,5 @@ export function judge(inventory: Inventory, context: Omit<Context, 'skip'>, name
   });
   const all = results.flatMap(({ found }) => found);
   const { kept, notes } = withoutIgnored(inventory, all);
-  return { suspicions: kept, skipped: results.flatMap(({ skipped }) => skipped), notes };
+  return { findings: kept, skipped: results.flatMap(({ skipped }) => skipped), notes };
 }

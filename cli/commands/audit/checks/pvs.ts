@@ -2,8 +2,8 @@ import { TRASH_NAMESPACE } from '../../../../lib/hold/names.ts';
 import type { Inventory, PvSummary } from '../inventory.ts';
 import { pathOf } from '../inventory.ts';
 import { known } from '../remedy.ts';
-import { describeSize, shapeOf } from '../shape.ts';
-import type { Context, Suspicion } from './check.ts';
+import { describeSize, volumeSpecOf } from '../volume-spec.ts';
+import type { Context, UnconfirmedFinding } from './check.ts';
 import { aboutPv, costOf, defineCheck } from './check.ts';
 
 export const isReleased = ({ phase }: PvSummary): boolean => phase === 'Released' || phase === 'Failed';
@@ -17,7 +17,7 @@ const WHY_HELD = new Map([
   ['twin', 'held since another PV names its volume, or did'],
 ]);
 
-function reportHeld(inventory: Inventory, context: Context, pv: PvSummary, sharers: PvSummary[]): Suspicion {
+function reportHeld(inventory: Inventory, context: Context, pv: PvSummary, sharers: PvSummary[]): UnconfirmedFinding {
   const { reason = '', expires } = pv.hold ?? {};
   const why = WHY_HELD.get(reason) ?? `in the trash${expires ? ` until ${expires}` : ''}`;
   const placeholder = inventory.claims?.get(pathOf({ namespace: TRASH_NAMESPACE, name: pv.name }));
@@ -26,8 +26,8 @@ function reportHeld(inventory: Inventory, context: Context, pv: PvSummary, share
     severity: 'info',
     message: `${describeSize(inventory, pv)}, ${why}. The fix shows what purging it would do`,
     since: pv.phase === 'Held' ? placeholder?.createdAt : pv.phaseSince,
-    // The volume stays for a PV that is not held.
-    cost: sharers.every(({ hold }) => hold) ? costOf(context, shapeOf(inventory, pv)) : undefined,
+    // If a PV that is not held has the same volume, purging this one saves nothing.
+    cost: sharers.every(({ hold }) => hold) ? costOf(context, volumeSpecOf(inventory, pv)) : undefined,
     fix: context.fixes.stowage('trash', 'purge', pv.name, ...(pv.claim ? ['-n', pv.claim.namespace] : ['-A'])),
   };
 }
@@ -40,7 +40,7 @@ export const trashedVolume = defineCheck('trashed-volume', ['pvs'], (inventory, 
   ),
 );
 
-/** A file system that a thousand PVs share must not cost a million steps. */
+/** A finding names only this many other PVs, or a file system with a thousand PVs would take quadratic time. */
 const MOST_NAMED = 4;
 
 /** Nothing deletes the volume of a held PV before Stowage has looked for its other PVs. */
@@ -53,7 +53,7 @@ function reportShared(
   pv: PvSummary,
   sharers: PvSummary[],
   threat?: PvSummary,
-): Suspicion {
+): UnconfirmedFinding {
   const others = sharers.slice(0, MOST_NAMED).flatMap((other) => (other === pv ? [] : other.name));
   const rest = sharers.length - 1 - others.length;
   const outcome = threat
@@ -68,7 +68,7 @@ function reportShared(
 }
 
 /** The kubelet tells volumes apart by their handles, so on one node these PVs all get whichever was mounted first. */
-function reportClashes(inventory: Inventory, { fixes }: Context, pvs: PvSummary[]): Suspicion[] {
+function reportClashes(inventory: Inventory, { fixes }: Context, pvs: PvSummary[]): UnconfirmedFinding[] {
   const mounting = pvs.filter(({ mounts }) => mounts);
   return [...Map.groupBy(mounting, ({ driver, handle }) => `${driver} ${handle}`).values()].flatMap((own) => {
     const [first] = own;

@@ -13,7 +13,8 @@ function quotaCheck(
       for (const reason of quota.uncounted) skip(`in part: ${reason}`);
       const message = quota.amounts.flatMap((amount) => describe(amount) ?? []).join('. ');
       if (!message) return [];
-      // A status is always a moment behind. Only one that has not been written since, and is off by as much, has drifted.
+      // A quota's status always lags a little. It has drifted only if the second reading finds the same version, wrong
+      // by the same amount.
       const identity = name === 'quota-drift' ? `${quota.uid} ${quota.resourceVersion} ${message}` : quota.uid;
       const fix = fixes.on('describe', 'resourcequota', quota);
       return [

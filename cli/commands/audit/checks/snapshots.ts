@@ -1,14 +1,21 @@
 import { DAY } from '../../../../lib/clock.ts';
 import { snapshotContents, snapshots } from '../../../../lib/kube/resources.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import { ec2Command } from '../fixes.ts';
+import { ec2Command } from '../fix-commands.ts';
 import type { Inventory, Sources } from '../inventory.ts';
 import { isMadeHere, pathOf } from '../inventory.ts';
 import { firstLabels } from '../labels.ts';
-import { describeBytes } from '../output/money.ts';
-import type { ContentSummary, EbsSnapshot, SnapshotSummary, Stored } from '../snapshots.ts';
-import { contentKey, ebsSnapshotKey, ebsSnapshotOf, snapshotOf, storedBehind, storedIn } from '../snapshots.ts';
-import type { Context, Subject, Suspicion } from './check.ts';
+import { describeBytes } from '../output/spend-text.ts';
+import type { ContentSummary, EbsSnapshot, SnapshotCost, SnapshotSummary } from '../snapshots.ts';
+import {
+  contentKey,
+  costOfContent,
+  costOfEbsSnapshot,
+  ebsSnapshotKey,
+  ebsSnapshotOf,
+  snapshotOf,
+} from '../snapshots.ts';
+import type { Context, Subject, UnconfirmedFinding } from './check.ts';
 import { aboutClaim, defineCheck } from './check.ts';
 import { trustedIds } from './ebs.ts';
 
@@ -59,7 +66,7 @@ export function aboutSnapshot(inventory: Inventory, snapshot: SnapshotSummary, c
   };
 }
 
-function describeStored(stored: Stored | undefined): string[] {
+function describeStored(stored: SnapshotCost | undefined): string[] {
   if (!stored?.bytes) return [];
   const size = describeBytes(stored.bytes);
   if (!stored.upperBound) return [`It holds ${size}`];
@@ -107,7 +114,7 @@ export const orphanedSnapshot = defineCheck(
     return unnamed(inventory, context)
       .filter((snapshot) => snapshot.state === 'completed' && hasNoVolume(snapshot) && !isKept(snapshot))
       .map((snapshot) => {
-        const stored = storedIn(prices, snapshot);
+        const stored = costOfEbsSnapshot(prices, snapshot);
         const sentences = [describeOrigin(snapshot), ...describeStored(stored), 'It may be the last copy of its data'];
         return {
           ...aboutEbsSnapshot(snapshot),
@@ -149,7 +156,7 @@ export const orphanedSnapshotContent = defineCheck(
       .filter((content) => !isWanted(content) && !isPassing(content))
       .map((content) => {
         const isShared = stillUsed.has(contentKey(content));
-        const stored = isShared ? undefined : storedBehind(inventory, prices, content);
+        const stored = isShared ? undefined : costOfContent(inventory, prices, content);
         const data = isShared ? [`Another content has its snapshot ${content.handle}`] : describeStored(stored);
         return {
           ...aboutContent(inventory, content),
@@ -177,7 +184,7 @@ function whyNotReady(inventory: Inventory, snapshot: SnapshotSummary, content?: 
   return `${content?.driver ?? 'Its driver'} has not finished it`;
 }
 
-function reportUnready(inventory: Inventory, context: Context, snapshot: SnapshotSummary): Suspicion[] {
+function reportUnready(inventory: Inventory, context: Context, snapshot: SnapshotSummary): UnconfirmedFinding[] {
   const { now, stuckAfter, fixes } = context;
   const content = inventory.snapshotContents?.get(snapshot.content ?? '');
   const inEc2 = content && ebsSnapshotOf(inventory, content);
@@ -199,7 +206,7 @@ const hasEc2 = (inventory: Inventory): inventory is WithEc2 =>
   Boolean(inventory.ebs && inventory.ebsSnapshots && inventory.snapshotContents && inventory.pvs);
 
 /** Those that have a content are reported through their VolumeSnapshot. */
-function failedInEc2(inventory: WithEc2, context: Context): Suspicion[] {
+function failedInEc2(inventory: WithEc2, context: Context): UnconfirmedFinding[] {
   const hasFailed = ({ state, createdAt = context.now }: EbsSnapshot): boolean =>
     state === 'error' ||
     (state === 'pending' && context.now - createdAt >= Math.max(context.stuckAfter, LONGEST_UPLOAD));

@@ -11,10 +11,10 @@ import type {
   UserSummary,
 } from '../inventory.ts';
 import { isPlaceholder, pathOf, pvOf, usersByClaim } from '../inventory.ts';
-import type { Subject, Suspicion } from './check.ts';
+import type { Subject, UnconfirmedFinding } from './check.ts';
 import { aboutClaim, aboutPv, defineCheck } from './check.ts';
 
-/** A state that should pass. */
+/** A state that an object should leave by itself, such as Pending or Terminating. */
 interface Wait {
   state: string;
   since: Time;
@@ -88,7 +88,7 @@ export const stuck = defineCheck(
     if (inventory.unread.classes && inventory.claims.values().some(({ phase }) => phase === 'Pending'))
       skip(`in part, for Pending claims: ${inventory.unread.classes}`);
     const podsOf = usersByClaim(inventory.pods);
-    const found: Suspicion[] = [];
+    const found: UnconfirmedFinding[] = [];
     const note = (object: Summary, wait: Wait | undefined, about: () => Subject): void => {
       if (wait?.since === undefined || now - wait.since < stuckAfter) return;
       const subject = about();

@@ -1,23 +1,23 @@
 import { timeText } from '../../../../lib/hold/placeholder.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import { GUESSED } from '../cluster-ids.ts';
 import type { ClaimSummary, EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';
 import { ebsVolumeOf, isMadeHere, pathOf } from '../inventory.ts';
+import { GUESSED } from '../ownership.ts';
 import { known } from '../remedy.ts';
-import { describeSize, shapeOf } from '../shape.ts';
-import type { Context, Suspicion } from './check.ts';
+import { describeSize, volumeSpecOf } from '../volume-spec.ts';
+import type { Context, UnconfirmedFinding } from './check.ts';
 import { aboutPv, costOf, defineCheck, savingOf } from './check.ts';
 import { isDetached, missingPvs, whoManages } from './ebs.ts';
 import { isReleased, pvsByVolume } from './pvs.ts';
-import { whereUnsought, whoWants } from './volume-users.ts';
+import { whereNotSearched, whoWants } from './volume-users.ts';
 
 /** What one reading says about the PVs that no claim has. */
 interface Survey {
   inventory: Inventory;
   context: Context;
-  /** Those that cost money, and that no claim is waiting for. */
+  /** The PVs that cost money, and that no claim is waiting for. */
   idle: PvSummary[];
-  /** Those whose volume an interrupted `stowage fix` has deleted. */
+  /** The PVs whose volume an interrupted `stowage fix` has deleted. */
   emptied: PvSummary[];
   isAttached(pv: PvSummary): boolean;
   sharersOf(pv: PvSummary): PvSummary[];
@@ -36,7 +36,8 @@ function survey(inventory: Inventory & Pick<Sources, 'pvs'>, context: Context): 
   const isAbandoned = (pv: PvSummary): boolean =>
     (isReleased(pv) || isAvailable(pv)) && !pv.hold && !wanted.has(pv.name);
   const abandoned = [...sharing.values()].filter((sharers) => sharers.every(isAbandoned)).flat();
-  // The volume may have been the last that showed this to be the cluster's account. The fix goes by its snapshot.
+  // `missingPvs` cannot be used: with the cluster's last volume deleted, EC2 looks like another account's. The fix
+  // checks for the snapshot instead.
   const isEmptied = (pv: PvSummary): boolean =>
     Boolean(pv.fixed?.lastSnapshot && isReleased(pv) && inventory.ebs && !ebsVolumeOf(inventory, pv));
   return {
@@ -54,8 +55,8 @@ function isOurs({ inventory, context: { clusterIds } }: Survey, volume: EbsVolum
   return (isMadeHere(inventory, volume) ?? volume.clusterIds.length > 0) && volume.clusterIds.every(isNamedHere);
 }
 
-/** Why the volume may yet be someone's. */
-function doubtAbout(all: Survey, pv: PvSummary, volume: EbsVolume): string | undefined {
+/** Why the volume may still be wanted. Undefined if it is safe to delete. */
+function whyMayBeWanted(all: Survey, pv: PvSummary, volume: EbsVolume): string | undefined {
   const { claims, onlyNamespace, pods, workloads } = all.inventory;
   // Another cluster may have taken the volume over, as in a migration.
   if (!isDetached(volume)) return `It is attached to ${listNames(volume.instances)}, so something may use it`;
@@ -70,10 +71,10 @@ function doubtAbout(all: Survey, pv: PvSummary, volume: EbsVolume): string | und
   const isMountedInline = (users: typeof pods): boolean => users.some(({ handles }) => handles.includes(volume.id));
   return isMountedInline(pods) || isMountedInline(workloads)
     ? 'A pod or workload mounts it without a claim'
-    : whereUnsought(all.inventory);
+    : whereNotSearched(all.inventory);
 }
 
-/** Why it is meant to be there, and the command that shows more. */
+/** Why the PV is being kept on purpose, if it is, and the command to offer for it. */
 function intentOf({ context: { now, fixes } }: Survey, pv: PvSummary): { why: string; fix?: string } | undefined {
   const { claimUid, until = 0 } = pv.fixed?.retained ?? {};
   if (now < until) {
@@ -87,31 +88,31 @@ function intentOf({ context: { now, fixes } }: Survey, pv: PvSummary): { why: st
   return pv.phase === 'Available' && pv.claim ? { why: `It is reserved for the claim ${pathOf(pv.claim)}` } : undefined;
 }
 
-const deleting = (pv: PvSummary, lastSnapshot?: string): Suspicion['fix'] => ({
+const deleting = (pv: PvSummary, lastSnapshot?: string): UnconfirmedFinding['fix'] => ({
   action: 'delete-volume',
   volumeId: pv.handle ?? '',
   pv: { ...known(pv), claim: pv.claim },
   lastSnapshot,
 });
 
-function report(all: Survey, pv: PvSummary, state: string): Suspicion {
+function report(all: Survey, pv: PvSummary, state: string): UnconfirmedFinding {
   const { inventory, context } = all;
   const volume = ebsVolumeOf(inventory, pv);
   const intent = intentOf(all, pv);
-  const doubt = intent?.why ?? (volume && doubtAbout(all, pv, volume));
+  const doubt = intent?.why ?? (volume && whyMayBeWanted(all, pv, volume));
   const isSafe = volume && !doubt;
   return {
     ...aboutPv(inventory, pv),
     severity: intent ? 'info' : 'warning',
     message: `${describeSize(inventory, pv)}, ${state}${doubt ? `. ${doubt}` : ''}`,
     since: pv.phaseSince,
-    cost: costOf(context, shapeOf(inventory, pv)),
+    cost: costOf(context, volumeSpecOf(inventory, pv)),
     saving: isSafe ? savingOf(context, volume, volume.sizeGiB) : undefined,
     fix: isSafe ? deleting(pv) : intent?.fix || context.fixes.on('describe', 'pv', pv),
   };
 }
 
-const reportEmptied = ({ inventory }: Survey, pv: PvSummary): Suspicion => ({
+const reportEmptied = ({ inventory }: Survey, pv: PvSummary): UnconfirmedFinding => ({
   ...aboutPv(inventory, pv),
   severity: 'warning',
   message: pv.deletion
@@ -159,7 +160,7 @@ export const availableVolume = defineCheck(
         .filter(isUnbound)
         .map(({ storageClass }) => storageClass),
     );
-    const reportIdle = (pv: PvSummary): Suspicion => {
+    const reportIdle = (pv: PvSummary): UnconfirmedFinding => {
       const found = report(
         all,
         pv,

@@ -29,8 +29,8 @@ export function whoWants(inventory: Inventory, { name, claim }: PvSummary): stri
   return ofClaim && `${titleOf(ofClaim)} still names that claim, and may need its data`;
 }
 
-/** Says where something that wants a PV may have been missed. */
-export function whereUnsought({ customUsers }: Inventory): string | undefined {
+/** Names the kinds that could not be searched for users of a PV, if there are any. */
+export function whereNotSearched({ customUsers }: Inventory): string | undefined {
   const unread = customUsers?.unread.map(({ name }) => name).toSorted() ?? ['custom resources'];
   return unread.length > 0 ? `Something may name it in ${listNames(unread)}, which could not be read` : undefined;
 }

@@ -29,7 +29,7 @@ function cell(value: Row[keyof Row]): string {
   return /[",;]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-/** It has no severity and none of a finding's amounts, so every column can be added up over all rows. */
+/** A row for one group's spend. It leaves the findings' columns empty, so that summing any column counts nothing twice. */
 const spendRow = ({ group, spend }: { group: string; spend: Spend }): Row => ({
   check: 'spend',
   message: describeTally(spend),

@@ -1,7 +1,6 @@
 import type { AuditReport, Total } from '../report.ts';
 import { DASH, groupName, isolated, whole } from './html-text.ts';
-import { usd } from './money.ts';
-import { describeTally, isEmpty, isUnknown } from './spend-text.ts';
+import { describeTally, isEmpty, isUnknown, usd } from './spend-text.ts';
 
 const FIRST_GROUPS = 12;
 

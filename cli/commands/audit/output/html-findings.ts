@@ -1,9 +1,9 @@
 import { SECOND } from '../../../../lib/clock.ts';
 import { span } from '../../../../lib/commands/format.ts';
 import { type AuditReport, type Finding, SEVERITIES } from '../report.ts';
-import { inBatches } from './batches.ts';
 import { counted, DASH, groupName, isolated, text } from './html-text.ts';
-import { usd } from './money.ts';
+import { usd } from './spend-text.ts';
+import { inBatches } from './stream.ts';
 
 /** The buttons are disabled until the script runs, so a reader without it meets no dead controls. */
 const header = (column: string, label: string, attributes = ''): string =>

@@ -5,8 +5,7 @@ import { findingsTable } from './html-findings.ts';
 import { SCRIPT } from './html-script.ts';
 import { STYLE } from './html-style.ts';
 import { counted, isolated, text, whole } from './html-text.ts';
-import { usd } from './money.ts';
-import { describeTally, isEmpty } from './spend-text.ts';
+import { describeTally, isEmpty, usd } from './spend-text.ts';
 
 const hash = (source: string): string => `'sha256-${createHash('sha256').update(source).digest('base64')}'`;
 

@@ -1,6 +1,5 @@
 import type { Spend } from '../report.ts';
 import { counted } from './html-text.ts';
-import { describeBytes } from './money.ts';
 
 type Tally = Spend['unpriced'];
 
@@ -17,3 +16,13 @@ export function describeTally({ volumes, snapshots, sizeGiB }: Tally): string {
 
 /** A sum of nothing but what has no price is unknown, not zero. */
 export const isUnknown = ({ monthlyUsd, unpriced }: Spend): boolean => monthlyUsd === 0 && !isEmpty(unpriced);
+
+const DOLLARS = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD' });
+
+export const usd = (amount: number): string => DOLLARS.format(amount);
+
+const SIZE = new Intl.NumberFormat('en-US', { maximumFractionDigits: 1 });
+
+export function describeBytes(bytes: number): string {
+  return bytes > 0 && bytes < 2 ** 30 ? `${SIZE.format(bytes / 2 ** 20)} MiB` : `${SIZE.format(bytes / 2 ** 30)} GiB`;
+}

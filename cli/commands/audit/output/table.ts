@@ -3,8 +3,7 @@ import { count, plain, section, span, table } from '../../../../lib/commands/for
 import { pathOf } from '../inventory.ts';
 import type { AuditReport, Finding } from '../report.ts';
 import { SEVERITIES } from '../report.ts';
-import { describeBytes, usd } from './money.ts';
-import { describeTally, isEmpty, isUnknown } from './spend-text.ts';
+import { describeBytes, describeTally, isEmpty, isUnknown, usd } from './spend-text.ts';
 
 const MOST_FINDINGS = 50;
 const NAMESPACED = /^(PersistentVolumeClaim|ResourceQuota|Pod|VolumeSnapshot)$/;

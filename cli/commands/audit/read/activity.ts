@@ -43,8 +43,8 @@ const lastRun = ({ status }: Runnable): Time =>
   latest(Object.entries(fieldsOf(status)).map(([key, value]) => (RUN_TIME.test(key) ? timeOf(value) : undefined)));
 
 /**
- * A time since which a field of the spec has had its value: that of its manager's last write. The scale subresource
- * records no time, but the controller's answer to it, in the status, has one.
+ * When a field of the spec last changed, at the latest: its field manager's last write. The scale subresource records
+ * no time, so the last write to the status stands in for it.
  */
 function unchangedSince({ metadata: { managedFields = [] } }: KubeObject, field: string): Time {
   const managers = managedFields.filter(({ fieldsV1 }) => `f:${field}` in fieldsOf(fieldsOf(fieldsV1)['f:spec']));
@@ -84,7 +84,8 @@ export function activityOf(object: Runnable): Activity {
   const lastRan = lastRun(object);
   const endedAt = lastRan ?? lastTransition(object);
 
-  // A replicator's sync is a run. Without a schedule it is a deployment tool's, which never touches the volume.
+  // `lastSyncTime` counts as a run only for a scheduled object, such as a replicator. Otherwise it is a deployment
+  // tool's, which never touches the volume.
   const lastSync = latest([lastRan, timeOf(status.lastSyncTime)]);
   if (isScheduled(spec)) return { state: spec.suspend || spec.paused ? 'suspended' : 'scheduled', lastRan: lastSync };
   if (isIn(FINISHED) || timeOf(status.completionTime) || conditionsOf(object).some(isFinal))

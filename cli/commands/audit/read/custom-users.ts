@@ -10,7 +10,7 @@ import { configMaps, qualifiedName, resource, resourcePath } from '../../../../l
 import type { Inventory, Sources, User } from '../inventory.ts';
 import { ebsVolumeOf, namesOf, pathOf } from '../inventory.ts';
 import { discoverCustomKinds } from './kinds.ts';
-import type { Sought } from './summarize-custom.ts';
+import type { SearchTargets } from './summarize-custom.ts';
 import { summarizeCustom } from './summarize-custom.ts';
 
 /** Programs that start pods of their own, such as CI runners and Airflow, keep their templates in these. */
@@ -20,15 +20,18 @@ const TEMPLATE_KINDS = [configMaps, resource('v1', 'PodTemplate', 'podtemplates'
 }));
 
 const CONCURRENT_KINDS = 4;
-const REQUEST_PATIENCE = 15 * SECOND;
-const KIND_PATIENCE = 5 * MINUTE;
+const REQUEST_TIMEOUT = 15 * SECOND;
+const KIND_TIMEOUT = 5 * MINUTE;
 /** One object may have a few hundred bytes or a megabyte, so each page's size is chosen from the last one's. */
 const PAGE = { first: 20, most: 500, characters: 2 ** 20 };
 
 const isForbidden = (error: unknown): boolean => error instanceof KubeError && error.code === 403;
 
-/** Only a claim that no pod runs on needs another user, and a PV without a claim whose volume a fix could delete. */
-function soughtIn(inventory: Inventory): Sought {
+/**
+ * What to search the custom resources for: claims on which no pod runs, and PVs without a claim whose volume a fix
+ * could delete.
+ */
+function searchTargetsIn(inventory: Inventory): SearchTargets {
   const { claims, pvs, pods = [], workloads = [], onlyNamespace } = inventory;
   const { running = [], ended = [] } = Object.groupBy(pods, ({ state }) => (state === 'running' ? state : 'ended'));
   const mounted = new Set(
@@ -46,11 +49,11 @@ function soughtIn(inventory: Inventory): Sought {
   };
 }
 
-async function* objectsOf(kube: Kube, path: string, patience: number): AsyncGenerator<KubeObject> {
-  const giveUpAt = Date.now() + KIND_PATIENCE;
+async function* objectsOf(kube: Kube, path: string, timeout: number): AsyncGenerator<KubeObject> {
+  const giveUpAt = Date.now() + KIND_TIMEOUT;
   let [limit, next]: [number, string | undefined] = [PAGE.first, undefined];
   do {
-    const deadline = Math.min(Date.now() + patience, giveUpAt);
+    const deadline = Math.min(Date.now() + timeout, giveUpAt);
     const text: string = await kube
       .requestText({ method: 'GET', path: withQuery(path, { limit: String(limit), continue: next }), deadline })
       .catch((error: unknown) => {
@@ -75,18 +78,18 @@ async function* objectsOf(kube: Kube, path: string, patience: number): AsyncGene
 export async function readCustomUsers(
   kube: Kube,
   inventory: Inventory,
-  patience = REQUEST_PATIENCE,
+  timeout = REQUEST_TIMEOUT,
 ): Promise<Sources['customUsers']> {
-  const sought = soughtIn(inventory);
+  const sought = searchTargetsIn(inventory);
   if (sought.names.size + sought.volumes.size === 0) return { users: [], unread: [] };
-  const { kinds, unread } = await discoverCustomKinds(kube, patience);
+  const { kinds, unread } = await discoverCustomKinds(kube, timeout);
   const users: User[] = [];
   /** By API version. The other kinds of an API that hangs are not waited for. */
   const silences = new Map<string, NoAnswerError>();
 
   const search = async (kind: Resource, namespace?: string): Promise<void> => {
     if (silences.has(kind.apiVersion)) throw silences.get(kind.apiVersion);
-    for await (const object of objectsOf(kube, resourcePath(kind, { namespace }), patience)) {
+    for await (const object of objectsOf(kube, resourcePath(kind, { namespace }), timeout)) {
       const user = summarizeCustom(kind.kind, object, sought);
       if (user) users.push(user);
     }

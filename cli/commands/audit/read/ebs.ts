@@ -29,18 +29,18 @@ interface Listing<Page, Item> {
   keep(page: Page): Item[];
 }
 
-const FIRST_PAGE_PATIENCE = 30 * SECOND;
-const PATIENCE = 5 * MINUTE;
+const FIRST_PAGE_TIMEOUT = 30 * SECOND;
+const TIMEOUT = 5 * MINUTE;
 const PAGE_SIZE = 500;
 
 /** An EC2 that has sent one page is reachable, and gets the time that a large account needs. A page may be empty and not the last. */
 async function list<Page extends { NextToken?: string }, Item>(
   config: Config,
   { action, ask, keep }: Listing<Page, Item>,
-  firstPageWithin = FIRST_PAGE_PATIENCE,
+  firstPageWithin = FIRST_PAGE_TIMEOUT,
 ): Promise<Item[]> {
   const ec2 = new EC2Client({ userAgentAppId: 'stowage-cli', maxAttempts: 5, requestHandler: awsAgents(), ...config });
-  const deadline = Date.now() + PATIENCE;
+  const deadline = Date.now() + TIMEOUT;
   const kept: Item[] = [];
   let NextToken: string | undefined;
   do {
@@ -58,7 +58,10 @@ async function list<Page extends { NextToken?: string }, Item>(
 
 const byId = <T extends { id: string }>(all: T[]): Map<string, T> => new Map(all.map((each) => [each.id, each]));
 
-/** Without those that are being deleted. An account may hide the volumes that AWS manages, which would seem to be gone. */
+/**
+ * Lists the volumes that are not being deleted. It asks for those that AWS manages too, which an account may hide, or
+ * they would seem to be missing.
+ */
 export async function listEbs(config: Config, keys: LabelKeys, firstPageWithin?: number): Promise<Sources['ebs']> {
   const volumes = await list(
     config,
@@ -83,7 +86,7 @@ function listSnapshotsOfImages(config: Config): Promise<string[]> {
   });
 }
 
-/** The account's own. */
+/** Lists the snapshots that the account owns. */
 export async function listEbsSnapshots(config: Config, keys: LabelKeys): Promise<Sources['ebsSnapshots']> {
   const snapshots = await list(config, {
     action: 'DescribeSnapshots',

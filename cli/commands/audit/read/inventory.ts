@@ -25,14 +25,13 @@ import { pathOf } from '../inventory.ts';
 import type { LabelKeys } from '../labels.ts';
 import type { CheckName } from '../report.ts';
 import { readCustomUsers } from './custom-users.ts';
-import { listNodesFor, listUnscheduledPods } from './scheduling.ts';
 import type { Site } from './site.ts';
 import { summarizeContent, summarizeSnapshot } from './snapshots.ts';
 import { summarize, summarizeAttachment, summarizeAttributesClass, summarizeClass } from './summarize.ts';
 import { summarizeClaim } from './summarize-claim.ts';
 import { summarizePv } from './summarize-pv.ts';
 import type { Workload } from './summarize-users.ts';
-import { summarizePod, summarizeWorkload } from './summarize-users.ts';
+import { listNodesFor, listUnscheduledPods, summarizePod, summarizeWorkload } from './summarize-users.ts';
 
 const WORKLOADS = [
   resource<Workload>('apps/v1', 'Deployment', 'deployments'),
@@ -94,8 +93,8 @@ async function countQuotas(kube: Kube, namespace: string | undefined): Promise<Q
 }
 
 /**
- * Reads every source once, a page at a time. The order is the one in which a new volume changes hands, and its users
- * come after it, so whatever is made meanwhile is not seen without its owner.
+ * Reads every source once, a page at a time. EC2 comes first, then the ledger, claims, PVs and pods: the order in which
+ * they come to know a new volume. So a volume that is made meanwhile is never seen without its owner.
  */
 export async function readInventory(request: InventoryRequest): Promise<Inventory> {
   const { kube, site, namespace, labelKeys = [], progress } = request;

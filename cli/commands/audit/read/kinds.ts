@@ -20,7 +20,10 @@ interface ApiResources {
 const BUILT_IN =
   /^([a-z]+|(admissionregistration|apiextensions|apiregistration|authentication|(rbac\.)?authorization|certificates|coordination|discovery|events|(flowcontrol|internal)\.apiserver|networking|node|resource|scheduling|storage|storagemigration)\.k8s\.io)$/;
 
-/** These only measure, judge or copy claims. A broken metrics API is common, and must not cost a check. */
+/**
+ * API groups whose objects report on claims or copy them, but never use them. They are not read, since a broken metrics
+ * API is common and would cause checks to be skipped.
+ */
 const RECORDS =
   /(^|\.)(metrics\.k8s\.io|(group)?snapshot\.storage\.k8s\.io|stowage\.dev|wgpolicyk8s\.io|openreports\.io|reports\.kyverno\.io)$/;
 
@@ -29,12 +32,12 @@ const CONCURRENT_GROUPS = 16;
 /** Every kind that an extension serves and that may use a claim, each in one version. */
 export async function discoverCustomKinds(
   kube: Kube,
-  patience: number,
+  timeout: number,
 ): Promise<{ kinds: Resource[]; unread: UnreadKind[] }> {
   const unread: UnreadKind[] = [];
   const kindsIn = async (groupVersion: string): Promise<Resource[]> => {
     const served = await kube
-      .request<ApiResources>({ method: 'GET', path: `/apis/${groupVersion}`, deadline: Date.now() + patience })
+      .request<ApiResources>({ method: 'GET', path: `/apis/${groupVersion}`, deadline: Date.now() + timeout })
       .catch(ignoreNotFound)
       .catch((error: unknown) => void unread.push({ name: `the API ${groupVersion}`, cause: errorMessage(error) }));
     return (served?.resources ?? [])

@@ -35,7 +35,7 @@ const OTHER_KEY =
 /** Prose, selectors, schemas, and what a scanner has found. */
 const SKIPPED_KEY = /^(description|message|summary|matchLabels|matchExpressions|violations|openAPIV3Schema)$/;
 const NAMESPACE_KEY = /namespaces?$/i;
-/** An object that speaks of more is taken to speak of all, so that its references do not multiply. */
+/** An object that names more namespaces than this is taken to name all of them, so that its references do not multiply. */
 const MOST_NAMESPACES = 20;
 const CLAIM_KIND = /^(PersistentVolumeClaim|PVC|DataVolume)s?$/i;
 const VOLUME_KIND = /^(PersistentVolume|PV)s?$/i;
@@ -63,8 +63,8 @@ const namesClaim = (place: Place): boolean => isUnder(CLAIM_KEY, place);
 
 const namesStorage = (place: Place): boolean => namesClaim(place) || isUnder(VOLUME_KEY, place);
 
-/** One plain word, somewhere in the cluster, is a coincidence unless its key speaks of storage. */
-const isTelling = (name: string, place: Place): boolean => /[^a-z]/.test(name) || namesStorage(place);
+/** Whether a match is unlikely to be a coincidence: the name is more than one plain word, or its key is about storage. */
+const isDistinctive = (name: string, place: Place): boolean => /[^a-z]/.test(name) || namesStorage(place);
 
 const namesOther = ({ key, parentKey }: Place): boolean =>
   OTHER_KEY.test(key) ||
@@ -120,7 +120,8 @@ class Search {
     for (const { parameter, place } of this.#open) {
       const value = this.#parameters.get(parameter);
       if (value && NAME.test(value)) this.#add(value, 'name', place);
-      // It may be any claim, but one such template must not speak for the whole cluster.
+      // The template could name any claim. It counts only in its own namespace, or it would mark every claim in the
+      // cluster as used.
       else if (ownNamespace) this.#add(ANY, 'pattern', { ...place, namespaces: [ownNamespace], qualified: true });
     }
     const stated = this.#namespaces.size > MOST_NAMESPACES ? [ANY] : [...this.#namespaces];
@@ -129,7 +130,7 @@ class Search {
       const { namespaces, qualified, parentKey } = place;
       if (/mounts?$/i.test(parentKey) && how === 'mention' && this.#podVolumes.has(name)) return [];
       const scope = (qualified ? namespaces : around) ?? (namespaces.length > 0 ? namespaces : [ANY]);
-      const likely = scope.filter((namespace) => namespace !== ANY || how !== 'mention' || isTelling(name, place));
+      const likely = scope.filter((namespace) => namespace !== ANY || how !== 'mention' || isDistinctive(name, place));
       return likely.map((namespace): Reference => ({ namespace, name, how }));
     });
     const derived = this.#hasStorage ? (around ?? stated).filter((namespace) => namespace !== ANY) : [];
@@ -149,7 +150,7 @@ class Search {
     const isPlausible = (place.takesMentions || namesStorage(place)) && !namesOther(place);
     if (isClaim && isPlausible && !this.#strict) this.#add(word, 'mention', place);
     const isUnique = PROVISIONED_NAME.test(word) || EBS_ID.test(word);
-    if (isVolume && (isUnique || (isPlausible && isTelling(word, place)))) this.#volumes.add(word);
+    if (isVolume && (isUnique || (isPlausible && isDistinctive(word, place)))) this.#volumes.add(word);
   }
 
   #visitFields(fields: Fields, outer: Place): void {

@@ -20,7 +20,7 @@ import { isEbs } from '../inventory.ts';
 import type { LabelKeys } from '../labels.ts';
 import { summarizePv } from './summarize-pv.ts';
 
-/** What lies around a cluster: its AWS region, its name there, and Stowage's deployment if it has one. */
+/** A cluster's surroundings: its AWS region, its name in EBS tags, and Stowage's deployment if it has one. */
 export interface Site {
   /** What the cluster is known to be called in EBS tags, and how that is known. */
   clusterIds: Map<string, string>;
@@ -90,7 +90,7 @@ export async function openSite(access: Access, options: SiteOptions): Promise<Si
     [eks.name, 'the kubeconfig'],
     [await clusterIdOfDriver(access.kube), "the EBS driver's --k8s-tag-cluster-id"],
     [installation?.settings.eks?.name, "Stowage's settings"],
-    // Under the retired name, volumes without an id were tagged with the cluster's name.
+    // Under the driver name `ebs.stowage.dev`, a cluster without an id tagged its volumes with the cluster's name.
     [
       native ? (native.clusterId ?? installation?.settings.eks?.name ?? installation?.cluster) : undefined,
       "Stowage's settings",

@@ -15,7 +15,7 @@ function changeOf({ metadata, spec, status = {} }: Claim): ClaimSummary['change'
   const modifies = Boolean(status.modifyVolumeStatus || (target && target !== status.currentVolumeAttributesClassName));
   if (!grows && !modifies && !status.allocatedResourceStatuses?.storage) return undefined;
 
-  // Without a condition nothing has begun. The last write to the spec is then the latest that it can have been asked for.
+  // Without a condition the change has not begun. It was then requested no later than the last write to the spec.
   const conditions = (status.conditions ?? []).filter(({ type }) => /Resiz|Modify/.test(type));
   const begun = conditions.flatMap(({ lastTransitionTime }) => timeOf(lastTransitionTime) ?? []);
   const written = (metadata.managedFields ?? []).flatMap((entry) =>

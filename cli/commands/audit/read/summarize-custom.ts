@@ -5,9 +5,9 @@ import { activityOf } from './activity.ts';
 import { EBS_ID, findReferences, PROVISIONED_NAME } from './references.ts';
 import { summarizeUser } from './summarize-users.ts';
 
-/** What makes an object worth keeping. Everything else is dropped with its page. */
-export interface Sought {
-  /** Of the claims that no pod runs on, and of those that have left a PV behind. */
+/** What the custom resources are searched for. An object that refers to none of it is dropped with its page. */
+export interface SearchTargets {
+  /** The names of the claims that no pod runs on, and of deleted claims that have left a PV behind. */
   names: ReadonlySet<string>;
   /** The names and EBS ids of their PVs, and of the other PVs that have no claim. */
   volumes: ReadonlySet<string>;
@@ -15,13 +15,16 @@ export interface Sought {
   owners: ReadonlySet<string>;
 }
 
-/** It tells of claims, and uses one only if its spec mounts it. */
+/** Kinds that report on claims. Such an object uses a claim only if its spec mounts it. */
 const REPORT = /(Report|Event|Result|Finding|Recommendation)$/;
-/** Its status lists what it copied. Its spec may name the claim that holds the copy. */
+/**
+ * Kinds that copy claims. The status lists what was copied, and is ignored. The spec may name the claim that holds the
+ * copy.
+ */
 const COPY = /(Backup|Snapshot)$/;
 
 /** A storage system names its own records of a volume after the PV, as Longhorn does a Volume and its Replicas. */
-function isRecordOfVolume(kind: string, name: string, { names, volumes }: Sought): boolean {
+function isRecordOfVolume(kind: string, name: string, { names, volumes }: SearchTargets): boolean {
   if (names.has(name) || EBS_ID.test(name)) return false;
   if (volumes.has(name) && kind.endsWith('Volume')) return true;
   return [...name.matchAll(/[-.]|$/g)].some(({ index }) => {
@@ -30,7 +33,7 @@ function isRecordOfVolume(kind: string, name: string, { names, volumes }: Sought
   });
 }
 
-function referencesOf(kind: string, object: Runnable, sought: Sought): Reference[] {
+function referencesOf(kind: string, object: Runnable, sought: SearchTargets): Reference[] {
   const { metadata, spec } = object;
   const isClaim = (name: string): boolean => sought.names.has(name);
   // The volume that a snapshot names is its source.
@@ -48,7 +51,7 @@ function referencesOf(kind: string, object: Runnable, sought: Sought): Reference
 }
 
 /** Undefined for an object that has nothing to do with a claim or a volume that is sought. */
-export function summarizeCustom(kind: string, object: Runnable, sought: Sought): User | undefined {
+export function summarizeCustom(kind: string, object: Runnable, sought: SearchTargets): User | undefined {
   const references = referencesOf(kind, object, sought);
   if (references.length === 0 && !sought.owners.has(object.metadata.uid)) return undefined;
   return { ...summarizeUser(kind, object, activityOf(object)), references };

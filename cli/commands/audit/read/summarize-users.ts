@@ -1,8 +1,12 @@
 import { handleOf } from '../../../../lib/backends/migration.ts';
 import { claimsNamedBy } from '../../../../lib/kube/claims.ts';
+import type { Kube } from '../../../../lib/kube/client.ts';
 import type { Claim, KubeObject, Pod } from '../../../../lib/kube/objects.ts';
-import { claims, pods } from '../../../../lib/kube/resources.ts';
-import type { Activity, Reference, User, UserSummary } from '../inventory.ts';
+import { type NodeTraits, needsOf, type PodNeeds, traitsOf } from '../../../../lib/kube/placement.ts';
+import { claims, nodes, pods } from '../../../../lib/kube/resources.ts';
+import { awaitsNode } from '../../stranded.ts';
+import type { Activity, Reference, Summary, User, UserSummary } from '../inventory.ts';
+import type { LabelKeys } from '../labels.ts';
 import { activityOfPod, activityOfWorkload } from './activity.ts';
 import { findReferences } from './references.ts';
 import { ownerOf, summarize } from './summarize.ts';
@@ -45,8 +49,8 @@ export function summarizePod(pod: Pod): UserSummary | undefined {
   return { ...user, ...volumes, active: Boolean(pod.spec.nodeName) && user.state === 'running' };
 }
 
-/** A program that starts pods of its own may be told of their claim in a variable or an argument. */
-function claimsToldTo({ metadata }: KubeObject, podSpec: Pod['spec'] | undefined): Reference[] {
+/** Claims that a workload names in a variable or an argument, as a program that starts pods of its own may. */
+function claimsInArguments({ metadata }: KubeObject, podSpec: Pod['spec'] | undefined): Reference[] {
   const spec = podSpec?.containers.map(({ env, command = [], args = [] }) => [env, [...command, ...args].join(' ')]);
   return findReferences({ metadata: { ...metadata, annotations: {} }, spec }, { isClaim: () => true }, true)
     .filter(({ how }) => how === 'name')
@@ -66,7 +70,7 @@ export function summarizeWorkload(kind: string, workload: Workload): UserSummary
   const pvs = [...(volumeClaimTemplates ?? []), ...inline].flatMap((each) => each?.spec?.volumeName || []);
   const references = [
     ...pvs.map((name): Reference => ({ namespace: '', name, how: 'volume' })),
-    ...claimsToldTo(workload, podSpec),
+    ...claimsInArguments(workload, podSpec),
     ...sources.map((name): Reference => ({ namespace: workload.metadata.namespace ?? '', name, how: 'mention' })),
   ];
   if (volumes.claims.length + volumes.handles.length + references.length === 0 && !claimTemplates) return undefined;
@@ -77,4 +81,29 @@ export function summarizeWorkload(kind: string, workload: Workload): UserSummary
     active: false,
     ordinals: claimTemplates && { claimTemplates, start: ordinals?.start ?? 0, replicas },
   };
+}
+
+/** A pod that names a claim and waits for a node. */
+export interface UnscheduledPod extends Summary {
+  claims: string[];
+  needs: PodNeeds;
+}
+
+export function listUnscheduledPods(
+  kube: Kube,
+  namespace: string | undefined,
+  keys: LabelKeys,
+): Promise<readonly UnscheduledPod[]> {
+  return kube.listAs(pods, { namespace, fieldSelector: 'spec.nodeName=' }, (pod) => {
+    const claims = claimsNamedBy(pod).map(({ name }) => name);
+    return awaitsNode(pod) && claims.length > 0 ? { ...summarize(pod, keys), claims, needs: needsOf(pod) } : undefined;
+  });
+}
+
+/** Nodes are large, so they are read only if a pod waits for one. */
+export async function listNodesFor(
+  kube: Kube,
+  waiting: readonly UnscheduledPod[] = [],
+): Promise<readonly NodeTraits[]> {
+  return waiting.length > 0 ? kube.listAs(nodes, {}, traitsOf) : [];
 }

@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { toYaml } from '../../../../lib/commands/format.ts';
+import type { AuditReport } from '../report.ts';
 
 /** The text of 50,000 findings, and what it is made from, would take more memory than the audit itself. */
 const AT_A_TIME = 500;
@@ -13,4 +15,11 @@ export async function printLines(output: string | Iterable<string>): Promise<voi
     console.log(lines);
     if (process.stdout.writableNeedDrain && !(await once(process.stdout, 'drain').catch(() => false))) return;
   }
+}
+
+/** Yields whole lines. */
+export function* renderYaml({ findings, ...rest }: AuditReport): Generator<string> {
+  yield toYaml(rest);
+  yield findings.length > 0 ? 'findings:' : 'findings: []';
+  yield* inBatches(findings).map((batch) => toYaml(batch));
 }

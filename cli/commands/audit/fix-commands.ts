@@ -5,7 +5,7 @@ import type { Summary } from './inventory.ts';
 import type { CheckName } from './report.ts';
 
 /** Writes the commands that findings offer. They name the audited cluster, whatever the current context is by then. */
-export class Fixes {
+export class FixCommands {
   readonly #clusterFlags: string[];
   readonly #checkFlags: string[];
 

@@ -1,12 +1,12 @@
 import type { Parameters } from '../../../lib/backends/backend.ts';
 import { formatBytes } from '../../../lib/kube/quantity.ts';
-import type { Inventory, PvSummary, Shape } from './inventory.ts';
+import type { Inventory, PvSummary, VolumeSpec } from './inventory.ts';
 import { claimOf, ebsVolumeOf, isEbs } from './inventory.ts';
 
 export const sizeGiBOf = ({ bytes }: PvSummary): number => Math.ceil(bytes / 2 ** 30);
 
 /** What the cluster says of an EBS volume's type and speed, and which object says it. */
-export interface Declared extends Partial<Omit<Shape, 'sizeGiB'>> {
+export interface Declared extends Partial<Omit<VolumeSpec, 'sizeGiB'>> {
   by: string;
   /** The IOPS were worked out from the size, which they need not follow after an expansion. */
   iopsDerived: boolean;
@@ -42,7 +42,7 @@ export function declaredOf(inventory: Inventory, pv: PvSummary): Declared | unde
 }
 
 /** What EC2 reports of a PV's volume or, if it does not have it, what the cluster says. */
-export function shapeOf(inventory: Inventory, pv: PvSummary | undefined): Shape | undefined {
+export function volumeSpecOf(inventory: Inventory, pv: PvSummary | undefined): VolumeSpec | undefined {
   if (!pv || !isEbs(pv)) return undefined;
   const volume = ebsVolumeOf(inventory, pv);
   if (volume) return volume;
@@ -51,6 +51,6 @@ export function shapeOf(inventory: Inventory, pv: PvSummary | undefined): Shape 
 }
 
 export function describeSize(inventory: Inventory, pv: PvSummary): string {
-  const shape = shapeOf(inventory, pv);
+  const shape = volumeSpecOf(inventory, pv);
   return shape ? `${shape.sizeGiB} GiB of ${shape.type}` : formatBytes(BigInt(pv.bytes));
 }
