@@ -1,10 +1,10 @@
 import type { AddressInfo } from 'node:net';
 import { SETTINGS_SCHEMA } from '../functions/index.ts';
 import { sqsClient } from '../lib/aws/clients.ts';
-import { sqsQueues } from '../lib/aws/queues.ts';
 import { MINUTE, SECOND, systemClock } from '../lib/clock.ts';
 import { loadConfig } from '../lib/config/load.ts';
 import { errorFields, InputError } from '../lib/errors.ts';
+import { sqsQueues } from '../lib/hosts/lambda/queues.ts';
 import { Kube } from '../lib/kube/client.ts';
 import { credentialsOf, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
 import { Connection } from '../lib/kube/transport.ts';

@@ -1,10 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import { CONTROLLERS, WEBHOOKS } from '../functions/index.ts';
-import type { Queues } from '../lib/aws/queues.ts';
 import { MINUTE, SECOND } from '../lib/clock.ts';
 import { resourcePath } from '../lib/kube/resources.ts';
 import { Connection, type Credentials, type KubeRequest } from '../lib/kube/transport.ts';
+import type { Queues } from '../lib/runtime/ports.ts';
 import { type AdmissionResponse, admissionFunction } from '../lib/runtime/webhook.ts';
 import type { Forwarder } from './forwarder/forwarder.ts';
 import type { RelayOptions } from './webhook/relay.ts';
@@ -95,7 +95,7 @@ export class BridgeMetrics {
     });
   }
 
-  queues(queues: Pick<Queues, 'send'>): Pick<Queues, 'send'> {
+  queues(queues: Queues): Queues {
     return {
       send: async (controller, messages) => {
         await this.#track('sqs', controller, queues.send(controller, messages));

@@ -10,10 +10,10 @@ import { type Relay, type RelayOptions, startRelay } from '../bridge/webhook/rel
 import { answeringStatelessWebhooks } from '../bridge/webhook/stateless.ts';
 import { WEBHOOKS } from '../functions/index.ts';
 import { sqsClient } from '../lib/aws/clients.ts';
-import { sqsQueues } from '../lib/aws/queues.ts';
 import { SECOND, systemClock } from '../lib/clock.ts';
 import type { ClusterSettings } from '../lib/config/schema.ts';
 import { errorMessage, InputError } from '../lib/errors.ts';
+import { sqsQueues } from '../lib/hosts/lambda/queues.ts';
 import { clusterCredentials } from '../lib/kube/access.ts';
 import type { Kube } from '../lib/kube/client.ts';
 import { createLogger } from '../lib/log.ts';

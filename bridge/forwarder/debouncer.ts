@@ -1,5 +1,5 @@
 import type { Request } from '../../lib/runtime/request.ts';
-import { mergeRequests } from '../../lib/runtime/request.ts';
+import { mergeRequests, queueKey } from '../../lib/runtime/request.ts';
 
 const INTERVAL = 500;
 
@@ -14,21 +14,21 @@ export class Debouncer {
   }
 
   add(request: Request): void {
-    const held = this.#recent.get(request.uid);
-    if (this.#recent.has(request.uid))
-      return void this.#recent.set(request.uid, mergeRequests(held ?? request, request));
+    const key = queueKey(request);
+    const held = this.#recent.get(key);
+    if (this.#recent.has(key)) return void this.#recent.set(key, mergeRequests(held ?? request, request));
     this.#emit(request);
-    this.#recent.set(request.uid, undefined);
-    setTimeout(() => this.#release(request.uid), INTERVAL).unref();
+    this.#recent.set(key, undefined);
+    setTimeout(() => this.#release(key), INTERVAL).unref();
   }
 
   flush(): void {
-    for (const uid of [...this.#recent.keys()]) this.#release(uid);
+    for (const key of [...this.#recent.keys()]) this.#release(key);
   }
 
-  #release(uid: string): void {
-    const held = this.#recent.get(uid);
-    this.#recent.delete(uid);
+  #release(key: string): void {
+    const held = this.#recent.get(key);
+    this.#recent.delete(key);
     if (held) this.add(held);
   }
 }

@@ -1,11 +1,11 @@
 import { enabledControllers } from '../../functions/index.ts';
-import type { Queues } from '../../lib/aws/queues.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
 import type { ClusterSettings } from '../../lib/config/schema.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { type Resource, resourcePath } from '../../lib/kube/resources.ts';
 import type { Connection } from '../../lib/kube/transport.ts';
 import type { Logger } from '../../lib/log.ts';
+import type { Queues } from '../../lib/runtime/ports.ts';
 import { reportUnreadable } from '../../lib/runtime/unreadable.ts';
 import { Debouncer } from './debouncer.ts';
 import { Dispatcher, type OnError, type SharedIndexes } from './dispatcher.ts';
@@ -17,7 +17,7 @@ export interface ForwarderOptions {
   cluster: string;
   settings: ClusterSettings;
   connection: Connection;
-  queues: Pick<Queues, 'send'>;
+  queues: Queues;
   log: Logger;
 }
 

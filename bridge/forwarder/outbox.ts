@@ -1,10 +1,10 @@
-import { SQS_BATCH_SIZE } from '../../lib/aws/queues.ts';
 import { SECOND, systemClock } from '../../lib/clock.ts';
 import { errorFields } from '../../lib/errors.ts';
+import { SQS_BATCH_SIZE } from '../../lib/hosts/lambda/queues.ts';
 import type { Logger } from '../../lib/log.ts';
 import { backoffDelay } from '../../lib/runtime/backoff.ts';
 import type { Request } from '../../lib/runtime/request.ts';
-import { mergeRequests } from '../../lib/runtime/request.ts';
+import { mergeRequests, queueKey } from '../../lib/runtime/request.ts';
 
 const CONCURRENT_SENDS = 2;
 const RESEND = { start: SECOND / 4, max: 10 * SECOND };
@@ -32,7 +32,7 @@ export class Outbox {
 
   add(request: Request): void {
     if (this.#pending.size >= MAX_PENDING) return;
-    const id = [request.kind, request.namespace, request.name, request.uid, Boolean(request.deleted)].join('/');
+    const id = `${queueKey(request)} ${Boolean(request.deleted)}`;
     this.#pending.set(id, mergeRequests(this.#pending.get(id) ?? request, request));
     this.#startSender();
   }

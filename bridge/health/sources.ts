@@ -1,10 +1,10 @@
 import { GetQueueAttributesCommand, type SQSClient } from '@aws-sdk/client-sqs';
 import { enabledControllers } from '../../functions/index.ts';
 import { awsClientOptions, sqsClient } from '../../lib/aws/clients.ts';
-import { deadLetterUrl, queueUrl } from '../../lib/aws/queues.ts';
 import { SECOND } from '../../lib/clock.ts';
 import type { ClusterSettings } from '../../lib/config/schema.ts';
 import { type HealthReport, readReport } from '../../lib/health/report.ts';
+import { deadLetterUrl, queueUrl } from '../../lib/hosts/lambda/queues.ts';
 import type { Table } from '../../lib/ledger/table.ts';
 
 /** SQS's estimates, for all of the deployment's clusters together. */

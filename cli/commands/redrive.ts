@@ -5,10 +5,10 @@ import {
   ReceiveMessageCommand,
 } from '@aws-sdk/client-sqs';
 import { CONTROLLER_NAMES } from '../../functions/index.ts';
-import { deadLetterUrl, SQS_BATCH_SIZE } from '../../lib/aws/queues.ts';
 import { type CommonOptions, count, type Report, table } from '../../lib/commands/format.ts';
 import { errorMessage } from '../../lib/errors.ts';
-import { decodeMessage, type Message } from '../../lib/runtime/message.ts';
+import { decodeMessage, type StoredMessage } from '../../lib/hosts/lambda/message.ts';
+import { deadLetterUrl, SQS_BATCH_SIZE } from '../../lib/hosts/lambda/queues.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { openToChange } from '../target/context.ts';
 import { type Target, targetOf } from '../target/target.ts';
@@ -22,7 +22,7 @@ interface DeadLetter {
   concern: string;
   action: 'moved' | 'discarded' | 'left';
   /** Absent if the message cannot be read. */
-  message?: Message;
+  message?: StoredMessage;
   reason: string;
 }
 

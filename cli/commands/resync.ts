@@ -1,7 +1,6 @@
 import { controllerNamed, enabledControllers } from '../../functions/index.ts';
 import { withoutResizeBackoff } from '../../functions/modify/api.ts';
 import { loadQuotaCommands } from '../../functions/quota/api.ts';
-import type { Queues } from '../../lib/aws/queues.ts';
 import { type CommonOptions, count, type Report } from '../../lib/commands/format.ts';
 import type { Subject } from '../../lib/commands/hooks.ts';
 import { InputError } from '../../lib/errors.ts';
@@ -10,7 +9,8 @@ import type { Resource } from '../../lib/kube/resources.ts';
 import { parseSelector } from '../../lib/kube/selector-text.ts';
 import { selectorQuery, selects } from '../../lib/kube/selectors.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
-import { describeKey } from '../../lib/runtime/request.ts';
+import type { Queues } from '../../lib/runtime/ports.ts';
+import { describeKey, queueKey } from '../../lib/runtime/request.ts';
 import { sweepCluster } from '../../lib/runtime/sweep.ts';
 import { requestsForListed } from '../../lib/runtime/watch.ts';
 import { openToChange } from '../target/context.ts';
@@ -64,7 +64,7 @@ async function enqueue(target: Target, kind: string, objects: KubeObject[], entr
         .flatMap((watch) => objects.flatMap((object) => requestsForListed(watch, object, settings))),
       ...entries.filter(({ controller }) => controller === name).map((entry) => entry.object),
     ];
-    const messages = [...new Map(requests.map((request) => [request.uid, { ...request, cluster }])).values()];
+    const messages = [...new Map(requests.map((request) => [queueKey(request), { ...request, cluster }])).values()];
     await queues.send(name, messages);
     return messages.length;
   });

@@ -1,6 +1,6 @@
 import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
-import { deadLetterUrl, queueUrl } from '../../lib/aws/queues.ts';
 import { errorMessage } from '../../lib/errors.ts';
+import { deadLetterUrl, queueUrl } from '../../lib/hosts/lambda/queues.ts';
 import type { Target } from './target.ts';
 
 /** SQS's approximate figures, for all of the deployment's clusters together. */

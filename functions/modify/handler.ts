@@ -1,4 +1,4 @@
-import { lambdaHandler } from '../../lib/runtime/lambda.ts';
+import { lambdaHandler } from '../../lib/hosts/lambda/handler.ts';
 import { modify } from './controller.ts';
 
 export const handler = await lambdaHandler(modify);

@@ -3,7 +3,9 @@ import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
 import { finalizers } from './finalizers.ts';
+import { PROOF_KIND } from './proofs/kind.ts';
 import { PROVISION_ENTRIES } from './provision/state.ts';
+import { VOLUME_RECORD } from './records/request.ts';
 import { loadRecordSweep } from './sweep-parts.ts';
 import { watches } from './watches.ts';
 
@@ -11,6 +13,7 @@ import { watches } from './watches.ts';
 export const pvSave = defineController({
   ...PROVISION_ENTRIES,
   replaces: 'csi-provisioner',
+  taskKinds: [PROOF_KIND, VOLUME_RECORD],
   watches,
   stuck: async (ledger) => (await loadRecordSweep()).vanishedVolumes(ledger),
   reconcile: async () => (await import('./reconcile.ts')).reconcile,

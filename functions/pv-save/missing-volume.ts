@@ -16,7 +16,10 @@ export interface KnownVolume {
 }
 
 /** Whether the driver says that it has no such volume. Many drivers cannot tell, and a failure proves nothing. */
-export async function isVolumeMissing(scope: Scope, { driver, handle, pv, secret }: KnownVolume): Promise<boolean> {
+export async function isVolumeMissing(
+  scope: Scope<unknown, unknown>,
+  { driver, handle, pv, secret }: KnownVolume,
+): Promise<boolean> {
   try {
     const deadline = scope.clock.now() + (scope.settings.drivers.get(driver)?.timeout ?? 0);
     const backend = await scope.backend(driver, 'records');

@@ -3,8 +3,7 @@ import { requestedProvisioner } from '../../lib/kube/claims.ts';
 import { claims, persistentVolumes, snapshots } from '../../lib/kube/resources.ts';
 import { Memo } from '../../lib/runtime/memo.ts';
 import { done, type Result, terminal } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
-import { PROOF_KIND } from './proofs/kind.ts';
+import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
 import { provision } from './provision/provision.ts';
 import type { ProvisionState } from './provision/state.ts';
 import { VOLUME_RECORD } from './records/request.ts';
@@ -30,17 +29,19 @@ async function reconcileClaim(scope: Scope<ProvisionState>): Promise<Result> {
   return result;
 }
 
-export async function reconcile(scope: Scope<ProvisionState>): Promise<Result> {
+async function runTask(scope: TaskScope): Promise<Result> {
+  if (scope.request.kind === VOLUME_RECORD) return (await loadRecords()).reconcileRecord(scope);
+  return (await import('./proofs/prove.ts')).prove(scope);
+}
+
+export async function reconcile(scope: Scope<ProvisionState> | TaskScope<ProvisionState>): Promise<Result> {
+  if (isTask(scope)) return runTask(scope);
   const { kube, request } = scope;
   switch (request.kind) {
     case claims.kind:
       return reconcileClaim(scope);
     case persistentVolumes.kind:
       return (await loadReclaim()).reclaim(scope);
-    case VOLUME_RECORD:
-      return (await loadRecords()).reconcileRecord(scope);
-    case PROOF_KIND:
-      return (await import('./proofs/prove.ts')).prove(scope);
     case snapshots.kind:
       await releaseSource(scope, RESTORE, await kube.get(snapshots, request));
       return done;

@@ -1,5 +1,5 @@
 import middy from '@middy/core';
-import { withRuntime } from '../../lib/runtime/environment.ts';
+import { withRuntime } from '../../lib/hosts/lambda/environment.ts';
 import type { AdmissionEvent, AdmissionResult } from '../../lib/runtime/webhook.ts';
 import { admit } from './admission/admit.ts';
 

@@ -5,6 +5,7 @@ import { COUNTING } from './permissions.ts';
 import { appliedSharedQuotas, resourceQuotas, sharedQuotas } from './quota.ts';
 import { watches } from './watches.ts';
 import { webhook } from './webhook.ts';
+import { SYNC_HOOKS } from './webhook-config/rules.ts';
 
 /**
  * Enforces ResourceQuotas and SharedQuotas. The webhook reserves room for each request, and the reconciler recounts.
@@ -21,6 +22,7 @@ export const quota = defineController({
       spec: async () => (await import('./crds/applied-shared-quota.ts')).appliedSharedQuotaCrd,
     },
   ],
+  taskKinds: [SYNC_HOOKS.kind],
   watches,
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   webhook,

@@ -4,7 +4,7 @@ import type { MergePatch } from '../../lib/kube/client.ts';
 import { ignoreNotFound } from '../../lib/kube/errors.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { done, failed, type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
+import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
 import { publishApplied } from './applied/publish.ts';
 import { REMEMBERED_FOR } from './evaluators/volumes.ts';
 import { getQuota, isEnforced, quotasOver, whyLeftAlone } from './lookup.ts';
@@ -27,7 +27,6 @@ import { leaveAbandonedPools } from './store/pools.ts';
 import { RESERVATION_LIFETIME, ReservationStore } from './store/reservations.ts';
 import { ensureEnforced, NOT_IN_PLACE, syncWebhook } from './webhook-config/enforce.ts';
 import { recordingSync } from './webhook-config/last-sync.ts';
-import { configurations } from './webhook-config/rules.ts';
 
 const ownsStatus = ({ settings }: Scope, quota: Quota): boolean => isShared(quota) || !settings.builtins;
 
@@ -102,19 +101,13 @@ async function reconcileQuota(scope: Scope): Promise<Result> {
   return done;
 }
 
-export async function reconcile(scope: Scope): Promise<Result> {
+export async function reconcile(scope: Scope | TaskScope): Promise<Result> {
+  if (isTask(scope)) {
+    const [result] = await Promise.all([recordingSync(scope, () => syncWebhook(scope)), leaveAbandonedPools(scope)]);
+    return result;
+  }
   const { request } = scope;
   // A quota can count objects of any kind, ResourceQuotas among them.
   if (request.deleted && request.namespace) await releaseDeleted(scope);
-  switch (request.kind) {
-    case resourceQuotas.kind:
-    case sharedQuotas.kind:
-      return reconcileQuota(scope);
-    case configurations.kind: {
-      const [result] = await Promise.all([recordingSync(scope, () => syncWebhook(scope)), leaveAbandonedPools(scope)]);
-      return result;
-    }
-    default:
-      return done;
-  }
+  return [resourceQuotas.kind, sharedQuotas.kind].includes(request.kind) ? reconcileQuota(scope) : done;
 }

@@ -8,7 +8,7 @@ import { NO_STATE } from '../../lib/ledger/entry.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { COVERED_FOR, GUARDED, TRASH_FINALIZER } from './names.ts';
 import { trashedVolumes } from './published/trashed-volume.ts';
-import { dueRequests } from './requests.ts';
+import { dueRequests, TASK_KINDS } from './requests.ts';
 import { trashSettings } from './settings.ts';
 import { watches } from './watches.ts';
 
@@ -33,6 +33,7 @@ export const trash = defineController({
     },
   ],
   watches,
+  taskKinds: TASK_KINDS,
   dueRequests,
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [

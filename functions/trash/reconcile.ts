@@ -1,22 +1,19 @@
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import type { Result } from '../../lib/runtime/result.ts';
-import type { Scope } from '../../lib/runtime/scope.ts';
+import { type Result, terminal } from '../../lib/runtime/result.ts';
+import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
 import { reconcileGrantor } from './claim/class-or-namespace.ts';
 import { reconcileClaim } from './claim/reconcile.ts';
-import { followLabels, NAMESPACE_LABELS } from './hold/namespace-labels.ts';
+import { followLabels } from './hold/namespace-labels.ts';
 import { recordHeartbeat } from './hold/outage.ts';
 import { reconcileHold } from './hold/reconcile.ts';
 import { migrate } from './migrate.ts';
 import { reconcilePublished } from './published/publish.ts';
-import { OLD_RECORD, PUBLISHED, PULSE, WARNINGS } from './requests.ts';
+import { NAMESPACE_LABELS, OLD_RECORD, PUBLISHED, PULSE, WARNINGS } from './requests.ts';
 import { reconcileWarnings } from './restore/warnings.ts';
 
-/** No lease is needed: the trash calls no driver, and every write is guarded by the version that it read. */
-export function reconcile(scope: Scope): Promise<Result> {
+async function runTask(scope: TaskScope): Promise<Result> {
   const { kind, name } = scope.request;
   switch (kind) {
-    case claims.kind:
-      return reconcileClaim(scope);
     case persistentVolumes.kind:
       return reconcileHold(scope, name);
     case OLD_RECORD:
@@ -30,6 +27,12 @@ export function reconcile(scope: Scope): Promise<Result> {
     case WARNINGS:
       return reconcileWarnings(scope);
     default:
-      return reconcileGrantor(scope);
+      return terminal(`trash does not handle ${kind}`);
   }
+}
+
+/** No lease is needed: the trash calls no driver, and every write is guarded by the version that it read. */
+export function reconcile(scope: Scope | TaskScope): Promise<Result> {
+  if (isTask(scope)) return runTask(scope);
+  return scope.request.kind === claims.kind ? reconcileClaim(scope) : reconcileGrantor(scope);
 }

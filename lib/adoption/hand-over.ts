@@ -1,8 +1,7 @@
-import type { Queues } from '../aws/queues.ts';
 import { MINUTE, SECOND } from '../clock.ts';
 import { errorMessage, InputError } from '../errors.ts';
 import type { MergePatch } from '../kube/client.ts';
-import type { Cluster } from '../runtime/ports.ts';
+import type { Cluster, Queues } from '../runtime/ports.ts';
 import type { Adoptable, SidecarLease } from './election.ts';
 import {
   heldMarkOf,
@@ -29,7 +28,7 @@ const ASK_AGAIN = 10 * SECOND;
 
 /** One driver, as an operator's command reaches it. Every step may be repeated, so a command that died is run again. */
 export interface HandOver {
-  cluster: Cluster & { queues: Pick<Queues, 'send'>; controllers: readonly Replacer[] };
+  cluster: Cluster & { queues: Queues; controllers: readonly Replacer[] };
   driver: Adoptable;
   /** Ends the backoffs, and enqueues all that has work. */
   enqueueAll(): Promise<unknown>;

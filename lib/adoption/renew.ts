@@ -3,6 +3,7 @@ import { probeTimeout } from '../config/driver.ts';
 import { errorMessage } from '../errors.ts';
 import { readBreaker } from '../runtime/breaker/breaker.ts';
 import { standingOutage } from '../runtime/breaker/outage.ts';
+import type { Renewal } from '../runtime/request.ts';
 import type { Result } from '../runtime/result.ts';
 import { done, failed, requeueAfter } from '../runtime/result.ts';
 import type { Scope } from '../runtime/scope.ts';
@@ -17,7 +18,11 @@ import { writeReadiness } from './readiness.ts';
 const LEADER_POLL = 2 * SECOND;
 
 /** Returns why the function could not do this driver's work now, or undefined if it could. */
-async function findProblem(scope: Scope, driver: Adoptable, { calls }: Sidecar): Promise<string | undefined> {
+async function findProblem(
+  scope: Scope<unknown, Renewal>,
+  driver: Adoptable,
+  { calls }: Sidecar,
+): Promise<string | undefined> {
   try {
     await (await scope.backend(driver.name)).probe(calls, scope.clock.now() + probeTimeout(driver.settings));
     return undefined;
@@ -31,9 +36,9 @@ async function findProblem(scope: Scope, driver: Adoptable, { calls }: Sidecar):
  * controller's own queue, and its own role reaches the driver, the ledger and the cluster: so a renewal shows that the
  * whole way of the work is open.
  */
-export async function renewLease(scope: Scope, sidecar: Sidecar): Promise<Result> {
+export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sidecar): Promise<Result> {
   const { kube, clock, request, controller } = scope;
-  const driver = adoptableNamed(scope.settings, request.uid);
+  const driver = adoptableNamed(scope.settings, request.driver);
   if (!driver) return done;
 
   const report = (problem: string | undefined): Promise<void> =>

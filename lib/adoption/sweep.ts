@@ -1,17 +1,15 @@
-import type { Metrics } from '../aws/metrics.ts';
-import type { Queues } from '../aws/queues.ts';
 import { isEnabled } from '../config/schema.ts';
-import type { Cluster } from '../runtime/ports.ts';
+import type { Cluster, Metrics, Queues } from '../runtime/ports.ts';
 import type { Adoptable } from './election.ts';
-import { leaseName, type Replacer, sidecarLeases, withControllers } from './election.ts';
+import { leaseName, type Replacer, withControllers } from './election.ts';
 import { isLost, readLeadership, whoServes } from './leadership.ts';
 
 type Sender = Pick<Cluster, 'cluster' | 'settings'> & {
-  queues: Pick<Queues, 'send'>;
+  queues: Queues;
   controllers: readonly Replacer[];
 };
 
-/** Asks the two functions to report on a driver, and to renew its Leases. The request's UID is the driver's name. */
+/** Asks the two functions to report on a driver, and to renew its Leases. */
 export async function enqueueRenewals(
   { cluster, settings, queues, controllers }: Sender,
   { name, sidecars }: Adoptable,
@@ -19,13 +17,8 @@ export async function enqueueRenewals(
   const sends = withControllers(controllers)
     .filter(({ controller }) => isEnabled(settings, controller))
     .map((sidecar) => {
-      const key = {
-        kind: sidecarLeases.kind,
-        namespace: sidecars.namespace,
-        name: leaseName(sidecar, name),
-        uid: name,
-      };
-      return queues.send(sidecar.controller, [{ ...key, cluster }]);
+      const lease = { namespace: sidecars.namespace, name: leaseName(sidecar, name) };
+      return queues.send(sidecar.controller, [{ type: 'renewal', driver: name, ...lease, cluster }]);
     });
   await Promise.all(sends);
 }

@@ -1,22 +1,5 @@
 import * as z from 'zod';
 import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../ledger/table.ts';
-import type { Message } from '../runtime/message.ts';
-
-const PROBE_KIND = 'StowageProbe';
-
-/**
- * Asks a controller whether it could work in a cluster now. Its UID is the time at which it was sent. No namespace can
- * have its name, so a function of a release without probes finds nothing to do.
- */
-export const probeMessage = (cluster: string, now: number): Message => ({
-  cluster,
-  kind: PROBE_KIND,
-  namespace: '',
-  name: 'probe.stowage.dev',
-  uid: String(now),
-});
-
-export const isProbe = ({ kind, uid }: Message): boolean => kind === PROBE_KIND && /^\d{1,15}$/.test(uid);
 
 export const CHECKS = ['cluster', 'ledger', 'rights', 'driver'] as const;
 

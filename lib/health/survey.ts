@@ -9,7 +9,7 @@ import type { Controller } from '../runtime/controller.ts';
 import type { Cluster, Runtime } from '../runtime/ports.ts';
 import { describeKey } from '../runtime/request.ts';
 import { groupWork, judgeConsumer, stuckEntries } from './judge.ts';
-import { type Problem, probeMessage, readAnswers } from './probe.ts';
+import { type Problem, readAnswers } from './probe.ts';
 import { type DriverHealth, type HealthReport, readReport, type WorkSummary, writeReport } from './report.ts';
 
 export interface Survey {
@@ -104,7 +104,9 @@ export async function surveyHealth(runtime: Runtime, survey: Survey): Promise<un
   publish(runtime, name, report);
   await Promise.all([
     writeReport(table, name, report).catch(noteError),
-    ...enabled.map((controller) => queues.send(controller, [probeMessage(name, at)]).catch(noteError)),
+    ...enabled.map((controller) =>
+      queues.send(controller, [{ type: 'probe', cluster: name, sentAt: at }]).catch(noteError),
+    ),
   ]);
   return errors;
 }

@@ -24,8 +24,8 @@ export interface Entry<State = unknown> {
   leasedUntil?: number;
   /** When the next attempt is due. */
   notBefore?: number;
-  /** The one message that stays in the queue until `notBefore`. */
-  retryMessageId?: string;
+  /** Names the one copy of the request that stays in the queue until `notBefore`. */
+  retryToken?: string;
   lastError?: string;
   /** Those of the last request that had some. The sweep passes them on to the next attempt. */
   views?: View[];
@@ -83,11 +83,11 @@ function stateAttributes(state: unknown): { state?: string; packedState?: string
 }
 
 export function entryToAttributes<State>(
-  { controller, retryMessageId, state, ...fields }: Entry<State>,
+  { controller, retryToken, state, ...fields }: Entry<State>,
   owner: EntryOwner<State>,
 ): z.output<typeof storedEntry> & { v: number } {
   const stored = state === undefined ? undefined : z.encode(owner.state, state);
-  return { v: LEDGER_FORMAT, concern: controller, ...fields, sleeper: retryMessageId, ...stateAttributes(stored) };
+  return { v: LEDGER_FORMAT, concern: controller, ...fields, sleeper: retryToken, ...stateAttributes(stored) };
 }
 
 /** Throws, naming the field, if the item is not an entry that `owner` understands. */
@@ -98,7 +98,7 @@ export function entryFromItem<State>(item: Item, owner: EntryOwner<State>): Entr
   return {
     ...fields,
     controller: concern,
-    retryMessageId: sleeper,
+    retryToken: sleeper,
     state: json === undefined ? undefined : validate(owner.state, JSON.parse(json), source, ['state']),
   };
 }

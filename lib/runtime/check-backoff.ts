@@ -9,7 +9,7 @@ export const leaseHeld: Result = requeueAfter(SECOND, 'another worker holds the 
 export function checkBackoff(
   entry: Entry | undefined,
   fingerprint: string,
-  messageIds: readonly string[],
+  retryTokens: readonly string[],
   now: number,
 ): Result | undefined {
   if (!entry) return undefined;
@@ -17,7 +17,7 @@ export function checkBackoff(
   const remaining = (entry.notBefore ?? 0) - now;
   if (entry.fingerprint !== fingerprint || remaining <= 0) return undefined;
   // One message waits out the backoff. Any other message for the object is a duplicate, and is dropped.
-  const messageId = entry.retryMessageId;
-  const carriesRetry = messageId !== undefined && messageIds.includes(messageId);
-  return carriesRetry ? { kind: 'requeue', reason: 'backing off', after: remaining, messageId } : done;
+  const token = entry.retryToken;
+  const carriesRetry = token !== undefined && retryTokens.includes(token);
+  return carriesRetry ? { kind: 'requeue', reason: 'backing off', after: remaining, retryToken: token } : done;
 }

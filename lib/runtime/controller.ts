@@ -21,6 +21,8 @@ export interface Controller<State = unknown> extends EntryOwner<State>, Permissi
   /** The kinds that it defines. */
   customResources?: CustomResource[];
   watches: Watch[];
+  /** The kinds of its `Task`s. A stored request of one of these kinds is read back as a task. */
+  taskKinds?: readonly string[];
   /** For a controller with times of its own in the ledger: what is due. Every sweep enqueues it. */
   dueRequests?(cluster: Cluster): Promise<Request[]>;
   /** Names what waits for an operator without having a ledger entry. Every sweep counts it for the alarm `stuck-entry`. */

@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from '../clock.ts';
 import type { Entry } from '../ledger/entry.ts';
+import { type Request, toStoredKey } from './request.ts';
 import type { Scope } from './scope.ts';
 
 /** A call ends this long before its lease, which covers the difference between two workers' clocks. */
@@ -31,20 +32,19 @@ export interface LeaseOptions<State> {
 export class Lease<State> {
   /** What the entry will hold when the attempt ends unfinished. Only `checkpoint` makes it survive a crash. */
   state: State | undefined;
-  readonly #scope: Scope<State>;
+  readonly #scope: Scope<State, Request>;
   readonly #timeout: number;
   #entry: Entry<State>;
   #writtenAt = 0;
 
-  private constructor(scope: Scope<State>, { entry, fingerprint, timeout, state }: LeaseOptions<State>) {
-    const { kind, namespace, name, uid } = scope.request;
+  private constructor(scope: Scope<State, Request>, { entry, fingerprint, timeout, state }: LeaseOptions<State>) {
     const sameDesiredState = entry?.fingerprint === fingerprint;
     this.#scope = scope;
     this.#timeout = timeout;
     this.state = state ?? entry?.state;
     this.#entry = {
       controller: scope.controller.name,
-      object: { kind, namespace, name, uid },
+      object: toStoredKey(scope.request),
       revision: '',
       createdAt: entry?.createdAt ?? scope.clock.now(),
       era: scope.era,
@@ -57,7 +57,10 @@ export class Lease<State> {
   }
 
   /** Returns undefined if another worker wrote the entry first. */
-  static async take<State>(scope: Scope<State>, options: LeaseOptions<State>): Promise<Lease<State> | undefined> {
+  static async take<State>(
+    scope: Scope<State, Request>,
+    options: LeaseOptions<State>,
+  ): Promise<Lease<State> | undefined> {
     const lease = new Lease(scope, options);
     return (await lease.#write(options.entry, { leasedUntil: lease.#expiry() })) ? lease : undefined;
   }
@@ -112,10 +115,10 @@ export class Lease<State> {
 
   /** Ends the lease and keeps the entry, whose next attempt is due at `notBefore`. */
   async release(notBefore: number, reason: string): Promise<void> {
-    const [retryMessageId] = this.#scope.messageIds;
+    const [retryToken] = this.#scope.retryTokens;
     const views = this.#scope.request.views ?? this.#entry.views;
     const lastError = reason.slice(0, MAX_ERROR_LENGTH);
-    const changes = { leasedUntil: undefined, notBefore, retryMessageId, views, lastError };
+    const changes = { leasedUntil: undefined, notBefore, retryToken, views, lastError };
     if (!(await this.#write(this.#entry, changes))) throw new LeaseLostError();
   }
 

@@ -1,5 +1,3 @@
-import type { Metrics } from '../aws/metrics.ts';
-import type { Queues } from '../aws/queues.ts';
 import type { VolumeBackend } from '../backends/backend.ts';
 import type { OpenProvider } from '../backends/provider/provider.ts';
 import { type Clock, SECOND } from '../clock.ts';
@@ -14,6 +12,16 @@ import { checkEra } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
 import type { Logger } from '../log.ts';
 import { Memo } from './memo.ts';
+import type { Message } from './request.ts';
+
+/** The controllers' work queues. Delivery may be late, repeated or out of order, and the sweep makes up for a loss. */
+export interface Queues {
+  /** Throws unless every message was accepted. Some may have been. */
+  send(controller: string, messages: readonly (Message & { delayMs?: number })[]): Promise<void>;
+}
+
+/** Publishes figures. A name that ends in `Seconds` is a time, and any other is a count. */
+export type Metrics = (values: Record<string, number>, dimensions?: Record<string, string>) => void;
 
 interface Basics {
   clock: Clock;
@@ -26,7 +34,7 @@ interface Basics {
   openProvider: OpenProvider;
 }
 
-/** Everything outside the process. `environment.ts` gives the real ones; the fault campaign gives its own. */
+/** Everything outside the process. A host gives the real ones, and the fault campaign gives simulated ones. */
 export interface Ports extends Basics {
   config: Config;
   metrics: Metrics;
@@ -72,7 +80,7 @@ function cached<T>(clock: Clock, lifetime: number, load: (key: string) => Promis
   };
 }
 
-export function createRuntime(ports: Ports): Runtime {
+export function createRuntime<HostPorts extends Ports>(ports: HostPorts): HostPorts & Runtime {
   const { clock, random, newId, table, openProvider } = ports;
 
   const connect = cached(clock, Infinity, async (cluster): Promise<Omit<Cluster, 'clusterUid'>> => {

@@ -8,8 +8,8 @@ export type Delay = number | Backoff;
 export type Result =
   /** Nothing is left to do. Under a lease, this removes the ledger entry. */
   | { kind: 'done' }
-  /** Nothing has failed, but the request must be reconciled again. `messageId` picks the message that comes back. */
-  | { kind: 'requeue'; reason: string; after: Delay; messageId?: string }
+  /** Nothing has failed, but the request must be reconciled again. `retryToken` picks the copy that comes back. */
+  | { kind: 'requeue'; reason: string; after: Delay; retryToken?: string }
   /** The attempt failed, and is repeated. Without `after`, the usual backoff applies. */
   | { kind: 'error'; reason: string; after?: Delay; cause?: unknown }
   /** The attempt failed, and repeating it cannot help. */

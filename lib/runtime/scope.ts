@@ -16,17 +16,17 @@ import { guarded } from './breaker/guard.ts';
 import { type Gate, readGate } from './gate.ts';
 import { Memo } from './memo.ts';
 import type { Cluster } from './ports.ts';
-import type { Request } from './request.ts';
+import { type ObjectKey, type ObjectRequest, type Renewal, type Request, type Task, toStoredKey } from './request.ts';
 import type { Result } from './result.ts';
 import type { Watch } from './watch.ts';
 
 /** All that a reconciler may use in one attempt at one request. `State` is what its ledger entries hold. */
-export interface Scope<State = unknown> extends Cluster {
+export interface Scope<State = unknown, R = ObjectRequest> extends Cluster {
   controller: EntryOwner<State>;
-  request: Request;
-  /** The ids of the batch's messages that carry this request. There is at least one. */
-  messageIds: readonly string[];
-  /** Aborts when the invocation runs out of time. From then on `kube` and the ledger's reads reject. */
+  request: R;
+  /** See `Attempt.retryTokens`. There is at least one. */
+  retryTokens: readonly string[];
+  /** Aborts when the attempt runs out of time. From then on `kube` and the ledger's reads reject. */
   signal: AbortSignal;
   /** Records Events on the request's object. */
   recorder: EventRecorder;
@@ -46,10 +46,16 @@ export interface Scope<State = unknown> extends Cluster {
   statusOf<T extends KubeObject>(resource: Resource<T>, object: T): StatusWriter<T>;
   /**
    * Asks this controller to reconcile other objects. To repeat its own request a reconciler returns `requeueAfter`,
-   * because Lambda stops a function that keeps sending to its own queue.
+   * because a long chain of requests counts as a loop and is slowed down.
    */
   enqueue(requests: readonly Request[]): Promise<void>;
 }
+
+export type TaskScope<State = unknown> = Scope<State, Task>;
+
+/** For the reconciler of a controller that declares `taskKinds`. */
+export const isTask = <State>(scope: Scope<State> | TaskScope<State>): scope is TaskScope<State> =>
+  scope.request.type === 'task';
 
 /** Reads live state and moves it a step on. An error that it throws counts as `failed`. */
 export type Reconciler<State = unknown> = (scope: Scope<State>) => Promise<Result>;
@@ -67,7 +73,7 @@ function driverAccess(
   cluster: Cluster,
   kube: Kube,
   controller: Replacer,
-  { namespace, name, uid }: Request,
+  { namespace, name, uid }: ObjectKey,
 ): Pick<Scope, 'backend' | 'gate'> {
   const [gates, backends] = [new Memo(), new Memo()];
   const gate: Scope['gate'] = (driver) =>
@@ -106,16 +112,17 @@ async function readEntry<State>(
   return { ...entry, state: owner.afterRestore(entry.state) };
 }
 
-export function createScope<State>(
+export function createScope<State, R extends Request | Renewal>(
   cluster: Cluster,
   controller: EntryOwner<State> & Replacer & { watches: readonly Watch[] },
-  attempt: Pick<Scope, 'request' | 'messageIds' | 'signal' | 'log' | 'enqueue'>,
-): Scope<State> {
-  const { request, signal, log } = attempt;
+  attempt: Pick<Scope<State, R>, 'request' | 'retryTokens' | 'signal' | 'log' | 'enqueue'>,
+): Scope<State, R> {
+  const { signal, log } = attempt;
+  const key = toStoredKey(attempt.request);
   const kube = cluster.kube.withSignal(signal);
   const table = withAbortableReads(cluster.table, signal);
   const entries = new Entries(table, cluster.cluster);
-  const watched = controller.watches.find(({ resource }) => resource.kind === request.kind)?.resource;
+  const watched = controller.watches.find(({ resource }) => resource.kind === key.kind)?.resource;
   return {
     ...cluster,
     ...attempt,
@@ -123,9 +130,9 @@ export function createScope<State>(
     kube,
     table,
     entries,
-    ...driverAccess(cluster, kube, controller, request),
-    recorder: recorderFor({ kube, clock: cluster.clock, log }, watched ?? { kind: request.kind }, request),
-    readEntry: () => readEntry({ ...cluster, kube, table, entries }, controller, request.uid),
+    ...driverAccess(cluster, kube, controller, key),
+    recorder: recorderFor({ kube, clock: cluster.clock, log }, watched ?? { kind: key.kind }, key),
+    readEntry: () => readEntry({ ...cluster, kube, table, entries }, controller, key.uid),
     statusOf: (resource, object) => new StatusWriter(kube, resource, object),
   };
 }

@@ -10,7 +10,7 @@ import { advanceMark } from '../ledger/mark.ts';
 import { LEDGER_FORMAT } from '../ledger/table.ts';
 import type { Controller } from './controller.ts';
 import type { Cluster, Runtime } from './ports.ts';
-import { keyOf, type Request } from './request.ts';
+import { fromStoredKey, keyOf, type Request } from './request.ts';
 import { enqueueDelay, listIsDue } from './sweep-schedule.ts';
 import { reportUnreadable } from './unreadable.ts';
 import { type ListComparison, requestsForListed, type Watch } from './watch.ts';
@@ -55,10 +55,14 @@ async function enqueueEntries(scope: SweepScope): Promise<void> {
   const oldest = all.reduce((time, entry) => Math.min(time, entry.createdAt), now);
   metrics({ LedgerEntries: all.length, OldestEntryAgeSeconds: (now - oldest) / SECOND });
   await runAll(
-    enabledIn(scope).map(({ name: controller }) => {
+    enabledIn(scope).map(({ name: controller, taskKinds }) => {
       const messages = all
         .filter((entry) => entry.controller === controller)
-        .map((entry) => ({ ...entry.object, views: entry.views, cluster, delayMs: enqueueDelay(entry, now) }))
+        .map((entry) => ({
+          ...fromStoredKey({ ...entry.object, views: entry.views }, taskKinds),
+          cluster,
+          delayMs: enqueueDelay(entry, now),
+        }))
         .filter(({ delayMs }) => delayMs !== undefined);
       return queues.send(controller, messages);
     }),

@@ -3,16 +3,17 @@ import { isRunning } from '../ledger/entry.ts';
 import { type Backoff, backoffDelay } from './backoff.ts';
 import { checkBackoff, leaseHeld } from './check-backoff.ts';
 import { Lease, LeaseLostError, type LeaseOptions } from './lease.ts';
+import type { ObjectRequest, Request } from './request.ts';
 import { done, failedWith, type Result } from './result.ts';
 import type { Scope } from './scope.ts';
 
 /** A scope whose worker holds the lease on the request's object. */
-export interface LeasedScope<State> extends Scope<State> {
+export interface LeasedScope<State, R = ObjectRequest> extends Scope<State, R> {
   lease: Lease<State>;
 }
 
 /** Removes the entry if the work is done. Otherwise stores its state, and when the next attempt is due. */
-async function endLease<State>(scope: LeasedScope<State>, result: Result, backoff: Backoff): Promise<Result> {
+async function endLease<State>(scope: LeasedScope<State, Request>, result: Result, backoff: Backoff): Promise<Result> {
   const { lease, clock, random } = scope;
   if (result.kind === 'done') {
     await lease.removeEntry();
@@ -33,12 +34,12 @@ async function endLease<State>(scope: LeasedScope<State>, result: Result, backof
  * Runs `work` under the lease on the request's object, unless another worker has it or the object is backing off.
  * What was read before the lease may be stale, so `work` must read again before it calls a driver.
  */
-export async function withLease<State>(
-  scope: Scope<State>,
+export async function withLease<State, R extends Request>(
+  scope: Scope<State, R>,
   options: LeaseOptions<State> & { backoff: Backoff },
-  work: (scope: LeasedScope<State>) => Promise<Result>,
+  work: (scope: LeasedScope<State, R>) => Promise<Result>,
 ): Promise<Result> {
-  const notDue = checkBackoff(options.entry, options.fingerprint, scope.messageIds, scope.clock.now());
+  const notDue = checkBackoff(options.entry, options.fingerprint, scope.retryTokens, scope.clock.now());
   if (notDue) return notDue;
   const lease = await Lease.take(scope, options);
   if (!lease) return leaseHeld;

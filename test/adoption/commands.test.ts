@@ -379,7 +379,7 @@ describe('native EBS', () => {
     await eventually(async () => {
       const [entry] = await trialEntries();
       expect(entry.leasedUntil).toBeUndefined();
-      const aged = { ...entry, revision: unique('test'), createdAt: 0, notBefore: 0, retryMessageId: undefined };
+      const aged = { ...entry, revision: unique('test'), createdAt: 0, notBefore: 0, retryToken: undefined };
       expect(await new Entries(stowage.table, 'dev').replace(PROVISION_ENTRIES, entry, aged)).toBe(true);
     });
     await run('resync');

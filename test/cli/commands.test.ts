@@ -14,7 +14,8 @@ import { parseList } from '../../functions/quota/resource-list.ts';
 import { CounterWriter, readCounter } from '../../functions/quota/store/counter.ts';
 import { ledgerKeysOf } from '../../functions/quota/store/ledger-keys.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
-import { deadLetterUrl } from '../../lib/aws/queues.ts';
+import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
+import { deadLetterUrl } from '../../lib/hosts/lambda/queues.ts';
 import {
   claims,
   configMaps,
@@ -27,7 +28,6 @@ import {
 import { bind, boundUid } from '../../lib/ledger/binding.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { ownVersion } from '../../lib/own-version.ts';
-import { encodeMessage } from '../../lib/runtime/message.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { storeQuota } from '../quota/support.ts';
 import { grpcError } from '../support/driver.ts';

@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { acknowledged } from '../../dev/aws/poller.ts';
+import { decodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { SharedReads } from '../../lib/kube/shared-reads.ts';
 import { backoffDelay, DEFAULT_BACKOFF } from '../../lib/runtime/backoff.ts';
 import { checkBackoff } from '../../lib/runtime/check-backoff.ts';
-import { decodeMessage } from '../../lib/runtime/message.ts';
 import { enqueueDelay, listIsDue } from '../../lib/runtime/sweep-schedule.ts';
 
 describe('the check for a backoff', () => {
-  const backingOff = { fingerprint: 'f', notBefore: 5000, retryMessageId: 'retry' };
+  const backingOff = { fingerprint: 'f', notBefore: 5000, retryToken: 'retry' };
 
   it.each([
     ['no entry', undefined, 'f', ['m'], undefined],
@@ -21,11 +21,17 @@ describe('the check for a backoff', () => {
     ],
     ['an expired lease', { fingerprint: 'f', leasedUntil: 999 }, 'f', ['m'], undefined],
     ['a duplicate during backoff', backingOff, 'f', ['m'], { kind: 'done' }],
-    ['the retry message, early', backingOff, 'f', ['m', 'retry'], { kind: 'requeue', after: 4000, messageId: 'retry' }],
+    [
+      'the retry message, early',
+      backingOff,
+      'f',
+      ['m', 'retry'],
+      { kind: 'requeue', after: 4000, retryToken: 'retry' },
+    ],
     ['a changed fingerprint', backingOff, 'g', ['m'], undefined],
     ['any message once it is due', { ...backingOff, notBefore: 1000 }, 'f', ['m'], undefined],
-  ])('meets %s', (_, entry, fingerprint, messageIds, expected) => {
-    const result = checkBackoff(entry, fingerprint, messageIds, 1000);
+  ])('meets %s', (_, entry, fingerprint, retryTokens, expected) => {
+    const result = checkBackoff(entry, fingerprint, retryTokens, 1000);
     if (expected) expect(result).toMatchObject(expected);
     else expect(result).toBeUndefined();
   });

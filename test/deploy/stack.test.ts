@@ -12,10 +12,10 @@ import { CONTROLLER_NAMES, controllerNamed, SETTINGS_SCHEMA } from '../../functi
 import { admit } from '../../functions/quota/admission/admit.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { resolveConfig } from '../../lib/config/resolve.ts';
+import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
+import { queueHandler } from '../../lib/hosts/lambda/queue-handler.ts';
 import { claims } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
-import { encodeMessage } from '../../lib/runtime/message.ts';
-import { queueHandler } from '../../lib/runtime/queue-handler.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { buildService } from '../../scripts/service.ts';
 import { runtimeOver } from '../support/in-process.ts';
@@ -214,7 +214,7 @@ it("keeps a function's young generation small, whatever size Lambda's bootstrap 
     STOWAGE_TABLE: 'ledger',
     STOWAGE_QUEUE_PREFIX: 'unused',
   };
-  const args = ['--max-semi-space-size=51', '--eval', listing, packageFile('lib/runtime/environment.ts')];
+  const args = ['--max-semi-space-size=51', '--eval', listing, packageFile('lib/hosts/lambda/environment.ts')];
   const [before, after] = JSON.parse(execFileSync(process.execPath, args, { env, encoding: 'utf8' }));
   // Both of its halves may come into use.
   expect(after).toBeLessThanOrEqual(2 * before);

@@ -5,8 +5,8 @@ import { CONTROLLERS } from '../../functions/index.ts';
 import { CsiBackend } from '../../lib/backends/csi/backend.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
 import { readReport } from '../../lib/health/report.ts';
-import { encodeMessage } from '../../lib/runtime/message.ts';
-import { queueHandler } from '../../lib/runtime/queue-handler.ts';
+import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
+import { queueHandler } from '../../lib/hosts/lambda/queue-handler.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { runtimeOver } from '../support/in-process.ts';
 

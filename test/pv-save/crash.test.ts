@@ -1,9 +1,9 @@
 import { PurgeQueueCommand, ReceiveMessageCommand, SendMessageBatchCommand } from '@aws-sdk/client-sqs';
 import { describe, expect, it } from 'vitest';
 import { freePort } from '../../dev/ports.ts';
+import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { claims, persistentVolumes, secrets } from '../../lib/kube/resources.ts';
 import { bind, boundUid } from '../../lib/ledger/binding.ts';
-import { encodeMessage } from '../../lib/runtime/message.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { grpcError, startDriver } from '../support/driver.ts';
 import { startHarness } from '../support/harness.ts';

@@ -112,7 +112,7 @@ it.for(['before', 'after'])('deletes no volume by a restored record that was lis
   await advanceMark(cluster);
   restores[when]();
   if (when === 'after') await at.run(request);
-  expect((await new VolumeRecords(cluster).get(request.uid)).vanishedAt).toBeDefined();
+  expect((await new VolumeRecords(cluster).get(request.id)).vanishedAt).toBeDefined();
   const scope = { ...cluster, skipped: { notes: [], lines: [] } };
   await expect(runVanished(scope, ['delete', request.name], {})).rejects.toThrow(/before a restore of the ledger/);
 });

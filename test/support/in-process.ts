@@ -3,8 +3,9 @@ import { pino } from 'pino';
 import { SETTINGS_SCHEMA } from '../../functions/index.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { resolveConfig } from '../../lib/config/resolve.ts';
-import { decodeMessage, encodeMessage } from '../../lib/runtime/message.ts';
+import { decodeMessage, encodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { createRuntime } from '../../lib/runtime/ports.ts';
+import { fromStoredKey } from '../../lib/runtime/request.ts';
 import { createScope } from '../../lib/runtime/scope.ts';
 import { MemoryTable } from '../faults/sim/table.ts';
 
@@ -52,6 +53,7 @@ export function runtimeOver(transport, { settings = {}, cluster = 'dev', brokenQ
 /** Runs one attempt at `request`, as a function would in `cluster`, and returns its result. */
 export function reconcileOnce(cluster, controller, reconcile, request) {
   const { signal } = new AbortController();
-  const attempt = { request, messageIds: ['message'], signal, log: cluster.log, enqueue: async () => {} };
+  const typed = request.type ? request : fromStoredKey(request, controller.taskKinds);
+  const attempt = { request: typed, retryTokens: ['message'], signal, log: cluster.log, enqueue: async () => {} };
   return reconcile(createScope(cluster, controller, attempt));
 }

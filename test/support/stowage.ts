@@ -7,7 +7,7 @@ import { SQSClient } from '@aws-sdk/client-sqs';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
 import { stringify } from 'yaml';
 import { CONTROLLERS, controllerNamed } from '../../functions/index.ts';
-import { sqsQueues } from '../../lib/aws/queues.ts';
+import { sqsQueues } from '../../lib/hosts/lambda/queues.ts';
 import { dynamoTable } from '../../lib/ledger/dynamo.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { packageFile } from '../../lib/package-file.ts';

@@ -9,11 +9,11 @@ const PATIENCE = 90 * SECOND;
 /** Has pv-save answer, since the operator's credentials say nothing of its role, its region or its account. */
 export async function askPvSave(target: Target, driver: string, question: Question): Promise<Answer> {
   const { clock } = target;
-  const uid = target.newId();
-  const proof = new Proof(target, uid);
+  const id = target.newId();
+  const proof = new Proof(target, id);
   await proof.ask(question);
   try {
-    await target.enqueue(PROVISION_ENTRIES.name, [{ kind: PROOF_KIND, namespace: '', name: driver, uid }]);
+    await target.enqueue(PROVISION_ENTRIES.name, [{ type: 'task', kind: PROOF_KIND, namespace: '', name: driver, id }]);
     for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(SECOND / 4)) {
       const answer = (await proof.read())?.answer;
       if (answer) return answer;

@@ -3,7 +3,7 @@ import { handleOf } from '../../../lib/backends/migration.ts';
 import { resizerOf } from '../../../lib/backends/ownership.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { readLandmarks } from '../landmarks.ts';
 import { openInspector } from './inspector.ts';
 
@@ -14,7 +14,7 @@ const MOST_NAMES = 5;
 const upTo = (most: number, all: string[]): Names => ({ count: all.length, names: all.toSorted().slice(0, most) });
 
 /** Looks for the volume of each of the driver's PVs, with this function's role and in its region. */
-export async function findVolumes(scope: Scope): Promise<VolumeFindings> {
+export async function findVolumes(scope: TaskScope): Promise<VolumeFindings> {
   const { kube, clock, settings, request } = scope;
   const [inspector, landmarks, pvs] = await Promise.all([
     openInspector(scope),

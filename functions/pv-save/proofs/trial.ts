@@ -5,8 +5,9 @@ import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import { DEFAULT_BACKOFF } from '../../../lib/runtime/backoff.ts';
+import type { Task } from '../../../lib/runtime/request.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { type LeasedScope, withLease } from '../../../lib/runtime/with-lease.ts';
 import { classifyCreate } from '../provision/failure.ts';
 import { openInspector } from './inspector.ts';
@@ -20,11 +21,11 @@ const LOOK_AGAIN = requeueAfter(30 * SECOND, 'a trial volume may still appear');
 const causeOf = (error: unknown): string => (error instanceof BackendError ? error.details : errorMessage(error));
 
 async function createAndDelete(
-  { lease, request, clusterUid }: LeasedScope<unknown>,
+  { lease, request, clusterUid }: LeasedScope<unknown, Task>,
   inspector: Inspector,
   parameters: Parameters,
 ): Promise<[Answer, Result]> {
-  const name = trialVolumeName(request.uid);
+  const name = trialVolumeName(request.id);
   let handle: string;
   try {
     handle = await inspector.createTrial(name, parameters, { deadline: lease.deadline(), secrets: {}, clusterUid });
@@ -45,7 +46,7 @@ async function createAndDelete(
  * Makes a volume and deletes it. Only the attempt that writes the ledger entry creates. Every later one deletes what has
  * the volume's name, and the sweep sends such attempts for as long as the entry lasts.
  */
-export async function runTrial(scope: Scope, proof: Proof, entry: Entry | undefined): Promise<Result> {
+export async function runTrial(scope: TaskScope, proof: Proof, entry: Entry | undefined): Promise<Result> {
   const inspector = await openInspector(scope);
   return withLease(scope, { entry, fingerprint: '', timeout: TIMEOUT, backoff: DEFAULT_BACKOFF }, async (leased) => {
     const asked = await proof.read();
@@ -53,7 +54,7 @@ export async function runTrial(scope: Scope, proof: Proof, entry: Entry | undefi
     if (entry) {
       if (open) await proof.answer(open, { problem: 'the trial was interrupted. Run this again' });
       const hasSettled = scope.clock.now() > entry.createdAt + SETTLES_AFTER;
-      await inspector.deleteTrial(trialVolumeName(scope.request.uid), undefined, leased.lease.deadline());
+      await inspector.deleteTrial(trialVolumeName(scope.request.id), undefined, leased.lease.deadline());
       return hasSettled ? done : LOOK_AGAIN;
     }
     if (open?.about !== 'trial') return done;

@@ -28,7 +28,7 @@ export async function deletionSecret(kube: Kube, { metadata, spec }: PersistentV
  * not see the volume, and report it as deleted.
  */
 export function readSecretIfPresent(
-  scope: Scope,
+  scope: Scope<unknown, unknown>,
   driver: string,
   secret: SecretRef | undefined,
 ): Promise<Parameters | undefined> {

@@ -4,7 +4,7 @@ import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { type LastState, lastStateOf, type Traces } from './fate.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
@@ -12,7 +12,7 @@ import { type ListMark, VolumeRecords } from './store.ts';
 
 /** Returns the versions that the recorded PV has had since `resourceVersion`, or undefined if they are forgotten. */
 async function versionsSince(
-  scope: Scope,
+  scope: TaskScope,
   record: VolumeRecord,
   resourceVersion: string | undefined,
 ): Promise<PersistentVolume[] | undefined> {
@@ -26,7 +26,7 @@ async function versionsSince(
 }
 
 async function readRemoval(
-  scope: Scope,
+  scope: TaskScope,
   record: VolumeRecord,
   list: ListMark | undefined,
 ): Promise<Pick<Traces, 'removedAs' | 'lost'>> {
@@ -45,7 +45,11 @@ async function readRemoval(
 }
 
 /** Reads how the recorded PV went. `seenAs` is from the bridge, if that saw it go. */
-export async function readTraces(scope: Scope, record: VolumeRecord, seenAs: LastState | undefined): Promise<Traces> {
+export async function readTraces(
+  scope: TaskScope,
+  record: VolumeRecord,
+  seenAs: LastState | undefined,
+): Promise<Traces> {
   const { kube, clock, settings } = scope;
   const leadership = settings.drivers.has(record.driver) ? await scope.gate(record.driver) : undefined;
   const ledSince = (time: number): boolean => !leadership || sidecarsLedSince(leadership, time);

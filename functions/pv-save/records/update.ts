@@ -5,7 +5,7 @@ import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { isRunning } from '../../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../../lib/ledger/mark.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { isVolumeMissing } from '../missing-volume.ts';
 import { fateOf, lastStateSchema } from './fate.ts';
@@ -18,10 +18,10 @@ import { readTraces } from './traces.ts';
 const changedMeanwhile = requeueAfter(SECOND, "the volume's record has changed");
 
 /** Records a volume that a sidecar or an earlier release has made. */
-async function beginRecord(scope: Scope, records: VolumeRecords, name: string): Promise<Result> {
+async function beginRecord(scope: TaskScope, records: VolumeRecords, name: string): Promise<Result> {
   const { kube, request, entries, controller, clock } = scope;
   const pv = await kube.get(persistentVolumes, { name });
-  if (!pv || recordIdOf(volumeKeyOf(pv) ?? '') !== request.uid) return done;
+  if (!pv || recordIdOf(volumeKeyOf(pv) ?? '') !== request.id) return done;
   const record = await records.replace(undefined, recordOf(pv, scope.clusterUid));
   if (!record) return done;
   // A deletion that was under way may have ended the record before it was written. Its entry outlasts its PV.
@@ -35,7 +35,7 @@ async function beginRecord(scope: Scope, records: VolumeRecords, name: string): 
  * Claims that share a directory share its record. The deletion for one of them may end that record just after another
  * has had the directory made anew.
  */
-async function recordSuccessor(scope: Scope, records: VolumeRecords): Promise<Result> {
+async function recordSuccessor(scope: TaskScope, records: VolumeRecords): Promise<Result> {
   const { kube, request, settings } = scope;
   const others = (request.views?.[0]?.names ?? []).filter((name) => name !== request.name);
   for (const name of others) {
@@ -48,7 +48,7 @@ async function recordSuccessor(scope: Scope, records: VolumeRecords): Promise<Re
 }
 
 /** Ends the record of a volume that has no PV, or marks it as vanished. Returns false if it has changed meanwhile. */
-async function judge(scope: Scope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
+async function judge(scope: TaskScope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
   const { uid, ...state } = scope.request.lastSeen ?? {};
   const seenAs = lastStateSchema.safeParse(state).data;
   // A verdict stands, unless the bridge's word about this very PV was still in the queue.
@@ -72,7 +72,7 @@ async function judge(scope: Scope, records: VolumeRecords, record: StoredRecord)
 }
 
 /** Returns false if the record has changed meanwhile. */
-async function update(scope: Scope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
+async function update(scope: TaskScope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
   const pv = await findPv(scope, record, scope.request.views);
   if (pv === 'being-rewritten') return true;
   if (!pv) return judge(scope, records, record);
@@ -81,8 +81,8 @@ async function update(scope: Scope, records: VolumeRecords, record: StoredRecord
 }
 
 /** Brings one volume's record into line with the cluster. It changes nothing but the ledger and its mark. */
-export async function reconcileRecord(scope: Scope): Promise<Result> {
-  const { uid: id, deleted } = scope.request;
+export async function reconcileRecord(scope: TaskScope): Promise<Result> {
+  const { id, deleted } = scope.request;
   const records = new VolumeRecords(scope);
   const record = await records.get(id);
   if (!deleted && (await records.isIndexed(id)) !== Boolean(record?.vanishedAt)) await records.index(id, record);

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
 import { validatingWebhooks } from '../../../lib/kube/resources.ts';
 import { type LabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
-import type { Request } from '../../../lib/runtime/request.ts';
+import type { Task } from '../../../lib/runtime/request.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import { ADMITTED_CLASSES } from '../admitted-classes.ts';
 import { CLAIM_STATUS, CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES } from '../names.ts';
@@ -39,11 +39,12 @@ export type Configuration = KubeObject & { webhooks?: Hook[] };
 export const configurations = validatingWebhooks as Resource<Configuration>;
 export const CONFIGURATION = 'stowage-quota';
 /** Has the quota function make the hooks follow the quotas. */
-export const SYNC_HOOKS: Request = {
+export const SYNC_HOOKS: Task = {
+  type: 'task',
   kind: configurations.kind,
   namespace: '',
   name: CONFIGURATION,
-  uid: CONFIGURATION,
+  id: CONFIGURATION,
 };
 /** The hook that the chart ships. It has no rules, and the others are made from it. */
 export const MAIN_HOOK = 'quota.stowage.dev';

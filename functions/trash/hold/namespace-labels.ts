@@ -5,22 +5,14 @@ import { copiedLabelsOf, copyOfLabels } from '../../../lib/hold/namespace-labels
 import { holdOf } from '../../../lib/hold/placeholder.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { claims, namespaces } from '../../../lib/kube/resources.ts';
-import type { Request } from '../../../lib/runtime/request.ts';
 import { done, type Result } from '../../../lib/runtime/result.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { defineWatch, indexWatch, type Store, type Watch } from '../../../lib/runtime/watch.ts';
+import { labelsRequest } from '../requests.ts';
 
-export const NAMESPACE_LABELS = 'TrashLabels';
 const CONCURRENT_WRITES = 8;
 
 const digestOf = (labels: Record<string, string>): string => digest(Object.entries(labels).toSorted());
-
-const requestFor = (name: string): Request => ({
-  kind: NAMESPACE_LABELS,
-  namespace: '',
-  name,
-  uid: digest([NAMESPACE_LABELS, name]),
-});
 
 /**
  * Finds the placeholders whose copy of their namespace's labels is out of date, whichever of the two the bridge sees
@@ -42,7 +34,7 @@ export function labelWatches(watchedClaims: Watch<{ covered: boolean }>): Watch[
     },
     ({ after: [from = '', copied] = [] }, store) => {
       const labels = store.find(labelled, '', from)?.projection;
-      return labels && withLabels(from, labels) !== copied ? [requestFor(from)] : [];
+      return labels && withLabels(from, labels) !== copied ? [labelsRequest(from)] : [];
     },
   );
 
@@ -54,7 +46,7 @@ export function labelWatches(watchedClaims: Watch<{ covered: boolean }>): Watch[
       if (!after) return [];
       const covered = before ? [...store.all(watchedClaims, name)].filter(({ projection }) => projection.covered) : [];
       const isBehind = count(store, name) > count(store, withLabels(name, after));
-      return [...(isBehind ? [requestFor(name)] : []), ...covered.map(({ key }) => key)];
+      return [...(isBehind ? [labelsRequest(name)] : []), ...covered.map(({ key }) => key)];
     },
     sweep: 'never',
   });
@@ -72,7 +64,7 @@ function cameFrom(placeholder: KubeObject, { metadata }: KubeObject): boolean {
 }
 
 /** Keeps a namespace's labels on the placeholders of its trash for as long as it exists. */
-export async function followLabels({ kube }: Scope, name: string): Promise<Result> {
+export async function followLabels({ kube }: TaskScope, name: string): Promise<Result> {
   const listed = await kube.list(claims, { namespace: TRASH_NAMESPACE, labelSelector: `${TRASHED_FROM}=${name}` });
   const namespace = await kube.get(namespaces, { name });
   if (!namespace) return done;

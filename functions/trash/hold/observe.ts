@@ -4,11 +4,12 @@ import type { Kube } from '../../../lib/kube/client.ts';
 import type { Claim, Draft, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
+import type { Request } from '../../../lib/runtime/request.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { savedPvOf } from './recreate-pv.ts';
 
 /** What it takes to tend a hold. The controller has it, and so have the commands. */
-export type HoldScope = Cluster & Pick<Scope, 'enqueue'> & Partial<Pick<Scope, 'request'>>;
+export type HoldScope = Cluster & Pick<Scope, 'enqueue'> & { request?: Request };
 
 /** The placeholder and the PV of one name. */
 export interface HoldObjects {

@@ -5,7 +5,7 @@ import { isAlreadyExists, isConflict, isNamespaceTerminating, isNotFound } from 
 import { isTerminating } from '../../../lib/kube/objects.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { heldVolumeOf, readHoldObjects } from '../hold/observe.ts';
 import { statusFor, type TrashedVolume, trashedVolumes } from './trashed-volume.ts';
 
@@ -40,7 +40,7 @@ export async function publish(kube: Kube, key: ObjectName): Promise<void> {
 }
 
 /** This has a request of its own, so no failure here holds up a deletion, a restore or an expiry. */
-export async function reconcilePublished({ kube, request }: Scope): Promise<Result> {
+export async function reconcilePublished({ kube, request }: TaskScope): Promise<Result> {
   try {
     await publish(kube, request);
   } catch (error) {

@@ -4,7 +4,7 @@ import type { Kube } from '../../../lib/kube/client.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims, events } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import type { Scope } from '../../../lib/runtime/scope.ts';
+import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { RESTORED_FROM } from '../names.ts';
 import { RESTORE_REFUSED } from './bind.ts';
 
@@ -31,6 +31,6 @@ export async function clearWarnings(kube: Kube, namespace: string): Promise<bool
 }
 
 /** Kubernetes' binder posts its Events through a queue, so some come after their claims are Bound. */
-export async function reconcileWarnings({ kube, request }: Scope): Promise<Result> {
+export async function reconcileWarnings({ kube, request }: TaskScope): Promise<Result> {
   return (await clearWarnings(kube, request.namespace)) ? requeueAfter(2 * SECOND, 'more warnings may come') : done;
 }

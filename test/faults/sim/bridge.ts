@@ -1,8 +1,8 @@
 import { Dispatcher } from '../../../bridge/forwarder/dispatcher.ts';
 import { controllerNamed } from '../../../functions/index.ts';
 import { SECOND } from '../../../lib/clock.ts';
-import { encodeMessage } from '../../../lib/runtime/message.ts';
-import { mergeRequests } from '../../../lib/runtime/request.ts';
+import { encodeMessage } from '../../../lib/hosts/lambda/message.ts';
+import { mergeRequests, queueKey } from '../../../lib/runtime/request.ts';
 
 /** The real dispatchers, fed by watches that each keep their order but lag on their own. */
 export class Bridge {
@@ -71,13 +71,13 @@ export class Bridge {
   /** Requests for one object that come within half a second go as one. */
   #debouncing(send) {
     const held = new Map();
-    const release = (uid: string) => {
-      send(held.get(uid));
-      held.delete(uid);
+    const release = (key: string) => {
+      send(held.get(key));
+      held.delete(key);
     };
     return (request) => {
-      if (!held.has(request.uid)) this.#world.scheduler.after(500, () => release(request.uid));
-      held.set(request.uid, mergeRequests(held.get(request.uid) ?? request, request));
+      if (!held.has(queueKey(request))) this.#world.scheduler.after(500, () => release(queueKey(request)));
+      held.set(queueKey(request), mergeRequests(held.get(queueKey(request)) ?? request, request));
     };
   }
 

@@ -1,5 +1,5 @@
 import { SECOND } from '../../../lib/clock.ts';
-import { encodeMessage } from '../../../lib/runtime/message.ts';
+import { encodeMessage } from '../../../lib/hosts/lambda/message.ts';
 import type { Ports } from '../../../lib/runtime/ports.ts';
 import { parsePath } from './api-server.ts';
 import type { Process } from './process.ts';

@@ -3,8 +3,8 @@ import { loadRecovery } from '../../../functions/pv-save/provision/perform.ts';
 import { loadRecordSweep, loadTwinSweep } from '../../../functions/pv-save/sweep-parts.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
+import { queueHandler } from '../../../lib/hosts/lambda/queue-handler.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
-import { queueHandler } from '../../../lib/runtime/queue-handler.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
 import { configOf } from '../../support/in-process.ts';
 import { ApiServer } from './api-server.ts';
@@ -25,7 +25,9 @@ const RECONCILERS = new Map(
 );
 // Loading code takes real time, which virtual time does not wait for. These requests load pv-save's, and then fail.
 await Promise.allSettled(
-  ['PersistentVolume', 'VolumeRecord'].map((kind) => RECONCILERS.get('pv-save')({ request: { kind } })),
+  ['PersistentVolume', 'VolumeRecord'].map((kind) =>
+    RECONCILERS.get('pv-save')({ request: { kind, type: kind === 'VolumeRecord' ? 'task' : undefined } }),
+  ),
 );
 await Promise.all([loadRecordSweep(), loadTwinSweep(), loadRecovery()]);
 export const FUNCTION_TIMEOUT = 2 * MINUTE;

@@ -1,4 +1,4 @@
-import type { Controller } from './controller.ts';
+import type { Controller } from '../../runtime/controller.ts';
 import { withRuntime } from './environment.ts';
 import { type QueueHandler, queueHandler } from './queue-handler.ts';
 

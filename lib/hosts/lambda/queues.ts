@@ -4,15 +4,14 @@ import {
   SendMessageCommand,
   type SQSClient,
 } from '@aws-sdk/client-sqs';
-import { SECOND } from '../clock.ts';
-import { digest } from '../digest.ts';
-import { encodeMessage, type Message } from '../runtime/message.ts';
+import { SECOND } from '../../clock.ts';
+import { digest } from '../../digest.ts';
+import type { Queues } from '../../runtime/ports.ts';
+import type { Message } from '../../runtime/request.ts';
+import { toStoredKey } from '../../runtime/request.ts';
+import { encodeMessage } from './message.ts';
 
-export type Outgoing = Message & { delayMs?: number };
-
-export interface Queues {
-  /** Throws unless every message was accepted. Some may have been. */
-  send(controller: string, messages: readonly Outgoing[]): Promise<void>;
+export interface SqsQueues extends Queues {
   /** Hides a received message. It comes back after `ms`, provided that the batch reports it as failed. */
   defer(controller: string, receiptHandle: string, ms: number): Promise<void>;
   deadLetter(controller: string, body: string, reason: string): Promise<void>;
@@ -32,12 +31,12 @@ const seconds = (ms: number, max: number): number => Math.min(max, Math.max(0, M
  * On a standard queue, a group id orders nothing. It names a tenant, and SQS serves the quiet tenants first while a
  * busy one has a backlog. An id has at most 128 characters, and a cluster's name and a namespace can have 163.
  */
-function tenantOf({ cluster, namespace }: Message): string {
-  const id = `${cluster}/${namespace}`;
+function tenantOf(message: Message): string {
+  const id = `${message.cluster}/${toStoredKey(message).namespace}`;
   return id.length <= MAX_GROUP_ID_LENGTH ? id : digest(id);
 }
 
-export function sqsQueues(client: SQSClient, urlPrefix: string): Queues {
+export function sqsQueues(client: SQSClient, urlPrefix: string): SqsQueues {
   return {
     async send(controller, messages) {
       for (let start = 0; start < messages.length; start += SQS_BATCH_SIZE) {

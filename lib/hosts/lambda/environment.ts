@@ -1,37 +1,44 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { Metrics as EmbeddedMetrics } from '@aws-lambda-powertools/metrics';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import type { Context } from 'aws-lambda';
-import { awsClientOptions, sqsClient } from '../aws/clients.ts';
-import { createMetrics, type Metrics } from '../aws/metrics.ts';
-import { sqsQueues } from '../aws/queues.ts';
-import { openBackend, openProvider } from '../backends/open.ts';
-import { systemClock } from '../clock.ts';
-import type { SettingsOwner } from '../config/resolve.ts';
-import { partialSettings, resolveConfig } from '../config/resolve.ts';
-import { clusterCredentials } from '../kube/access.ts';
-import { Connection } from '../kube/transport.ts';
-import { dynamoTable } from '../ledger/dynamo.ts';
-import type { Table } from '../ledger/table.ts';
-import { createLogger } from '../log.ts';
-import { requiredEnv } from '../required-env.ts';
-import { keepHeapSmall, keepYoungGenerationSmall } from '../small-heap.ts';
-import { Memo } from './memo.ts';
-import { createRuntime, type Runtime } from './ports.ts';
+import { awsClientOptions, sqsClient } from '../../aws/clients.ts';
+import { openBackend, openProvider } from '../../backends/open.ts';
+import { systemClock } from '../../clock.ts';
+import type { SettingsOwner } from '../../config/resolve.ts';
+import { partialSettings, resolveConfig } from '../../config/resolve.ts';
+import { clusterCredentials } from '../../kube/access.ts';
+import { Connection } from '../../kube/transport.ts';
+import { dynamoTable } from '../../ledger/dynamo.ts';
+import type { Table } from '../../ledger/table.ts';
+import { createLogger } from '../../log.ts';
+import { requiredEnv } from '../../required-env.ts';
+import { Memo } from '../../runtime/memo.ts';
+import { createRuntime, type Metrics } from '../../runtime/ports.ts';
+import { keepHeapSmall, keepYoungGenerationSmall } from '../../small-heap.ts';
+import type { LambdaRuntime } from './middleware.ts';
+import { sqsQueues } from './queues.ts';
 
 export function ledgerTable(component: string): Table {
   return dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE'));
 }
 
-/** Two deployments in one account must not set off each other's alarms. */
+/** Each metric names its deployment, since two in one account must not set off each other's alarms. */
 function deploymentMetrics(component: string): Metrics {
-  const publish = createMetrics(component);
+  const metrics = new EmbeddedMetrics({ namespace: 'Stowage', serviceName: component });
   const deployment = process.env.STOWAGE_DEPLOYMENT || 'local';
-  return (values, dimensions) => publish(values, { deployment, ...dimensions });
+  return (values, dimensions) => {
+    for (const [name, value] of Object.entries({ deployment, ...dimensions })) metrics.addDimension(name, value);
+    for (const [name, value] of Object.entries(values)) {
+      metrics.addMetric(name, name.endsWith('Seconds') ? 'Seconds' : 'Count', value);
+    }
+    metrics.publishStoredMetrics();
+  };
 }
 
-/** The real world, as `serverless.yml` describes it to a function. */
-function runtimeFromEnvironment(component: string, controllers: readonly SettingsOwner[]): Runtime {
+/** Builds the ports from the environment variables that `serverless.yml` gives a function. */
+function runtimeFromEnvironment(component: string, controllers: readonly SettingsOwner[]): LambdaRuntime {
   // The build writes the settings as JSON, which spares every cold start a YAML parser.
   const file = requiredEnv('STOWAGE_CONFIG');
   const config = resolveConfig(JSON.parse(readFileSync(file, 'utf8')), file, partialSettings(controllers));
@@ -68,7 +75,7 @@ type Handler<Event, Answer> = (event: Event, context: Context) => Promise<Answer
 export function withRuntime<Event, Answer>(
   component: string,
   controllers: readonly SettingsOwner[],
-  createHandler: (runtime: Runtime) => Handler<Event, Answer>,
+  createHandler: (runtime: LambdaRuntime) => Handler<Event, Answer>,
 ): Handler<Event, Answer> {
   const environments = new Memo();
   return async (event, context) =>

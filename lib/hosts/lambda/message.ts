@@ -1,20 +1,16 @@
 import * as z from 'zod';
-import { clusterName } from '../config/schema.ts';
-import { InputError } from '../errors.ts';
-import { validate } from '../validate.ts';
-import type { Request } from './request.ts';
-import { viewSchema } from './view.ts';
+import { clusterName } from '../../config/schema.ts';
+import { InputError } from '../../errors.ts';
+import { type Message, type ObjectRequest, toStoredKey } from '../../runtime/request.ts';
+import { viewSchema } from '../../runtime/view.ts';
+import { validate } from '../../validate.ts';
 
-export const MESSAGE_FORMAT = 1;
+const MESSAGE_FORMAT = 1;
 const MAX_MESSAGE_LENGTH = 4096;
 const MAX_NAME_LENGTH = 253;
 
-/** A request as it travels through a queue, which all clusters share. */
-export interface Message extends Request {
-  cluster: string;
-  /** How many reconciles in a row have led to it. Absent from what the bridge, the sweep or a command sends. */
-  hops?: number;
-}
+/** A message as format 1 has it. `fromStoredKey` gives it its type. */
+export type StoredMessage = Message<ObjectRequest>;
 
 const messageSchema = z.object({
   v: z.literal(MESSAGE_FORMAT, `this release reads only format ${MESSAGE_FORMAT}`),
@@ -43,13 +39,14 @@ const toAsciiJson = (value: object): string =>
  * nothing looks those objects up, and their deletion goes by the UID.
  */
 export function encodeMessage(message: Message): string {
-  const { cluster, kind, namespace, name, uid, deleted = false, hops, views, changedIn, lastSeen } = message;
+  const { kind, namespace, name, uid } = toStoredKey(message);
+  const { cluster, hops, deleted = false, views, changedIn, lastSeen } = message as StoredMessage;
   const key = { v: MESSAGE_FORMAT, cluster, kind, namespace, name: name.slice(0, MAX_NAME_LENGTH), uid, deleted, hops };
   const whole = toAsciiJson({ ...key, views, changedIn, lastSeen });
   return whole.length <= MAX_MESSAGE_LENGTH ? whole : toAsciiJson(key);
 }
 
-export function decodeMessage(body: string): Message {
+export function decodeMessage(body: string): StoredMessage {
   if (body.length > MAX_MESSAGE_LENGTH) throw new InputError(`message: longer than ${MAX_MESSAGE_LENGTH} characters`);
   let json: unknown;
   try {
