@@ -1,7 +1,7 @@
 import type { Inspector, Landmarks } from './inspector.ts';
 
 export type Parameters = Record<string, string>;
-/** The segments of one place, such as a zone. */
+/** A CSI topology: the segments of one location, such as a zone. */
 export type Topology = Record<string, string>;
 
 export type AccessMode =
@@ -29,7 +29,7 @@ export interface CreateRequest {
   mutableParameters: Parameters;
   source?: ContentSource;
   topology?: { requisite: Topology[]; preferred: Topology[] };
-  /** Counts the earlier tries that made no volume and used up their client token. See `BackendError.spoiled`. */
+  /** Counts the earlier tries that made no volume and used up their client token. See `BackendError.needsNewToken`. */
   generation?: number;
   /**
    * For native EBS. The request is never sent again, and its volume is only searched for. From this time on, a search
@@ -45,7 +45,7 @@ export interface Volume {
   context: Parameters;
   source?: ContentSource;
   topology: Topology[];
-  /** What the backend could not do for a volume that is fit for use all the same. */
+  /** A warning for the user about a volume that is usable all the same. */
   warning?: string;
   /** How the volume differs from the request. It must not be given to the claim. */
   defect?: string;
@@ -84,9 +84,12 @@ export interface Expansion {
   nodeExpansionRequired: boolean;
 }
 
-/** Something that makes volumes. Every call is idempotent, and a failed one throws a `BackendError`. */
+/** A CSI driver, or EC2. Every call is idempotent, and a failed one throws a `BackendError`. */
 export interface VolumeBackend {
-  /** Fails while the backend cannot be reached, so a call that follows it is seldom in doubt. */
+  /**
+   * Fails while the backend cannot be reached. Calling it first makes it unlikely that the next call's outcome stays
+   * unknown.
+   */
   capabilities(deadline: number): Promise<Capabilities>;
   /**
    * Throws unless the backend could serve such calls now. Unlike `capabilities`, it always asks.
@@ -107,7 +110,10 @@ export interface VolumeBackend {
   expand(handle: string, bytes: bigint, capability: VolumeCapability, call: Call): Promise<Expansion>;
   /** Whether the node plugin grows volumes. It matters only where `Capabilities.expand` is false. */
   expandsOnNode?(deadline: number): Promise<boolean>;
-  /** Both in one step, for a backend that rations changes. After InvalidArgument, neither has been made. */
+  /**
+   * Modifies and expands in one step, for a backend that limits the number of changes. After InvalidArgument, neither
+   * change has been made.
+   */
   modifyAndExpand?(
     handle: string,
     parameters: Parameters,
@@ -141,7 +147,7 @@ export const CODES = [
 export type Code = (typeof CODES)[number];
 
 /** What a backend knows of a failure, beyond its code. */
-interface Circumstances {
+interface ErrorDetails {
   needsNewToken?: boolean;
   retryAfter?: number;
   silentFor?: number;
@@ -159,13 +165,13 @@ export class BackendError extends Error {
   readonly retryAfter: number | undefined;
   /** Where a call is several requests: how many milliseconds the last one went unanswered, whatever the code. */
   readonly silentFor: number | undefined;
-  /** Set if the cause may be Stowage's own rights, and not what it asked for. It says how, and names no object. */
+  /** Set if Stowage's own permissions may be the cause, and not the request. It names the error, and no object. */
   readonly denial: string | undefined;
 
   constructor(
     code: Code,
     details: string,
-    { needsNewToken = false, retryAfter, silentFor, denial }: Circumstances = {},
+    { needsNewToken = false, retryAfter, silentFor, denial }: ErrorDetails = {},
   ) {
     super(`rpc error: code = ${code} desc = ${details}`);
     this.code = code;
@@ -177,10 +183,10 @@ export class BackendError extends Error {
   }
 }
 
-/** Whether a code turns the caller away, whatever it asked for. */
+/** Whether a status code refuses the caller itself, whatever the request. */
 export const deniesCaller = (code: Code | undefined): boolean =>
   code === 'PermissionDenied' || code === 'Unauthenticated';
 
-/** Whether a call only waits for its turn, which is no failure to report. */
+/** Whether a call was put off to stay within a request limit. That is not reported as a failure. */
 export const isDeferred = (error: unknown): error is BackendError & { retryAfter: number } =>
   error instanceof BackendError && error.retryAfter !== undefined;

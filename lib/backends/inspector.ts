@@ -17,16 +17,16 @@ export interface OutOfReach {
 }
 
 /** What a backend's own credentials see of a cluster's volumes. */
-export interface Sighting extends OutOfReach {
+export interface VolumeAccess extends OutOfReach {
   /** `unknown`: the cluster has neither a volume nor an instance that could show it. */
   location: 'right' | 'unknown' | { problem: string };
   missing: string[];
 }
 
-/** For a backend that calls its cloud under Stowage's own role, whose reach an adoption must prove. */
+/** How `stowage adopt` proves that Stowage's own IAM role can reach the cluster's volumes. Only a native backend has one. */
 export interface Inspector {
   /** It only reads. */
-  findVolumes(handles: string[], landmarks: Landmarks, deadline: number): Promise<Sighting>;
+  findVolumes(handles: string[], landmarks: Landmarks, deadline: number): Promise<VolumeAccess>;
   /** It only reads. A snapshot that is gone is left out. */
   findSnapshots(handles: string[], deadline: number): Promise<OutOfReach>;
   /** Makes the smallest volume with these parameters, and returns its handle once it is ready. It fails as `create` does. */

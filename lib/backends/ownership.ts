@@ -6,7 +6,7 @@ export const PROVISIONED_BY = 'pv.kubernetes.io/provisioned-by';
 /** The volume attribute by which a provisioner marks the PVs that it makes. */
 export const PROVISIONER_IDENTITY = 'storage.kubernetes.io/csiProvisionerIdentity';
 
-/** No sidecar answers to the name that such a PV has. */
+/** Whether a PV names the provisioner `ebs.stowage.dev`, which no sidecar serves. */
 export const hasRetiredName = ({ metadata }: Pick<Draft<PersistentVolume>, 'metadata'>): boolean =>
   metadata.annotations?.[PROVISIONED_BY] === RETIRED_EBS;
 
@@ -32,7 +32,7 @@ export function resizerOf(pv: PersistentVolume, drivers: ReadonlyMap<string, unk
 }
 
 /**
- * Whether a VolumeAttributesClass with this `driverName` is meant for a driver's volumes. One that is in use cannot be
- * replaced, so the retired name still fits.
+ * Whether a VolumeAttributesClass with this `driverName` is meant for a driver's volumes. A class that is in use cannot
+ * be replaced, so the former name `ebs.stowage.dev` still fits.
  */
 export const classFits = (driver: string, driverName: string): boolean => currentDriverName(driverName) === driver;

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { AUTO_MODE_EBS } from '../backends/ebs/auto-mode.ts';
+import { AUTO_MODE_EBS } from '../backends/ebs/zones.ts';
 import { EBS_DRIVER } from '../config/driver.ts';
 import type { PersistentVolume } from '../kube/objects.ts';
 

@@ -1,7 +1,7 @@
 import type { VolumeType } from '@aws-sdk/client-ec2';
 import * as z from 'zod';
-import { AUTO_MODE_EBS } from '../backends/ebs/auto-mode.ts';
 import { fitIopsAsDriver, GIB, takesIops } from '../backends/ebs/limits.ts';
+import { AUTO_MODE_EBS } from '../backends/ebs/zones.ts';
 import { IN_TREE_EBS } from '../backends/migration.ts';
 import { currentDriverName, EBS_DRIVER } from '../config/driver.ts';
 import type { PersistentVolume, VolumeAttributesClass } from '../kube/objects.ts';

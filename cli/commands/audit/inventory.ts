@@ -1,7 +1,7 @@
 import type { ProvisionState } from '../../../functions/pv-save/api.ts';
 import type { QuotaCount } from '../../../functions/quota/api.ts';
 import type { Parameters } from '../../../lib/backends/backend.ts';
-import { AUTO_MODE_EBS } from '../../../lib/backends/ebs/auto-mode.ts';
+import { AUTO_MODE_EBS } from '../../../lib/backends/ebs/zones.ts';
 import { EBS_DRIVER, RETIRED_EBS } from '../../../lib/config/driver.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { NodeTraits, Reach } from '../../../lib/kube/placement.ts';

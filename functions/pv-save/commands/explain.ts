@@ -25,7 +25,7 @@ import { readClasses } from '../request/prepare.ts';
 import { CLONE, RESTORE, type SourceKind, sourceNameOf } from '../request/source.ts';
 import { claimsCopying } from '../source-guard.ts';
 
-/** All that the claim alone tells. */
+/** What a Pending claim waits for, as far as the claim itself shows. */
 function awaitedBy(claim: Claim): string {
   const provisioner = requestedProvisioner(claim);
   const ofClass = `a volume of the StorageClass ${storageClassOf(claim)}`;

@@ -26,7 +26,8 @@ function checkStorageClass(storageClass: StorageClass, { checkParameters }: Driv
   const { parameters = {} } = asCsiClass(storageClass);
   const forDriver = driverParameters(parameters);
   fsTypeOf(parameters);
-  // Whether a claim has the annotations that a template names is that claim's own affair.
+  // A template may name a claim's annotations. A claim that lacks them is no fault of the class, so the example claim
+  // has them all.
   const named = [...JSON.stringify(parameters).matchAll(/pvc\.annotations\['([^']*)'\]/g)];
   const claim = { ...SOME_CLAIM, annotations: Object.fromEntries(named.map(([, key]) => [key, 'value'])) };
   for (const use of ALL_SECRET_USES) secretFor(use, parameters, { pvName: 'pv', claim });
@@ -58,7 +59,10 @@ export async function classProblems(scope: DriverScope): Promise<string[]> {
   return [...storage, ...attributes];
 }
 
-/** A sidecar deletes the volume of every Released PV under the policy Delete, whoever else has it. */
+/**
+ * The volumes that Stowage keeps and a sidecar would delete: it deletes that of every Released PV under Delete, whoever
+ * else uses it.
+ */
 export async function keptVolumes(scope: CommandScope, driver: string): Promise<string[]> {
   const due = await scope.kube.listAs(persistentVolumes, {}, (pv) =>
     provisionerOf(pv) === driver && reclaimStep(pv, scope.settings) === 'delete' ? pv : undefined,

@@ -35,7 +35,7 @@ interface Outcome {
   failed?: boolean;
 }
 
-const DELETION_PATIENCE = MINUTE;
+const DELETION_TIMEOUT = MINUTE;
 
 const nameOf = (record: StoredRecord): string =>
   `the volume ${record.handle}${record.claim ? ` of the claim ${claimNameOf(record)}` : ''}`;
@@ -114,7 +114,10 @@ async function restore(scope: CommandScope, record: StoredRecord, options: Optio
   };
 }
 
-/** Throws if the volume may have been kept in the time that a restore took from the ledger. */
+/**
+ * Throws if the record is from a restored ledger, since a user may have chosen to keep the volume after the backup was
+ * taken.
+ */
 async function checkCurrent(scope: CommandScope, { handle, vanishedAt = 0, unwitnessed }: StoredRecord): Promise<void> {
   const restore = await checkRestore(scope);
   if (!wasRestored('ledger', restore) || (vanishedAt >= restore.noticedAt && !unwitnessed)) return;
@@ -139,11 +142,11 @@ async function remove(scope: CommandScope, record: StoredRecord, { yes }: Option
   }
   await checkCurrent(scope, record);
   if (!yes) {
-    const doubt =
+    const caution =
       record.clusterUid === scope.clusterUid
         ? ''
         : ' Its PV was in the cluster that this one replaced, which may still use it.';
-    return { done: false, line: `This would delete ${nameOf(record)}, for good.${doubt}` };
+    return { done: false, line: `This would delete ${nameOf(record)}, for good.${caution}` };
   }
   const claimRef = { namespace: 'default', name: metadata.name, ...record.claim, uid: scope.newId() };
   const annotations = { [PROVISIONED_BY]: record.driver, ...metadata.annotations };
@@ -151,7 +154,7 @@ async function remove(scope: CommandScope, record: StoredRecord, { yes }: Option
     metadata: { ...metadata, annotations, finalizers: [VOLUME_FINALIZER] },
     spec: { ...spec, claimRef, persistentVolumeReclaimPolicy: 'Delete' },
   });
-  for (const end = clock.now() + DELETION_PATIENCE; await kube.get(persistentVolumes, pv.metadata); ) {
+  for (const end = clock.now() + DELETION_TIMEOUT; await kube.get(persistentVolumes, pv.metadata); ) {
     if (clock.now() > end) throw new InputError(`its deletion goes on. See stowage explain pv/${metadata.name}`);
     await clock.sleep(SECOND / 4);
   }

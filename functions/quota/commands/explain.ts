@@ -13,7 +13,7 @@ import { statusIsCurrent } from '../status.ts';
 import { enforcementGap, leftToKubernetes } from '../webhook-config/enforce.ts';
 import { CONFIGURATION, configurations } from '../webhook-config/rules.ts';
 import { chargeOf } from './inspect.ts';
-import { spell } from './tables.ts';
+import { formatAmounts } from './tables.ts';
 
 async function explainQuota(
   scope: CommandScope,
@@ -41,7 +41,7 @@ async function chargesOf(scope: CommandScope, claim: Claim): Promise<string[]> {
   const quotas = isEnabled(scope.settings, 'quota') ? await quotasOver(scope, claim.metadata.namespace ?? '') : [];
   const lines = quotas.map(async (quota) => {
     const priced = await chargeOf(scope, quota, claim);
-    const charge = priced && spell(formatList(mask(quota.hard, priced.usage)));
+    const charge = priced && formatAmounts(formatList(mask(quota.hard, priced.usage)));
     return charge ? [`${describeKey(quota)} charges it ${[charge, ...priced.doubts].join('; ')}`] : [];
   });
   return (await Promise.all(lines)).flat();

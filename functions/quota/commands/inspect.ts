@@ -36,7 +36,7 @@ export interface QuotaReport extends Figures {
   notCounted: string[];
 }
 
-type Inspector = Pick<Cluster, 'cluster' | 'kube' | 'table' | 'clock'> & { settings?: { builtins: boolean } };
+type QuotaReader = Pick<Cluster, 'cluster' | 'kube' | 'table' | 'clock'> & { settings?: { builtins: boolean } };
 
 function figures(hard: Quota['hard'], member: PoolMember | undefined): Figures {
   const observed = member?.count?.observed ?? EMPTY;
@@ -48,7 +48,7 @@ function figures(hard: Quota['hard'], member: PoolMember | undefined): Figures {
   };
 }
 
-async function report({ cluster, table, clock }: Inspector, quota: Quota): Promise<QuotaReport> {
+async function report({ cluster, table, clock }: QuotaReader, quota: Quota): Promise<QuotaReport> {
   const { kind, namespace, name, uid, pool } = quota;
   const keys = ledgerKeysOf(cluster, quota);
   const [counter, records] = await Promise.all([
@@ -77,15 +77,15 @@ async function report({ cluster, table, clock }: Inspector, quota: Quota): Promi
 
 /** Reads what the ledger holds for one quota. It writes nothing. */
 export async function inspectQuota(
-  context: Inspector,
+  context: QuotaReader,
   key: { kind: string; namespace?: string; name: string },
 ): Promise<QuotaReport | undefined> {
   const quota = await getQuota(context.kube, key);
   return quota && report(context, quota);
 }
 
-/** The same for every quota that Stowage enforces, or for those that cover one namespace. */
-export async function inspectQuotas(context: Inspector, namespace?: string): Promise<QuotaReport[]> {
+/** Reads what the ledger holds for every quota that Stowage enforces, or for those that cover one namespace. */
+export async function inspectQuotas(context: QuotaReader, namespace?: string): Promise<QuotaReport[]> {
   const reader = { kube: context.kube, settings: context.settings ?? { builtins: false } };
   const quotas = await (namespace ? quotasOver(reader, namespace) : allQuotas(reader));
   return Promise.all(quotas.map((quota) => report(context, quota)));
@@ -93,7 +93,7 @@ export async function inspectQuotas(context: Inspector, namespace?: string): Pro
 
 /** What a recount would charge a claim now. Undefined if the quota does not apply to it. */
 export async function chargeOf(
-  { cluster, kube, table, clock }: Inspector,
+  { cluster, kube, table, clock }: QuotaReader,
   quota: Quota,
   claim: Claim,
 ): Promise<Priced | undefined> {

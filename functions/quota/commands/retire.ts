@@ -5,7 +5,7 @@ import { add, formatList } from '../resource-list.ts';
 import { readCounter } from '../store/counter.ts';
 import { parseMember, poolKey } from '../store/ledger-keys.ts';
 import { retireCluster } from '../store/pools.ts';
-import { spell } from './tables.ts';
+import { formatAmounts } from './tables.ts';
 
 interface RetireOptions {
   cluster: string;
@@ -34,7 +34,7 @@ export async function retire(
   return {
     data: { cluster, pool, retired: !dryRun, share },
     lines: [
-      `${dryRun ? 'Would retire' : 'Retired'} cluster "${cluster}" from pool "${pool}", freeing ${spell(share) || 'nothing'}.`,
+      `${dryRun ? 'Would retire' : 'Retired'} cluster "${cluster}" from pool "${pool}", freeing ${formatAmounts(share) || 'nothing'}.`,
       ...(countedAt > 0
         ? [`It was last counted ${span(clock.now() - countedAt)} ago. If it is still served, it will join again.`]
         : []),

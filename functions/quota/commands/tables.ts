@@ -13,7 +13,7 @@ export function withRoom(report: QuotaReport): QuotaRoom {
   return { ...report, free: formatList(subtractNonNegative(hard, taken), hard.keys()) };
 }
 
-export const spell = (list: Record<string, string>): string =>
+export const formatAmounts = (list: Record<string, string>): string =>
   Object.entries(list)
     .map(([name, quantity]) => `${name}=${quantity}`)
     .join(',');
@@ -23,7 +23,7 @@ export function reservationTable(quotas: QuotaReport[]): string[] {
     quota.reservations.map(({ resource, namespace, name, usage, deadline }) => [
       describeKey(quota),
       `${resource}/${namespace}/${name}`,
-      spell(usage),
+      formatAmounts(usage),
       `in ${span(deadline - Date.now())}`,
     ]),
   );
@@ -48,7 +48,7 @@ export function quotaSections(quotas: QuotaRoom[]): string[] {
       pool,
       cluster,
       name,
-      ...[hard, used, reserved].map(spell),
+      ...[hard, used, reserved].map(formatAmounts),
       `${span(Date.now() - countedAt)} ago`,
     ]),
   );

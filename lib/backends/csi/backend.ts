@@ -50,7 +50,10 @@ function codeOf({ code, details }: ServiceError): Code {
   return PROXY_PAGE.test(details) || NO_ANSWER[given]?.test(details) ? 'Unavailable' : given;
 }
 
-/** A call that carries a Secret is judged by that, which may be a tenant's. A proxy reads no Secret. */
+/**
+ * Returns `BackendError.denial`. A driver that refuses a call with a Secret may be refusing a tenant's Secret, so that
+ * is no denial. A proxy's refusal always is.
+ */
 function denialOf(code: Code, { details }: ServiceError, hasSecret = false): string | undefined {
   if (/^Received HTTP status code 40[13]$/.test(details)) return details;
   return deniesCaller(code) && !hasSecret ? code : undefined;
@@ -90,7 +93,10 @@ export class CsiBackend implements VolumeBackend {
     this.#client = this.#open();
   }
 
-  /** A call on a dropped connection would end in doubt. Closing an idle one lets the calls that are under way finish. */
+  /**
+   * Replaces an idle connection, which a NAT may have dropped: a call on it would have an unknown outcome. Calls under
+   * way on the old one still finish.
+   */
   #freshClient(): Client {
     if (Date.now() - this.#usedAt >= MAX_IDLE) {
       this.#client.close();
@@ -141,7 +147,7 @@ export class CsiBackend implements VolumeBackend {
     await this.#call('DeleteVolume', call, { volumeId });
   }
 
-  /** Every driver must offer this call, and answer NotFound for a volume that does not exist. Any capability will do. */
+  /** Asks ValidateVolumeCapabilities, which every driver must offer, and must answer with NotFound for a missing volume. */
   async isMissing(volumeId: string, call: Call): Promise<boolean> {
     const capability = wire.encodeCapability({
       accessMode: 'SINGLE_NODE_WRITER',
@@ -169,7 +175,7 @@ export class CsiBackend implements VolumeBackend {
     return { bytes: BigInt(reply.capacityBytes), nodeExpansionRequired: reply.nodeExpansionRequired };
   }
 
-  /** Asked apart from `capabilities`, so that provisioning never depends on the Node service. */
+  /** This is separate from `capabilities`, so that provisioning never depends on the Node service. */
   async expandsOnNode(deadline: number): Promise<boolean> {
     try {
       const node = await this.#call<wire.WireCapabilities>('NodeGetCapabilities', { deadline, secrets: {} });

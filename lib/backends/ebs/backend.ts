@@ -44,7 +44,10 @@ export class EbsBackend implements VolumeBackend {
     this.#owner = owner;
   }
 
-  /** It asks nothing: a create begins with a search, and is not in doubt if that fails. */
+  /**
+   * Makes no request. If EC2 cannot be reached, a create fails in its first step, a search, and so has certainly made
+   * nothing.
+   */
   async capabilities(): Promise<Capabilities> {
     return CAPABILITIES;
   }

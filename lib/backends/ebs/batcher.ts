@@ -8,8 +8,8 @@ interface Batch<Answer> {
 const LARGEST = 200;
 
 /**
- * Gathers the look-ups that arrive while a request waits for its turn into that request. It closes before it is sent,
- * so no caller gets an answer that is older than its question.
+ * Merges the look-ups that arrive while a request waits under the rate limit into that request. A batch closes before
+ * it is sent, so no caller gets an answer that is older than its question.
  */
 export class Batcher<Answer> {
   #open: Batch<Answer> | undefined;

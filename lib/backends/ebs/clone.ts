@@ -2,11 +2,11 @@ import type { CopyVolumesRequest, CreateVolumeRequest, Volume } from '@aws-sdk/c
 import { BackendError, type CreateRequest } from '../backend.ts';
 import type { Ec2 } from './ec2.ts';
 import { Ec2Error } from './errors.ts';
-import { allowsPlaceOf } from './placement.ts';
+import { allowsZoneOf } from './placement.ts';
 
 /**
- * The EBS CSI driver names no encryption in a copy, which then has its source's. So that the driver can repeat the
- * request, this names it only where the source lacks what the class says.
+ * The encryption fields of a CopyVolumes request. The EBS CSI driver sends none, and the copy inherits its source's. So
+ * that the driver can repeat the request, these are sent only if the source lacks what the class asks for.
  */
 function encryptionFor({ Encrypted, KmsKeyId }: CreateVolumeRequest, source: Volume): Partial<CopyVolumesRequest> {
   const isInherited = KmsKeyId ? KmsKeyId === source.KmsKeyId : !Encrypted || source.Encrypted;
@@ -17,7 +17,7 @@ function encryptionFor({ Encrypted, KmsKeyId }: CreateVolumeRequest, source: Vol
 export function copyInputFor(request: CreateRequest, input: CreateVolumeRequest, source: Volume): CopyVolumesRequest {
   const { ClientToken, Size, VolumeType, Iops, Throughput, MultiAttachEnabled, TagSpecifications } = input;
   const SourceVolumeId = source.VolumeId;
-  if (!allowsPlaceOf(request, source)) {
+  if (!allowsZoneOf(request, source)) {
     const where = `the source volume ${SourceVolumeId} is in ${source.AvailabilityZone}`;
     throw new BackendError('ResourceExhausted', `${where}, where this claim's volume may not be`);
   }
@@ -26,8 +26,8 @@ export function copyInputFor(request: CreateRequest, input: CreateVolumeRequest,
 }
 
 /**
- * The driver or an earlier release may have used the token first, without the encryption. Only their request then
- * shows which volume it made, which the caller finds defective.
+ * Sends CopyVolumes. If the driver or an earlier release has used the token without the encryption fields, only their
+ * request returns the volume that it made. The caller then finds that volume defective.
  */
 export function sendCopy(ec2: Ec2, input: CopyVolumesRequest, deadline: number): Promise<Volume> {
   return ec2.copyVolume(input, deadline).catch((error: unknown) => {

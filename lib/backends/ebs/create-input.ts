@@ -101,7 +101,7 @@ export function createInputFor(request: CreateRequest, { clusterId, extraTags }:
     VolumeType: type,
     Iops: asked && fitIopsAsDriver(asked, type, size, raise),
     Throughput: overlay.throughput ?? base.throughput,
-    // The driver spells out a switch that is off, and EC2 may take its absence for another request.
+    // The EBS CSI driver sends `false` explicitly. EC2 may take a request without the field for a different one.
     Encrypted: given.flag('encrypted') || Boolean(KmsKeyId),
     KmsKeyId,
     MultiAttachEnabled: needsMultiAttach(usages, type),

@@ -9,12 +9,12 @@ import { withinIopsCeiling } from './iops-ceiling.ts';
 import { type Owner, owns } from './owner.ts';
 import { TAG, tagList, tagsOf } from './tags.ts';
 
-/** Few volumes are ready sooner, and each look spends a request. */
-const FIRST_LOOK = 1250;
+/** The pause before the first poll. Few volumes are ready sooner, and each poll counts against the request limit. */
+const FIRST_POLL = 1250;
 const FAILED_LATER = 'EC2 accepted the volume and then failed to make it, as it does when it cannot use the KMS key';
 const TOKEN_SPENT = 'an earlier try made a volume that has since been deleted, or that EC2 could not finish';
-/** Errors of CreateTags that a repeat may not meet. EC2 can take a moment to know a new volume. */
-const PASSING = ['Unavailable', 'DeadlineExceeded', 'Aborted', 'NotFound', 'Unauthenticated'];
+/** Errors of CreateTags that may pass on a retry. EC2 can take a moment to know a new volume. */
+const TRANSIENT = ['Unavailable', 'DeadlineExceeded', 'Aborted', 'NotFound', 'Unauthenticated'];
 
 const MAY_BE_THE_TAG = /^(UnauthorizedOperation|IdempotentParameterMismatch|Tag.*)$/;
 
@@ -23,14 +23,15 @@ const NOT_FINISHED = 'EC2 accepts volumes and does not finish them, as when it c
 const needsNewToken = (why: string): BackendError =>
   new BackendError('Aborted', why, { needsNewToken: true, denial: NOT_FINISHED });
 
-/** This call has made nothing, so its error must not read as uncertain. */
-function nothingMade(error: unknown): never {
-  const inDoubt = error instanceof BackendError && ['Unavailable', 'DeadlineExceeded', 'Aborted'].includes(error.code);
-  throw inDoubt ? new BackendError('FailedPrecondition', error.details, error) : error;
+/** Rethrows an error as final, because this call has certainly made no volume. */
+function asFinal(error: unknown): never {
+  const isUncertain =
+    error instanceof BackendError && ['Unavailable', 'DeadlineExceeded', 'Aborted'].includes(error.code);
+  throw isUncertain ? new BackendError('FailedPrecondition', error.details, error) : error;
 }
 
-/** This call may have made the volume, so its error must not read as final. */
-function perhapsMade(error: unknown): never {
+/** Rethrows an error as uncertain, because this call may have made the volume. */
+function asUncertain(error: unknown): never {
   throw error instanceof BackendError ? new BackendError('Unavailable', error.details, error) : error;
 }
 
@@ -55,22 +56,23 @@ async function whenReady(ec2: Ec2, made: Ec2Volume, deadline: number): Promise<E
     missing = !seen;
     return seen && ended(seen);
   };
-  // EC2's descriptions can lag, so a volume that stays missing is in doubt until a replay finds its token spent.
+  // DescribeVolumes can lag. If the volume stays missing, the outcome is uncertain until a retry finds the client token
+  // used up.
   const explained = (error: unknown): never => {
     throw missing ? new BackendError('Aborted', `volume ${id} has vanished. Most likely ${FAILED_LATER}`) : error;
   };
   const volume =
-    ended(made) ?? (await ec2.poll(`volume ${id} is still being created`, deadline, look, FIRST_LOOK).catch(explained));
+    ended(made) ?? (await ec2.poll(`volume ${id} is still being created`, deadline, look, FIRST_POLL).catch(explained));
   if (volume.State === 'available' || volume.State === 'in-use') return volume;
-  if (volume.State === 'error') await ec2.deleteVolume(id, deadline).catch(perhapsMade);
+  if (volume.State === 'error') await ec2.deleteVolume(id, deadline).catch(asUncertain);
   throw needsNewToken(`${FAILED_LATER} (${id} is in state ${volume.State})`);
 }
 
 /**
- * Tags a volume that was made without the tag. The create stays in doubt until it is written. If EC2 forbids that, the
- * volume goes without, and a warning is returned.
+ * Adds the tag with the cluster's UID, if the volume lacks it. The create is not finished until then. If EC2 forbids
+ * the tag, this returns a warning.
  */
-async function markAsOurs(
+async function tagWithClusterUid(
   ec2: Ec2,
   volume: Ec2Volume,
   { clusterUid, deadline }: CreateCall,
@@ -80,7 +82,7 @@ async function markAsOurs(
     await ec2.retag(volume.VolumeId ?? '', [{ Key: TAG.clusterUid, Value: clusterUid }], [], deadline);
     return undefined;
   } catch (error) {
-    if (!(error instanceof BackendError) || PASSING.includes(error.code)) perhapsMade(error);
+    if (!(error instanceof BackendError) || TRANSIENT.includes(error.code)) asUncertain(error);
     return (
       `The volume ${volume.VolumeId} lacks the tag ${TAG.clusterUid}=${clusterUid}, so stowage audit --check leaked-volume may miss it. ` +
       `Add the tag, and allow ec2:CreateTags for it (${error.details})`
@@ -91,8 +93,9 @@ async function markAsOurs(
 type Send = (input: CreateVolumeRequest) => Promise<Ec2Volume>;
 
 /**
- * Sends the request with the cluster's tag, or else without: the account may forbid the tag, and the driver or an earlier
- * release may have sent the request first. EC2 takes one with other tags for another, and a refusal spends no token.
+ * Sends the request with the tag of the cluster's UID, and if that is refused, without. The account may forbid the tag,
+ * or the driver may have used the client token first, and EC2 takes other tags for a different request. A refusal does
+ * not use up the token.
  */
 function sendTagged(send: Send, input: CreateVolumeRequest, clusterUid: string): Promise<Ec2Volume> {
   const Tags = tagList(tagsOf(input.TagSpecifications?.[0] ?? {}).set(TAG.clusterUid, clusterUid));
@@ -102,7 +105,10 @@ function sendTagged(send: Send, input: CreateVolumeRequest, clusterUid: string):
   });
 }
 
-/** Reads what the request depends on, and returns the function that makes it. With `clusterUid`, that is among its tags. */
+/**
+ * Reads the zone or the source volume, and returns a function that sends the request. With `clusterUid`, that is among
+ * its tags.
+ */
 async function prepareSend(
   ec2: Ec2,
   request: CreateRequest,
@@ -121,7 +127,10 @@ async function prepareSend(
   return () => withinIopsCeiling(input.VolumeType, input.Iops, send);
 }
 
-/** Of two volumes with the request's name, the older is its own: a sidecar makes the other only after it has taken over. */
+/**
+ * Finds the volume that a request has made. Of two with its name, the older is Stowage's: a sidecar makes the other
+ * only after it has taken over.
+ */
 async function findByName(
   ec2: Ec2,
   request: CreateRequest,
@@ -150,20 +159,20 @@ async function findOrMake(
   const afterRefusal = async (error: unknown): Promise<Ec2Volume> => {
     if (!(error instanceof Ec2Error && error.refused)) throw error;
     const mismatch = error.reason === 'IdempotentParameterMismatch';
-    const hidden = mismatch || error.code === 'FailedPrecondition' ? await find().catch(perhapsMade) : undefined;
+    const hidden = mismatch || error.code === 'FailedPrecondition' ? await find().catch(asUncertain) : undefined;
     if (hidden) return hidden;
     if (mismatch) throw needsNewToken(`${TOKEN_SPENT}${keyNote} (${error.details})`);
-    return nothingMade(error);
+    return asFinal(error);
   };
 
-  // The turn comes first, so that a create which has to come back later spends no search.
+  // The rate limit is asked first, so that a create which is put off wastes no search.
   const bucket = request.source && 'volume' in request.source ? 'CopyVolumes' : 'CreateVolume';
-  const awaitTurn = await ec2.reserve(bucket, deadline).catch(nothingMade);
-  const found = await find().catch(nothingMade);
+  const awaitTurn = await ec2.reserve(bucket, deadline).catch(asFinal);
+  const found = await find().catch(asFinal);
   if (found) return found;
   // The driver would send the request without the tag, find its token spent, and make a second volume.
   const sending = owner.alone ? call : { ...call, clusterUid: undefined };
-  const send = await prepareSend(ec2, request, wanted, sending).catch(nothingMade);
+  const send = await prepareSend(ec2, request, wanted, sending).catch(asFinal);
   await awaitTurn();
   return send().catch(afterRefusal);
 }
@@ -175,5 +184,5 @@ export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owne
     : findOrMake(ec2, request, wanted, owner, call));
   if (!made) throw new BackendError('Aborted', 'an earlier request has left no volume', { needsNewToken: true });
   const ready = await whenReady(ec2, made, call.deadline);
-  return { ...volumeFrom(ready, request, wanted), warning: await markAsOurs(ec2, ready, call) };
+  return { ...volumeFrom(ready, request, wanted), warning: await tagWithClusterUid(ec2, ready, call) };
 }

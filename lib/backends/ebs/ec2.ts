@@ -82,7 +82,10 @@ export class Ec2 {
     return this.#client.config.region();
   }
 
-  /** Takes a turn for one request, and returns the function that waits for it. Throws if the turn is too far off. */
+  /**
+   * Reserves a slot under the rate limit for one request, and returns a function that waits for it. Throws if the wait
+   * would be too long.
+   */
   async reserve(bucket: Bucket, deadline: number): Promise<() => Promise<void>> {
     const turn = (await this.#pacer?.reserve(bucket, deadline)) ?? 0;
     return async () => {
@@ -161,8 +164,8 @@ export class Ec2 {
   }
 
   /**
-   * Asks until `look` has an answer, for work that EC2 has under way. A failure to look says nothing about that work,
-   * so the only error is DeadlineExceeded. EC2 has answered by then, so that error is no silence.
+   * Polls until `look` has an answer, for work that EC2 has under way. A failed poll says nothing about that work, so
+   * the only error is DeadlineExceeded. It does not count towards the circuit breaker.
    */
   async poll<T>(
     waitingFor: string,

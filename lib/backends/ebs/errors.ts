@@ -4,8 +4,9 @@ import { BackendError, type Code, deniesCaller } from '../backend.ts';
 const THROTTLED = /^(RequestLimitExceeded|Throttling.*)$/;
 
 /**
- * Limits and the daily allowance are FailedPrecondition, which is final. ResourceExhausted would make a modification
- * uncertain, so that the user could not go back, and would send a new claim to another node for nothing.
+ * Maps EC2's errors to gRPC codes. Account limits and the daily limit on modifications are FailedPrecondition, which is
+ * final. ResourceExhausted would make a modification uncertain, so that the user could not go back, and would send a
+ * new claim to another node for nothing.
  */
 const CODES_BY_NAME: [RegExp, Code][] = [
   [THROTTLED, 'Unavailable'],

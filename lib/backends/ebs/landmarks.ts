@@ -1,5 +1,5 @@
 import { BackendError, type Call } from '../backend.ts';
-import type { Landmarks, Sighting } from '../inspector.ts';
+import type { Landmarks, VolumeAccess } from '../inspector.ts';
 import type { Ec2 } from './ec2.ts';
 import { regionOf } from './zones.ts';
 
@@ -11,7 +11,7 @@ export async function locate(
   ec2: Ec2,
   { zones, instances }: Landmarks,
   deadline: number,
-): Promise<Pick<Sighting, 'region' | 'location'>> {
+): Promise<Pick<VolumeAccess, 'region' | 'location'>> {
   const region = await ec2.region();
   const named = zones.filter((zone) => regionOf(zone));
   if (named.length > 0 && !named.some((zone) => regionOf(zone) === region))
@@ -22,7 +22,10 @@ export async function locate(
   return { region, location: attached.length > 0 ? 'right' : { problem } };
 }
 
-/** EC2 has no such volume in any other region or account either. Throws if the call's landmarks show that it asked there. */
+/**
+ * EC2 also answers NotFound if it is asked in the wrong region or account. Throws if the cluster's zones or instances
+ * show that it was.
+ */
 export async function confirmAbsence(ec2: Ec2, handle: string, { landmarks, deadline }: Call): Promise<void> {
   const known = await landmarks?.();
   if (!known) return;

@@ -3,7 +3,7 @@ import { invalid } from './errors.ts';
 
 export const GIB = 2n ** 30n;
 
-/** EC2's API reference gives no ratio to the size for `gp3a` and `io2a`, so EC2 judges that. */
+/** IOPS limits by type. EC2's API reference gives no ratio to the size for `gp3a` and `io2a`, so that is left to EC2. */
 const IOPS: Partial<Record<VolumeType, { least: number; most: number; perGib: number }>> = {
   gp3: { least: 3000, most: 80_000, perGib: 500 },
   gp3a: { least: 1000, most: 80_000, perGib: Infinity },
@@ -32,8 +32,8 @@ export function fitIops(iops: number, type: VolumeType | undefined, size: number
 }
 
 /**
- * As `fitIops`, but as the EBS CSI driver has it: a volume so small that its size allows less than the type's minimum
- * is not lowered to that minimum, and EC2 judges the figure.
+ * Like `fitIops`, but with a quirk of the EBS CSI driver: if a volume is so small that its size allows less than the
+ * type's minimum, the size sets no limit, and EC2 decides.
  */
 export function fitIopsAsDriver(iops: number, type: VolumeType | undefined, size: number, raise: boolean): number {
   const limits = type && IOPS[type];

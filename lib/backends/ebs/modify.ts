@@ -64,7 +64,7 @@ async function awaitEffect(
   return seen;
 }
 
-/** Whether an earlier modification has to be seen to its end before the volume can be judged. */
+/** Whether an earlier modification is still taking effect, so that the volume's description cannot be compared yet. */
 function underWay({ volume, latest }: VolumeState, wanted: VolumeSpec): boolean {
   if (!latest || latest.ModificationState === 'failed') return false;
   return latest.ModificationState === 'modifying' || (has(targetOf(latest), wanted) && !has(volume, wanted));

@@ -3,12 +3,12 @@ import type { Volume } from '@aws-sdk/client-ec2';
 import type { CreateRequest } from '../backend.ts';
 import { clusterTag, tagsOf } from './tags.ts';
 
-/** For whom a backend makes volumes. */
+/** The cluster for which the backend makes volumes, as their tags name it. */
 export interface Owner {
   /** Empty if volumes get no cluster tags, as from a driver without `--k8s-tag-cluster-id`. */
   clusterId: string;
   extraTags: Record<string, string>;
-  /** The id that volumes got under the retired name if the settings gave none. */
+  /** The id that volumes got under the driver name `ebs.stowage.dev`, if the settings gave none. */
   formerClusterId?: string;
   /** No sidecar can take over, so the driver never repeats one of these requests. */
   alone?: boolean;

@@ -20,7 +20,7 @@ const SHARES = {
   Describe: { burst: 70, perSecond: 14, uncounted: 4, longestWait: SECOND, linger: 400 },
   CreateVolume: { burst: 90, perSecond: 5, uncounted: 1, longestWait: 2 * SECOND },
   CopyVolumes: { burst: 45, perSecond: 5, uncounted: 1, longestWait: 2 * SECOND },
-  // A deletion rests on a read of its PV just before, so it comes back later rather than wait.
+  // A deletion relies on a read of its PV just before. So it never waits, and is retried later with a new read.
   DeleteVolume: { burst: 90, perSecond: 5, uncounted: 1, longestWait: 0 },
   ModifyVolume: { burst: 45, perSecond: 5, uncounted: 1, longestWait: 2 * SECOND },
 } satisfies Record<string, Share>;
@@ -32,7 +32,7 @@ export function bucketOf(action: string): Bucket | undefined {
   return Object.hasOwn(SHARES, action) ? (action as Bucket) : undefined;
 }
 
-/** No request was made, as its turn is too far off. Aborted leaves in doubt whatever was in doubt before. */
+/** The error for a request that was put off. It is Aborted, so that an earlier call whose outcome is unknown stays so. */
 const deferred = (bucket: Bucket, retryAfter: number): BackendError =>
   new BackendError('Aborted', `${bucket} waits for its turn under EC2's request limits`, { retryAfter });
 
@@ -43,9 +43,9 @@ const FORMAT = { path: 'v', set: LEDGER_FORMAT };
 const intervalOf = ({ perSecond }: Share): number => Math.ceil(SECOND / perSecond);
 
 /**
- * Spaces the requests of all execution environments, with a ledger item for each of EC2's buckets. The item's `fullAt`
- * is when the bucket will be full again, and each request moves it on. While the bucket is full and requests come
- * singly, the item is only read. A write that is lost or repeated costs one turn, and without the ledger nothing waits.
+ * A token bucket that all workers share, with a ledger item for each of EC2's own buckets. The item's `fullAt` is when
+ * the bucket will be full again, and each request moves it on. While the bucket is full and requests come singly, the
+ * item is only read. A lost or repeated write costs one token. If the ledger fails, no request waits.
  */
 export class Pacer {
   readonly #table: Table;
@@ -86,15 +86,15 @@ export class Pacer {
 
     const interval = intervalOf(share);
     const credit = share.burst * interval;
-    const patience = Math.floor(Math.max(0, Math.min(share.longestWait, (deadline - now) / 3)));
-    const latest = now + credit + patience - interval;
+    const longestWait = Math.floor(Math.max(0, Math.min(share.longestWait, (deadline - now) / 3)));
+    const latest = now + credit + longestWait - interval;
     if (fullAt < now) await this.#raise(bucket, 'fullAt', now);
     const taken = fullAt <= latest && (await this.#advance(bucket, 'fullAt', recent.length * interval, latest));
     if (taken) return Math.max(Number(taken.fullAt) - credit, now + (share.linger ?? 0));
     if (bucket === 'Describe') return deferred(bucket, share.longestWait);
 
-    // Those that are turned away come back one by one, at the pace at which the bucket fills.
-    const earliest = now + Math.floor(patience / 2);
+    // Requests that are put off are told to come back one by one, at the rate at which the bucket fills.
+    const earliest = now + Math.floor(longestWait / 2);
     if (Number(item?.queuedUntil ?? 0) < earliest) await this.#raise(bucket, 'queuedUntil', earliest);
     const queued = await this.#advance(bucket, 'queuedUntil', interval, Number.MAX_SAFE_INTEGER);
     return deferred(bucket, Number(queued?.queuedUntil ?? earliest) - now);

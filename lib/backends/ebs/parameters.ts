@@ -74,7 +74,7 @@ export function attributesOf(
   const followSize = given.flag('allowautoiopsincreaseonmodify');
   if (followSize !== undefined) setTags.set(TAG.iopsFollowSize, String(followSize));
   if (iopsPerGb) setTags.set(TAG.iopsPerGb, String(iopsPerGb));
-  // A ratio that stayed would let a later expansion change the IOPS that the class names.
+  // Explicit IOPS remove the tag of the ratio, or a later expansion would change the IOPS that the class names.
   const removeTags = [...given.startingWith('tagdeletion').map(userKey), ...(iops ? [TAG.iopsPerGb] : [])];
   return { type: typeOf(given), iops, iopsPerGb, throughput: given.count('throughput'), setTags, removeTags };
 }

@@ -4,7 +4,7 @@ import { DRIVER_TOPOLOGY, ZONE, ZONE_ID, zoneOf } from './zones.ts';
 
 type Placement = Pick<CreateVolumeRequest, 'AvailabilityZone' | 'AvailabilityZoneId' | 'OutpostArn'>;
 
-function placeOf(segment: Topology): Placement | undefined {
+function placementOf(segment: Topology): Placement | undefined {
   const [partition, region, account, outpost] = ['partition', 'region', 'account-id', 'outpost-id'].map(
     (key) => segment[`${DRIVER_TOPOLOGY}${key}`],
   );
@@ -14,14 +14,14 @@ function placeOf(segment: Topology): Placement | undefined {
   return AvailabilityZoneId ? { AvailabilityZoneId, OutpostArn } : undefined;
 }
 
-/** The first place that names a zone. */
+/** The first topology that names a zone, preferred ones first. */
 export function placementFor({ topology }: CreateRequest): Placement {
-  return [...(topology?.preferred ?? []), ...(topology?.requisite ?? [])].map(placeOf).find(Boolean) ?? {};
+  return [...(topology?.preferred ?? []), ...(topology?.requisite ?? [])].map(placementOf).find(Boolean) ?? {};
 }
 
 /** Whether the request allows a volume in the place where `volume` is. */
-export function allowsPlaceOf({ topology }: CreateRequest, volume: Volume): boolean {
-  const places = (topology?.requisite ?? []).flatMap((segment) => placeOf(segment) ?? []);
+export function allowsZoneOf({ topology }: CreateRequest, volume: Volume): boolean {
+  const places = (topology?.requisite ?? []).flatMap((segment) => placementOf(segment) ?? []);
   const holds = (place: Placement): boolean =>
     Object.entries(place).every(([field, value]) => !value || volume[field as keyof Placement] === value);
   return places.length === 0 || places.some(holds);

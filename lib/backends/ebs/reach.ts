@@ -16,12 +16,15 @@ export function isInReach(tags: Tags, clusterId: string): boolean {
   return tags.get(key) === value;
 }
 
-/** The cluster that a volume out of reach says it belongs to. To tag the volume takes it from that cluster's roles. */
+/** The other cluster that a volume's tag names, if any. Retagging the volume would take it from that cluster's roles. */
 export function otherClusterOf(tags: Tags, clusterId: string): string | undefined {
   return clusterId && !isInReach(tags, clusterId) ? tags.get(TAG.clusterName) : undefined;
 }
 
-/** The commands that put volumes or snapshots in reach. The ids must be ones that EC2 knows, since nothing is quoted. */
+/**
+ * The commands that give volumes or snapshots the tag that Stowage's roles need. The ids must be ones that EC2 knows,
+ * since nothing is quoted.
+ */
 export function tagCommands(ids: readonly string[], clusterId: string, region: string): string[] {
   const [key, value] = reachTag(clusterId);
   return Array.from({ length: Math.ceil(ids.length / IDS_PER_COMMAND) }, (_, index) => {

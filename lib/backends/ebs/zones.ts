@@ -19,3 +19,7 @@ export function withZoneKeyOf(node: Topology, segment: Topology): Topology {
   const keyFor = (key: string): string => (known && ZONE_KEYS.includes(key) && !(key in node) ? known : key);
   return Object.fromEntries(Object.entries(segment).map(([key, value]) => [keyFor(key), value]));
 }
+
+/** EKS Auto Mode's driver. It runs in EKS's control plane, and takes the EBS CSI driver's parameters and defaults. */
+export const AUTO_MODE_EBS = 'ebs.csi.eks.amazonaws.com';
+export const AUTO_MODE_ZONE = `topology.${AUTO_MODE_EBS}/zone`;

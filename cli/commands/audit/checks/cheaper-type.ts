@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { AUTO_MODE_EBS } from '../../../../lib/backends/ebs/auto-mode.ts';
 import { fitIops } from '../../../../lib/backends/ebs/limits.ts';
+import { AUTO_MODE_EBS } from '../../../../lib/backends/ebs/zones.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
 import type { ClaimSummary, ClassSummary, Inventory, PvSummary, VolumeSpec } from '../inventory.ts';
 import { ebsVolumeOf, isPlaceholder, pvOf } from '../inventory.ts';

@@ -1,5 +1,4 @@
-import { AUTO_MODE_ZONE } from '../../../../lib/backends/ebs/auto-mode.ts';
-import { regionOf, ZONE_KEYS, zoneOf } from '../../../../lib/backends/ebs/zones.ts';
+import { AUTO_MODE_ZONE, regionOf, ZONE_KEYS, zoneOf } from '../../../../lib/backends/ebs/zones.ts';
 import { PROVISIONED_BY } from '../../../../lib/backends/ownership.ts';
 import { EXPIRES, HELD_FOR, HELD_FROM, isHeld, trashedBy } from '../../../../lib/hold/names.ts';
 import type { PersistentVolume } from '../../../../lib/kube/objects.ts';

@@ -16,7 +16,7 @@ const MOST_STEPS = 1000;
 const LONGEST_VALUE = 4096;
 
 /** The template is well formed, and fails for this claim's names. */
-const misfit = (name: string): Error => invalid(`the arguments do not fit ${name} in a tag's template`);
+const badArguments = (name: string): Error => invalid(`the arguments do not fit ${name} in a tag's template`);
 
 function cellOf({ variables }: Scope, name: string): { value: Value } {
   const cell = variables.get(name);
@@ -38,7 +38,7 @@ function call(name: string, operands: Operand[], piped: Value[], scope: Scope): 
     const values = [...operands.map((operand) => evaluate(operand, scope)), ...piped];
     const types = values.map((value) => (typeof value)[0]).join('');
     const result = !types.includes('o') && known.takes.test(types) ? known.apply(...(values as never[])) : undefined;
-    if (result === undefined || String(result).length > LONGEST_VALUE) throw misfit(name);
+    if (result === undefined || String(result).length > LONGEST_VALUE) throw badArguments(name);
     return result;
   }
   let last: Value | undefined;
@@ -47,7 +47,7 @@ function call(name: string, operands: Operand[], piped: Value[], scope: Scope): 
     if (Boolean(last) === (name === 'or')) return last;
   }
   last = piped[0] ?? last;
-  if (last === undefined) throw misfit(name);
+  if (last === undefined) throw badArguments(name);
   return last;
 }
 
@@ -129,7 +129,7 @@ class Execution {
     if (kind !== 'range') {
       return value ? this.run(body, within(scope, kind === 'with' ? value : scope.dot)) : this.run(otherwise, scope);
     }
-    if (typeof value !== 'number') throw misfit('range');
+    if (typeof value !== 'number') throw badArguments('range');
     for (let index = 0; index < value; index++) {
       if (pipeline.into) cellOf(scope, pipeline.into.name).value = index;
       if (this.run(body, within(scope, index)) === 'break') break;
