@@ -98,11 +98,6 @@ custom:
             batchSize: 10
             maximumConcurrency: 30
             functionResponseType: ReportBatchItemFailures
-    protection-admission:
-      handler: functions/protection/admission-handler.handler
-      package: { artifact: dist/lambda/protection-admission.zip }
-      role: { Fn::Sub: "${ProtectionAdmissionRole.Arn}" }
-      timeout: 10
     quota-admission:
       handler: functions/quota/admission-handler.handler
       package: { artifact: dist/lambda/quota-admission.zip }

@@ -1,8 +1,8 @@
 import { defineConfig } from 'vitest/config';
 import { COMMON, LONG } from './vitest.config.ts';
 
-/** These run the zips under AWS's runtime client. */
-const ON_LAMBDA = ['test/slow/deployment.test.ts', 'test/slow/upgrade.test.ts'];
+/** This runs the zips under AWS's runtime client. */
+const ON_LAMBDA = ['test/slow/deployment.test.ts'];
 
 /** The checks by other people's programs, which take minutes to install or to run, and the longest of the others. */
 export default defineConfig({

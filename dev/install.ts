@@ -25,7 +25,6 @@ import {
   DEV_CLASS,
   DEV_LABELS,
   DEV_VIEW_ROLE,
-  hasDevLabel,
   madeByDev,
   STATE_DIRECTORY,
   VERSION_LABEL,
@@ -113,15 +112,7 @@ export async function installStorageClass(kube: Kube, { ownCluster }: { ownClust
       .catch(ignoreAlreadyExists);
     return true;
   }
-  if (existing.provisioner !== DIRECTORY_DRIVER) return false;
-  // Release 0.1.0 made its class the default in any cluster. The label shows that this has been undone, so a class that
-  // the user makes the default afterwards stays so.
-  if (!ownCluster && madeByDev(existing) && !hasDevLabel(existing)) {
-    await kube.update(storageClasses, existing, () => ({
-      metadata: { labels: DEV_LABELS, annotations: { [DEFAULT_CLASS]: 'false' } },
-    }));
-  }
-  return true;
+  return existing.provisioner === DIRECTORY_DRIVER;
 }
 
 /** What the `stowage` commands need to know of a cluster's deployment. The chart's ConfigMap holds the same keys. */

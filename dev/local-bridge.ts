@@ -89,10 +89,7 @@ export async function startLocalBridge(options: LocalBridgeOptions): Promise<Loc
     }
     const url = `https://${isIPv6(webhookHost) ? `[${webhookHost}]` : webhookHost}:${relay.port}/${webhook.name}`;
     const webhooks = webhook.hooks({ url, caBundle: btoa(certificate.cert) }, settings);
-    await admin.apply(webhook.resource, {
-      metadata: { ...metadata, annotations: webhook.annotations?.(relay.port) },
-      webhooks,
-    });
+    await admin.apply(webhook.resource, { metadata, webhooks });
     await webhook.complete?.(admin, settings);
     const inEffect = async (): Promise<boolean> => {
       await webhook.probe(admin).catch(() => {});

@@ -22,21 +22,14 @@ export const DEV_VIEW_ROLE = 'stowage-dev-view';
 
 const deployments = resource('apps/v1', 'Deployment', 'deployments');
 
-export const hasDevLabel = ({ metadata }: KubeObject): boolean =>
-  metadata.labels?.[MANAGED_BY] === DEV_LABELS[MANAGED_BY];
-
 const belongsToChart = ({ metadata: { labels } }: KubeObject): boolean =>
   labels?.[MANAGED_BY] === 'Helm' || labels?.['app.kubernetes.io/part-of'] === 'stowage';
 
-/**
- * Whether an object with one of dev's names is dev's. Release 0.1.0 set no label, so its objects are known by their
- * field manager. It also applied CRDs that were there before it: those still have another manager of their spec.
- */
+/** Whether an object is dev's alone. One whose spec someone else has since applied, as to a CRD, is theirs too. */
 export function madeByDev(object: KubeObject): boolean {
-  const managers = object.metadata.managedFields ?? [];
-  const shared = managers.some(({ manager, fieldsV1 = {} }) => manager !== FIELD_MANAGER && 'f:spec' in fieldsV1);
-  if (shared || belongsToChart(object)) return false;
-  return hasDevLabel(object) || managers.some(({ manager }) => manager === FIELD_MANAGER);
+  const { labels, managedFields = [] } = object.metadata;
+  const shared = managedFields.some(({ manager, fieldsV1 = {} }) => manager !== FIELD_MANAGER && 'f:spec' in fieldsV1);
+  return labels?.[MANAGED_BY] === DEV_LABELS[MANAGED_BY] && !shared && !belongsToChart(object);
 }
 
 /** Names the objects that show a Stowage other than dev's in the cluster. It only reads. */

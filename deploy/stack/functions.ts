@@ -11,8 +11,7 @@ export interface StackFunction {
   consumes?: string;
   /** The controllers to whose queues it sends. */
   sendsTo: readonly string[];
-  /** Without it, the function reaches neither a cluster nor the ledger. */
-  iam?: IamNeeds;
+  iam: IamNeeds;
   /** Whether it has any work in a cluster with these settings. */
   serves(settings: ClusterSettings): boolean;
 }
@@ -25,10 +24,16 @@ const OF_CONTROLLERS: readonly StackFunction[] = [
     iam,
     serves: (settings: ClusterSettings) => isEnabled(settings, name),
   })),
-  ...CONTROLLERS.flatMap(({ webhook }) => webhook ?? []).map((webhook) => {
-    const iam = webhook.permissions?.iam;
-    const sendsTo = iam?.enqueues ? [webhook.name] : [];
-    return { name: admissionFunction(webhook), sendsTo, iam, serves: webhook.enabled };
+  ...CONTROLLERS.flatMap(({ webhook }) => {
+    // The bridge answers a webhook without permissions itself.
+    if (!webhook?.permissions) return [];
+    const { iam } = webhook.permissions;
+    return {
+      name: admissionFunction(webhook),
+      sendsTo: iam.enqueues ? [webhook.name] : [],
+      iam,
+      serves: webhook.enabled,
+    };
   }),
 ];
 
@@ -52,11 +57,11 @@ export const stackFunctions = ({ clusters }: Config): StackFunction[] =>
 
 /** The functions that log in to a cluster with these settings. */
 export const clusterClients = (settings: ClusterSettings): StackFunction[] =>
-  ALL_FUNCTIONS.filter(({ iam, serves }) => iam && serves(settings));
+  ALL_FUNCTIONS.filter(({ serves }) => serves(settings));
 
 /** Where the functions have rights to a cluster's volumes. Empty unless a controller that calls EC2 is on there. */
 export const reachedLocations = (settings: ClusterSettings): Location[] =>
-  clusterClients(settings).some(({ iam }) => iam?.ebs) ? volumeLocations(settings) : [];
+  clusterClients(settings).some(({ iam }) => iam.ebs) ? volumeLocations(settings) : [];
 
 /** The settings without the clusters in which a function has no work, and so needs no rights. */
 export const servedBy = ({ serves }: StackFunction, { clusters }: Config): Config => ({
@@ -65,7 +70,5 @@ export const servedBy = ({ serves }: StackFunction, { clusters }: Config): Confi
 
 /** Of a stack in which everything is on. */
 export const FUNCTIONS: readonly string[] = namesOf(ALL_FUNCTIONS);
-export const CLUSTER_CLIENTS: readonly string[] = namesOf(ALL_FUNCTIONS.filter(({ iam }) => iam));
 
-/** The one admission function that a bridge invokes. */
 export const QUOTA_ADMISSION = 'quota-admission';

@@ -53,7 +53,7 @@ export function otherAccountTemplate(
   const permissions = [
     ...allow(['eks:DescribeCluster'], [arn('eks', `cluster/${eks.name}`)]),
     ...describeIn([{ region: eks.region }, ...locations], ['ec2:DescribeVolumes']),
-    ...clusterClients(settings).flatMap(({ iam }) => ebsPermissions(iam?.ebs, { locations, kmsKeys: options.kmsKeys })),
+    ...clusterClients(settings).flatMap(({ iam }) => ebsPermissions(iam.ebs, { locations, kmsKeys: options.kmsKeys })),
   ];
   return {
     AWSTemplateFormatVersion: '2010-09-09',

@@ -19,7 +19,7 @@ const ledger = (actions: string[]): Statement[] =>
     [arnOf('Ledger')],
   );
 
-/** Every function that reaches a cluster checks its binding, and writes it on first use. */
+/** Every function checks a cluster's binding, and writes it on first use. */
 const BINDING = ['GetItem', 'PutItem'];
 
 /** A function that calls EC2 counts its requests in the ledger. */
@@ -95,11 +95,12 @@ export function functionPermissions(
     ...allow(['logs:CreateLogStream', 'logs:PutLogEvents'], [logGroup]),
     ...(consumes ? consume(consumes) : []),
     ...allow(['sqs:SendMessage'], sendsTo.map(queue)),
-    ...(iam ? [...ledger([...BINDING, ...(iam.ledger ?? [])]), ...reachClusters(config, options)] : []),
-    ...(iam?.ebs ? [...readDriverSecrets(config, options), ...callEc2(config, options, iam.ebs)] : []),
+    ...ledger([...BINDING, ...(iam.ledger ?? [])]),
+    ...reachClusters(config, options),
+    ...(iam.ebs ? [...readDriverSecrets(config, options), ...callEc2(config, options, iam.ebs)] : []),
     ...ownKeyUse(options, name),
     ...keyUse(options, consumes || sendsTo.length > 0 ? ['sqs'] : []),
-    ...keyUse(options, iam ? ['dynamodb'] : []),
+    ...keyUse(options, ['dynamodb']),
     ...(options.vpc ? allow(VPC_ACTIONS, ['*']) : []),
   ];
 }

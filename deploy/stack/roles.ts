@@ -9,7 +9,7 @@ import { functionPermissions, operatorPermissions } from './permissions.ts';
 
 export const policy = (Statement: object[]): object => ({ Version: '2012-10-17', Statement });
 
-/** A change of `Path` replaces a role, so the default is left unsaid, as it was in release 0.1.0. */
+/** A change of `Path` replaces a role, and the roles of existing stacks have none. So the default is left out. */
 const pathOf = ({ rolePath }: StackOptions): string | undefined => (rolePath === '/' ? undefined : rolePath);
 
 function role(options: StackOptions, trust: object[], permissions: Statement[], RoleName?: object): object {

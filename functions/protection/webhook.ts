@@ -1,18 +1,11 @@
 import { EXEMPT_NAMESPACES, isEnabled } from '../../lib/config/schema.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
-import type { KubeObject } from '../../lib/kube/objects.ts';
 import { attributesClasses, groupOf, mutatingWebhooks, persistentVolumes } from '../../lib/kube/resources.ts';
-import type { AdmissionRequest, Webhook } from '../../lib/runtime/webhook.ts';
+import type { Webhook } from '../../lib/runtime/webhook.ts';
 import { admit } from './admit.ts';
 import { addsFinalizers } from './decide.ts';
 import { PROTECTED, VOLUME } from './kinds.ts';
-
-/** Of the object, the answer needs only its finalizers. */
-function trim({ uid, operation, kind, resource, subResource, object }: AdmissionRequest): AdmissionRequest {
-  const metadata = object?.metadata && { finalizers: object.metadata.finalizers };
-  return { uid, operation, kind, resource, subResource, object: { metadata } as KubeObject };
-}
 
 /** The webhook fails open, so only its effect shows that it was reached. */
 async function diagnose(kube: Kube): Promise<string | undefined> {
@@ -52,5 +45,4 @@ export const webhook: Webhook = {
   probe: (kube) => kube.create(persistentVolumes, { metadata: { name: 'stowage-probe' }, spec: {} }, { dryRun: true }),
   diagnose,
   answer: admit,
-  trim,
 };

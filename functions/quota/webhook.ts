@@ -8,7 +8,7 @@ import { COUNTING } from './permissions.ts';
 import { enforcedNamespaces } from './quota.ts';
 import { confirmWebhook } from './webhook-config/enforce.ts';
 import { sendProbe } from './webhook-config/probe.ts';
-import { RELAY_PORT, servedPaths } from './webhook-config/relay-secret.ts';
+import { servedPaths } from './webhook-config/relay-secret.ts';
 import { MAIN_HOOK } from './webhook-config/rules.ts';
 
 export const webhook: Webhook = {
@@ -27,7 +27,6 @@ export const webhook: Webhook = {
       namespaceSelector: { matchExpressions: enforcedNamespaces(settings) },
     },
   ],
-  annotations: (relayPort) => ({ [RELAY_PORT]: String(relayPort) }),
   servedPaths,
   complete: (kube, settings) => confirmWebhook({ kube, settings, clock: systemClock }),
   probe: (kube) => sendProbe(kube, 0),

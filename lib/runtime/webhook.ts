@@ -58,17 +58,15 @@ export interface Webhook {
   enabled(settings: ClusterSettings): boolean;
   /** The configuration's `webhooks`. */
   hooks(clientConfig: object, settings: ClusterSettings): object[];
-  /** The configuration's annotations, given the port at which the relay listens. */
-  annotations?(relayPort: number): Record<string, string>;
   /** For a webhook whose path holds a secret: the paths that the relay serves, given the live configuration. */
   servedPaths?(configuration: KubeObject, now: number): string[];
   /** Makes a dry-run request that the webhook must see, which shows whether it is in effect. */
   probe(kube: Kube): Promise<unknown>;
   /** For `stowage doctor`. Returns why the webhook does not work, or undefined if it does. */
   diagnose(kube: Kube): Promise<string | undefined>;
-  /** Of its function. Without them, the function reaches neither a cluster nor the ledger. */
+  /** Of its function. A webhook has either these or `answer`. */
   permissions?: Permissions;
-  /** For a webhook that needs no state. The bridge then answers with this, and does not invoke the function. */
+  /** For a webhook that needs no state. The bridge answers with this, and there is no function. */
   answer?(request: AdmissionRequest): AdmissionResponse;
   /** Fills in the parts of the configuration that depend on what the cluster holds, and waits until they apply. */
   complete?(kube: Kube, settings: ClusterSettings): Promise<void>;

@@ -1,6 +1,5 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
-import { parse } from 'yaml';
 import { freePort } from '../../dev/ports.ts';
 import { sharedQuotas } from '../../functions/quota/quota.ts';
 import * as kinds from '../../lib/kube/resources.ts';
@@ -26,7 +25,6 @@ const CONFIG_MAP = { namespace: SYSTEM, name: 'stowage' };
 
 const home = scratchDirectory();
 const started = [];
-const definition = (plural) => parse(readFileSync(packageFile(`deploy/chart/crds/${plural}.yaml`), 'utf8'));
 let cluster = null;
 
 beforeAll(async () => {
@@ -172,16 +170,8 @@ describe("stowage dev on someone's cluster", () => {
     expect(await versions()).toEqual(before);
   });
 
-  it("takes back release 0.1.0's default class, and is removed after its state directory has gone", async () => {
-    // The writes of that release, which set no label.
-    await cluster.kube.create(namespaces, { metadata: { name: SYSTEM } });
-    for (const plural of ['sharedquotas', 'storageclients']) await cluster.kube.apply(definitions, definition(plural));
-    await cluster.kube.apply(configMaps, { metadata: CONFIG_MAP, data: { cluster: 'dev' } });
-    const metadata = { name: 'stowage', annotations: { [DEFAULT_CLASS]: 'true' } };
-    await cluster.kube.create(storageClasses, { metadata, provisioner: 'dir.stowage.dev' });
-
+  it('is removed after its state directory has gone', async () => {
     const dev = await startDev();
-    expect((await cluster.kube.get(storageClasses, metadata)).metadata.annotations[DEFAULT_CLASS]).toBe('false');
     await cluster.kube.create(secrets, { metadata: { namespace: SYSTEM, name: 'mine' } });
     const spec = { namespaceSelector: { matchLabels: { team: 'a' } }, hard: { pods: '1' } };
     await storeQuota(cluster.kube, sharedQuotas, { metadata: { name: 'mine' }, spec });

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { CLUSTER_CLIENTS } from '../../deploy/stack/functions.ts';
+import { FUNCTIONS } from '../../deploy/stack/functions.ts';
 import { CONTROLLERS, enabledControllers, SETTINGS_SCHEMA, WEBHOOKS } from '../../functions/index.ts';
 import { resolveConfig } from '../../lib/config/resolve.ts';
 import { packageFile } from '../../lib/package-file.ts';
@@ -104,20 +104,15 @@ describe.runIf(haveTools).concurrent('the chart', () => {
     }
   });
 
-  it('leads the relay port only to pods that name it, and the old port to every pod', async () => {
+  it("leads the webhooks' Service port to the bridge's", async () => {
     const chart = await render(EXAMPLE);
-    const { annotations } = chart.find('ValidatingWebhookConfiguration', 'stowage-quota').metadata;
-    const targetOf = (port) =>
-      chart.find('Service', 'stowage-bridge').spec.ports.find((each) => each.port === port).targetPort;
+    const { targetPort } = chart.find('Service', 'stowage-bridge').spec.ports.find(({ port }) => port === 443);
     const [container] = chart.find('Deployment', 'stowage-bridge').spec.template.spec.containers;
-    expect(targetOf(Number(annotations['stowage.dev/relay-port']))).toBe('relay');
-    expect(container.ports).toContainEqual({ name: 'relay', containerPort: targetOf(443) });
+    expect(container.ports).toContainEqual({ name: 'webhooks', containerPort: targetPort });
   });
 
   it('has a role for each function that reaches a cluster, and none for a concern that is off', async () => {
-    const expected = [...CLUSTER_CLIENTS, 'bridge', 'view-applied-quotas', 'view-trash'].map(
-      (name) => `stowage-${name}`,
-    );
+    const expected = [...FUNCTIONS, 'bridge', 'view-applied-quotas', 'view-trash'].map((name) => `stowage-${name}`);
     const all = await render(`${EXAMPLE}\nconcerns: { storage-client: on }\n`);
     expect(roleNames(all).toSorted()).toEqual(expected.toSorted());
     const without = await render(EXAMPLE);

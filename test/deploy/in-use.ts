@@ -39,13 +39,6 @@ export async function growAndModify(cluster, claim, driver, parameters) {
   }, COLD);
 }
 
-/** Only a bridge of release 0.1.0 invokes this function: later ones answer by themselves. Returns the patch. */
-export async function askAsFirstBridge(functions) {
-  const request = { uid: 'u', operation: 'CREATE', kind: { kind: 'PersistentVolume' }, object: { metadata: {} } };
-  const { responses } = await functions['protection-admission'].invoke({ v: 1, cluster: 'west', requests: [request] });
-  return JSON.parse(atob(responses[0].patch));
-}
-
 /** Gives every function real work, so that what they asked of AWS and of the clusters can be judged afterwards. */
 export function itServesEveryConcern(deployment) {
   it('keeps two clusters that use the same names apart, and provisions through the gateway', async () => {

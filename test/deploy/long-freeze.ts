@@ -6,7 +6,7 @@ import { storeQuota } from '../quota/support.ts';
 import { createClient, startProvider, storageClass, TICKET } from '../storage-client/support.ts';
 import { bound, createClaim, createClass, createPod, eventSeen, gone } from '../support/storage.ts';
 import { eventually, sleep } from '../support/wait.ts';
-import { askAsFirstBridge, growAndModify } from './in-use.ts';
+import { growAndModify } from './in-use.ts';
 
 /** Longer than a lease, a reservation, and the time for which a connection to the API server is trusted. */
 const FREEZE = 65_000;
@@ -32,7 +32,6 @@ export function itOutlastsALongFreeze(deployment) {
     const created = await createClaim(west, own, { metadata: { namespace } });
     await expect(createClaim(west, own, { metadata: { namespace } })).rejects.toThrow(/exceeded quota: one/);
     await functions.sweep.invoke({ full: true });
-    await askAsFirstBridge(functions);
     const { claim, pv } = await bound(west, created);
     await growAndModify(west, claim, driver, { iops: '200' });
     expect((await west.events(claim)).filter(({ type }) => type === 'Warning')).toEqual([]);

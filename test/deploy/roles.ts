@@ -46,7 +46,7 @@ const FORBIDDEN: Calls[] = [
 
   [EVERYONE, 'dynamodb:Scan dynamodb:DeleteTable dynamodb:UpdateTable dynamodb:UpdateTimeToLive', LEDGER],
   [EVERYONE, 'dynamodb:GetItem dynamodb:Query dynamodb:PutItem', arn('dynamodb', 'table/stowage-prod-ledger')],
-  [['bridge', 'protection-admission'], 'dynamodb:PutItem dynamodb:UpdateItem dynamodb:DeleteItem', LEDGER],
+  [['bridge'], 'dynamodb:PutItem dynamodb:UpdateItem dynamodb:DeleteItem', LEDGER],
   [['bridge'], 'dynamodb:GetItem dynamodb:Query', LEDGER, { 'dynamodb:LeadingKeys': ['east'] }],
   [['pv-save', 'modify'], 'dynamodb:UpdateItem', LEDGER, { 'dynamodb:LeadingKeys': ['east'] }],
 
@@ -70,7 +70,7 @@ const FORBIDDEN: Calls[] = [
   [EVERYONE, 'secretsmanager:GetSecretValue', secret('payroll')],
   [EVERYONE, 'secretsmanager:GetSecretValue', secret('stowage/west-admin')],
   [except('pv-save', 'modify', 'operator'), 'secretsmanager:GetSecretValue', secret('stowage/tls')],
-  [['bridge', 'protection-admission'], 'secretsmanager:GetSecretValue', secret('stowage/west')],
+  [['bridge'], 'secretsmanager:GetSecretValue', secret('stowage/west')],
   [EVERYONE, 'secretsmanager:PutSecretValue secretsmanager:DeleteSecret', secret('stowage/west')],
 
   ...FUNCTIONS.flatMap((name) => [
@@ -106,8 +106,7 @@ export function itKeepsToItsRoles(deployment) {
   it('is allowed every call that it made to AWS', () => {
     const { calls } = deployment().aws;
     expect(calls.filter(({ allowed }) => !allowed)).toEqual([]);
-    // That function calls nothing.
-    expect(new Set(calls.map(({ role }) => role))).toEqual(new Set(except('protection-admission').map(policyId)));
+    expect(new Set(calls.map(({ role }) => role))).toEqual(new Set(EVERYONE.map(policyId)));
     // A denial below would prove nothing if it misnamed one of these.
     const named = [LEDGER, VOLUME, secret('stowage/tls'), secret('stowage/west'), lambda('quota-admission')];
     expect(calls.map(({ resource }) => resource)).toEqual(

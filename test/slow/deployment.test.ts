@@ -6,10 +6,10 @@ import { connect } from 'node:tls';
 import { promisify } from 'node:util';
 import { LambdaClient, ListEventSourceMappingsCommand } from '@aws-sdk/client-lambda';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { CLUSTER_CLIENTS, FUNCTIONS } from '../../deploy/stack/functions.ts';
+import { FUNCTIONS } from '../../deploy/stack/functions.ts';
 import { resourcePath, secrets, validatingWebhooks } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
-import { askAsFirstBridge, itServesEveryConcern } from '../deploy/in-use.ts';
+import { itServesEveryConcern } from '../deploy/in-use.ts';
 import { itOutlastsALongFreeze } from '../deploy/long-freeze.ts';
 import { itKeepsToItsRoles } from '../deploy/roles.ts';
 import { decodeSecret } from '../deploy/support/chart-cluster.ts';
@@ -45,10 +45,6 @@ describe('a deployment', () => {
     const stowage = (...args) => promisify(execFile)(process.execPath, [packageFile('cli/main.ts'), ...args], { env });
     const outcomes = await Promise.all(['doctor', 'status'].map((command) => stowage(command).catch((error) => error)));
     for (const { code, stdout, stderr } of outcomes) expect(code, stdout + stderr).toBeUndefined();
-  });
-
-  it('still has the protection function answer, as a bridge of release 0.1.0 asks it', async () => {
-    expect(await askAsFirstBridge(deployment.functions)).toMatchObject([{ value: ['kubernetes.io/pv-protection'] }]);
   });
 
   describe.concurrent('at rest', () => {
@@ -91,7 +87,7 @@ describe('a deployment', () => {
       [west, ({ username }) => username.split(':stowage-').at(-1)],
     ]) {
       const users = cluster.audit().flatMap(({ user }) => (user.username.endsWith('bridge') ? [] : nameOf(user)));
-      expect(new Set(users)).toEqual(new Set(CLUSTER_CLIENTS));
+      expect(new Set(users)).toEqual(new Set(FUNCTIONS));
     }
   });
 
@@ -148,7 +144,6 @@ describe('a deployment', () => {
     const chart = manifestsIn(await west.helm(['template', '--dry-run=server', '--is-upgrade'], settings));
     const manifest = chart.find(validatingWebhooks.kind, 'stowage-quota');
     manifest.webhooks[0].clientConfig.service.port = west.bridge.port;
-    manifest.metadata.annotations['stowage.dev/relay-port'] = String(west.bridge.port);
     const { webhooks } = await west.kube.request({
       method: 'PATCH',
       path: `${resourcePath(validatingWebhooks, manifest.metadata)}?fieldManager=helm&dryRun=All`,

@@ -295,17 +295,16 @@ describe('in the end', () => {
 
   it('no message has gone to a dead-letter queue', () => expectNoDeadLetters(stowage, readFixture('messages')));
 
-  it("the old bridge's admission calls are answered", async () => {
+  it("the recorded calls of quota's admission are answered", async () => {
     for (const [name, value] of Object.entries(stowage.session.env)) vi.stubEnv(name, value);
     const answers = [];
-    for (const call of readFixture('admission')) {
+    for (const call of readFixture('admission').filter((each) => each.function === 'quota-admission')) {
       const invoke = await loadFunction(call.function, readService().functions[call.function]);
       const { responses } = await invoke(call.event);
       expect(responses.map(({ uid }) => uid)).toEqual(call.event.requests.map(({ uid }) => uid));
       answers.push(...responses);
     }
-    const [finalized, fits, tooLarge] = answers;
-    expect(atob(finalized.patch)).toContain('kubernetes.io/pvc-protection');
+    const [fits, tooLarge] = answers;
     expect(fits.allowed).toBe(true);
     expect(tooLarge).toMatchObject({ allowed: false, status: { message: expect.stringContaining('exceeded quota') } });
   });

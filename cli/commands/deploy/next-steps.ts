@@ -38,8 +38,7 @@ export interface Outcome {
 
 /** What to do once the stack is deployed. */
 export function nextSteps(plan: Plan, { accountId, version, isUpgrade }: Outcome): string[] {
-  // Helm installs a chart's CRDs, but never upgrades them. They go after the chart, since a change to a CRD
-  // crashes every bridge of release 0.1.0 at once.
+  // Helm installs a chart's CRDs, but never upgrades them.
   const upgradeCrds = `  kubectl apply --server-side --force-conflicts -f ${shell(packageFile('deploy/chart/crds'))}`;
   const install = (cluster: string): string[] => [
     '',

@@ -1,6 +1,6 @@
 {{- $aws := include "stowage.aws" . | fromJson }}
 {{- $selector := include "stowage.bridgeSelector" . | fromYaml }}
-{{- $ports := .Values.bridge.ports | default (dict "webhooks" 8443 "metrics" 8080) }}
+{{- $ports := .Values.bridge.ports }}
 {{- if eq (int $ports.webhooks) (int $ports.metrics) }}{{ fail "bridge.ports: webhooks and metrics must differ" }}{{ end }}
 {{- $issuesCertificate := eq (include "stowage.certificateSource" .) "bridge" }}
 apiVersion: v1
@@ -98,7 +98,7 @@ spec:
           envFrom: {{ toJson . }}
           {{- end }}
           ports:
-            - { name: relay, containerPort: {{ $ports.webhooks }} }
+            - { name: webhooks, containerPort: {{ $ports.webhooks }} }
             - { name: metrics, containerPort: {{ $ports.metrics }} }
           startupProbe:
             httpGet: { path: /healthz, port: metrics }
@@ -136,8 +136,6 @@ spec:
     {{- include "stowage.bridgeSelector" . | nindent 4 }}
   ports:
     - { name: webhooks, port: 443, targetPort: {{ $ports.webhooks }} }
-    # For the hooks whose path holds a secret. Pods of release 0.1.0 cannot serve those, and have no port of this name.
-    - { name: relay, port: 8443, targetPort: relay }
     - { name: metrics, port: 8080, targetPort: metrics }
 ---
 apiVersion: policy/v1

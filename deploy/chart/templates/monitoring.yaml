@@ -1,8 +1,6 @@
-{{- /* An upgrade from release 0.1.0 with --reuse-values has none of these values. */}}
-{{- $monitoring := .Values.monitoring | default dict }}
-{{- $monitor := $monitoring.serviceMonitor | default dict }}
-{{- $rule := $monitoring.prometheusRule | default dict }}
-{{- $dashboard := $monitoring.dashboard | default dict }}
+{{- $monitor := .Values.monitoring.serviceMonitor }}
+{{- $rule := .Values.monitoring.prometheusRule }}
+{{- $dashboard := .Values.monitoring.dashboard }}
 
 {{- if $monitor.enabled }}
 ---

@@ -1,6 +1,6 @@
 {{- $cluster := include "stowage.cluster" . | fromJson }}
 {{- if has "quota" $cluster.controllers }}
-{{- $annotations := dict "stowage.dev/relay-port" "8443" }}
+{{- $annotations := dict }}
 {{- /* Extra rules may let admission list more kinds than these. */}}
 {{- if not (get .Values.rbac.extraRules "quota-admission") }}
   {{- $_ := set $annotations "stowage.dev/counted-kinds" (include "stowage.countedKinds" . | fromJsonArray | join ",") }}

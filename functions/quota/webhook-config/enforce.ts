@@ -7,14 +7,14 @@ import { SharedReads } from '../../../lib/kube/shared-reads.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { backoffDelay } from '../../../lib/runtime/backoff.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import { done, type Result } from '../../../lib/runtime/result.ts';
 import { allQuotas } from '../lookup.ts';
 import { CLAIM_STATUS, type ResourceName } from '../names.ts';
 import { enforcedNamespaces, type Quota } from '../quota.ts';
 import { type Coverage, planHooks, uncovered } from './coverage.ts';
 import { NEW_LIMITS_HOOK, newLimitsHook } from './new-limits.ts';
 import { sendProbe } from './probe.ts';
-import { planRoutes, RELAY_STATE } from './relay-secret.ts';
+import { planRoute, RELAY_STATE } from './relay-secret.ts';
 import {
   CONFIGURATION,
   type Configuration,
@@ -31,12 +31,6 @@ import {
 
 type Enforcer = Pick<Cluster, 'kube' | 'settings' | 'clock'>;
 
-interface Written {
-  revision: number;
-  /** The enforcing hooks carry no secret yet. */
-  pending: boolean;
-}
-
 const LOAD_TIME = 10 * SECOND;
 const POLL = { start: 20, max: SECOND };
 /**
@@ -45,7 +39,6 @@ const POLL = { start: 20, max: SECOND };
  */
 const PROBES_AT_ONCE = 8;
 const CONFLICT_RETRIES = 8;
-const BRIDGE_POLL = 10 * SECOND;
 
 export const NOT_IN_PLACE = `the webhook ${CONFIGURATION} is not in place`;
 
@@ -81,42 +74,37 @@ export function enforcementGap(
 }
 
 /**
- * Returns undefined if there is no configuration to write to.
+ * Returns the revision that it wrote, or undefined if there is no configuration to write to.
  * The quotas are listed after the configuration is read, so a writer with an older list loses to this one.
  */
-async function writeHooks(context: Enforcer, { always = false, answered = false }): Promise<Written | undefined> {
+async function writeHooks(context: Enforcer, { always = false }): Promise<number | undefined> {
   const configuration = await context.kube.get(configurations, { name: CONFIGURATION });
-  const shipped = configuration?.webhooks?.find(({ name }) => name === MAIN_HOOK);
-  if (!shipped || !configuration) return undefined;
-  // Release 0.1.0 kept rules on this hook. They move to the others within one write, so nothing slips through.
-  const { rules: _rules, matchConditions: _conditions, ...main } = shipped;
+  const main = configuration?.webhooks?.find(({ name }) => name === MAIN_HOOK);
+  if (!main || !configuration) return undefined;
   const wanted = (await allQuotas(context)).map((quota) => coverageOfQuota(context, configuration, quota));
-  const routes = planRoutes(configuration, main, context.clock.now(), answered);
+  const route = planRoute(configuration, main, context.clock.now());
   const revision = (configuration.metadata.generation ?? 0) + 1;
-  const probe = probeHook({ ...main, clientConfig: routes.probe }, revision);
-  const template = { ...main, clientConfig: routes.enforcing };
+  const template = { ...main, clientConfig: route.clientConfig };
+  const probe = probeHook(template, revision);
   const enforcing = planHooks(wanted).map((each) => enforcingHook(template, each));
-  // On a new install, it would otherwise be the one hook that has the relay serve a path without the secret.
-  const newLimits = routes.pending ? [] : [newLimitsHook(template, context.settings)];
-  const webhooks = [main, ...enforcing, ...newLimits, probe];
+  const webhooks = [main, ...enforcing, newLimitsHook(template, context.settings), probe];
 
   const present = configuration.webhooks?.map((hook) =>
     hook.name === PROBE_HOOK ? { ...hook, matchConditions: probe.matchConditions } : hook,
   );
-  const { pending } = routes;
-  const annotations: Record<string, string> = { ...routes.annotations, [EDITED_AT]: lastEdit(configuration) };
+  const annotations: Record<string, string> = { ...route.annotations, [EDITED_AT]: lastEdit(configuration) };
   const sameState = annotations[RELAY_STATE] === configuration.metadata.annotations?.[RELAY_STATE];
   // With nothing to change, a dry run still shows admission that the next limit's hook could be written.
-  const dryRun = !always && !pending && sameState && isDeepStrictEqual(present, webhooks);
+  const dryRun = !always && sameState && isDeepStrictEqual(present, webhooks);
   await context.kube
     .patch(configurations, configuration, { metadata: { annotations }, webhooks }, { dryRun })
     .catch((error: unknown) => {
       if (!dryRun || !isConflict(error)) throw error;
     });
-  return { revision, pending };
+  return revision;
 }
 
-async function writeDespiteConflicts(...args: Parameters<typeof writeHooks>): Promise<Written | undefined> {
+async function writeDespiteConflicts(...args: Parameters<typeof writeHooks>): Promise<number | undefined> {
   for (let conflicts = 0; ; conflicts++) {
     try {
       return await writeHooks(...args);
@@ -126,30 +114,23 @@ async function writeDespiteConflicts(...args: Parameters<typeof writeHooks>): Pr
   }
 }
 
-/** Waits until the API servers have loaded `revision`. Returns whether a bridge answered the probe hook. */
-async function awaitLoaded({ kube, clock }: Enforcer, revision: number): Promise<boolean> {
+/** Waits until the API servers have loaded `revision`. */
+async function awaitLoaded({ kube, clock }: Enforcer, revision: number): Promise<void> {
   const deadline = clock.now() + LOAD_TIME;
   const probe = (): Promise<string> => sendProbe(kube, revision).then(() => 'it lets the probe through', errorMessage);
   for (let polls = 1; ; polls++) {
     await clock.sleep(backoffDelay(POLL, polls, 0));
     const answers = await Promise.all(Array.from({ length: PROBES_AT_ONCE }, probe));
     const behind = answers.find((answer) => !answer.includes(`"${PROBE_HOOK}"`));
-    if (behind === undefined) return answers.every((answer) => answer.includes(`"${PROBE_HOOK}" denied`));
+    if (behind === undefined) return;
     if (clock.now() > deadline) throw new Error(`the API server has not loaded the quota webhook: ${behind}`);
   }
 }
 
-/** Waits for a write to take effect, and gives the enforcing hooks the secret if they can now have it. */
-async function takeEffect(context: Enforcer, written: Written): Promise<Written | undefined> {
-  const answered = await awaitLoaded(context, written.revision);
-  return written.pending && answered ? writeDespiteConflicts(context, { answered }) : written;
-}
-
 /** Makes the webhook's hooks follow the quotas. A configuration that was deleted stays so: that is the way out. */
 export async function syncWebhook(context: Enforcer): Promise<Result> {
-  const written = await writeDespiteConflicts(context, {});
-  const pending = written?.pending && (await takeEffect(context, written))?.pending;
-  return pending ? requeueAfter(BRIDGE_POLL, 'no bridge answers at the relay port yet') : done;
+  await writeDespiteConflicts(context, {});
+  return done;
 }
 
 const confirmations = new WeakMap<Kube, SharedReads>();
@@ -160,9 +141,9 @@ export function confirmWebhook(context: Enforcer): Promise<void> {
   confirmations.set(context.kube, shared);
   return shared.read(CONFIGURATION, async () => {
     // It writes even where the hooks seem right: a writer that has not seen the newest quota may be about to drop one.
-    const written = await writeDespiteConflicts(context, { always: true });
-    if (!written) throw new Error(NOT_IN_PLACE);
-    await takeEffect(context, written);
+    const revision = await writeDespiteConflicts(context, { always: true });
+    if (!revision) throw new Error(NOT_IN_PLACE);
+    await awaitLoaded(context, revision);
   });
 }
 

@@ -3,8 +3,6 @@ import * as z from 'zod';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { type ClientConfig, type Configuration, type Hook, PROBE_HOOK } from './rules.ts';
 
-/** Set by the chart: a port that leads only to bridges which understand a secret in the path. */
-export const RELAY_PORT = 'stowage.dev/relay-port';
 /** Set by the quota function. */
 export const RELAY_STATE = 'stowage.dev/relay-state';
 
@@ -17,19 +15,16 @@ const SECRET = /(?<=\/quota\/)[0-9a-f]{32}/;
 
 const stateSchema = z.object({
   secretMadeAt: z.number(),
-  /** A bridge has answered at the relay port, so the enforcing hooks may go there. */
+  /** Always true. It is part of the stored format: a bridge that has not been upgraded yet needs it to read the rest. */
   reached: z.boolean(),
   retiredPaths: z.array(z.string()),
   retiredUntil: z.number(),
 });
 type State = z.infer<typeof stateSchema>;
-const NO_STATE: State = { secretMadeAt: 0, reached: false, retiredPaths: [], retiredUntil: 0 };
+const NO_STATE: State = { secretMadeAt: 0, reached: true, retiredPaths: [], retiredUntil: 0 };
 
-export interface Routes {
-  enforcing: ClientConfig;
-  probe: ClientConfig;
-  /** The enforcing hooks carry no secret yet, because the probe has still to show that a bridge understands one. */
-  pending: boolean;
+export interface Route {
+  clientConfig: ClientConfig;
   annotations: Record<string, string>;
 }
 
@@ -54,41 +49,28 @@ export function servedPaths(configuration: Configuration, now: number): string[]
   return [...calledPaths(configuration), ...(now < retiredUntil ? retiredPaths : [])];
 }
 
-function withSecret(config: ClientConfig, port: string, secret: string): ClientConfig {
+function withSecret(config: ClientConfig, secret: string): ClientConfig {
   const path = `${pathOf(config)}/${secret}`;
-  if (!config.url) return { ...config, service: { ...config.service, port: Number(port), path } };
-  return { ...config, url: Object.assign(new URL(config.url), { port, pathname: path }).href };
+  if (!config.url) return { ...config, service: { ...config.service, path } };
+  return { ...config, url: Object.assign(new URL(config.url), { pathname: path }).href };
 }
 
-/**
- * Decides where the hooks lead. A bridge of release 0.1.0 answers 404 to a path with a secret, so the probe hook tries
- * the relay port first, and the enforcing hooks follow once it has been `answered` there.
- */
-export function planRoutes(configuration: Configuration, main: Hook, now: number, answered: boolean): Routes {
-  const port = configuration.metadata.annotations?.[RELAY_PORT];
+/** Decides where the hooks lead: to the address of the chart's hook `main`, with a secret at the end of its path. */
+export function planRoute(configuration: Configuration, main: Hook, now: number): Route {
   const before = readState(configuration);
   const presentProbe = configuration.webhooks?.find(({ name }) => name === PROBE_HOOK);
   const presentSecret = presentProbe && pathOf(presentProbe.clientConfig).match(SECRET)?.[0];
   const keepsSecret = presentSecret && now - before.secretMadeAt < REPLACE_AFTER;
-  const secret = port && (keepsSecret ? presentSecret : randomBytes(16).toString('hex'));
-  const reached = Boolean(port && presentSecret) && (before.reached || answered);
-
-  const probe = port && secret ? withSecret(main.clientConfig, port, secret) : main.clientConfig;
-  const enforcing = reached ? probe : main.clientConfig;
-  const dropped = calledPaths(configuration).filter((path) => path !== pathOf(probe) && path !== pathOf(enforcing));
+  const clientConfig = withSecret(main.clientConfig, keepsSecret ? presentSecret : randomBytes(16).toString('hex'));
+  const dropped = calledPaths(configuration).filter((path) => path !== pathOf(clientConfig));
   const state: State = {
     ...before,
-    reached,
-    ...(secret && !keepsSecret && { secretMadeAt: now }),
+    reached: true,
+    ...(!keepsSecret && { secretMadeAt: now }),
     ...(dropped.length > 0 && {
       retiredPaths: [...new Set([...(now < before.retiredUntil ? before.retiredPaths : []), ...dropped])],
       retiredUntil: now + RETIREMENT,
     }),
   };
-  return {
-    enforcing,
-    probe,
-    pending: Boolean(port) && !reached,
-    annotations: { [RELAY_STATE]: JSON.stringify(state) },
-  };
+  return { clientConfig, annotations: { [RELAY_STATE]: JSON.stringify(state) } };
 }

@@ -9,11 +9,10 @@ import { startFunction } from './lambda.ts';
 
 const shortName = (functionName: string) => functionName.replace('stowage-dev-', '');
 
-/** An AWS account on loopback, to which one release after another can be deployed. */
+/** An AWS account on loopback, to which a stack can be deployed. */
 export async function startAccount(directory: string, { stores, moto, nat, eksCluster }) {
   const roles = {};
   const functions = {};
-  const everyVersion = [];
   const heartbeats = [];
   const aws = await startAws(roles, {
     ...stores,
@@ -36,7 +35,6 @@ export async function startAccount(directory: string, { stores, moto, nat, eksCl
   const consume = (name: string, queues) => {
     const source = wiring.functions[name].events?.[0].sqs;
     const deliver = async (event) => {
-      pause?.undelivered.push(...event.Records);
       await pause?.promise;
       return functions[name].invoke(event);
     };
@@ -48,9 +46,8 @@ export async function startAccount(directory: string, { stores, moto, nat, eksCl
     aws,
     functions,
     heartbeats,
-    crashes: () => everyVersion.flatMap(({ crashes }) => crashes),
+    crashes: () => Object.values(functions).flatMap(({ crashes }) => crashes),
 
-    /** As on Lambda, an invocation that is under way ends on the code that it began with. */
     async deploy({ service, template }) {
       Object.assign(roles, template.resources);
       const declared = Object.entries(wiring.queues).filter(([id]) => id in template.resources);
@@ -60,26 +57,25 @@ export async function startAccount(directory: string, { stores, moto, nat, eksCl
       ]);
       for (const definition of template.ofType('Lambda::Function')) {
         const name = shortName(definition.FunctionName);
-        if (!functions[name]) consume(name, queues);
+        consume(name, queues);
         functions[name] = startFunction(definition, service.zip(name), mkdtempSync(join(directory, name)), env);
-        everyVersion.push(functions[name]);
       }
     },
 
-    /** Hands no message to a function until `resume`. `undelivered` has those that wait. */
+    /** Hands no message to a function until `resume`. */
     async pauseQueues() {
-      pause = { ...Promise.withResolvers(), undelivered: [] };
+      pause = Promise.withResolvers();
       await Promise.all(Object.values(functions).map(({ idle }) => idle()));
       const resume = () => {
         pause.resolve();
         pause = null;
       };
-      return { undelivered: pause.undelivered, resume };
+      return { resume };
     },
 
     async stop() {
       stopping.abort();
-      await Promise.all(everyVersion.map(({ stop }) => stop()));
+      await Promise.all(Object.values(functions).map(({ stop }) => stop()));
       aws.stop();
     },
   };

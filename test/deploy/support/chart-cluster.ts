@@ -98,7 +98,6 @@ export async function startChartCluster(
     tlsDir: file('tls'),
     kubeconfigFor,
     editWebhooks,
-    startBridgePod,
     helm: (args: string[], settings: string, values = {}) =>
       helm([...args, 'stowage', CHART], settings, { kubeconfig, values: { cluster: name, ...chartValues, ...values } }),
     audit: () => readFileSync(file('audit.log'), 'utf8').split('\n').slice(0, -1).map(JSON.parse),
@@ -111,8 +110,6 @@ export async function startChartCluster(
       const { port } = pod;
 
       await editWebhooks((config) => ({ ...config, service: { ...config.service, port } }));
-      const annotations = { 'stowage.dev/relay-port': String(port) };
-      await cluster.edit(validatingWebhooks, { metadata: { name: 'stowage-quota' } }, { metadata: { annotations } });
       await pod.ready();
       await cluster.edit(
         deployments,

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { afterAll, expect } from 'vitest';
 import { stringify } from 'yaml';
-import { CLUSTER_CLIENTS } from '../../../deploy/stack/functions.ts';
+import { FUNCTIONS } from '../../../deploy/stack/functions.ts';
 import { startLocalCloud } from '../../../dev/aws/cloud.ts';
 import { cachedInstall, condaPackages, findConda, installFromConda } from '../../../dev/cluster/programs.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -51,7 +51,7 @@ export async function installChartOn(version: string, { builtins, values = {}, .
   const text = stringify(settings({ kubeconfigSecret: 'main' }));
   await cluster.helm(['install', '--create-namespace'], text, values);
   writeFiles(path, {
-    'functions.json': await cluster.kubeconfigFor(CLUSTER_CLIENTS),
+    'functions.json': await cluster.kubeconfigFor(FUNCTIONS),
     'settings.json': JSON.stringify(settings({ kubeconfig: join(path, 'functions.json') })),
   });
   process.env.STOWAGE_LOG_LEVEL = process.env.STOWAGE_TEST_LOGS ? 'info' : 'silent';

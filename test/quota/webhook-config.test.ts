@@ -1,6 +1,4 @@
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { checkCallers } from '../../bridge/webhook/callers.ts';
@@ -9,7 +7,7 @@ import { selfSignedCertificate } from '../../dev/certificate.ts';
 import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { webhook } from '../../functions/quota/webhook.ts';
 import { confirmWebhook, syncWebhook } from '../../functions/quota/webhook-config/enforce.ts';
-import { configurations, probeHook } from '../../functions/quota/webhook-config/rules.ts';
+import { configurations } from '../../functions/quota/webhook-config/rules.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { credentialsOf, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
@@ -58,31 +56,12 @@ const relayOptions = (port) => ({
     responses: requests.map(({ uid }) => ({ uid, allowed: false, status: { code: 403, message: 'reviewed' } })),
   }),
 });
-const startNewBridge = (port) => startRelay({ ...relayOptions(port), checkCaller: checkCallers(cluster.kube, clock) });
-
-/** Like a bridge of release 0.1.0, it serves `/quota` to anyone, and no other path. */
-const startOldBridge = (port) => startRelay(relayOptions(port));
-
-/** Like the function of release 0.1.0, it puts the rules on the chart's hook, and drops every hook but the probe. */
-async function runOldFunction() {
-  const rule = { apiGroups: [''], apiVersions: ['*'], operations: ['CREATE'], resources: ['persistentvolumeclaims'] };
-  await cluster.kube.update(configurations, await live(), ({ webhooks: [main], metadata }) => ({
-    webhooks: [{ ...main, rules: [rule] }, probeHook(main, metadata.generation + 1)],
-  }));
-}
+const startBridge = (port) => startRelay({ ...relayOptions(port), checkCaller: checkCallers(cluster.kube, clock) });
 
 /** Applies the chart's part of the configuration, as Helm does. */
 function applyChart(port, annotations = undefined, authorities = certificate.cert) {
   const webhooks = webhook.hooks({ url: `https://127.0.0.1:${port}/quota`, caBundle: btoa(authorities) }, settings);
   return cluster.kube.apply(configurations, { metadata: { name, annotations }, webhooks });
-}
-
-async function unusedPort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** Creates claims without a pause. Returns a function that stops, and returns the distinct answers. */
@@ -103,51 +82,28 @@ function streamClaims(namespace) {
   };
 }
 
-describe('an upgrade from release 0.1.0', () => {
-  it.each(
-    [
-      ['functions', 'chart', 'pods'],
-      ['chart', 'functions', 'pods'],
-      ['chart', 'pods', 'functions'],
-      ['functions', 'chart', 'pods', 'old functions', 'functions'],
-    ].map((steps) => [steps.join(', '), steps]),
-  )('reviews every claim, and ends with a secret, in the order %s', async (_, steps) => {
+describe("a change of the chart's address", () => {
+  it('is followed by every hook, with each claim reviewed, and no path without a secret served', async () => {
     const namespace = await cluster.namespace({ 'stowage.dev/quota': 'on' });
     await storeQuota(cluster.kube, resourceQuotas, {
       metadata: { namespace, name: 'claims' },
       spec: { hard: { persistentvolumeclaims: '1000' } },
     });
-    const bridges = [await startOldBridge(0)];
-    const relayPort = await unusedPort();
+    const bridges = await Promise.all([startBridge(0), startBridge(0)]);
     onTestFinished(async () => {
       await cluster.kube.delete(configurations, await live());
       await Promise.all(bridges.map((bridge) => bridge.stop()));
     });
     await applyChart(bridges[0].port);
-    await runOldFunction();
-    await eventually(() => expect(newClaim(cluster, namespace)).rejects.toThrow('reviewed'));
+    await confirmWebhook(context);
 
-    let runFunction = runOldFunction;
-    const actions = {
-      functions: () => (runFunction = () => syncWebhook(context)),
-      'old functions': () => (runFunction = runOldFunction),
-      chart: () => applyChart(bridges[0].port, webhook.annotations(relayPort)),
-      // From here on the Service's old port leads to a new pod too.
-      async pods() {
-        bridges.push(await startNewBridge(relayPort));
-        await applyChart(relayPort, webhook.annotations(relayPort));
-      },
-    };
     const stop = streamClaims(namespace);
-    for (const step of steps) {
-      await actions[step]();
-      await runFunction();
-      await sleep(200);
-    }
+    await applyChart(bridges[1].port);
+    await confirmWebhook(context);
     expect(await stop()).toEqual(['reviewed']);
+    const ports = (await live()).webhooks.map(({ clientConfig }) => Number(new URL(clientConfig.url).port));
+    expect(new Set(ports)).toEqual(new Set([bridges[1].port]));
     for (const path of await calledPaths()) expect(path).toMatch(/^\/quota\/[0-9a-f]{32}$/);
-
-    skipped += MINUTE;
     expect(await checkCallers(cluster.kube, clock)(webhook, '/quota')).toBe(false);
   });
 });
@@ -156,12 +112,12 @@ describe("the relay's secret", () => {
   it('is replaced without a failed call, and one that an outage has shown stops working', async () => {
     const namespace = await cluster.namespace({ 'stowage.dev/quota': 'on' });
     await createQuota(cluster, namespace, { persistentvolumeclaims: '1000' });
-    let bridge = await startNewBridge(0);
+    let bridge = await startBridge(0);
     onTestFinished(async () => {
       await cluster.kube.delete(configurations, await live());
       await bridge.stop();
     });
-    await applyChart(bridge.port, webhook.annotations(bridge.port));
+    await applyChart(bridge.port);
     await confirmWebhook(context);
     await confirmWebhook(context);
     const [shown] = await calledPaths();
@@ -174,7 +130,7 @@ describe("the relay's secret", () => {
     const body = claimManifest('', { metadata: { namespace, name: 'claim' } });
     expect((await cluster.connection.transport({ method: 'POST', path, body })).body).toContain(shown);
 
-    bridge = await startNewBridge(bridge.port);
+    bridge = await startBridge(bridge.port);
     const stop = streamClaims(namespace);
     skipped += MINUTE;
     await syncWebhook(context);
@@ -188,14 +144,14 @@ describe("the relay's secret", () => {
 
 describe('behind a load balancer', () => {
   it('is not called loaded while one of two API servers lets the probe through', async () => {
-    const [bridge, proxy] = await Promise.all([startNewBridge(0), startProxy(cluster)]);
+    const [bridge, proxy] = await Promise.all([startBridge(0), startProxy(cluster)]);
     const connection = new Connection(credentialsOf(loadKubeconfig({ file: proxy.kubeconfig })));
     onTestFinished(async () => {
       await cluster.kube.delete(configurations, await live());
       connection.close();
       await Promise.all([bridge.stop(), proxy.stop()]);
     });
-    await applyChart(bridge.port, webhook.annotations(bridge.port));
+    await applyChart(bridge.port);
     let probesUntilLoaded = 20;
     proxy.balanceWithSecond(({ path }) => path.endsWith('/events') && probesUntilLoaded-- > 0);
 
@@ -209,12 +165,12 @@ describe.runIf(haveTools)("under the chart's defaults", () => {
     const { annotations } = (await render(EXAMPLE)).find(configurations.kind, name).metadata;
     const namespace = await cluster.namespace({ 'stowage.dev/quota': 'on' });
     await createQuota(cluster, namespace, { secrets: '1', persistentvolumeclaims: '10' });
-    const bridge = await startNewBridge(0);
+    const bridge = await startBridge(0);
     onTestFinished(async () => {
       await cluster.kube.delete(configurations, await live());
       await bridge.stop();
     });
-    await applyChart(bridge.port, { ...annotations, 'stowage.dev/relay-port': String(bridge.port) });
+    await applyChart(bridge.port, annotations);
     await confirmWebhook(context);
     const newSecret = () => cluster.kube.create(secrets, { metadata: { namespace, name: unique('secret') } });
     await expect(newClaim(cluster, namespace)).rejects.toThrow('reviewed');
@@ -243,7 +199,7 @@ describe.runIf(haveTools)("under the chart's defaults", () => {
 
 describe('1,100 SharedQuotas', () => {
   it('are all enforced, though no two selectors share a label', async () => {
-    const bridge = await startNewBridge(0);
+    const bridge = await startBridge(0);
     onTestFinished(async () => {
       await cluster.kube.delete(configurations, await live());
       await bridge.stop();
@@ -255,7 +211,7 @@ describe('1,100 SharedQuotas', () => {
       });
     expect(await burst(1100, 20, create)).toEqual({ 201: 1100 });
     // Each hook carries the authorities, of which a rotation leaves more than one.
-    await applyChart(bridge.port, webhook.annotations(bridge.port), `${certificate.cert}\n`.repeat(2));
+    await applyChart(bridge.port, undefined, `${certificate.cert}\n`.repeat(2));
     await confirmWebhook(context);
     for (const index of [0, 550, 1099]) {
       const namespace = await cluster.namespace({ [`team-${index}`]: 'yes' });
