@@ -9,7 +9,8 @@ import { bearsOnBudgets } from '../../lib/volumes/parameters.ts';
  */
 export const ADMITTED_CLASSES = 'stowage.dev/admitted-classes';
 
-type Class = KubeObject & { provisioner?: string; driverName?: string; parameters?: Record<string, string> };
+/** A StorageClass or a VolumeAttributesClass. */
+export type Class = KubeObject & { provisioner?: string; driverName?: string; parameters?: Record<string, string> };
 
 export const createdAt = ({ metadata }: KubeObject): number => Date.parse(metadata.creationTimestamp ?? '') || 0;
 

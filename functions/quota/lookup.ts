@@ -21,7 +21,7 @@ import {
 import { CONFIGURATION, configurations, lastEdit, PROBE_HOOK } from './webhook-config/rules.ts';
 
 /** A quota with the namespaces that it covers at this moment. */
-export interface Resolved extends Quota {
+export interface ResolvedQuota extends Quota {
   namespaces: string[];
   /** The live classes, if it limits volume parameters. */
   classes: ClassVersion[];
@@ -64,7 +64,7 @@ async function readGuard(kube: Kube): Promise<string | undefined> {
   return `${configuration.metadata.uid}/${lastEdit(configuration)}`;
 }
 
-export async function resolve(cluster: Cluster, quota: Quota): Promise<Resolved> {
+export async function resolve(cluster: Cluster, quota: Quota): Promise<ResolvedQuota> {
   const { kube, era } = cluster;
   const [labelled, guard, classes, servedDrivers] = await Promise.all([
     labelledNamespaces(kube, quota),

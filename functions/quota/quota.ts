@@ -5,7 +5,7 @@ import { type Resource, resource } from '../../lib/kube/resources.ts';
 import { type LabelSelector, type Requirement, requirementsOf } from '../../lib/kube/selectors.ts';
 import { keyOf, type ObjectKey } from '../../lib/runtime/request.ts';
 import type { Classes } from './evaluators/classes.ts';
-import { type Priced, parameterUsage } from './evaluators/parameters.ts';
+import { type Measurement, parameterUsage } from './evaluators/parameters.ts';
 import { inScope, type Scope } from './evaluators/scopes.ts';
 import { withTrashBudget } from './evaluators/trash.ts';
 import { usageOf } from './evaluators/usage.ts';
@@ -123,7 +123,7 @@ export function shownNames({ hard, object }: Quota, used: ResourceList): string[
 }
 
 /** What an object's usage depends on, besides the object. */
-export interface Facts {
+export interface MeasureInputs {
   classes: Classes;
   volumes: Volumes;
   now: number;
@@ -134,8 +134,8 @@ export function measure(
   quota: Quota,
   resource: ResourceName,
   object: KubeObject,
-  { classes, volumes, now }: Facts,
-): Priced | undefined {
+  { classes, volumes, now }: MeasureInputs,
+): Measurement | undefined {
   if (!quota.resources.includes(resource) || !inScope(quota.scopes, resource, object)) return undefined;
   const usage = usageOf(resource, object, now);
   if (resource !== CLAIMS || quota.parameters.length === 0) return { usage, problems: [], doubts: [], versions: [] };

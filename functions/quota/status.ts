@@ -18,7 +18,7 @@ import {
   subtractNonNegative,
 } from './resource-list.ts';
 import { surplusKinds } from './store/capacity.ts';
-import { type Counter, effectiveLimits } from './store/counter.ts';
+import { type Counter, effectiveLimits, observedByAll } from './store/counter.ts';
 import { ledgerKeysOf, parseMember } from './store/ledger-keys.ts';
 
 /** Keeps the status of a quota over thousands of namespaces within what the API server stores. */
@@ -49,10 +49,6 @@ export function showsEnforced(quota: Quota): boolean {
 /** The names of a SharedQuota that limit nothing. The API server refuses them, unless they were stored before it did. */
 export const misspelledNames = ({ object }: Quota): string[] =>
   Object.keys(object.spec?.hard ?? {}).filter((name) => !isLimitName(name));
-
-/** What the last recounts of all members of the counter have listed. */
-export const observedByAll = ({ members }: Counter): ResourceList =>
-  add(members.values().map(({ count }) => count?.observed));
 
 /** The limits in force, under the names that users are shown. */
 export function shownLimits({ quota, counter }: { quota: Quota; counter: Counter }, cluster: string): ResourceList {

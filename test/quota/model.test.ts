@@ -77,11 +77,11 @@ describe('the quota protocol', () => {
 it('counts a late update to an old version, but lets no other request lean on it', () => {
   const storage = (amount) => new Map([['requests.storage', BigInt(amount)]]);
   const x = { resource: 'persistentvolumeclaims', namespace: 'a', name: 'x', uid: 'x' };
-  const { counted, occupied } = calculateUsage({
+  const { counted, paidByObject } = calculateUsage({
     quota: { hard: storage(20), namespaces: ['a'], resources: [x.resource] },
     beforeList: { at: 0, seq: 1 },
     objects: [{ ...x, resourceVersion: '2', usage: storage(2) }],
     records: [{ number: 2, reservations: new Map([['0', { ...x, replaces: '1', usage: storage(11), deadline: 1 }]]) }],
   });
-  expect([counted, ...occupied.values()]).toEqual([storage(11), storage(2)]);
+  expect([counted, ...paidByObject.values()]).toEqual([storage(11), storage(2)]);
 });

@@ -12,16 +12,12 @@ export const MUTANTS = {
   ],
   'a changed quota is recounted first': [['lookup.ts', 'quota.scopes, covered, versions, since]', 'quota.scopes]']],
   'requests for one object are charged at their largest': [
-    [
-      'admission/check-requests.ts',
-      'const full = subtractNonNegative(',
-      'const full = paid.get(quotaState)?.has(objectKey) ? EMPTY : subtractNonNegative(',
-    ],
+    ['admission/fit.ts', 'const full = subtractNonNegative(', 'const full = paid ? EMPTY : subtractNonNegative('],
   ],
   'every quota must grant': [
-    ['admission/reserver.ts', 'grants.flat().length < shares.size', 'grants.flat().length === 0 && shares.size'],
+    ['admission/reserve.ts', 'granted.length < planned.size', 'granted.length === 0 && planned.size'],
   ],
-  'every quota must have its record': [['admission/reserver.ts', '.every(Boolean)', '.every(() => true)']],
+  'every quota must have its record': [['admission/reserve.ts', '.every(Boolean)', '.every(() => true)']],
   'a record never replaces a void marker': [
     ['store/reservations.ts', "{ path: 'writer', is: '=', value: writer }", "{ path: 'pk', is: 'present' }"],
   ],
@@ -67,9 +63,9 @@ export const MUTANTS = {
   ],
   'a refusal rests on a new recount': [
     [
-      'admission/batch.ts',
+      'admission/decide.ts',
       'const used = state.counted;',
-      'const used = state.total; this.#recountedSinceArrival.add(quota.uid); this.#patientUntil = 0;',
+      'const used = state.total; history.fullyRecounted.add(quota.uid); history.graceEnds = 0;',
     ],
   ],
 };

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { problemWithLeftOut } from '../../functions/quota/admission/class-change.ts';
 import { classLabel } from '../../functions/quota/evaluators/classes.ts';
-import { problemWithLeftOut } from '../../functions/quota/evaluators/left-out.ts';
 import { parameterUsage } from '../../functions/quota/evaluators/parameters.ts';
 import { UNIT } from '../../lib/kube/quantity.ts';
 import {

@@ -8,36 +8,35 @@ import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import { resourceQuotas, sharedQuotas } from '../quota.ts';
 import { readLastSync } from '../webhook-config/last-sync.ts';
 import { SYNC_HOOKS } from '../webhook-config/rules.ts';
-import type { AdmissionWaiter } from './batch.ts';
-import { resourceNameOf } from './review.ts';
+import { type Review, resourceNameOf } from './review.ts';
 
 /** A sync that succeeded this recently spares a burst of new quotas the wait for another. */
-const TRUSTED_FOR = 15 * SECOND;
+const MAX_SYNC_AGE = 15 * SECOND;
 const POLL = { start: 25, max: 200 };
-const LIMITING = [resourceQuotas.plural, namespaces.plural, `${sharedQuotas.plural}.stowage.dev`];
+const LIMITING_KINDS = [resourceQuotas.plural, namespaces.plural, `${sharedQuotas.plural}.stowage.dev`];
 const NOT_ENFORCED = 'a new limit would not be enforced, because the function quota';
 
-/** The hook for new limits is what sends these kinds, and it passes over the writes that add none. */
-export const mayAddLimit = (request: AdmissionRequest): boolean => LIMITING.includes(resourceNameOf(request));
+/** These kinds are sent by `newLimitsHook`, whose match condition skips the writes that add no limit. */
+export const mayAddLimit = (request: AdmissionRequest): boolean => LIMITING_KINDS.includes(resourceNameOf(request));
 
 /**
- * Gives the waiters a failure unless the quota function shows that it can write the hooks that their limits need.
- * It is asked to, so that a quiet cluster, or one that has just started, needs no earlier sign of life.
+ * A new limit is enforced only once the reconciler has added a hook for it, so these reviews fail unless it can write the
+ * hooks. If it has not done so recently, this asks it to, and waits for the outcome.
  */
 export async function awaitReconciler(
   runtime: Runtime,
   name: string,
-  waiters: readonly AdmissionWaiter[],
+  reviews: readonly Review[],
   signal: AbortSignal,
 ): Promise<void> {
   const { clock, queues } = runtime;
   const setFailure = (failure: string | undefined): void => {
-    for (const waiter of waiters) waiter.failure = failure;
+    for (const review of reviews) review.failure = failure;
   };
   try {
     const cluster = await runtime.cluster(name);
     const before = await readLastSync(cluster);
-    if (before && before.failure === undefined && clock.now() - before.at < TRUSTED_FOR) return;
+    if (before && before.failure === undefined && clock.now() - before.at < MAX_SYNC_AGE) return;
 
     // SQS serves a quiet namespace first, so a backlog of SharedQuotas does not hold this up.
     await queues.send('quota', [{ ...SYNC_HOOKS, namespace: SYSTEM_NAMESPACE, cluster: name }]);

@@ -1,7 +1,8 @@
 import { withoutTrash } from '../evaluators/trash.ts';
 import type { Recount } from '../recount/recount.ts';
 import { EMPTY, formatList, subtractNonNegative } from '../resource-list.ts';
-import { countedNames, observedByAll, shownLimits } from '../status.ts';
+import { countedNames, shownLimits } from '../status.ts';
+import { observedByAll } from '../store/counter.ts';
 
 export interface AppliedContent {
   spec: object;

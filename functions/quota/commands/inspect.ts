@@ -1,7 +1,7 @@
 import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { readClasses, withHistory } from '../evaluators/classes.ts';
-import type { Priced } from '../evaluators/parameters.ts';
+import type { Measurement } from '../evaluators/parameters.ts';
 import { withoutTrash } from '../evaluators/trash.ts';
 import { readVolumes } from '../evaluators/volumes.ts';
 import { allQuotas, getQuota, quotasOver } from '../lookup.ts';
@@ -96,7 +96,7 @@ export async function chargeOf(
   { cluster, kube, table, clock }: QuotaReader,
   quota: Quota,
   claim: Claim,
-): Promise<Priced | undefined> {
+): Promise<Measurement | undefined> {
   const keys = ledgerKeysOf(cluster, quota);
   const priced = quota.parameters.length > 0;
   const [{ members }, live, { volumes }] = await Promise.all([

@@ -1,8 +1,11 @@
+import { IN_TREE_EBS } from '../../../lib/backends/migration.ts';
+import { EBS_DRIVER } from '../../../lib/config/driver.ts';
+import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import type { KubeObject } from '../../../lib/kube/objects.ts';
+import type { Claim } from '../../../lib/kube/objects.ts';
 import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
 import { valuesOf } from '../../../lib/volumes/parameters.ts';
-import { createdAt } from '../admitted-classes.ts';
+import { admittedClassesOf, type Class, createdAt, mayBeNewerThan } from '../admitted-classes.ts';
 
 /** A class's parameters never change, but it can be replaced by another version: a class of the same name. */
 export interface ClassVersion {
@@ -24,8 +27,6 @@ export interface Classes {
   /** The drivers whose volumes only Stowage makes and changes. */
   servedDrivers: readonly string[];
 }
-
-type Class = KubeObject & { provisioner?: string; driverName?: string; parameters?: Record<string, string> };
 
 /** Bounds the counter's size in a cluster that has a class for each tenant. */
 const MOST_UNUSED_KEPT = 100;
@@ -79,3 +80,32 @@ export function versionsToRemember({ live }: Classes, used: ReadonlySet<ClassVer
     parameters: Object.fromEntries(valuesOf(version.driver, version.parameters)),
   }));
 }
+
+/** Whether this is the version by which the claim was charged when it asked for the class. */
+function wasAskedFor(claim: Claim, version: ClassVersion, classes: Classes): boolean {
+  if (versionsDuring(classes, version.label, createdAt(claim))[0] !== version) return false;
+  if (!claim.spec.volumeName) return version.since <= createdAt(claim);
+  // Nothing tells when a bound claim asked for a class, but one that found none is Pending.
+  return claim.status?.modifyVolumeStatus?.status !== 'Pending' || classes.live.get(version.label) !== version;
+}
+
+/** No provisioner acts on a claim until Kubernetes names it there, and the webhook reviews that write. */
+export const awaitsProvisioner = (claim: Claim): boolean => !claim.spec.volumeName && !requestedProvisioner(claim);
+
+export const isServed = ({ driver }: Pick<ClassVersion, 'driver'>, { servedDrivers }: Classes): boolean =>
+  servedDrivers.includes(driver === IN_TREE_EBS ? EBS_DRIVER : driver);
+
+/**
+ * Whether the webhook will be asked before this version of a class is sent for a stored claim. Until then the version
+ * costs nothing, so that of several claims which wait for it, those that fit can go on. Stowage asks before its call.
+ * A sidecar asks nobody, so nothing is withheld from one that has the claim.
+ */
+export function needsReview(claim: Claim, version: ClassVersion, classes: Classes): boolean {
+  if (!claim.metadata.resourceVersion || !(isServed(version, classes) || awaitsProvisioner(claim))) return false;
+  if (!mayBeNewerThan(claim, version.since) || admittedClassesOf(claim).includes(version.uid)) return false;
+  return !wasAskedFor(claim, version, classes);
+}
+
+/** Whether a version came and went before a sidecar had the claim. Once it is forgotten, it cannot be charged later. */
+export const wasNeverSent = (claim: Claim, version: ClassVersion, classes: Classes): boolean =>
+  classes.live.get(version.label) !== version && !isServed(version, classes) && needsReview(claim, version, classes);

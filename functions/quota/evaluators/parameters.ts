@@ -17,11 +17,18 @@ import { partialParametersOf } from '../../modify/api.ts';
 import { admittedClassesOf, createdAt } from '../admitted-classes.ts';
 import { PARAMETER_PREFIX } from '../names.ts';
 import { larger, parseAmount, type ResourceList } from '../resource-list.ts';
-import { type Classes, type ClassVersion, classLabel, versionsDuring } from './classes.ts';
+import {
+  awaitsProvisioner,
+  type Classes,
+  type ClassVersion,
+  classLabel,
+  needsReview,
+  versionsDuring,
+  wasNeverSent,
+} from './classes.ts';
 import type { Volumes } from './volumes.ts';
-import { awaitsProvisioner, hasPassedBy, isWithheld } from './withheld.ts';
 
-export interface Priced {
+export interface Measurement {
   usage: ResourceList;
   /** Why a request for this cannot be admitted. */
   problems: string[];
@@ -34,7 +41,7 @@ export interface Priced {
 export type States = ReadonlyMap<string, string>[];
 
 /** The states that a claim's volume is in or may come to be in. */
-interface Outlook {
+interface Forecast {
   states: States;
   /** For each state, the classes that it takes parameters from. The first to set a key decides. */
   chains: string[][];
@@ -42,9 +49,9 @@ interface Outlook {
   doubts: string[];
 }
 
-export const attributesLabel = (name: string): string => classLabel(attributesClasses.kind, name);
+export const attributesLabel = (name = ''): string => classLabel(attributesClasses.kind, name);
 
-function storageLabels(claim: Claim): string[] {
+export function storageLabels(claim: Claim): string[] {
   const name = storageClassOf(claim);
   return name ? [classLabel(storageClasses.kind, name)] : [];
 }
@@ -91,7 +98,7 @@ function charged(
   const applied = [pv?.spec.volumeAttributesClassName, claim.status?.currentVolumeAttributesClassName];
   const isApplied = ({ label }: ClassVersion): boolean =>
     applied.some((name) => name && attributesLabel(name) === label);
-  return versions.filter((version) => isApplied(version) || !isWithheld(claim, version, classes));
+  return versions.filter((version) => isApplied(version) || !needsReview(claim, version, classes));
 }
 
 /**
@@ -101,19 +108,19 @@ function charged(
 function waysBack(claim: Claim, pv: PersistentVolume, versions: ClassVersion[], classes: Classes): ClassVersion[] {
   return versions.filter((version) => {
     if (admittedClassesOf(claim).includes(version.uid)) return true;
-    const isWanted = version.label === attributesLabel(claim.spec.volumeAttributesClassName ?? '');
+    const isWanted = version.label === attributesLabel(claim.spec.volumeAttributesClassName);
     const isLive = classes.live.get(version.label) === version;
-    return isLive && (isWanted || isEbs(driverOf(pv))) && !isWithheld(claim, version, classes);
+    return isLive && (isWanted || isEbs(driverOf(pv))) && !needsReview(claim, version, classes);
   });
 }
 
 /** A class matters only for a change that the record does not show yet. */
-function outlookFromRecord(claim: Claim, pv: PersistentVolume, record: VolumeParameters, classes: Classes): Outlook {
+function forecastFromRecord(claim: Claim, pv: PersistentVolume, record: VolumeParameters, classes: Classes): Forecast {
   const recorded = record.attributesClass && attributesLabel(record.attributesClass);
   const labels = attributesLabels(claim, pv).filter((label) => label !== recorded);
   const versions = labels.flatMap((label) => versionsSinceCreation(claim, label, classes));
   // Another resizer changes a volume without renewing its record.
-  const superseded = versions.some(({ label }) => label === attributesLabel(pv.spec.volumeAttributesClassName ?? ''));
+  const superseded = versions.some(({ label }) => label === attributesLabel(pv.spec.volumeAttributesClassName));
   const isChanging = labels.length > 0 || claim.status?.modifyVolumeStatus !== undefined;
   const again = recorded && isChanging ? versionsSinceCreation(claim, recorded, classes) : [];
   const sent = [...charged(claim, pv, versions, classes), ...waysBack(claim, pv, again, classes)];
@@ -127,7 +134,7 @@ function possibleOrigins(
   claim: Claim,
   pv: PersistentVolume | undefined,
   classes: Classes,
-): Pick<Outlook, 'versions' | 'doubts'> {
+): Pick<Forecast, 'versions' | 'doubts'> {
   const [label] = storageLabels(claim);
   if (!label) return { versions: [], doubts: [] };
   if (!pv) return { versions: versionsSinceCreation(claim, label, classes), doubts: [] };
@@ -139,7 +146,7 @@ function possibleOrigins(
   return { versions: versionsDuring(classes, label, made).slice(0, 1), doubts: provisioned ? [doubt] : [] };
 }
 
-function outlookFromClasses(claim: Claim, pv: PersistentVolume | undefined, classes: Classes): Outlook {
+function forecastFromClasses(claim: Claim, pv: PersistentVolume | undefined, classes: Classes): Forecast {
   const origins = possibleOrigins(claim, pv, classes);
   const labels = attributesLabels(claim, pv);
   const attributes = labels.flatMap((label) => versionsSinceCreation(claim, label, classes));
@@ -156,13 +163,13 @@ function outlookFromClasses(claim: Claim, pv: PersistentVolume | undefined, clas
   // Nothing is provisioned for a claim that names its volume, so its StorageClass need not exist.
   const base = claim.spec.volumeName ? [] : storageLabels(claim);
   const chains = [...labels.map((label) => [label, ...base]), ...(bare ? [base] : [])];
-  const versions = [...origins.versions, ...attributes].filter((version) => !hasPassedBy(claim, version, classes));
+  const versions = [...origins.versions, ...attributes].filter((version) => !wasNeverSent(claim, version, classes));
   return { states, chains, versions, doubts: origins.doubts };
 }
 
-export function outlookOf(claim: Claim, pv: PersistentVolume | undefined, classes: Classes): Outlook {
+export function forecastOf(claim: Claim, pv: PersistentVolume | undefined, classes: Classes): Forecast {
   const record = pv && recordedParameters(pv);
-  return record ? outlookFromRecord(claim, pv, record, classes) : outlookFromClasses(claim, pv, classes);
+  return record ? forecastFromRecord(claim, pv, record, classes) : forecastFromClasses(claim, pv, classes);
 }
 
 export const mostOf = (states: States, key: string): bigint =>
@@ -194,9 +201,9 @@ function problemWith(key: string, chain: string[], classes: ReadonlyMap<string, 
 }
 
 /** A claim costs the most that its volume has or may come to have, so a half-applied change frees nothing. */
-export function parameterUsage(claim: Claim, keys: readonly string[], classes: Classes, volumes: Volumes): Priced {
+export function parameterUsage(claim: Claim, keys: readonly string[], classes: Classes, volumes: Volumes): Measurement {
   const pv = volumes.get(claim.spec.volumeName ?? '');
-  const { states, chains, versions, doubts } = outlookOf(claim, pv, classes);
+  const { states, chains, versions, doubts } = forecastOf(claim, pv, classes);
   const possible = [...states, ...(pv ? withPartialChanges(states, pv, largestSize(claim, pv)) : [])];
   const problemsAmong = (known: ReadonlyMap<string, ClassVersion>): string[] => [
     ...new Set(keys.flatMap((key) => chains.flatMap((chain) => problemWith(key, chain, known)))),

@@ -1,4 +1,4 @@
-import type { Resolved } from '../lookup.ts';
+import type { ResolvedQuota } from '../lookup.ts';
 import { add, mask, max, type ResourceList } from '../resource-list.ts';
 import { type CountedObject, type GrantRecord, objectKeyOf, type Reservation } from '../store/reservations.ts';
 
@@ -10,7 +10,7 @@ export interface ListedObject extends CountedObject {
 }
 
 export interface UsageInputs {
-  quota: Pick<Resolved, 'hard' | 'namespaces' | 'resources'>;
+  quota: Pick<ResolvedQuota, 'hard' | 'namespaces' | 'resources'>;
   /** The time, and the last grant's number, before the list began. */
   beforeList: { at: number; seq: number };
   objects: readonly ListedObject[];
@@ -26,7 +26,7 @@ export interface CalculatedUsage {
   /** The true usage: the listed objects, and the reserved writes that may still land. */
   counted: ResourceList;
   /** The usage that has been paid for under each object key. A request for that key need not pay for it again. */
-  occupied: ReadonlyMap<string, ResourceList>;
+  paidByObject: ReadonlyMap<string, ResourceList>;
   /** The numbers of the records that have nothing left to count. They are removed once this usage is committed. */
   finished: number[];
   /** The spent reservations of the other records, which are removed then too. */
@@ -61,7 +61,7 @@ export function calculateUsage({
     );
   };
 
-  const occupied = new Map(objects.map((object) => [objectKeyOf(object), object.usage]));
+  const paidByObject = new Map(objects.map((object) => [objectKeyOf(object), object.usage]));
   const observedByNamespace = new Map(
     Map.groupBy(objects, ({ namespace }) => namespace)
       .entries()
@@ -69,14 +69,14 @@ export function calculateUsage({
   );
   for (const [namespace, { observed }] of carried) observedByNamespace.set(namespace, observed);
 
-  // Every unspent reservation is counted. `occupied` takes only those whose whole usage a grant has paid for.
-  const countedByObject = new Map(occupied);
+  // Every unspent reservation is counted. `paidByObject` takes only those whose whole usage a grant has paid for.
+  const countedByObject = new Map(paidByObject);
   const occupy = (reservation: Reservation): void => {
     const objectKey = objectKeyOf(reservation);
     // An update paid only for its rise over one version. Over any other, its usage has not been paid for.
     const paidFor =
       reservation.replaces === undefined || reservation.replaces === listed.get(reservation.uid)?.resourceVersion;
-    for (const usages of paidFor ? [countedByObject, occupied] : [countedByObject]) {
+    for (const usages of paidFor ? [countedByObject, paidByObject] : [countedByObject]) {
       usages.set(objectKey, max([usages.get(objectKey), mask(quota.hard, reservation.usage)]));
     }
   };
@@ -92,5 +92,5 @@ export function calculateUsage({
   }
   const observed = add(observedByNamespace.values());
   const counted = add([...countedByObject.values(), ...carried.values().map((usage) => usage.observed)]);
-  return { observed, observedByNamespace, counted, occupied, finished, spent };
+  return { observed, observedByNamespace, counted, paidByObject, finished, spent };
 }

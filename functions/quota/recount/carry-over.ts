@@ -1,6 +1,6 @@
 import { MINUTE } from '../../../lib/clock.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import type { Resolved } from '../lookup.ts';
+import type { ResolvedQuota } from '../lookup.ts';
 import type { ResourceList } from '../resource-list.ts';
 import { EMPTY } from '../resource-list.ts';
 import type { Breakdown, BreakdownRef, NamespaceUsage } from '../store/breakdown.ts';
@@ -26,7 +26,7 @@ export interface Carried {
  * listed all the same, since only a list shows them to be spent.
  */
 export function unchangedNamespaces(
-  quota: Pick<Resolved, 'basis' | 'namespaceVersions'>,
+  quota: Pick<ResolvedQuota, 'basis' | 'namespaceVersions'>,
   last: Breakdown,
   changedIn: readonly string[],
   records: readonly GrantRecord[],
@@ -41,7 +41,7 @@ export function unchangedNamespaces(
 /** Without `changedIn`, nothing is carried over. */
 export async function carryOver(
   { table, clock }: Cluster,
-  quota: Resolved,
+  quota: ResolvedQuota,
   { keys, began, changedIn }: { keys: LedgerKeys; began: PoolMember; changedIn?: string[] },
 ): Promise<Carried> {
   const { breakdown: ref, countedAt = 0 } = began.count ?? {};
@@ -54,7 +54,7 @@ export async function carryOver(
 }
 
 export function breakdownOf(
-  quota: Resolved,
+  quota: ResolvedQuota,
   observed: ReadonlyMap<string, ResourceList>,
   doubts: ReadonlyMap<string, string[]>,
 ): Breakdown {

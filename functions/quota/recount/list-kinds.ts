@@ -9,7 +9,7 @@ import { claims, pods } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { within } from '../../../lib/within.ts';
 import { isMeasured } from '../evaluators/usage.ts';
-import type { Resolved } from '../lookup.ts';
+import type { ResolvedQuota } from '../lookup.ts';
 import type { ResourceName } from '../names.ts';
 import { CLAIMS, consumerOf, PODS } from '../names.ts';
 import { NOT_EXEMPT } from '../quota.ts';
@@ -43,7 +43,7 @@ export interface KindsListing<Item> {
 
 async function listKind<Item>(
   kube: Kube,
-  quota: Resolved,
+  quota: ResolvedQuota,
   name: ResourceName,
   { namespaces, project }: KindsRequest<Item>,
 ): Promise<Item[] | undefined> {
@@ -65,7 +65,7 @@ async function listKind<Item>(
  */
 export async function listKinds<Item>(
   reader: Reader,
-  quota: Resolved,
+  quota: ResolvedQuota,
   request: KindsRequest<Item>,
 ): Promise<KindsListing<Item>> {
   const namesByKind = Map.groupBy(quota.hard.keys(), consumerOf);

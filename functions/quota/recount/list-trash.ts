@@ -8,7 +8,7 @@ import { type Requirement, selectorQuery, selects } from '../../../lib/kube/sele
 import { inScope } from '../evaluators/scopes.ts';
 import { asTrash, trashedFrom } from '../evaluators/trash.ts';
 import { usageOf } from '../evaluators/usage.ts';
-import type { Resolved } from '../lookup.ts';
+import type { ResolvedQuota } from '../lookup.ts';
 import { CLAIMS, isTrashName } from '../names.ts';
 import { mask } from '../resource-list.ts';
 import type { ListedObject } from './calculate-usage.ts';
@@ -19,7 +19,7 @@ const PLACEHOLDERS = 'placeholders';
 const NAMESPACES_PER_LIST = 50;
 const CONCURRENT_LISTS = 8;
 
-function measure(quota: Resolved, claim: Claim): ListedObject | undefined {
+function measure(quota: ResolvedQuota, claim: Claim): ListedObject | undefined {
   const namespace = trashedFrom(claim);
   if (!namespace || !inScope(quota.scopes, CLAIMS, claim)) return undefined;
   const { name, uid, resourceVersion } = claim.metadata;
@@ -31,7 +31,7 @@ function measure(quota: Resolved, claim: Claim): ListedObject | undefined {
  * A deleted namespace's trash is selected by the labels that the namespace last had. Otherwise deleting namespaces would
  * get around the budget.
  */
-function selectorsFor({ selector, namespaces: current }: Resolved, namespaces: string[]): Requirement[][] {
+function selectorsFor({ selector, namespaces: current }: ResolvedQuota, namespaces: string[]): Requirement[][] {
   const groups = Map.groupBy(namespaces, (_, index) => Math.floor(index / NAMESPACES_PER_LIST));
   const byName = [...groups.values()].map((values) => [{ key: TRASHED_FROM, operator: 'In', values }]);
   if (!selector) return byName;
@@ -39,7 +39,7 @@ function selectorsFor({ selector, namespaces: current }: Resolved, namespaces: s
 }
 
 /** Lists, live, the trash of `namespaces` and of the quota's deleted ones, each under the namespace that it came from. */
-export async function listTrash(kube: Kube, quota: Resolved, namespaces: string[]): Promise<ListedObject[]> {
+export async function listTrash(kube: Kube, quota: ResolvedQuota, namespaces: string[]): Promise<ListedObject[]> {
   if (!quota.hard.keys().some(isTrashName)) return [];
   const lists = await mapConcurrently(selectorsFor(quota, namespaces), CONCURRENT_LISTS, (selector) =>
     kube.listAs(claims, { namespace: TRASH_NAMESPACE, labelSelector: selectorQuery(selector) }, (claim) =>

@@ -5,10 +5,10 @@ import { trimObject } from '../admission/trim.ts';
 import type { ClassVersion } from '../evaluators/classes.ts';
 import { versionsAmong, versionsToRemember, withHistory } from '../evaluators/classes.ts';
 import { NO_VOLUMES, readStoredVolumes } from '../evaluators/volumes.ts';
-import type { Resolved } from '../lookup.ts';
+import type { ResolvedQuota } from '../lookup.ts';
 import type { ResourceName } from '../names.ts';
 import { CLAIMS } from '../names.ts';
-import type { Facts } from '../quota.ts';
+import type { MeasureInputs } from '../quota.ts';
 import { measure } from '../quota.ts';
 import { EMPTY, mask } from '../resource-list.ts';
 import type { NamespaceUsage } from '../store/breakdown.ts';
@@ -43,17 +43,17 @@ export interface ListingOptions {
 class Meter {
   readonly doubts = new Map<string, string[]>();
   readonly usedVersions = new Set<ClassVersion>();
-  readonly #quota: Resolved;
+  readonly #quota: ResolvedQuota;
   /** Most objects cost the same as many others, and then share one list. */
   readonly #usages = new Memo();
 
-  constructor(quota: Resolved) {
+  constructor(quota: ResolvedQuota) {
     this.#quota = quota;
   }
 
-  measure(resource: ResourceName, object: KubeObject, facts: Facts): ListedObject {
+  measure(resource: ResourceName, object: KubeObject, inputs: MeasureInputs): ListedObject {
     const { namespace = '', name, uid, resourceVersion } = object.metadata;
-    const { usage: whole = EMPTY, doubts = [], versions = [] } = measure(this.#quota, resource, object, facts) ?? {};
+    const { usage: whole = EMPTY, doubts = [], versions = [] } = measure(this.#quota, resource, object, inputs) ?? {};
     if (doubts.length > 0) this.doubts.set(namespace, [...new Set([...(this.doubts.get(namespace) ?? []), ...doubts])]);
     for (const version of versions) this.usedVersions.add(version);
     const usage = mask(this.#quota.hard, whole);
@@ -73,7 +73,7 @@ class Meter {
  * claim that a version which is gone has served is in the list. The PVs are read after them, so no record is older than
  * its claim's status. So is the trash: a placeholder is made before its claim goes, so one list or the other has the volume.
  */
-export async function listUsage(reader: Cluster, quota: Resolved, options: ListingOptions): Promise<UsageListing> {
+export async function listUsage(reader: Cluster, quota: ResolvedQuota, options: ListingOptions): Promise<UsageListing> {
   const { remembered = [], carried, now, patience } = options;
   const classes = withHistory(quota.classes, remembered, quota.servedDrivers);
   const meter = new Meter(quota);

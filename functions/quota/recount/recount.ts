@@ -1,7 +1,7 @@
 import { SECOND } from '../../../lib/clock.ts';
 import { backoffDelay } from '../../../lib/runtime/backoff.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import { getQuota, type Resolved, resolve } from '../lookup.ts';
+import { getQuota, type ResolvedQuota, resolve } from '../lookup.ts';
 import { consumersOf, type ResourceName } from '../names.ts';
 import type { Quota } from '../quota.ts';
 import { EMPTY, saturate } from '../resource-list.ts';
@@ -17,13 +17,13 @@ import { listUsage } from './list-usage.ts';
 
 /** A recount that is known to have committed. */
 export interface Recount extends CalculatedUsage {
-  quota: Resolved;
+  quota: ResolvedQuota;
   counter: Counter;
   epoch: string;
   /** The last recount was of other names, scopes or namespaces, or there was none. */
   changed: boolean;
-  /** Every namespace was listed. */
-  whole: boolean;
+  /** No namespace was carried over from the recount before. */
+  listedAll: boolean;
   provisional: boolean;
   unlisted: string[];
   problems: string[];
@@ -141,8 +141,8 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const breakdown = worthKeeping
     ? await writeBreakdown(context, keys, breakdownOf(quota, result.observedByNamespace, doubts), ref)
     : undefined;
-  const whole = carried.size === 0;
-  const onlyChangedIn = whole ? undefined : changedIn;
+  const listedAll = carried.size === 0;
+  const onlyChangedIn = listedAll ? undefined : changedIn;
   const epoch = context.newId();
   const counter = await new CounterWriter(table, keys).commit(began, read, {
     epoch,
@@ -173,7 +173,7 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
     counter,
     epoch,
     changed: began.fingerprint !== fingerprint,
-    whole,
+    listedAll,
     provisional,
     unlisted,
     problems,
@@ -209,11 +209,11 @@ export async function awaitRecount(
   const asked = clock.now();
   const listedEnough = ({ onlyChangedIn }: Count): boolean =>
     !onlyChangedIn || Boolean(changedIn?.every((namespace) => onlyChangedIn.includes(namespace)));
-  const willDo = (last: Count | undefined): boolean =>
+  const canReuseRecount = (last: Count | undefined): boolean =>
     !own && last !== undefined && last.countedAt > asked && (last.shown || !shown) && listedEnough(last);
   for (let polls = 1; !signal?.aborted; polls++) {
     const member = (await readMember(context, keys)) ?? (await joinCounter(context, quota, keys));
-    if (willDo(member?.count)) return 'counted-by-another';
+    if (canReuseRecount(member?.count)) return 'counted-by-another';
     const attempt = member
       ? await countUnderLease(context, { quota, keys, began: member, shown, needed, changedIn })
       : 'overtaken';

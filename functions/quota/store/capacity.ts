@@ -1,5 +1,5 @@
 import { InputError } from '../../../lib/errors.ts';
-import type { Candidate } from '../admission/check-requests.ts';
+import type { Candidate } from '../admission/fit.ts';
 import { isMeasured } from '../evaluators/usage.ts';
 import type { ResourceName } from '../names.ts';
 import type { Quota } from '../quota.ts';
@@ -40,7 +40,7 @@ export function assertFitsCounter(quota: Quota, counted: ResourceList): void {
 }
 
 /** The first requests, as many as one grant and one record can hold. The others wait for the next round. */
-export function oneRoundOf<C extends Candidate>(candidates: readonly C[]): C[] {
+export function oneRoundOf(candidates: readonly Candidate[]): Candidate[] {
   const names = new Set<string>();
   let bytes = 0;
   const end = candidates.findIndex(({ needs }, index) => {

@@ -9,7 +9,16 @@ import {
   type Table,
 } from '../../../lib/ledger/table.ts';
 import type { ClassVersion } from '../evaluators/classes.ts';
-import { amountOf, difference, EMPTY, formatList, parseList, type ResourceList, smaller } from '../resource-list.ts';
+import {
+  add,
+  amountOf,
+  difference,
+  EMPTY,
+  formatList,
+  parseList,
+  type ResourceList,
+  smaller,
+} from '../resource-list.ts';
 import type { BreakdownRef } from './breakdown.ts';
 import type { LedgerKeys } from './ledger-keys.ts';
 
@@ -129,6 +138,10 @@ function decode(item: Item | undefined): Counter {
 export async function readCounter(table: Table, key: Key): Promise<Counter> {
   return decode(await table.get(key));
 }
+
+/** What the last recounts of all members of the counter have listed. */
+export const observedByAll = ({ members }: Counter): ResourceList =>
+  add(members.values().map(({ count }) => count?.observed));
 
 /** For each of a quota's own limits, the smallest that any member has. */
 export function effectiveLimits(own: ResourceList, { members }: Counter, self: string): ResourceList {
@@ -254,9 +267,9 @@ export class CounterWriter {
   }
 
   #add(amounts: ResourceList): Change[] {
-    return [...amounts].flatMap(([name, add]) => [
-      { path: field('total', name), add },
-      { path: field('used', this.#keys.member, name), add },
+    return [...amounts].flatMap(([name, amount]) => [
+      { path: field('total', name), add: amount },
+      { path: field('used', this.#keys.member, name), add: amount },
     ]);
   }
 
