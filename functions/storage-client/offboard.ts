@@ -97,7 +97,9 @@ async function offboardingFailed(scope: ClientScope, error: unknown): Promise<Re
   return failed(cause.message);
 }
 
-/** A client is given the condition `Connected` once it has first asked its provider, and applies nothing before that. */
+/**
+ * A client is given the condition `Connected` once it has first asked its provider, and applies nothing before that.
+ */
 function neverAskedProvider({ status, lease }: ClientScope): boolean {
   const { id, conditions = [] } = status.object.status ?? {};
   return !id && !lease.state && !conditions.some(({ type }) => type === 'Connected');

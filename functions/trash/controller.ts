@@ -20,7 +20,10 @@ const whileDeleted =
 const runTrash: NonNullable<Subcommand['runAsTenant']> = async (...args) =>
   (await import('./commands/trash.ts')).runTrash(...args);
 
-/** Keeps the volume of a deleted claim for a while, whoever provisions it. It also tends the holds that pv-save places. */
+/**
+ * Keeps the volume of a deleted claim for a while, whoever provisions it. It also maintains and ends the holds that
+ * pv-save places. lib/hold/names.ts says what a hold is.
+ */
 export const trash = defineController({
   name: 'trash',
   state: NO_STATE,

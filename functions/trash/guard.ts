@@ -7,7 +7,7 @@ import { ignoreNotFound } from '../../lib/kube/errors.ts';
 import { namespaces, resourcePath } from '../../lib/kube/resources.ts';
 import { GUARDED, MIGRATING, NO_UID, TRASH_FINALIZER } from './names.ts';
 
-/** The name of the policy that guards the holds, and of its binding. */
+/** The name of the ValidatingAdmissionPolicy that guards the holds, and of its binding. */
 export const GUARD = 'stowage-hold';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -47,8 +47,9 @@ const variables = Object.entries({
     `oldObject.metadata.namespace == '${TRASH_NAMESPACE}'`,
     `${annotation('oldObject', HOLD)} != ''`,
   ),
+  // The trash covers the PV, or it is or was held.
   inCare: [TRASH_POLICY, HELD_FOR, HOLD_ENDED].map((key) => `${annotation('oldObject', key)} != ''`).join(' || '),
-  // kubectl apply leaves the first sign, and a server-side apply the second.
+  // A manifest with the policy Delete is being applied: client-side in the first test, server-side in the second.
   appliesManifest:
     `${annotation('object', LAST_APPLIED)}.contains('"persistentVolumeReclaimPolicy":"Delete"') || ` +
     "object.metadata.?managedFields.orValue([]).exists(entry, entry.?operation.orValue('') == 'Apply' && " +
@@ -65,7 +66,9 @@ const variables = Object.entries({
 
 const FIELDS: Record<string, string> = { NAME: 'variables.name', NAMESPACE: 'string(oldObject.metadata.namespace)' };
 
-/** `NAME` and `NAMESPACE` in a message stand for the object's. */
+/**
+ * A validation that refuses a write if `condition` is true. `NAME` and `NAMESPACE` in `message` become the object's.
+ */
 const refusing = (condition: string, message: string): object => ({
   expression: `!(${condition})`,
   messageExpression: message
@@ -93,8 +96,8 @@ const validations = [
     ),
     `Stowage holds the volume of the PV NAME, and will write the PV anew. ${WAYS_OUT}`,
   ),
-  // A restored claim has a new UID, so a backup of its PV would release the volume from under it.
-  // The write that begins a hold names the very claim that it takes the PV from.
+  // A restored claim has a new UID, so applying an older backup of its PV would release a volume that is in use.
+  // Stowage's own write that begins a hold is let through: its TRASHED annotation has the bound claim's UID.
   refusing(
     all(
       "variables.kind == 'persistentvolumes' && !variables.deleting && variables.phase == 'Bound'",
@@ -106,7 +109,7 @@ const validations = [
     ),
     'The PV NAME is bound to a claim of another UID, so this would have its volume deleted. Leave spec.claimRef as it is, or set the reclaim policy to Retain',
   ),
-  // A provisioned PV has a manifest only from a backup, which may be older than a user's Retain.
+  // A manifest of a provisioned PV can only come from a backup, which may be from before a user set Retain.
   refusing(
     all(
       "variables.kind == 'persistentvolumes' && !variables.deleting",
@@ -130,7 +133,8 @@ const validations = [
     all('variables.placeholder && variables.deleting', 'variables.ended != oldObject.metadata.uid'),
     `This claim holds the volume of the PV NAME for Stowage. ${WAYS_OUT}`,
   ),
-  // Until its PV is held, only the finalizer stands between a claim's volume and a sidecar.
+  // A sidecar ignores TRASH_POLICY, so until the PV is held only the claim's finalizer keeps it from deleting the
+  // volume.
   refusing(
     all(
       "variables.kind == 'persistentvolumeclaims' && !variables.deleting",
@@ -147,8 +151,8 @@ const validations = [
 ];
 
 /**
- * Has the API server refuse every write that would end a hold by accident, whether or not Stowage runs. It looks at the
- * objects alone, and never at who asks.
+ * Makes the API server refuse every write that would end a hold by accident, whether or not Stowage is running. It
+ * looks only at the objects, never at the user.
  */
 export const GUARD_POLICY = {
   failurePolicy: 'Fail',
@@ -164,7 +168,7 @@ export const GUARD_POLICY = {
 
 export const GUARD_BINDING = { policyName: GUARD, validationActions: ['Deny'] };
 
-/** Asks, in a dry run, to delete the trash's namespace. The guard shows that it is in effect by refusing. */
+/** Tries to delete the trash's namespace in a dry run, which the policy refuses once it is in effect. */
 export async function isGuardInEffect(kube: Kube): Promise<boolean> {
   const path = withQuery(resourcePath(namespaces, { name: TRASH_NAMESPACE }), { dryRun: 'All' });
   try {

@@ -12,7 +12,7 @@ import {
 import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
 import { TRASH_POLICY } from '../../lib/hold/trash-policy.ts';
 import type { MergePatch } from '../../lib/kube/client.ts';
-import { isAlreadyExists } from '../../lib/kube/errors.ts';
+import { ignoreAlreadyExists } from '../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
@@ -20,16 +20,17 @@ import { readMark, wasRestored } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
 import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { FALLBACK_KEEP_TIME } from './claim/keep-time.ts';
-import { applyTrashPolicy, resolveKeepTime, serializeTrashPolicy, trashPolicyFor } from './claim/policy.ts';
+import { applyTrashPolicy, resolveKeepTime } from './claim/policy.ts';
+import { serializeTrashPolicy, trashPolicyFor } from './claim/save.ts';
 import { isExpiryEdited } from './hold/decide.ts';
 import { type HoldScope, readBoundClaim } from './hold/observe.ts';
 import { serializePv } from './hold/recreate-pv.ts';
-import { hasOldLock, hasOldMarks, MIGRATING, TRASH_FINALIZER, UNCONFIRMED } from './names.ts';
+import { hasOldTrashMarks, isInOldTrash, MIGRATING, TRASH_FINALIZER, UNCONFIRMED } from './names.ts';
 import { type OldRecord, readOldRecord, removeOldRecord } from './old-records.ts';
 import { PLACEHOLDER_IN_THE_WAY, volumeRequest } from './requests.ts';
 import { namesVolume } from './restore/bind.ts';
 
-const unmarking = (pv: PersistentVolume, annotations: Annotations = {}): MergePatch => ({
+const removingOldMarks = (pv: PersistentVolume, annotations: Annotations = {}): MergePatch => ({
   metadata: {
     ...removingFinalizer(pv, TRASH_FINALIZER)?.metadata,
     annotations: { ...NOT_IN_TRASH, [UNCONFIRMED]: null, ...annotations },
@@ -40,7 +41,11 @@ const isLedgerRestored = async (scope: HoldScope): Promise<boolean> =>
   wasRestored('ledger', (await readMark(scope))?.restore);
 
 /** The ledger may be older than the PV, so the later of their two expiries counts. */
-function holdOfOld(pv: PersistentVolume, record: OldRecord | undefined, now: number): Hold & { keepMs: number } {
+function holdFromOldRecord(
+  pv: PersistentVolume,
+  record: OldRecord | undefined,
+  now: number,
+): Hold & { keepMs: number } {
   const { claim = claimOfVolume(pv), namespaceUid, keepMs = FALLBACK_KEEP_TIME, deletedAt = now } = record ?? {};
   const written = Date.parse(pv.metadata.annotations?.[EXPIRES_AS_WRITTEN] ?? '') || 0;
   const hasBegun = record ? record.releasedBy === pv.spec.claimRef?.uid : written > 0;
@@ -49,8 +54,9 @@ function holdOfOld(pv: PersistentVolume, record: OldRecord | undefined, now: num
 }
 
 /**
- * Release 0.2.0 was about to write the PV again. Nothing shows that it was not kept and removed instead, so the hold never
- * expires. In a restored ledger that is the likelier by far, or else the volume has been purged.
+ * A record without a PV: either release 0.2.0 was about to create the PV again, or a user removed the PV to keep the
+ * volume. So the new hold never expires. If the ledger was restored from a backup, the record is probably stale, and no
+ * hold is placed.
  */
 async function holdWithoutPv(scope: HoldScope, record: OldRecord): Promise<void> {
   const { kube, clock, clusterUid } = scope;
@@ -64,51 +70,57 @@ async function holdWithoutPv(scope: HoldScope, record: OldRecord): Promise<void>
   }
   const hold: Hold = { reason: 'restored', claim: record.claim, heldAt: clock.now() };
   const placeholder = placeholderFor(record.pv, hold, { [SAVED_PV]: serializePv(record.pv) });
-  await kube.create(claims, placeholder).catch((error: unknown) => {
-    if (!isAlreadyExists(error)) throw error;
-  });
+  await kube.create(claims, placeholder).catch(ignoreAlreadyExists);
 }
 
-/** The claim is covered before the policy goes back, so there is no moment at which deleting it would lose the volume. */
+/**
+ * For a PV that release 0.2.0 was restoring to `claim`. The claim gets its finalizer before the PV goes back to Delete,
+ * so at no moment would deleting the claim lose the volume.
+ */
 async function finishOldRestore(scope: HoldScope, pv: PersistentVolume, claim: Claim): Promise<Result | undefined> {
   const isBound = pv.status?.phase === 'Bound' && claim.status?.phase === 'Bound' && namesVolume(claim, pv);
   if (!isBound) return done;
-  const terms = await resolveKeepTime(scope, claim, pv);
-  // It cannot get its provisioner's finalizer back, so it would go with its claim and leave its volume behind.
-  if (isTerminating(pv) && terms.ms === 0) return done;
-  await applyTrashPolicy(scope, claim, undefined, terms);
+  const keepTime = await resolveKeepTime(scope, claim, pv);
+  // A PV that is being deleted cannot get its provisioner's finalizer back. Under Delete it would leak its volume.
+  if (isTerminating(pv) && keepTime.ms === 0) return done;
+  await applyTrashPolicy(scope, claim, undefined, keepTime);
   await scope.kube.patch(persistentVolumes, pv, {
-    ...unmarking(pv, { [TRASH_POLICY]: trashPolicyFor(pv, claim, terms) }),
+    ...removingOldMarks(pv, { [TRASH_POLICY]: trashPolicyFor(pv, claim, keepTime) }),
     spec: { persistentVolumeReclaimPolicy: 'Delete' },
   });
   return undefined;
 }
 
-/** A PV whose `claimRef` was cleared names its old claim again first. Kubernetes would bind it to its placeholder, unmarked. */
-function reserveAgain({ kube }: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<PersistentVolume> {
+/**
+ * Points a PV whose `claimRef` was cleared at its old claim again. Otherwise Kubernetes would bind it to the new
+ * placeholder before it has the hold's annotations.
+ */
+function restoreClaimRef({ kube }: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<PersistentVolume> {
   const { namespace, name } = (record?.claim ?? claimOfVolume(pv)).metadata;
   const uid = record?.releasedBy ?? trashedBy(pv) ?? '';
   return kube.patch(persistentVolumes, pv, bindingTo({ namespace, name: name || pv.metadata.name, uid }, {}));
 }
 
-/** Only the ledger knows of a purge, so it stands unless that was restored, or a user has edited the expiry since. */
-const purgeStands = async (scope: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<boolean> =>
+/**
+ * Only the record knows of a purge. It no longer counts if the ledger was restored, or a user has edited the expiry.
+ */
+const isPurgePending = async (scope: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<boolean> =>
   Boolean(record?.purged) && !isExpiryEdited(pv) && !(await isLedgerRestored(scope));
 
-/** Returns undefined once the record has done its work. */
-async function migrateLocked(
+/** Returns undefined once the old record is no longer needed. */
+async function migratePv(
   scope: HoldScope,
-  locked: PersistentVolume,
+  old: PersistentVolume,
   found: OldRecord | undefined,
 ): Promise<Result | undefined> {
   const { kube, clock } = scope;
-  const record = found?.claim.metadata.uid === trashedBy(locked) ? found : undefined;
-  const pv = locked.spec.claimRef?.uid ? locked : await reserveAgain(scope, locked, record);
-  const holder = await readBoundClaim(kube, pv);
-  if (holder) return finishOldRestore(scope, pv, holder);
+  const record = found?.claim.metadata.uid === trashedBy(old) ? found : undefined;
+  const pv = old.spec.claimRef?.uid ? old : await restoreClaimRef(scope, old, record);
+  const claim = await readBoundClaim(kube, pv);
+  if (claim) return finishOldRestore(scope, pv, claim);
 
-  const hold = holdOfOld(pv, record, clock.now());
-  const isPurge = await purgeStands(scope, pv, record);
+  const hold = holdFromOldRecord(pv, record, clock.now());
+  const isPurge = await isPurgePending(scope, pv, record);
   const annotations = {
     ...(isPurge && { [EXPIRES]: timeText(hold.heldAt) }),
     [MIGRATING]: found?.provisionerFinalizer ? VOLUME_FINALIZER : '',
@@ -127,16 +139,19 @@ export async function migrate(scope: HoldScope, name: string): Promise<Result> {
   const record = await readOldRecord(scope, name);
   if (!pv && record) await holdWithoutPv(scope, record);
   const wasWrittenTooLate = !record && pv?.metadata.annotations?.[UNCONFIRMED] !== undefined;
-  const isLocked = pv && hasOldLock(pv) && !wasWrittenTooLate;
-  const unfinished = isLocked ? await migrateLocked(scope, pv, record) : undefined;
+  const isInTrash = pv && isInOldTrash(pv) && !wasWrittenTooLate;
+  const unfinished = isInTrash ? await migratePv(scope, pv, record) : undefined;
   if (unfinished) return unfinished;
-  // The record goes before the PV's finalizer. Otherwise a PV that went with its volume would be written again.
+  // The record is removed before the PV's finalizer. Otherwise it could bring back a PV whose volume was deleted.
   await removeOldRecord(scope, record);
-  if (pv && !isLocked && hasOldMarks(pv)) await scope.kube.patch(persistentVolumes, pv, unmarking(pv));
+  if (pv && !isInTrash && hasOldTrashMarks(pv)) await scope.kube.patch(persistentVolumes, pv, removingOldMarks(pv));
   return done;
 }
 
-/** Only now that the PV is Bound may it say Delete again. A record that outlived the hold would bring the PV back. */
+/**
+ * Sets the PV back to Delete, which is safe only now that it is Bound. The old record is removed first, since one that
+ * outlived the hold would bring the PV back.
+ */
 export async function finishMigration(scope: HoldScope, pv: PersistentVolume): Promise<void> {
   await removeOldRecord(scope, await readOldRecord(scope, pv.metadata.name));
   const isKeptForGood = trashedBy(pv) === undefined;

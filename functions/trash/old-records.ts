@@ -9,7 +9,9 @@ type Ledger = Pick<Cluster, 'table' | 'cluster'>;
 
 const strings = z.record(z.string(), z.string()).optional();
 
-/** Trash record format 1, in which release 0.2.0 kept its trash in the ledger. These are the fields that a hold needs. */
+/**
+ * Trash record format 1, in which release 0.2.0 kept its trash in the ledger. These are the fields that a hold needs.
+ */
 const oldRecord = z.object({
   /** `entering`: its PV may not have been set to Retain. */
   phase: z.enum(['entering', 'kept']),
@@ -39,12 +41,12 @@ export async function readOldRecord(ledger: Ledger, pvName: string): Promise<Old
   return item && validate(oldRecord, JSON.parse(String(checkFormat(item).record)), `ledger item ${item.pk} ${item.sk}`);
 }
 
-/** Returns the names of their PVs. */
+/** Returns the names of the records' PVs. */
 export async function listOldRecords(ledger: Ledger): Promise<string[]> {
   return (await ledger.table.query(keyOf(ledger, 'trash').pk)).map(({ sk }) => sk);
 }
 
-/** Each record has a reminder under its expiry, which goes first since nothing else leads to it. */
+/** Each record has an index item under its expiry. That is removed first, since only the record leads to it. */
 export async function removeOldRecord(ledger: Ledger, record: OldRecord | undefined): Promise<void> {
   if (!record) return;
   const { name } = record.pv.metadata;
@@ -52,7 +54,10 @@ export async function removeOldRecord(ledger: Ledger, record: OldRecord | undefi
   await ledger.table.delete(keyOf(ledger, 'trash', name));
 }
 
-/** The annotation that a class had, for a claim that was covered before covers were written on PVs. */
+/**
+ * The `KEEP_DELETED` that a StorageClass once had. Release 0.2.0 kept it in the ledger, since PVs had no
+ * `TRASH_POLICY`.
+ */
 export async function readOldClassTime(ledger: Ledger, className: string): Promise<string | undefined> {
   const item = className ? await ledger.table.get(keyOf(ledger, 'trash-class', className)) : undefined;
   return item && String(checkFormat(item).keep);

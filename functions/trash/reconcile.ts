@@ -1,14 +1,14 @@
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { type Result, terminal } from '../../lib/runtime/result.ts';
 import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
-import { reconcileGrantor } from './claim/class-or-namespace.ts';
+import { reconcileClassOrNamespace } from './claim/class-or-namespace.ts';
 import { reconcileClaim } from './claim/reconcile.ts';
-import { followLabels } from './hold/namespace-labels.ts';
+import { syncNamespaceLabels } from './hold/namespace-labels.ts';
 import { recordHeartbeat } from './hold/outage.ts';
 import { reconcileHold } from './hold/reconcile.ts';
 import { migrate } from './migrate.ts';
 import { reconcilePublished } from './published/publish.ts';
-import { NAMESPACE_LABELS, OLD_RECORD, PUBLISHED, PULSE, WARNINGS } from './requests.ts';
+import { HEARTBEAT, NAMESPACE_LABELS, OLD_RECORD, PUBLISHED, WARNINGS } from './requests.ts';
 import { reconcileWarnings } from './restore/warnings.ts';
 
 async function runTask(scope: TaskScope): Promise<Result> {
@@ -19,10 +19,10 @@ async function runTask(scope: TaskScope): Promise<Result> {
     case OLD_RECORD:
       return migrate(scope, name);
     case NAMESPACE_LABELS:
-      return followLabels(scope, name);
+      return syncNamespaceLabels(scope, name);
     case PUBLISHED:
       return reconcilePublished(scope);
-    case PULSE:
+    case HEARTBEAT:
       return recordHeartbeat(scope);
     case WARNINGS:
       return reconcileWarnings(scope);
@@ -34,5 +34,5 @@ async function runTask(scope: TaskScope): Promise<Result> {
 /** No lease is needed: the trash calls no driver, and every write is guarded by the version that it read. */
 export function reconcile(scope: Scope | TaskScope): Promise<Result> {
   if (isTask(scope)) return runTask(scope);
-  return scope.request.kind === claims.kind ? reconcileClaim(scope) : reconcileGrantor(scope);
+  return scope.request.kind === claims.kind ? reconcileClaim(scope) : reconcileClassOrNamespace(scope);
 }

@@ -7,17 +7,18 @@ import { readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import type { Cluster } from '../../lib/runtime/ports.ts';
 import type { Task } from '../../lib/runtime/request.ts';
 import { type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import { GRACE, LONGEST_GAP } from './hold/outage.ts';
+import { GRACE, MAX_HEARTBEAT_GAP } from './hold/outage.ts';
 import { listOldRecords } from './old-records.ts';
 
+// The kinds of the trash's tasks. They are stored in queue messages.
 export const OLD_RECORD = 'TrashRecord';
-export const PULSE = 'TrashPulse';
+export const HEARTBEAT = 'TrashPulse';
 export const PUBLISHED = 'TrashedVolume';
 export const WARNINGS = 'TrashWarnings';
 export const NAMESPACE_LABELS = 'TrashLabels';
-export const TASK_KINDS = [persistentVolumes.kind, OLD_RECORD, PULSE, PUBLISHED, WARNINGS, NAMESPACE_LABELS];
+export const TASK_KINDS = [persistentVolumes.kind, OLD_RECORD, HEARTBEAT, PUBLISHED, WARNINGS, NAMESPACE_LABELS];
 
-/** A held PV may be written anew under another UID, so it goes by its name. */
+/** A held PV may be created again with another UID, so these tasks are identified by name. */
 const named = (kind: string, name: string): Task => ({
   type: 'task',
   kind,
@@ -40,15 +41,21 @@ export const publishRequest = ({ namespace = '', name }: ObjectName): Task => ({
 
 export const PLACEHOLDER_IN_THE_WAY: Result = requeueAfter(SECOND, 'the placeholder of an earlier hold has yet to go');
 
-/** A sweep runs every minute, and the reconciler waits out the rest. */
+/**
+ * The sweep runs every minute and enqueues what expires within this time. The reconciler then requeues until the
+ * expiry.
+ */
 export const LOOK_AHEAD = 90 * SECOND;
 
-/** The API server selects the holds that expire soon, so those that do not cost a sweep nothing. */
+/**
+ * Returns the requests for the holds that expire soon, a heartbeat if any will, and the records of release 0.2.0. The
+ * API server selects by label, so the other holds cost the sweep nothing.
+ */
 export async function dueRequests(cluster: Cluster): Promise<Task[]> {
   const now = Math.round(cluster.clock.now());
-  // The ledger knows only the last restore, so what came back with etcd loses its expiry at once.
+  // The ledger records only the last restore of etcd, so every hold is checked against it at once.
   const isJustRestored = now - (await readClusterRestoredAt(cluster)) < GRACE;
-  const labelSelector = isJustRestored ? EXPIRES_AT : `${EXPIRES_AT}<${now + GRACE + LONGEST_GAP + MINUTE}`;
+  const labelSelector = isJustRestored ? EXPIRES_AT : `${EXPIRES_AT}<${now + GRACE + MAX_HEARTBEAT_GAP + MINUTE}`;
   const [soon, old] = await Promise.all([
     cluster.kube.listAs(claims, { namespace: TRASH_NAMESPACE, labelSelector, metadataOnly: true }, ({ metadata }) => ({
       name: metadata.name,
@@ -57,7 +64,7 @@ export async function dueRequests(cluster: Cluster): Promise<Task[]> {
     listOldRecords(cluster),
   ]);
   return [
-    ...(soon.length > 0 ? [named(PULSE, 'pulse')] : []),
+    ...(soon.length > 0 ? [named(HEARTBEAT, 'pulse')] : []),
     ...soon
       .filter(({ expiresAt }) => isJustRestored || expiresAt <= now + LOOK_AHEAD)
       .map(({ name }) => volumeRequest(name)),

@@ -28,7 +28,7 @@ import { labelWatches } from './hold/namespace-labels.ts';
 import {
   COVERED_FOR,
   GUARDED,
-  hasOldMarks,
+  hasOldTrashMarks,
   isForTrash,
   MIGRATING,
   RESTORED_FROM,
@@ -38,7 +38,7 @@ import {
 import { publishingWatches } from './published/watches.ts';
 import { migrationRequest, volumeRequest, warningsRequest } from './requests.ts';
 
-const grantors = (resource: Resource): Watch<string> =>
+const watchKeepDeleted = (resource: Resource): Watch<string> =>
   defineWatch({
     resource,
     metadataOnly: true,
@@ -46,20 +46,20 @@ const grantors = (resource: Resource): Watch<string> =>
     enqueue: ({ key, deleted }) => (deleted ? [] : [key]),
   });
 
-const grantingClasses = grantors(storageClasses);
-const grantingNamespaces = grantors(namespaces);
+const annotatedClasses = watchKeepDeleted(storageClasses);
+const annotatedNamespaces = watchKeepDeleted(namespaces);
 
-const isGranted = (store: Store, namespace: string, storageClass: string): boolean =>
-  Boolean(store.find(grantingNamespaces, '', namespace) ?? store.find(grantingClasses, '', storageClass));
+const inheritsKeepTime = (store: Store, namespace: string, storageClass: string): boolean =>
+  Boolean(store.find(annotatedNamespaces, '', namespace) ?? store.find(annotatedClasses, '', storageClass));
 
 const reasonOf = ({ metadata }: Claim): string | undefined =>
   metadata.namespace === TRASH_NAMESPACE ? metadata.labels?.[HELD_FOR] : undefined;
 
-/** Gives the PVs that are in the trash for a claim's name. */
+/** Indexes the placeholders in the trash by the name of their deleted claim. */
 export const TRASH_BY_CLAIM: Index<Claim> = {
   name: 'trash-by-claim',
   resource: claims,
-  keys: (claim) => (reasonOf(claim) === 'trash' && !isHoldEnded(claim, undefined) ? [claimNameOf(holdOf(claim))] : []),
+  keys: (claim) => (reasonOf(claim) === 'trash' && !isHoldEnded(claim) ? [claimNameOf(holdOf(claim))] : []),
   describe: ({ metadata }) => metadata.name,
 };
 
@@ -68,68 +68,68 @@ const trashByClaim = indexWatch(TRASH_BY_CLAIM);
 const isNameInTrash = (store: Store, key: ObjectKey): boolean =>
   !Iterator.from(store.indexed(trashByClaim, viewName(key))).next().done;
 
-/** The sweep leaves a placeholder that is at rest in the trash to `dueRequests`. */
+/** A steady placeholder is not enqueued when it is listed. `dueRequests` finds it when it is about to expire. */
 const placeholders = defineWatch({
   resource: claims,
   project(claim) {
     const { labels, annotations } = claim.metadata;
     const reason = reasonOf(claim);
-    const isWhole = claim.status?.phase === 'Bound' && !isHoldEnded(claim, undefined) && !annotations?.[SAVED_PV];
+    const isIntact = claim.status?.phase === 'Bound' && !isHoldEnded(claim) && !annotations?.[SAVED_PV];
     return reason && !isTerminating(claim)
-      ? { atRest: reason === 'trash' && isWhole, expires: labels?.[EXPIRES_AT] }
+      ? { steady: reason === 'trash' && isIntact, expires: labels?.[EXPIRES_AT] }
       : undefined;
   },
   enqueue({ key, before, after }) {
-    const isRetimed = before !== undefined && before.expires !== after?.expires;
-    return after && (!after.atRest || isRetimed) ? [volumeRequest(key.name)] : [];
+    const expiryChanged = before !== undefined && before.expires !== after?.expires;
+    return after && (!after.steady || expiryChanged) ? [volumeRequest(key.name)] : [];
   },
 });
 
 interface ClaimState {
   storageClass: string;
+  /** The claim's own `KEEP_DELETED`. */
   keep?: string;
   bound: boolean;
-  /** It has the finalizer. */
-  guarded: boolean;
-  /** Its PV has been given its cover. */
+  hasFinalizer: boolean;
+  /** It has `COVERED_FOR`, so its PV was given `TRASH_POLICY`. */
   covered: boolean;
-  /** Its finalizer could be stripped, although a sidecar may delete its volume. */
-  exposed?: true;
+  /** It needs the annotation `GUARDED`, and does not have it. */
+  lacksGuard?: true;
   ephemeral: boolean;
   volume?: string;
-  /** Kubernetes' binder has given it its PV, here or in the cluster that a backup came from. */
-  given: boolean;
-  /** `by-command`: the command that made it is about to give it a held PV. `done`: it has been given one. */
-  handOver?: 'by-command' | 'done';
-  /** `due`: only the trash's finalizer is left. */
+  /** Kubernetes' binder has bound it, in this cluster or in the one that a backup came from. */
+  bindCompleted: boolean;
+  /** `by-command`: the command that created it is about to bind a held PV to it. `done`: that has happened. */
+  restore?: 'by-command' | 'done';
+  /** `due`: only the trash's finalizer is left. `waits`: there are others. */
   deletion?: 'waits' | 'due';
 }
 
-function handOverOf({ metadata: { annotations } }: Claim): ClaimState['handOver'] {
+function restoreStateOf({ metadata: { annotations } }: Claim): ClaimState['restore'] {
   if (annotations?.[RESTORING] !== undefined) return 'by-command';
   return annotations?.[RESTORED_FROM] ? 'done' : undefined;
 }
 
-/** A Bound claim that has nothing to do with the trash is not remembered. A grantor's reconcile lists those. */
+/** The bridge keeps nothing of a Bound claim without the trash's metadata. `reconcileClassOrNamespace` lists those. */
 function stateOf(claim: Claim, settings: ClusterSettings): ClaimState | undefined {
   const { namespace, annotations, finalizers = [] } = claim.metadata;
-  const guarded = hasFinalizer(claim, TRASH_FINALIZER);
+  const hasOurs = hasFinalizer(claim, TRASH_FINALIZER);
   const keep = keepAnnotationOf(claim);
   const covered = annotations?.[COVERED_FOR] !== undefined;
   const bound = claim.status?.phase === 'Bound';
-  if (namespace === TRASH_NAMESPACE || (bound && !guarded && !covered && keep === undefined)) return undefined;
-  const deletion = guarded && finalizers.length === 1 ? 'due' : 'waits';
+  if (namespace === TRASH_NAMESPACE || (bound && !hasOurs && !covered && keep === undefined)) return undefined;
+  const deletion = hasOurs && finalizers.length === 1 ? 'due' : 'waits';
   return {
     storageClass: storageClassOf(claim),
     keep,
     bound,
-    guarded,
+    hasFinalizer: hasOurs,
     covered,
-    exposed: (guarded && annotations?.[GUARDED] === undefined && needsGuard(settings, claim)) || undefined,
+    lacksGuard: (hasOurs && annotations?.[GUARDED] === undefined && needsGuard(settings, claim)) || undefined,
     ephemeral: isEphemeral(claim),
     volume: claim.spec.volumeName,
-    given: annotations?.['pv.kubernetes.io/bind-completed'] !== undefined,
-    handOver: handOverOf(claim),
+    bindCompleted: annotations?.['pv.kubernetes.io/bind-completed'] !== undefined,
+    restore: restoreStateOf(claim),
     deletion: isTerminating(claim) ? deletion : undefined,
   };
 }
@@ -138,34 +138,38 @@ function stateOf(claim: Claim, settings: ClusterSettings): ClaimState | undefine
 const heldPvOf = (store: Store, { volume = '' }: ClaimState): string | undefined =>
   store.find(placeholders, TRASH_NAMESPACE, volume)?.key.name;
 
-/** Only the bridge can tell. A backup that replaces a PV takes its cover with it. */
-const lacksCover = (store: Store, { volume = '' }: ClaimState): boolean =>
+/**
+ * A PV that is replaced from a backup loses the annotation. The sweep's store is empty, so only the bridge can tell.
+ */
+const lacksTrashPolicy = (store: Store, { volume = '' }: ClaimState): boolean =>
   store.resourceVersion(coveredVolumes) !== undefined && !store.find(coveredVolumes, '', volume);
 
-/** A write to a claim that has just been given its PV would only get in the way of Kubernetes' binder. */
+/** A write to a claim that has just been restored would only conflict with Kubernetes' binder. */
 const isBeingBound = (before: ClaimState | undefined, after: ClaimState): boolean =>
-  before?.bound === false && !after.bound && !after.deletion && after.handOver === 'done';
+  before?.bound === false && !after.bound && !after.deletion && after.restore === 'done';
 
-function needsLook(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
+function needsReconcile(store: Store, key: ObjectKey, before: ClaimState | undefined, after: ClaimState): boolean {
   if (after.deletion) return after.deletion === 'due';
-  const isRestore = !after.bound && after.volume && (!after.given || heldPvOf(store, after));
-  if (isRestore || after.handOver === 'by-command' || (before && before.keep !== after.keep)) return true;
+  const isRestore = !after.bound && after.volume && (!after.bindCompleted || heldPvOf(store, after));
+  if (isRestore || after.restore === 'by-command' || (before && before.keep !== after.keep)) return true;
   if (!before && !after.bound && isNameInTrash(store, key)) return true;
-  if (after.guarded) return after.bound && (!after.covered || after.exposed || (!before && lacksCover(store, after)));
+  if (after.hasFinalizer)
+    return after.bound && (!after.covered || after.lacksGuard || (!before && lacksTrashPolicy(store, after)));
   if (after.covered) return true;
   if (after.keep !== undefined) return after.keep !== '0';
-  return !after.ephemeral && isGranted(store, key.namespace, after.storageClass);
+  return !after.ephemeral && inheritsKeepTime(store, key.namespace, after.storageClass);
 }
 
 const watchedClaims: Watch<ClaimState> = defineWatch({
   resource: claims,
   project: stateOf,
   enqueue({ key, before, after, deleted }, store) {
-    // A claim that named a held PV may have been what kept it.
+    // A deleted claim that named a held PV may have been the reason for the hold.
     const named = deleted && before && !before.bound && heldPvOf(store, before);
     if (deleted) return named ? [volumeRequest(named)] : [];
-    const state = after ?? (before && { ...before, bound: true, guarded: false, covered: false, keep: undefined });
-    return state && !isBeingBound(before, state) && needsLook(store, key, before, state) ? [key] : [];
+    // A live claim loses its projection only by becoming Bound with none of the trash's metadata.
+    const state = after ?? (before && { ...before, bound: true, hasFinalizer: false, covered: false, keep: undefined });
+    return state && !isBeingBound(before, state) && needsReconcile(store, key, before, state) ? [key] : [];
   },
   views: ({ key, projection }, store) =>
     !projection.bound && isNameInTrash(store, key) ? indexView(store, trashByClaim, viewName(key)) : [],
@@ -182,13 +186,13 @@ const restoringClaims: Watch<true> = defineWatch({
   debounced: true,
 });
 
-/** Enqueues the claim of a PV of which `holds` has stopped being true. */
-const whenNoLonger = (holds: (pv: PersistentVolume) => boolean): Watch<{ namespace: string; name: string }> =>
+/** Enqueues the claim of a PV for which `test` has stopped being true. */
+const whenNoLonger = (test: (pv: PersistentVolume) => boolean): Watch<{ namespace: string; name: string }> =>
   defineWatch({
     resource: persistentVolumes,
     project(pv) {
       const { namespace = '', name } = pv.spec.claimRef ?? {};
-      return name && holds(pv) ? { namespace, name } : undefined;
+      return name && test(pv) ? { namespace, name } : undefined;
     },
     enqueue({ before, after, deleted }, store) {
       const item = before && !after && !deleted ? store.find(watchedClaims, before.namespace, before.name) : undefined;
@@ -197,11 +201,11 @@ const whenNoLonger = (holds: (pv: PersistentVolume) => boolean): Watch<{ namespa
     sweep: 'never',
   });
 
-/** A claim whose PV is changed from Retain to Delete comes into the trash's care. */
+/** A claim whose PV is changed from Retain to Delete now needs the trash's finalizer. */
 const retainedVolumes = whenNoLonger((pv) => !isForTrash(pv));
 const coveredVolumes = whenNoLonger((pv) => pv.metadata.annotations?.[TRASH_POLICY] !== undefined);
 
-/** pv-save has the bridge keep it. */
+/** Not in `watches`: the bridge keeps this index for pv-save, and the trash only reads it. */
 const volumesByHandle = indexWatch(VOLUMES_BY_HANDLE);
 
 const heldVolumes = defineWatch({
@@ -209,17 +213,17 @@ const heldVolumes = defineWatch({
   project(pv) {
     if (!isHeld(pv)) return undefined;
     const { annotations = {}, finalizers } = pv.metadata;
-    const isMarked = trashedBy(pv) !== undefined && annotations[EXPIRES] !== undefined && !isExpiryEdited(pv);
+    const hasExpiry = trashedBy(pv) !== undefined && annotations[EXPIRES] !== undefined && !isExpiryEdited(pv);
     const phase = pv.status?.phase;
     return {
-      atRest: phase === 'Bound' && isMarked && !isTerminating(pv) && annotations[MIGRATING] === undefined,
+      steady: phase === 'Bound' && hasExpiry && !isTerminating(pv) && annotations[MIGRATING] === undefined,
       phase,
       retained: isRetained(pv),
       finalizers: isTerminating(pv) ? finalizers : undefined,
       marks: [EXPIRES, EXPIRING, HELD_FOR, KEEP_VOLUME, KEPT_FOR].map((name) => annotations[name]),
     };
   },
-  enqueue: ({ key, before, after }) => (!before && after?.atRest ? [] : [volumeRequest(key.name)]),
+  enqueue: ({ key, before, after }) => (!before && after?.steady ? [] : [volumeRequest(key.name)]),
   views({ key }, store) {
     const [volume] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
     return volume ? indexView(store, volumesByHandle, volume) : [];
@@ -228,14 +232,14 @@ const heldVolumes = defineWatch({
 
 const volumesToMigrate = defineWatch({
   resource: persistentVolumes,
-  project: (pv) => (hasOldMarks(pv) ? { phase: pv.status?.phase, claim: pv.spec.claimRef?.uid } : undefined),
+  project: (pv) => (hasOldTrashMarks(pv) ? { phase: pv.status?.phase, claim: pv.spec.claimRef?.uid } : undefined),
   enqueue: ({ key, after }) => (after ? [migrationRequest(key.name)] : []),
 });
 
 export const watches: Watch[] = [
   trashByClaim,
-  grantingClasses,
-  grantingNamespaces,
+  annotatedClasses,
+  annotatedNamespaces,
   placeholders,
   watchedClaims,
   restoringClaims,

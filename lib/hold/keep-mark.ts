@@ -1,13 +1,16 @@
 import type { PersistentVolume } from '../kube/objects.ts';
 import type { Annotations } from './placeholder.ts';
 
-/** On a PV. Stowage sets it to `true` when another PV names the same volume, and `false` lets the volume go. */
+/**
+ * A PV's annotation. Stowage sets it to `true` when another PV names the same volume. A user may set it too: `true`
+ * keeps the volume, and `false` allows its deletion.
+ */
 export const KEEP_VOLUME = 'stowage.dev/keep-volume';
-/** Beside Stowage's `true`: the PVs that this one waits for, by name or by UID, with commas between them. */
+/** Set with Stowage's own `true`: the other PVs that the volume is kept for, by name or UID, separated by commas. */
 export const KEPT_FOR = 'stowage.dev/kept-for';
 
-const MOST_AWAITED = 100;
-/** Stands for the PVs that were too many to name. No PV has this name, so the mark then always holds. */
+const MAX_KEPT_FOR = 100;
+/** Ends a list that was cut short. No PV has this name, so the volume is then kept until a user decides. */
 const MORE = '...';
 
 export const NO_KEEP_MARK: Annotations = { [KEEP_VOLUME]: null, [KEPT_FOR]: null };
@@ -25,26 +28,26 @@ export function keptFor(pv: PersistentVolume): string[] {
 const namesOf = ({ metadata }: PersistentVolume): string[] => [metadata.name, metadata.uid];
 
 /**
- * Whether the marks on all the PVs that name one volume still keep it. A PV that one of them waited for, and that is
- * gone, may have been removed under the policy Retain. A mark that a user wrote always holds.
+ * Whether `KEEP_VOLUME` still keeps a volume, given all the PVs that name it. It does if a PV in `KEPT_FOR` is gone,
+ * since a user may have removed that PV under Retain to keep the data. A `true` that a user wrote always does.
  */
-export function keepMarksApply(sharing: readonly PersistentVolume[]): boolean {
-  const present = new Set(sharing.flatMap(namesOf));
-  const awaited = sharing.filter(isMarkedToKeep).map(keptFor);
+export function keepMarksApply(pvs: readonly PersistentVolume[]): boolean {
+  const present = new Set(pvs.flatMap(namesOf));
+  const awaited = pvs.filter(isMarkedToKeep).map(keptFor);
   return awaited.some((names) => names.length === 0 || names.some((name) => !present.has(name)));
 }
 
-/** Returns the annotations that mark `pv` as waiting for the named PVs, or undefined if it says so already. */
+/** Returns the annotations that add `names` to the PV's `KEPT_FOR`, or undefined if nothing would change. */
 export function addingKeptFor(pv: PersistentVolume, names: readonly string[]): Annotations | undefined {
   const known = keptFor(pv);
   const all = [...new Set([...known, ...names])];
   if ((isMarkedToKeep(pv) && known.length === 0) || known.length === all.length || known.includes(MORE))
     return undefined;
-  const listed = all.length > MOST_AWAITED ? [...all.slice(0, MOST_AWAITED), MORE] : all;
+  const listed = all.length > MAX_KEPT_FOR ? [...all.slice(0, MAX_KEPT_FOR), MORE] : all;
   return { [KEEP_VOLUME]: 'true', [KEPT_FOR]: listed.join(',') };
 }
 
-/** Returns the annotations with which `pv` no longer waits for `other`, or undefined if it does not. */
+/** Returns the annotations that remove `other` from the PV's `KEPT_FOR`, or undefined if it is not listed. */
 export function removingKeptFor(pv: PersistentVolume, other: PersistentVolume): Annotations | undefined {
   const known = keptFor(pv);
   const rest = known.filter((name) => !namesOf(other).includes(name));

@@ -5,7 +5,7 @@ import { isDeletionAllowed, isMarkedToKeep, KEEP_VOLUME, keepMarksApply } from '
 import { type HoldReason, isHeld, isHeldAsTwin, isRetained } from './names.ts';
 import { trashPolicyOf } from './trash-policy.ts';
 
-/** The field managers that write a claim's UID into a PV because that claim exists. */
+/** The field managers that write a claim's UID into a PV only when they have seen that claim exist. */
 const BINDERS = /^stowage$|^kube-controller-manager$|provisioner/;
 
 /** A PV, with the claim that now has the namespace and the name in its `claimRef`. */
@@ -19,7 +19,7 @@ export interface ReasonToKeep {
   reason: string;
   /** Undefined where the PV needs no hold, since Kubernetes is about to bind it again. */
   holdFor?: HoldReason;
-  /** The other PVs that may be set to Retain and removed while Stowage does not look. */
+  /** The other PVs to list in `KEPT_FOR`: a user may set them to Retain and remove them without Stowage seeing it. */
   awaited?: string[];
 }
 
@@ -31,7 +31,7 @@ export const claimUidWriters = ({ metadata }: PersistentVolume): string[] =>
     .filter(({ fieldsV1 }) => (fieldsV1 as ManagedFields | undefined)?.['f:spec']?.['f:claimRef']?.['f:uid'])
     .map(({ manager = '' }) => manager);
 
-/** A provisioner made the volume, and someone else wrote this PV together with the UID of a claim. */
+/** Whether the PV looks restored from a backup: its volume was provisioned, but no binder wrote its claim's UID. */
 function isRestoredCopy(pv: PersistentVolume): boolean {
   const { metadata, spec } = pv;
   const writers = claimUidWriters(pv);
@@ -41,11 +41,11 @@ function isRestoredCopy(pv: PersistentVolume): boolean {
   return provisioned && writers.length > 0 && !writers.some((manager) => BINDERS.test(manager));
 }
 
-/** Returns why a Released PV's claim may still want the volume, or undefined if the claim is gone for good. */
+/** Returns why a Released PV's claim may still need the volume, or undefined if the claim is gone for good. */
 export function whyClaimNeedsVolume({ pv, claim }: ClaimedVolume): ReasonToKeep | undefined {
   const { name } = pv.metadata;
   const claimName = `${pv.spec.claimRef?.namespace}/${pv.spec.claimRef?.name}`;
-  // A claim that was bound to another PV releases this one, and lives on.
+  // Kubernetes also releases a PV whose claim was bound to another PV. That claim exists, but does not need this one.
   if (claim && claim.metadata.uid === pv.spec.claimRef?.uid && (claim.spec.volumeName || name) === name) {
     return { reason: `its claim ${claimName} still exists` };
   }
@@ -57,23 +57,26 @@ export function whyClaimNeedsVolume({ pv, claim }: ClaimedVolume): ReasonToKeep 
   return isNamed ? { holdFor: 'named', reason: `the claim ${claimName} names it, under a new UID` } : undefined;
 }
 
-/** A twin that is held only waits for the other PVs, and so does one that is Released for deletion. */
+/** Whether another PV of the volume needs it. One that is only held as a twin, or Released for deletion, does not. */
 function needsVolume(other: ClaimedVolume): boolean {
   const { pv } = other;
   if (isRetained(pv)) return true;
   return !isHeldAsTwin(pv) && (pv.status?.phase !== 'Released' || whyClaimNeedsVolume(other) !== undefined);
 }
 
-/** `others` are the other PVs that name the volume. With `overruling`, one that has been removed counts for nothing. */
+/**
+ * Returns why `others`, the other PVs that name the volume, keep it from being deleted. With `ignoreRemoved`, only the
+ * PVs that still exist count.
+ */
 export function whyTwinsNeedVolume(
   pv: PersistentVolume,
   others: ClaimedVolume[],
-  overruling = false,
+  ignoreRemoved = false,
 ): ReasonToKeep | undefined {
   const users = others.filter(needsVolume).map((other) => other.pv);
   if (users.length > 0) {
     const names = listNames(users.map(({ metadata }) => metadata.name));
-    // A held PV cannot be removed without Stowage.
+    // A held PV is left out, since it cannot be removed without Stowage seeing it.
     const awaited = users.filter((user) => !isHeld(user)).map(({ metadata }) => metadata.name);
     return {
       holdFor: 'twin',
@@ -81,7 +84,8 @@ export function whyTwinsNeedVolume(
       awaited,
     };
   }
-  if (overruling || !isMarkedToKeep(pv) || !keepMarksApply([pv, ...others.map((other) => other.pv)])) return undefined;
+  if (ignoreRemoved || !isMarkedToKeep(pv) || !keepMarksApply([pv, ...others.map((other) => other.pv)]))
+    return undefined;
   return {
     holdFor: 'twin',
     reason: `another PV named the same volume and may have been removed to keep it, or a user set ${KEEP_VOLUME}`,

@@ -6,12 +6,14 @@ type Labels = Record<string, string>;
 
 const PREFIX = 'namespace.stowage.dev/';
 
-/** Under its own key, a label would make the placeholder look like an object of the tool that set it. */
+/**
+ * The key is hashed: under its own key, a label would make the placeholder look like an object of the tool that set it.
+ */
 const copyKey = (key: string): string => PREFIX + digest(key);
 
 /**
- * A namespace's labels as the placeholders of its trash carry them. They outlive the namespace, so that a SharedQuota
- * can still select what it left.
+ * A namespace's labels, as they are copied to the placeholders of its deleted claims. The copies outlive the namespace,
+ * so a SharedQuota can still select the volumes that it left in the trash.
  */
 export const copyOfLabels = (labels: Labels = {}): Labels =>
   Object.fromEntries(Object.entries(labels).map(([key, value]) => [copyKey(key), value]));
@@ -19,7 +21,10 @@ export const copyOfLabels = (labels: Labels = {}): Labels =>
 export const copiedLabelsOf = ({ metadata }: KubeObject): Labels =>
   Object.fromEntries(Object.entries(metadata.labels ?? {}).filter(([key]) => key.startsWith(PREFIX)));
 
-/** Selects the placeholders whose namespace `selector` selected. Every namespace has its name as a label. */
+/**
+ * Turns a namespace selector into one for the placeholders of those namespaces. The added requirement leaves out
+ * placeholders without copies: every namespace has its name as a label.
+ */
 export const selectingCopies = (selector: readonly Requirement[]): Requirement[] =>
   [{ key: 'kubernetes.io/metadata.name', operator: 'Exists' }, ...selector].map((each) => ({
     ...each,

@@ -31,7 +31,7 @@ const HOLD_FORMAT = 1;
 const storedHold = z.object({
   v: z.literal(HOLD_FORMAT, `this release reads only format ${HOLD_FORMAT}`),
   claim: savedClaim,
-  /** A tenant may restore the volume only into the very namespace that it came from. */
+  /** A tenant may restore the volume only into this namespace, not into a later one of the same name. */
   namespaceUid: z.string().optional(),
   heldAt: z.number(),
   keepMs: z.number().optional(),
@@ -41,7 +41,7 @@ const storedHold = z.object({
 export interface Hold extends Omit<z.infer<typeof storedHold>, 'v'> {
   reason: HoldReason;
   expiresAt?: number;
-  /** Of the old claim's namespace. They go on the placeholder, and `holdOf` does not give them back. */
+  /** The labels of the old claim's namespace. `placeholderFor` writes them, but `holdOf` does not read them back. */
   namespaceLabels?: Record<string, string>;
 }
 
@@ -52,20 +52,20 @@ export const placeholderName = (pvName: string): { namespace: string; name: stri
   name: pvName,
 });
 
-/** The old claim's labels stay off the placeholder, or a tool that prunes by label would take it for its own. */
+/** The old claim's labels are not copied to the placeholder: a tool that prunes by label would delete it. */
 export function placeholderFor(
   pv: Pick<Draft<PersistentVolume>, 'metadata' | 'spec'>,
   { reason, expiresAt, namespaceLabels, ...stored }: Hold,
   annotations: Record<string, string> = {},
 ): Draft<Claim> {
-  const ofTrash = reason === 'trash' && {
+  const trashLabels = reason === 'trash' && {
     [TRASHED_FROM]: stored.claim.metadata.namespace,
     [EXPIRES_AT]: String(expiresAt),
     ...copyOfLabels(namespaceLabels),
   };
   const metadata = {
     ...placeholderName(pv.metadata.name),
-    labels: { [HELD_FOR]: reason, ...ofTrash },
+    labels: { [HELD_FOR]: reason, ...trashLabels },
     annotations: { [HOLD]: JSON.stringify({ v: HOLD_FORMAT, ...stored }), ...annotations },
   };
   return { metadata, spec: claimSpecFor(pv) };
@@ -91,6 +91,7 @@ export const NOT_IN_TRASH: Annotations = {
   [EXPIRING]: null,
 };
 
+/** Returns the patch that points a PV's `claimRef` at a claim. */
 export function bindingTo(
   { namespace, name, uid }: { namespace?: string; name: string; uid: string },
   annotations: Annotations,
@@ -100,7 +101,7 @@ export function bindingTo(
   return { metadata: { annotations }, spec: { ...spec, claimRef } };
 }
 
-/** What a PV says of its hold. An expiry that a user wrote beforehand stays, and counts as an edit. */
+/** The annotations of a held PV. An expiry that a user wrote on the PV beforehand stays, and counts as an edit. */
 export function holdAnnotations({ metadata }: PersistentVolume, hold: Hold): Annotations {
   const marks = { [HELD_FOR]: hold.reason, [HELD_FROM]: claimNameOf(hold) };
   if (hold.expiresAt === undefined) return { ...marks, ...NOT_IN_TRASH };
@@ -119,19 +120,15 @@ export const PLACEHOLDER_RBAC: RbacRule = {
   verbs: ['create', 'delete'],
 };
 
-/** No PV is ever given to a spent placeholder. */
-export const isHoldEnded = (placeholder: KubeObject, pv: PersistentVolume | undefined): boolean =>
+/** Whether the placeholder is only waiting to be removed. No PV is ever bound to such a placeholder again. */
+export const isHoldEnded = (placeholder: KubeObject, pv?: PersistentVolume): boolean =>
   isTerminating(placeholder) || endsHoldOf(placeholder, placeholder) || Boolean(pv && endsHoldOf(pv, placeholder));
 
 /**
- * Deletes a placeholder that `pv` is not given to. The PV is marked first: a worker that is about to give it to this
- * placeholder then meets a conflict, or this write does.
+ * Deletes a placeholder that `pv` is not bound to. The PV is patched first, so that if another worker is about to bind
+ * it to this placeholder, one of the two writes meets a conflict.
  */
-export async function removePlaceholder(
-  kube: Kube,
-  placeholder: Claim,
-  pv: PersistentVolume | undefined,
-): Promise<void> {
+export async function removePlaceholder(kube: Kube, placeholder: Claim, pv?: PersistentVolume): Promise<void> {
   if (isTerminating(placeholder)) return;
   const mark = { metadata: { annotations: { [HOLD_ENDED]: placeholder.metadata.uid } } };
   if (pv && !endsHoldOf(pv, placeholder)) await kube.patch(persistentVolumes, pv, mark).catch(ignoreNotFound);
@@ -139,8 +136,8 @@ export async function removePlaceholder(
 }
 
 /**
- * Binds the PV, if it is still as it was read, to a placeholder. From then on Kubernetes itself keeps the volume.
- * Returns false while the placeholder of an earlier hold is in the way.
+ * Binds the PV to a placeholder, unless the PV has changed since it was read. From then on Kubernetes itself keeps the
+ * volume. Returns false while the placeholder of an earlier hold is in the way.
  */
 export async function placeHold(
   kube: Kube,
@@ -158,10 +155,7 @@ export async function placeHold(
     await removePlaceholder(kube, placeholder, pv);
     return false;
   }
-  await kube.patch(
-    persistentVolumes,
-    pv,
-    bindingTo(placeholder.metadata, { ...holdAnnotations(pv, stored), ...annotations }),
-  );
+  const patch = bindingTo(placeholder.metadata, { ...holdAnnotations(pv, stored), ...annotations });
+  await kube.patch(persistentVolumes, pv, patch);
   return true;
 }

@@ -6,7 +6,7 @@ import { HELD_FROM, isHeld } from './names.ts';
 
 const strings = z.record(z.string(), z.string()).optional();
 
-/** What it takes to make a deleted claim again. */
+/** The fields from which a deleted claim can be created again. */
 export const savedClaim = z.object({
   metadata: z.object({
     namespace: z.string(),
@@ -20,7 +20,7 @@ export const savedClaim = z.object({
 
 export type SavedClaim = z.infer<typeof savedClaim>;
 
-/** The spec of a claim that fits the PV exactly, so that nothing tries to grow or change its volume. */
+/** The spec of a claim that matches the PV exactly, so that nothing tries to expand or modify its volume. */
 export const claimSpecFor = ({
   metadata,
   spec,
@@ -36,7 +36,10 @@ export const claimSpecFor = ({
   resources: { requests: { storage: spec.capacity?.storage ?? '1' } },
 });
 
-/** All that a PV alone tells of its claim. One from a backup may name a placeholder, which is nobody's claim. */
+/**
+ * Reconstructs a PV's claim from the PV alone. A PV from a backup may name a placeholder, and `HELD_FROM` then names
+ * the user's claim.
+ */
 export function claimOfVolume(pv: PersistentVolume): SavedClaim {
   const { uid = '', ...named } = pv.spec.claimRef ?? {};
   const heldFrom = pv.metadata.annotations?.[HELD_FROM] ?? pv.metadata.name;

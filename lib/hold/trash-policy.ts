@@ -4,7 +4,11 @@ import { isHeld } from './names.ts';
 import type { Hold } from './placeholder.ts';
 import { claimOfVolume, claimSpecFor, savedClaim } from './saved-claim.ts';
 
-/** On the PV of a claim that goes to the trash. It outlives the claim, its finalizer, its class and its namespace. */
+/**
+ * A PV's annotation, written while its claim lives: all that is needed to put the volume in the trash. It is still
+ * there if the claim's finalizer is stripped, or its class or namespace is deleted. A claim whose PV has it is
+ * *covered*.
+ */
 export const TRASH_POLICY = 'stowage.dev/cover';
 
 const trashPolicy = z.object({
@@ -12,13 +16,13 @@ const trashPolicy = z.object({
   namespaceUid: z.string().optional(),
   namespaceLabels: z.record(z.string(), z.string()).optional(),
   claim: savedClaim,
-  /** The PV's, when the claim was saved. */
+  /** The PV's capacity when the claim was saved. If it differs now, the saved claim's request is out of date. */
   capacity: z.string().optional(),
 });
 
 export type TrashPolicy = z.infer<typeof trashPolicy>;
 
-/** Undefined also for a cover that someone has damaged. */
+/** Returns undefined if the annotation is missing or damaged. */
 export function trashPolicyOf({ metadata }: PersistentVolume): TrashPolicy | undefined {
   try {
     return trashPolicy.parse(JSON.parse(metadata.annotations?.[TRASH_POLICY] ?? ''));
@@ -27,11 +31,11 @@ export function trashPolicyOf({ metadata }: PersistentVolume): TrashPolicy | und
   }
 }
 
-/** The trash's hold on a covered PV whose claim went without Stowage, as when its finalizers were stripped. */
-export function holdFromTrashPolicy(pv: PersistentVolume, cover: TrashPolicy, now: number): Hold {
-  const { keepMs, namespaceUid, namespaceLabels, claim, capacity } = cover;
+/** The hold for a PV whose claim was removed without the trash's finalizer, as when a user stripped it. */
+export function holdFromTrashPolicy(pv: PersistentVolume, policy: TrashPolicy, now: number): Hold {
+  const { keepMs, namespaceUid, namespaceLabels, claim, capacity } = policy;
   const hold = { reason: 'trash', keepMs, heldAt: now, expiresAt: now + keepMs } as const;
-  // The PV may have been bound to another claim since its cover was written.
+  // The PV may have been bound to another claim since the annotation was written.
   if (!isHeld(pv) && claim.metadata.uid !== pv.spec.claimRef?.uid) return { ...hold, claim: claimOfVolume(pv) };
   const { resources } = capacity === pv.spec.capacity?.storage ? claim.spec : claimSpecFor(pv);
   return { ...hold, namespaceUid, namespaceLabels, claim: { ...claim, spec: { ...claim.spec, resources } } };

@@ -9,11 +9,11 @@ import { type ClaimedVolume, type ReasonToKeep, whyClaimNeedsVolume, whyTwinsNee
 
 type Reader = Pick<Cluster, 'kube' | 'clock' | 'log' | 'memo'>;
 
-/** Gives the names of the PVs that need a volume. A PV's first key is that of its own volume. */
+/** Indexes PVs by the volumes that they need. A PV's first key is that of its own volume. */
 export const VOLUMES_BY_HANDLE: Index<PersistentVolume> = {
   name: 'pv-by-handle',
   resource: persistentVolumes,
-  // Every PV has a key, so that the bridge also knows which names are taken.
+  // A PV without a handle is indexed by its name, so that the index also tells the bridge which PV names are taken.
   keys: (pv) => [...new Set([volumeKeyOf(pv) ?? pv.metadata.name, ...volumeKeysNeededBy(pv)])],
   describe: ({ metadata }) => metadata.name,
 };
@@ -29,7 +29,7 @@ async function withClaim(kube: Kube, pv: PersistentVolume): Promise<ClaimedVolum
   return { pv, claim: namespace ? await kube.get(claims, { namespace, name }) : undefined };
 }
 
-/** Reads the other PVs whose data would go with the volume of `pv`. */
+/** Reads the PV's twins: the other PVs whose data would be lost if its volume were deleted. */
 export async function readTwins(reader: Reader, pv: PersistentVolume, views?: View[]): Promise<ClaimedVolume[]> {
   const { kube } = reader;
   const key = volumeKeyOf(pv) ?? '';

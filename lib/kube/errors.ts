@@ -59,6 +59,11 @@ export function ignoreNotFound(error: unknown): undefined {
   return undefined;
 }
 
+export function ignoreAlreadyExists(error: unknown): undefined {
+  if (!isAlreadyExists(error)) throw error;
+  return undefined;
+}
+
 /** The API server did not answer. A write may have landed all the same. */
 export class NoAnswerError extends Error {
   override name = 'NoAnswerError';

@@ -105,7 +105,7 @@ it('writes a PV anew under the Retain that its user set after a worker had read 
     return { status: answer ? 200 : 404, body: JSON.stringify(answer ?? { code: 404, reason: 'NotFound' }) };
   });
   expect(nextRepair(await readHoldObjects(kube, 'pv'), 0)).toMatchObject({
-    do: 'write-pv',
+    do: 'recreate-pv',
     saved: { spec: { persistentVolumeReclaimPolicy: 'Retain' } },
   });
 });

@@ -62,12 +62,12 @@ it.each([
   ['five minutes after an outage', { upSince: DAY - 5 * MINUTE }, false],
   ['while claims are refused', { upSince: undefined }, false],
   ['half a minute late', { now: DAY + MINUTE / 2 }, false],
-  ['as late for the second time', { now: DAY + MINUTE / 2, timesPutOff: 1 }, false],
-  ['as late as five times before', { now: DAY + MINUTE / 2, timesPutOff: 5 }, true],
-  ['after one more outage', { now: DAY + 5 * MINUTE, timesPutOff: 5 }, false],
+  ['as late for the second time', { now: DAY + MINUTE / 2, timesPostponed: 1 }, false],
+  ['as late as five times before', { now: DAY + MINUTE / 2, timesPostponed: 5 }, true],
+  ['after one more outage', { now: DAY + 5 * MINUTE, timesPostponed: 5 }, false],
   ['of a keep time that is too short for a pulse', { workedAt: DAY - MINUTE, upSince: DAY }, true],
 ])('judges an expiry %s', (_, service, expires) => {
-  const usual = { now: DAY, expiresAt: DAY, workedAt: 0, timesPutOff: 0, upSince: 0 };
+  const usual = { now: DAY, expiresAt: DAY, workedAt: 0, timesPostponed: 0, upSince: 0 };
   expect(hadTimeToRestore({ ...usual, ...service })).toBe(expires);
 });
 

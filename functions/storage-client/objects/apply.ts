@@ -1,5 +1,5 @@
 import { attributesClassesOf } from '../../../lib/kube/claims.ts';
-import { isAlreadyExists, KubeError } from '../../../lib/kube/errors.ts';
+import { ignoreAlreadyExists, isAlreadyExists, KubeError } from '../../../lib/kube/errors.ts';
 import { type Draft, isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { attributesClasses, claims, namespaces, type Resource } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
@@ -51,9 +51,7 @@ async function replace(
 ): Promise<KubeObject | Cause> {
   const { kube } = scope;
   // The API server validates before it looks for the name: the old object goes only if the new one would be accepted.
-  await kube.create(resource, draft, { dryRun: true }).catch((error: unknown) => {
-    if (!isAlreadyExists(error)) throw error;
-  });
+  await kube.create(resource, draft, { dryRun: true }).catch(ignoreAlreadyExists);
   if (ref.kind === attributesClasses.kind) {
     // Its protection would leave it terminating, of no use to anyone, for as long as it has dependents.
     const dependents = await attributesClassDependents(scope, ref);

@@ -50,7 +50,9 @@ function awaitsSidecar(claim: Claim, { drivers }: Scope['settings']): boolean {
   return !drivers.has(provisioner) || Boolean(drivers.get(provisioner)?.sidecars);
 }
 
-/** The claims that stand for a volume whose PV may be missing: it is yet to be saved, or is held and being written anew. */
+/**
+ * The claims that stand for a volume whose PV may be missing: it is yet to be saved, or is held and being written anew.
+ */
 function listStandIns({ kube, settings }: Scope): Promise<readonly (Dependent & { pv?: string })[]> {
   return kube.listAs(claims, {}, (claim) => {
     if (claim.metadata.namespace !== TRASH_NAMESPACE && !awaitsSidecar(claim, settings)) return undefined;

@@ -9,21 +9,22 @@ import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { done, type Result } from '../../../lib/runtime/result.ts';
 import type { HoldScope } from '../hold/observe.ts';
-import { GUARDED, hasOldLock, isForTrash, MIGRATING, TRASH_FINALIZER, trashCommand } from '../names.ts';
+import { GUARDED, isForTrash, isInOldTrash, MIGRATING, TRASH_FINALIZER, trashCommand } from '../names.ts';
 import { PLACEHOLDER_IN_THE_WAY } from '../requests.ts';
-import { keepTimeText } from './keep-time.ts';
-import { type ResolvedKeepTime, resolveKeepTime, saveClaim, trashPolicyFor, writeTrashPolicy } from './policy.ts';
+import { keepTimeText, type ResolvedKeepTime } from './keep-time.ts';
+import { resolveKeepTime, writeTrashPolicy } from './policy.ts';
+import { saveClaim, trashPolicyFor } from './save.ts';
 
-/** An annotation on a held PV: the UID of the last claim that named it and was deleted. */
+/** On a held PV: the UID of the last claim that asked for it and was then deleted. Only the write matters. */
 const WITHDRAWN = 'stowage.dev/withdrawn';
 
 async function putInTrash(
   scope: HoldScope,
   claim: Claim,
   pv: PersistentVolume,
-  terms: ResolvedKeepTime,
+  keepTime: ResolvedKeepTime,
 ): Promise<boolean> {
-  const { ms: keepMs, namespaceUid, namespaceLabels } = terms;
+  const { ms: keepMs, namespaceUid, namespaceLabels } = keepTime;
   const heldAt = Math.round(scope.clock.now());
   const hold: Hold = {
     reason: 'trash',
@@ -35,8 +36,8 @@ async function putInTrash(
     expiresAt: heldAt + keepMs,
   };
   const annotations = {
-    [TRASH_POLICY]: trashPolicyFor(pv, claim, terms),
-    [MIGRATING]: hasOldLock(pv) ? '' : undefined,
+    [TRASH_POLICY]: trashPolicyFor(pv, claim, keepTime),
+    [MIGRATING]: isInOldTrash(pv) ? '' : undefined,
   };
   if (!(await placeHold(scope.kube, pv, hold, annotations))) return false;
   const message = `Its volume is kept for ${keepTimeText(keepMs)}. To get it back: ${trashCommand('restore', pv.metadata.name, claim.metadata.namespace)}`;
@@ -44,15 +45,18 @@ async function putInTrash(
   return true;
 }
 
-/** The guard goes by the annotation that a deleted claim had before a write, so that is removed first. */
+/**
+ * Takes two writes, since the admission policy refuses one that strips the finalizer from a deleted claim with
+ * `GUARDED`.
+ */
 export async function removeTrashFinalizer(kube: Kube, claim: Claim): Promise<void> {
   const unguarded = await kube.update(claims, claim, (live) => removingAnnotations(live, [GUARDED]));
   if (unguarded) await kube.update(claims, unguarded, (live) => removingFinalizer(live, TRASH_FINALIZER));
 }
 
 /**
- * Lets a deleted claim go once its volume is held. That waits for the claim's other finalizers, since a pod may use it
- * for as long as it has one. `named` is the PV that it names.
+ * Puts a deleted claim's volume in the trash, and removes the trash's finalizer. It waits until that is the last
+ * finalizer, since until then a pod may use the volume. `named` is the PV in the claim's `spec.volumeName`.
  */
 export async function finalizeClaim(
   scope: HoldScope,
@@ -62,11 +66,11 @@ export async function finalizeClaim(
   const { kube } = scope;
   if (!hasFinalizer(claim, TRASH_FINALIZER) || claim.metadata.finalizers?.length !== 1) return done;
   if (named?.spec.claimRef?.uid === claim.metadata.uid) {
-    const terms = await resolveKeepTime(scope, claim, named);
-    if (terms.ms === 0 || !isForTrash(named)) await writeTrashPolicy(kube, named, claim, terms);
-    else if (!(await putInTrash(scope, claim, named, terms))) return PLACEHOLDER_IN_THE_WAY;
+    const keepTime = await resolveKeepTime(scope, claim, named);
+    if (keepTime.ms === 0 || !isForTrash(named)) await writeTrashPolicy(kube, named, claim, keepTime);
+    else if (!(await putInTrash(scope, claim, named, keepTime))) return PLACEHOLDER_IN_THE_WAY;
   } else if (named && isHeld(named)) {
-    // A worker that is about to give it the PV now meets a conflict, or this write does.
+    // If another worker is about to restore the PV to this claim, one of the two writes meets a conflict.
     await kube.patch(persistentVolumes, named, { metadata: { annotations: { [WITHDRAWN]: claim.metadata.uid } } });
   }
   await removeTrashFinalizer(kube, claim);

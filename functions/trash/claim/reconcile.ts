@@ -11,14 +11,14 @@ import { RESTORED_FROM, RESTORING, trashCommand } from '../names.ts';
 import { isBeingRestored, markRestored, RESTORE_REFUSED, tryRestore } from '../restore/bind.ts';
 import { TRASH_BY_CLAIM } from '../watches.ts';
 import { finalizeClaim } from './finalize.ts';
-import { BAD_VALUE } from './keep-time.ts';
+import { INVALID_KEEP_DELETED } from './keep-time.ts';
 import { applyTrashPolicy, resolveKeepTime } from './policy.ts';
 
-/** How long the controller leaves a claim to the command that made it. */
-const COMMANDS_TURN = 10 * SECOND;
+/** How long the controller leaves a claim alone after `stowage trash restore` has created it. */
+const COMMAND_GRACE = 10 * SECOND;
 
-/** A workload that was synced again would otherwise start on an empty disk, in silence. */
-async function announceNameInTrash({ request, recorder }: Scope, { metadata, spec }: Claim): Promise<void> {
+/** Without this warning, a workload that is deployed again would start on an empty volume and nobody would notice. */
+async function warnIfNameInTrash({ request, recorder }: Scope, { metadata, spec }: Claim): Promise<void> {
   const { namespace, name } = metadata;
   const volumes = (findView(request.views, TRASH_BY_CLAIM.name, viewName(metadata))?.names ?? [])
     .map((each) => parseViewName(each).name)
@@ -30,23 +30,29 @@ async function announceNameInTrash({ request, recorder }: Scope, { metadata, spe
   await recorder.warning('NameInTrash', message, { single: true });
 }
 
-async function restore(scope: Scope, claim: Claim, name: string): Promise<Result> {
-  const outcome = await repairHold(scope, name);
+/**
+ * The command takes the same steps as the controller, so the two would conflict. The wait ends in case the command
+ * died.
+ */
+function timeLeftToCommand(claim: Claim, now: number): number {
+  const { annotations, creationTimestamp = '' } = claim.metadata;
+  if (annotations?.[RESTORING] === undefined || isTerminating(claim)) return 0;
+  return Date.parse(creationTimestamp) + COMMAND_GRACE - now;
+}
+
+const isGoneOrBeingDeleted = (pv: PersistentVolume | undefined): boolean =>
+  !pv || (pv.status?.phase === 'Released' && !isRetained(pv));
+
+async function restore(scope: Scope, claim: Claim, pvName: string): Promise<Result> {
+  const outcome = await repairHold(scope, pvName);
   if (!isBoundHold(outcome)) return outcome;
   await tryRestore(scope, outcome, claim);
   return done;
 }
 
-/** The command takes the same steps, and two writers would only undo each other's reads. It may have died, though. */
-function timeLeftToCommand(claim: Claim, now: number): number {
-  const { annotations, creationTimestamp = '' } = claim.metadata;
-  if (annotations?.[RESTORING] === undefined || isTerminating(claim)) return 0;
-  return Date.parse(creationTimestamp) + COMMANDS_TURN - now;
-}
-
-const isGoing = (pv: PersistentVolume | undefined): boolean =>
-  !pv || (pv.status?.phase === 'Released' && !isRetained(pv));
-
+/**
+ * A deleted claim's volume is put in the trash, a claim that names a held PV gets it, and any other gets its keep time.
+ */
 export async function reconcileClaim(scope: Scope): Promise<Result> {
   const { kube, request, recorder } = scope;
   const claim = request.namespace === TRASH_NAMESPACE ? undefined : await kube.get(claims, request);
@@ -58,14 +64,14 @@ export async function reconcileClaim(scope: Scope): Promise<Result> {
   if (isTerminating(claim)) return finalizeClaim(scope, claim, named);
   if (named && isHeld(named)) return restore(scope, claim, volumeName);
 
-  const own = named?.spec.claimRef?.uid === claim.metadata.uid ? named : undefined;
-  // Whoever gave it the PV may have died before its last write.
-  if (own && isBeingRestored(claim)) return markRestored(kube, claim).then(() => requeueAfter(0, 'it has its PV'));
-  const terms = await resolveKeepTime(scope, claim, own);
-  for (const problem of terms.problems) await recorder.warning(BAD_VALUE, problem, { single: true });
-  await applyTrashPolicy(scope, claim, own, terms);
-  await announceNameInTrash(scope, claim);
-  if (volumeName && terms.ms > 0 && claim.status?.phase === 'Pending' && isGoing(named)) {
+  const bound = named?.spec.claimRef?.uid === claim.metadata.uid ? named : undefined;
+  // The worker or command that bound the PV to this claim may have died before it annotated the claim.
+  if (bound && isBeingRestored(claim)) return markRestored(kube, claim).then(() => requeueAfter(0, 'it has its PV'));
+  const keepTime = await resolveKeepTime(scope, claim, bound);
+  for (const problem of keepTime.problems) await recorder.warning(INVALID_KEEP_DELETED, problem, { single: true });
+  await applyTrashPolicy(scope, claim, bound, keepTime);
+  await warnIfNameInTrash(scope, claim);
+  if (volumeName && keepTime.ms > 0 && claim.status?.phase === 'Pending' && isGoneOrBeingDeleted(named)) {
     const message = `The PV ${volumeName} is not in the trash. If it was, it has expired`;
     await recorder.warning(RESTORE_REFUSED, message, { single: true });
   }

@@ -3,7 +3,7 @@ import { InputError } from '../../../lib/errors.ts';
 import { isRetained } from '../../../lib/hold/names.ts';
 import { claimNameOf } from '../../../lib/hold/placeholder.ts';
 import type { BoundHold, HeldVolume, HoldScope } from '../hold/observe.ts';
-import { readClaimNamingPv } from '../hold/reconcile.ts';
+import { readClaimNamingPv } from '../hold/observe.ts';
 import { keepForGood, type ReleaseOutcome, releaseHold } from '../hold/release.ts';
 import { trashCommand } from '../names.ts';
 import { holdScopeOf, tidy, withHold } from './with-hold.ts';

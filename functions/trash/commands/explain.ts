@@ -9,7 +9,7 @@ import { nextRepair } from '../hold/decide.ts';
 import { readHoldObjects } from '../hold/observe.ts';
 import { COVERED_FOR, TRASH_FINALIZER } from '../names.ts';
 import { readRestoreSource } from '../restore/bind.ts';
-import { describeRefusal, whyIncompatible, whyNeedsAdmin } from '../restore/checks.ts';
+import { describeRefusal, whyIncompatible, whyRefused } from '../restore/checks.ts';
 import { listPublished } from './read-trash.ts';
 
 /** Goes by the claim's marks, and by what its namespace is shown of the trash. */
@@ -38,9 +38,9 @@ export const explainers: Explainer[] = [
         return [`It is a placeholder that holds a volume for Stowage. See stowage explain pv/${volumeName}`];
       const pair = volumeName ? await readHoldObjects(kube, volumeName) : {};
       const repair = nextRepair(pair, clock.now());
-      if (repair.do === 'tend') {
+      if (repair.do === 'proceed') {
         const offer = await readRestoreSource(kube, repair.held, claim);
-        const refusal = whyNeedsAdmin(claim, offer) ?? whyIncompatible(claim, offer);
+        const refusal = whyRefused(claim, offer);
         return refusal ? [describeRefusal(offer, refusal)] : [];
       }
       const pv = pair.pv?.spec.claimRef?.uid === claim.metadata.uid ? pair.pv : undefined;

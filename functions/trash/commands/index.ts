@@ -4,7 +4,7 @@ import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { claimNameOf } from '../../../lib/hold/placeholder.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { BoundHold, HeldVolume, HoldScope } from '../hold/observe.ts';
-import { readClaimNamingPv } from '../hold/reconcile.ts';
+import { readClaimNamingPv } from '../hold/observe.ts';
 import { keepForGood, type ReleaseOutcome, releaseHold } from '../hold/release.ts';
 import { endHold } from './end.ts';
 import { describeHold, from, howToRestore, howToSave, listHolds, type Picker } from './list.ts';

@@ -6,7 +6,6 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import { PUT_OFF_AT, TIMES_PUT_OFF } from '../names.ts';
 import { LOOK_AHEAD } from '../requests.ts';
 import { namesVolume, tryRestore } from '../restore/bind.ts';
 import { expiryEditOf, isExpiryEdited } from './decide.ts';
@@ -14,12 +13,20 @@ import type { BoundHold, HoldScope } from './observe.ts';
 import { GRACE, hadTimeToRestore, readUpSince } from './outage.ts';
 import { releaseHold } from './release.ts';
 
-/** How long before an expiry its view is asked for. The API server remembers changes for over a minute. */
-const VIEW_AHEAD = 15 * SECOND;
-/** Longer than a view takes to bring up to date, and too short to make an expiry count as late. */
-const STAND_IN_AFTER = 3 * SECOND;
+/**
+ * A placeholder's annotations: when an outage last postponed its expiry, in epoch milliseconds, and how often one has.
+ */
+const POSTPONED_AT = 'stowage.dev/put-off-at';
+const TIMES_POSTPONED = 'stowage.dev/times-put-off';
 
-/** The placeholder has the expiry that counts. If the second write is lost, the two differ, and the PV is put right. */
+/** How long before an expiry a view is asked for. The API server keeps the changes since then for over a minute. */
+const VIEW_AHEAD = 15 * SECOND;
+/** Long enough for the request with the view to finish, and too short for the expiry to count as late. */
+const FALLBACK_DELAY = 3 * SECOND;
+
+/**
+ * The placeholder's expiry is the one that counts. If the write to the PV is lost, the next reconcile corrects the PV.
+ */
 async function setExpiry(
   { kube }: HoldScope,
   held: BoundHold,
@@ -35,12 +42,12 @@ async function setExpiry(
   });
 }
 
-export async function followEdit(scope: HoldScope, held: BoundHold): Promise<void> {
+export async function applyExpiryEdit(scope: HoldScope, held: BoundHold): Promise<void> {
   const { pv, hold } = held;
   const edit = expiryEditOf(pv, hold.expiresAt ?? 0, scope.clock.now());
   if (!edit) return;
   await setExpiry(scope, held, edit.expiresAt);
-  // Only one worker's patch replaces the user's text, and that worker answers.
+  // Only the worker whose patch replaced the user's text records the Event, so it is recorded once.
   if (!isExpiryEdited(pv)) return;
   const recorder = recorderFor(scope, persistentVolumes, pv.metadata);
   const kept = `Its volume is kept until ${timeText(edit.expiresAt)}`;
@@ -49,8 +56,8 @@ export async function followEdit(scope: HoldScope, held: BoundHold): Promise<voi
     : recorder.normal('ExpiryChanged', kept));
 }
 
-/** Returns whether a claim that names the PV has got it. Its own request may have been lost. */
-async function offerToClaimants(scope: HoldScope, held: BoundHold): Promise<boolean> {
+/** Restores the PV to a claim that names it, in case that claim's own request was lost. Returns whether it did. */
+async function restoreToWaitingClaim(scope: HoldScope, held: BoundHold): Promise<boolean> {
   const { namespace } = held.hold.claim.metadata;
   const waiting = await scope.kube.listAs(claims, { namespace }, unboundClaim);
   for (const claim of waiting.filter((each) => namesVolume(each, held.pv))) {
@@ -62,21 +69,24 @@ async function offerToClaimants(scope: HoldScope, held: BoundHold): Promise<bool
 const unboundClaim = (claim: Claim): Claim | undefined =>
   claim.spec.volumeName && claim.status?.phase !== 'Bound' ? claim : undefined;
 
-const timesPutOff = ({ placeholder }: BoundHold): number =>
-  Number(placeholder.metadata.annotations?.[TIMES_PUT_OFF]) || 0;
+const timesPostponed = ({ placeholder }: BoundHold): number =>
+  Number(placeholder.metadata.annotations?.[TIMES_POSTPONED]) || 0;
 
-async function putOff(scope: HoldScope, held: BoundHold): Promise<void> {
+async function postpone(scope: HoldScope, held: BoundHold): Promise<void> {
   const now = Math.round(scope.clock.now());
   const expiresAt = now + Math.min(GRACE, held.hold.keepMs ?? GRACE);
   await setExpiry(scope, held, expiresAt, {
-    [PUT_OFF_AT]: String(now),
-    [TIMES_PUT_OFF]: String(timesPutOff(held) + 1),
+    [POSTPONED_AT]: String(now),
+    [TIMES_POSTPONED]: String(timesPostponed(held) + 1),
   });
   const message = `Stowage was not working shortly before the expiry, so the volume is kept until ${timeText(expiresAt)}`;
   await recorderFor(scope, persistentVolumes, held.pv.metadata).normal('ExpiryPutOff', message, { single: true });
 }
 
-/** The hold came back with a restore of etcd. Since that snapshot, its volume may have been restored or kept for good. */
+/**
+ * For a hold that came back with a restore of etcd. After that snapshot, its volume may have been restored or kept for
+ * good, so it must not expire.
+ */
 export async function dropExpiry(scope: HoldScope, { placeholder, pv }: BoundHold): Promise<void> {
   await scope.kube.patch(claims, placeholder, { metadata: { labels: { [EXPIRES_AT]: null } } });
   await scope.kube.patch(persistentVolumes, pv, {
@@ -88,8 +98,9 @@ export async function dropExpiry(scope: HoldScope, { placeholder, pv }: BoundHol
 }
 
 /**
- * The sweep's requests have no views, and an expiry without one lists the cluster's PVs. So such a request writes to the PV,
- * which has the bridge send one that has, and then stands in only if that has not done the work.
+ * An expiry looks for the PV's twins, which without a view means listing all PVs. The sweep's requests have no views.
+ * So such a request writes to the PV, which makes the bridge send one with a view, and comes back a little after the
+ * expiry in case that one was lost.
  */
 export async function awaitExpiry({ kube, request }: HoldScope, { pv, hold }: BoundHold, now: number): Promise<Result> {
   const { expiresAt = 0 } = hold;
@@ -100,22 +111,22 @@ export async function awaitExpiry({ kube, request }: HoldScope, { pv, hold }: Bo
   if (remaining > VIEW_AHEAD) return wait(remaining - VIEW_AHEAD);
   if (pv.metadata.annotations?.[EXPIRING] !== timeText(expiresAt))
     await kube.patch(persistentVolumes, pv, { metadata: { annotations: { [EXPIRING]: timeText(expiresAt) } } });
-  return wait(remaining + STAND_IN_AFTER);
+  return wait(remaining + FALLBACK_DELAY);
 }
 
-/** Ends a hold whose time is over, if tenants have had their chance to restore. */
+/** Ends a hold whose time is over, unless an outage has kept tenants from restoring. */
 export async function expire(scope: HoldScope, held: BoundHold, now: number): Promise<void> {
   const { annotations, creationTimestamp = '' } = held.placeholder.metadata;
-  const putOffAt = Number(annotations?.[PUT_OFF_AT] ?? 0);
-  if (await offerToClaimants(scope, held)) return;
-  // Only a purge that release 0.2.0 had begun leaves a hold no time at all.
+  const postponedAt = Number(annotations?.[POSTPONED_AT] ?? 0);
+  if (await restoreToWaitingClaim(scope, held)) return;
+  // A hold that expires as it begins was migrated from a purge that release 0.2.0 had begun.
   if (held.hold.expiresAt === held.hold.heldAt) return void (await releaseHold(scope, held, 'purged from the trash'));
-  const service = {
+  const availability = {
     now,
     expiresAt: held.hold.expiresAt ?? now,
-    workedAt: putOffAt || Date.parse(creationTimestamp),
-    timesPutOff: timesPutOff(held),
+    workedAt: postponedAt || Date.parse(creationTimestamp),
+    timesPostponed: timesPostponed(held),
     upSince: await readUpSince(scope),
   };
-  await (hadTimeToRestore(service) ? releaseHold(scope, held, 'expired in the trash') : putOff(scope, held));
+  await (hadTimeToRestore(availability) ? releaseHold(scope, held, 'expired in the trash') : postpone(scope, held));
 }

@@ -2,21 +2,21 @@ import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { digest } from '../../../lib/digest.ts';
 import { TRASH_NAMESPACE, TRASHED_FROM } from '../../../lib/hold/names.ts';
 import { copiedLabelsOf, copyOfLabels } from '../../../lib/hold/namespace-labels.ts';
-import { holdOf } from '../../../lib/hold/placeholder.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { done, type Result } from '../../../lib/runtime/result.ts';
 import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { defineWatch, indexWatch, type Store, type Watch } from '../../../lib/runtime/watch.ts';
 import { labelsRequest } from '../requests.ts';
+import { tryHoldOf } from './observe.ts';
 
 const CONCURRENT_WRITES = 8;
 
 const digestOf = (labels: Record<string, string>): string => digest(Object.entries(labels).toSorted());
 
 /**
- * Finds the placeholders whose copy of their namespace's labels is out of date, whichever of the two the bridge sees
- * first. A change also has the covers written anew, since a claim may go without Stowage, and its namespace with it.
+ * Enqueues a namespace whose placeholders have an outdated copy of its labels, whichever of the two the bridge sees
+ * first. A change of labels also enqueues the namespace's covered claims, since `TRASH_POLICY` has a copy too.
  */
 export function labelWatches(watchedClaims: Watch<{ covered: boolean }>): Watch[] {
   const withLabels = (namespace: string, labels: string): string => `${namespace}/${labels}`;
@@ -54,17 +54,14 @@ export function labelWatches(watchedClaims: Watch<{ covered: boolean }>): Watch[
   return [placeholders, labelled];
 }
 
-/** A later namespace of the same name may be another tenant's. A damaged placeholder is reported where it is tended. */
+/** Compares UIDs, since a later namespace of the same name may be another tenant's. */
 function cameFrom(placeholder: KubeObject, { metadata }: KubeObject): boolean {
-  try {
-    return (holdOf(placeholder).namespaceUid ?? metadata.uid) === metadata.uid;
-  } catch {
-    return false;
-  }
+  const hold = tryHoldOf(placeholder);
+  return hold !== undefined && (hold.namespaceUid ?? metadata.uid) === metadata.uid;
 }
 
-/** Keeps a namespace's labels on the placeholders of its trash for as long as it exists. */
-export async function followLabels({ kube }: TaskScope, name: string): Promise<Result> {
+/** Copies a namespace's labels to the placeholders of its deleted claims. */
+export async function syncNamespaceLabels({ kube }: TaskScope, name: string): Promise<Result> {
   const listed = await kube.list(claims, { namespace: TRASH_NAMESPACE, labelSelector: `${TRASHED_FROM}=${name}` });
   const namespace = await kube.get(namespaces, { name });
   if (!namespace) return done;

@@ -11,10 +11,18 @@ import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { volumeRequest } from '../requests.ts';
 import type { BoundHold, HoldScope } from './observe.ts';
 
-/** What became of a volume whose hold was to end. */
+/** What became of a volume when its hold was asked to end. `briefly`: the obstacle will go by itself in a moment. */
 export type ReleaseOutcome = { is: 'deleted' | 'retained' } | { is: 'held'; reason: string; briefly?: boolean };
 
-/** Leaves the PV Released under Retain, as Kubernetes would have without the trash. */
+/** The annotations for the write that takes a PV from its placeholder. */
+export const holdEndedAnnotations = (placeholder: KubeObject): Annotations => ({
+  [HOLD_ENDED]: placeholder.metadata.uid,
+  [HELD_FOR]: null,
+  [HELD_FROM]: null,
+  ...NOT_IN_TRASH,
+});
+
+/** Ends the hold and leaves the PV Released under Retain. */
 export async function keepForGood(scope: HoldScope, { pv, placeholder, hold }: BoundHold): Promise<ReleaseOutcome> {
   const patch = bindingTo(hold.claim.metadata, holdEndedAnnotations(placeholder), {
     persistentVolumeReclaimPolicy: 'Retain',
@@ -25,8 +33,8 @@ export async function keepForGood(scope: HoldScope, { pv, placeholder, hold }: B
   return { is: 'retained' };
 }
 
-/** The twins that wait for `pv` must not take its going for a user's wish to keep the volume. */
-async function crossOff({ kube }: HoldScope, pv: PersistentVolume, twins: PersistentVolume[]): Promise<void> {
+/** Otherwise the twins would take the removal of `pv` as a sign that a user wants the volume kept. */
+async function removeFromKeptFor({ kube }: HoldScope, pv: PersistentVolume, twins: PersistentVolume[]): Promise<void> {
   const updates = twins.map((twin) =>
     kube.update(persistentVolumes, twin, (live) => {
       const annotations = removingKeptFor(live, pv);
@@ -36,17 +44,23 @@ async function crossOff({ kube }: HoldScope, pv: PersistentVolume, twins: Persis
   await Promise.all(updates);
 }
 
-/** A volume's PVs reach their provisioner one at a time, so none is still Bound when the volume is deleted. */
-function goesFirst(pv: PersistentVolume, others: ClaimedVolume[]): ClaimedVolume | undefined {
+/** Whether the PV's claim is gone and its policy is Delete. Kubernetes may still call it Bound for a moment. */
+export const isAboutToBeDeleted = ({ pv, claim }: ClaimedVolume): boolean =>
+  !isRetained(pv) && !isHeld(pv) && Boolean(pv.spec.claimRef?.uid) && claim?.metadata.uid !== pv.spec.claimRef?.uid;
+
+/**
+ * The PVs of one volume are released one at a time, by name, so that none is still Bound when the volume is deleted.
+ */
+function twinToWaitFor(pv: PersistentVolume, others: ClaimedVolume[]): ClaimedVolume | undefined {
   const waitsToo = (other: PersistentVolume): boolean => isHeldAsTwin(other) && !isRetained(other);
-  if (isRetained(pv) || !others.every((other) => isLeaving(other) || waitsToo(other.pv))) return undefined;
-  return others.find(isLeaving) ?? others.find((other) => other.pv.metadata.name < pv.metadata.name);
+  if (isRetained(pv) || !others.every((other) => isAboutToBeDeleted(other) || waitsToo(other.pv))) return undefined;
+  return others.find(isAboutToBeDeleted) ?? others.find((other) => other.pv.metadata.name < pv.metadata.name);
 }
 
 /**
- * Gives the PV back to its deleted claim, so that Kubernetes calls it Released and its reclaim policy decides. While another
- * PV needs the volume, it stays held as a twin instead. A command does not wait for the PV's turn,
- * and a purge also overrules the marks of twins that have been removed.
+ * Points the PV back at its deleted claim, so that Kubernetes calls it Released and its reclaim policy applies. While
+ * another PV needs the volume, it stays held as a twin instead. `at-once` does not wait for the twins that go first.
+ * `purge` does not either, and also ignores twins that have been removed.
  */
 export async function releaseHold(
   scope: HoldScope,
@@ -57,17 +71,15 @@ export async function releaseHold(
   const isPurge = how === 'purge';
   const { kube, log } = scope;
   const { pv, placeholder, hold } = held;
-  // A twin stays held under Retain too: a backup that brought Delete back would have the volume deleted under its user.
+  // A twin stays held even under Retain: if a backup set it to Delete again, the other PV would lose its volume.
   if (isRetained(pv) && (isPurge || hold.reason !== 'twin')) return keepForGood(scope, held);
 
   const others = await readTwins(scope, pv, scope.request?.views);
-  const first = hold.reason === 'twin' && how === 'in-turn' ? goesFirst(pv, others) : undefined;
-  if (first)
-    return {
-      is: 'held',
-      reason: `the PV ${first.pv.metadata.name} names the same volume, and goes first`,
-      briefly: isLeaving(first),
-    };
+  const first = hold.reason === 'twin' && how === 'in-turn' ? twinToWaitFor(pv, others) : undefined;
+  if (first) {
+    const reason = `the PV ${first.pv.metadata.name} names the same volume, and goes first`;
+    return { is: 'held', reason, briefly: isAboutToBeDeleted(first) };
+  }
   const keep = whyTwinsNeedVolume(pv, others, isPurge);
   if (keep) {
     const marks = addingKeptFor(pv, keep.awaited ?? []);
@@ -78,26 +90,11 @@ export async function releaseHold(
   if (isRetained(pv)) return keepForGood(scope, held);
 
   const twins = others.map((other) => other.pv);
-  await crossOff(scope, pv, twins);
-  await kube.patch(
-    persistentVolumes,
-    pv,
-    bindingTo(hold.claim.metadata, { ...holdEndedAnnotations(placeholder), ...NO_KEEP_MARK, [TRASH_POLICY]: null }),
-  );
+  await removeFromKeptFor(scope, pv, twins);
+  const annotations = { ...holdEndedAnnotations(placeholder), ...NO_KEEP_MARK, [TRASH_POLICY]: null };
+  await kube.patch(persistentVolumes, pv, bindingTo(hold.claim.metadata, annotations));
   const about = { handle: handleOf(pv), claim: claimNameOf(hold), pv: pv.metadata.name, reason: why };
   log.info(about, 'volume handed to its provisioner for deletion');
   await scope.enqueue(twins.filter(isHeldAsTwin).map(({ metadata }) => volumeRequest(metadata.name)));
   return { is: 'deleted' };
 }
-
-/** Whether the PV is on its way to its provisioner. Kubernetes may still call it Bound for a moment. */
-export const isLeaving = ({ pv, claim }: ClaimedVolume): boolean =>
-  !isRetained(pv) && !isHeld(pv) && Boolean(pv.spec.claimRef?.uid) && claim?.metadata.uid !== pv.spec.claimRef?.uid;
-
-/** The annotations of the one write that takes a PV from its placeholder. */
-export const holdEndedAnnotations = (placeholder: KubeObject): Annotations => ({
-  [HOLD_ENDED]: placeholder.metadata.uid,
-  [HELD_FOR]: null,
-  [HELD_FROM]: null,
-  ...NOT_IN_TRASH,
-});

@@ -11,20 +11,23 @@ import { statusFor, type TrashedVolume, trashedVolumes } from './trashed-volume.
 
 type Status = TrashedVolume['status'];
 
-/** A later namespace of the same name may be another tenant's, so it is shown nothing. Nor is one that is being deleted. */
+/**
+ * A namespace that is being deleted is shown nothing. Nor is a later one of the same name, which may be another
+ * tenant's.
+ */
 async function readWanted(kube: Kube, { namespace = '', name }: ObjectName): Promise<Status | undefined> {
   const { placeholder, pv } = await readHoldObjects(kube, name);
   const listed = placeholder && heldVolumeOf(placeholder, pv);
   if (listed?.hold.reason !== 'trash' || trashedBy(listed.pv) === undefined) return undefined;
-  const home = await kube.getShared(namespaces, { name: namespace });
-  const isHome = home && !isTerminating(home) && home.metadata.uid === listed.hold.namespaceUid;
-  // As the API server gives it back: without the fields that are undefined.
-  return isHome ? JSON.parse(JSON.stringify(statusFor(listed))) : undefined;
+  const origin = await kube.getShared(namespaces, { name: namespace });
+  const isOrigin = origin && !isTerminating(origin) && origin.metadata.uid === listed.hold.namespaceUid;
+  // Drops undefined fields, so that the status compares equal to what the API server returns.
+  return isOrigin ? JSON.parse(JSON.stringify(statusFor(listed))) : undefined;
 }
 
 /**
- * Makes, updates or removes the TrashedVolume of one PV in one namespace. A worker that stalls may write one that is out
- * of date. That write has the bridge ask again.
+ * Creates, updates or deletes the TrashedVolume of one PV in one namespace. If a stalled worker writes an outdated one,
+ * the bridge sees that write and enqueues it again.
  */
 export async function publish(kube: Kube, key: ObjectName): Promise<void> {
   const metadata = { namespace: key.namespace, name: key.name };
@@ -39,13 +42,13 @@ export async function publish(kube: Kube, key: ObjectName): Promise<void> {
   if (status) await kube.create(trashedVolumes, { metadata, status });
 }
 
-/** This has a request of its own, so no failure here holds up a deletion, a restore or an expiry. */
+/** Publishing has its own request, so that a failure here never delays a deletion, a restore or an expiry. */
 export async function reconcilePublished({ kube, request }: TaskScope): Promise<Result> {
   try {
     await publish(kube, request);
   } catch (error) {
     if (isConflict(error) || isAlreadyExists(error)) return requeueAfter(0, 'another worker wrote it');
-    // The namespace is going, or the CRD is not installed, which doctor reports.
+    // The namespace is being deleted, or the CRD is not installed, which doctor reports.
     if (!isNotFound(error) && !isNamespaceTerminating(error)) throw error;
   }
   return done;

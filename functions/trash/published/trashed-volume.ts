@@ -43,7 +43,7 @@ export function heldVolumeFrom({ metadata: { name, namespace = '' }, status }: T
     pv: { metadata: { name }, spec: volume },
     hold: {
       reason: 'trash',
-      // Whoever could write this object must not steer a restore into another namespace with it.
+      // The object's own namespace wins, so that a forged status cannot send a restore into another namespace.
       claim: { ...claim, metadata: { ...claim.metadata, namespace } },
       heldAt: Date.parse(deletedAt),
       expiresAt: expiresAt === undefined ? undefined : Date.parse(expiresAt),

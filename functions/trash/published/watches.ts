@@ -7,20 +7,21 @@ import {
   TRASHED_FROM,
   trashedBy,
 } from '../../../lib/hold/names.ts';
-import { holdOf, isHoldEnded } from '../../../lib/hold/placeholder.ts';
+import { isHoldEnded } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Request } from '../../../lib/runtime/request.ts';
 import { parseViewName, viewName } from '../../../lib/runtime/view.ts';
 import { defineWatch, type ListComparison, type Store, type Watch } from '../../../lib/runtime/watch.ts';
+import { tryHoldOf } from '../hold/observe.ts';
 import { publishRequest } from '../requests.ts';
 import { expiryText, type TrashedVolume, trashedVolumes } from './trashed-volume.ts';
 
-/** What can change about a volume in the trash. Its PV tells all of this, and so does its TrashedVolume. */
-interface Shown {
+/** The fields of a volume in the trash that can change. They can be read from its PV and from its TrashedVolume. */
+interface Summary {
   namespace: string;
-  /** The deleted claim, and the expiry. */
+  /** The deleted claim's UID, and the expiry. */
   hold: string;
   size?: string;
   retained: boolean;
@@ -28,14 +29,14 @@ interface Shown {
 
 const holdText = (claimUid: string, expiresAt = ''): string => `${claimUid} ${expiresAt}`;
 
-const shownBy = ({ metadata: { namespace = '' }, status }: TrashedVolume): Shown => ({
+const summarize = ({ metadata: { namespace = '' }, status }: TrashedVolume): Summary => ({
   namespace,
   hold: holdText(status.claim.metadata.uid, status.expiresAt),
   size: status.volume.capacity?.storage,
   retained: isRetained({ spec: status.volume }),
 });
 
-/** The store is empty in the sweep, and has no version for a kind that is being listed or is not installed. */
+/** False in the sweep, whose store is empty, and while either kind is being listed or is not installed. */
 const canCompare = (store: Store): boolean => [volumes, published].every((watch) => store.resourceVersion(watch));
 
 function agree(store: Store, namespace: string, name: string): boolean {
@@ -44,9 +45,9 @@ function agree(store: Store, namespace: string, name: string): boolean {
   return JSON.stringify(wanted) === JSON.stringify(store.find(published, namespace, name)?.projection);
 }
 
-const volumes: Watch<Shown> = defineWatch({
+const volumes: Watch<Summary> = defineWatch({
   resource: persistentVolumes,
-  project(pv): Shown | undefined {
+  project(pv): Summary | undefined {
     const { annotations = {} } = pv.metadata;
     const [claimUid, { namespace }] = [trashedBy(pv), parseViewName(annotations[HELD_FROM] ?? '')];
     if (!isHeld(pv) || claimUid === undefined || !namespace) return undefined;
@@ -54,40 +55,35 @@ const volumes: Watch<Shown> = defineWatch({
     return { namespace, hold, size: pv.spec.capacity?.storage, retained: isRetained(pv) };
   },
   enqueue({ key: { name }, before, after }, store) {
-    // `compareWithHolds` cannot see a reclaim policy.
+    // `compareWithHolds` reads no PVs, so a listed PV under Retain is enqueued here.
     const isDue = (namespace: string): boolean =>
       canCompare(store) ? !agree(store, namespace, name) : Boolean(before ?? after?.retained);
-    const homes = new Set([before, after].flatMap((shown) => shown?.namespace ?? []));
-    return [...homes].filter(isDue).map((namespace) => publishRequest({ namespace, name }));
+    const affected = new Set([before, after].flatMap((shown) => shown?.namespace ?? []));
+    return [...affected].filter(isDue).map((namespace) => publishRequest({ namespace, name }));
   },
 });
 
-/** A damaged placeholder is reported where it is tended. */
 function readHold(placeholder: KubeObject): { key: string; hold: string; namespaceUid?: string } | undefined {
-  try {
-    const hold = holdOf(placeholder);
-    const { namespace, uid } = hold.claim.metadata;
-    const key = viewName({ namespace, name: placeholder.metadata.name });
-    const { namespaceUid } = hold;
-    return isHoldEnded(placeholder, undefined)
-      ? undefined
-      : { key, hold: holdText(uid, expiryText(hold)), namespaceUid };
-  } catch {
-    return undefined;
-  }
+  const hold = tryHoldOf(placeholder);
+  if (!hold || isHoldEnded(placeholder)) return undefined;
+  const { namespace, uid } = hold.claim.metadata;
+  const key = viewName({ namespace, name: placeholder.metadata.name });
+  return { key, hold: holdText(uid, expiryText(hold)), namespaceUid: hold.namespaceUid };
 }
 
 const uidIfLive = (namespace: KubeObject): string | undefined =>
   isTerminating(namespace) ? undefined : namespace.metadata.uid;
 
-/** Makes up for lost requests with a few lists, so that a volume which is shown rightly costs the sweep no request. */
+/**
+ * The sweep's check for lost requests. It takes a few lists, and enqueues only the TrashedVolumes that may be wrong.
+ */
 async function compareWithHolds(kube: Kube): Promise<ListComparison<TrashedVolume>> {
-  const shown = new Map<string, Shown>();
+  const shown = new Map<string, Summary>();
   let isInstalled = false;
   return {
     add({ items, resourceVersion }) {
       isInstalled ||= resourceVersion !== '';
-      for (const item of items) shown.set(viewName(item.metadata), shownBy(item));
+      for (const item of items) shown.set(viewName(item.metadata), summarize(item));
     },
     async end(): Promise<Request[]> {
       if (!isInstalled) return [];
@@ -104,9 +100,9 @@ async function compareWithHolds(kube: Kube): Promise<ListComparison<TrashedVolum
   };
 }
 
-const published: Watch<Shown> = defineWatch({
+const published: Watch<Summary> = defineWatch({
   resource: trashedVolumes,
-  project: shownBy,
+  project: summarize,
   enqueue: ({ key }, store) =>
     canCompare(store) && !agree(store, key.namespace, key.name) ? [publishRequest(key)] : [],
   compareList: ({ kube }) => compareWithHolds(kube),

@@ -9,7 +9,7 @@ import { claims, namespaces, persistentVolumes, storageClasses } from '../../../
 import type { BoundHold, HoldScope } from '../hold/observe.ts';
 import { holdEndedAnnotations } from '../hold/release.ts';
 import { GUARDED, RESTORED_FROM, RESTORING, TRASH_FINALIZER } from '../names.ts';
-import { describeRefusal, namesNoClass, type RestoreSource, whyIncompatible, whyNeedsAdmin } from './checks.ts';
+import { describeRefusal, namesNoClass, type RestoreSource, whyRefused } from './checks.ts';
 
 export const RESTORE_REFUSED = 'RestoreRefused';
 
@@ -29,9 +29,9 @@ export async function readRestoreSource(
 }
 
 /**
- * What a claim must have before it is given a PV. If it is deleted, it waits on the finalizer until the PV has been written
- * to, so it cannot go while a worker is about to give it the PV. The guard keeps that finalizer in place, since the
- * controller may be down.
+ * The metadata that a claim must have before a held PV is bound to it. The finalizer keeps the claim from vanishing
+ * while a worker binds the PV, which would release the volume. `GUARDED` keeps a user from stripping the finalizer
+ * while the controller is down.
  */
 export function restoreMetadata(
   { settings }: HoldScope,
@@ -45,14 +45,14 @@ export function restoreMetadata(
   };
 }
 
-/** The write fails if the claim is being deleted. */
+/** The patch fails if the claim is being deleted. */
 function prepare(scope: HoldScope, { pv }: BoundHold, claim: Claim): Promise<Claim> {
-  // Admission then charges the class's quotas.
+  // Filling in the class makes admission charge the class's quotas.
   const spec = namesNoClass(claim) ? { storageClassName: pv.spec.storageClassName ?? '' } : {};
   return scope.kube.patch(claims, claim, { metadata: restoreMetadata(scope, claim.metadata.finalizers), spec });
 }
 
-/** Whether the claim has been readied for a held PV, and nothing on it says yet that it has got it. */
+/** Whether the claim has been prepared for a held PV, but is not yet annotated as having it. */
 export const isBeingRestored = ({ metadata }: Claim): boolean => metadata.annotations?.[RESTORED_FROM] === '';
 
 export function markRestored(kube: Kube, claim: Claim): Promise<Claim | undefined> {
@@ -61,8 +61,8 @@ export function markRestored(kube: Kube, claim: Claim): Promise<Claim | undefine
 }
 
 /**
- * Gives the PV to a claim that was readied after the hold was read. The claim is touched afterwards: Kubernetes' binder
- * looks at it only when it changes, or every 15 s.
+ * Binds the PV to a claim that was prepared after the hold was read. The PV's resourceVersion decides a race with its
+ * expiry. The claim is written afterwards, since Kubernetes' binder looks at it only when it changes, or every 15 s.
  */
 export async function bindToClaim(scope: HoldScope, { pv, placeholder, hold }: BoundHold, claim: Claim): Promise<void> {
   const { name } = pv.metadata;
@@ -72,12 +72,12 @@ export async function bindToClaim(scope: HoldScope, { pv, placeholder, hold }: B
   await recorderFor(scope, claims, claim.metadata).normal('RestoredFromTrash', message);
 }
 
-/** Gives the PV to a claim that names it. The PV's resourceVersion decides a race with its expiry. */
+/** Restores the PV to a claim without the checks of `tryRestore`, as an administrator's command does. */
 export async function prepareAndBind(scope: HoldScope, held: BoundHold, claim: Claim): Promise<void> {
   await bindToClaim(scope, held, await prepare(scope, held, claim));
 }
 
-/** Gives the PV to a claim that names it, if that needs no administrator. Returns whether it did. */
+/** Restores the PV to a claim that names it, or records an Event that says why not. Returns whether it did. */
 export async function tryRestore(scope: HoldScope, held: BoundHold, claim: Claim): Promise<boolean> {
   const refuse = async (why: string): Promise<false> => {
     const recorder = recorderFor(scope, claims, claim.metadata);
@@ -86,8 +86,7 @@ export async function tryRestore(scope: HoldScope, held: BoundHold, claim: Claim
   };
   if (isTerminating(held.pv))
     return refuse('is being deleted. Stowage writes it anew once its other finalizers are gone');
-  const terms = await readRestoreSource(scope.kube, held, claim);
-  const refusal = whyNeedsAdmin(claim, terms) ?? whyIncompatible(claim, terms);
+  const refusal = whyRefused(claim, await readRestoreSource(scope.kube, held, claim));
   if (refusal) return refuse(refusal);
   const prepared = await prepare(scope, held, claim).catch((error: unknown) => {
     if (!isRefusal(error) || isConflict(error)) throw error;

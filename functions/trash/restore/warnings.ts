@@ -8,21 +8,21 @@ import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { RESTORED_FROM } from '../names.ts';
 import { RESTORE_REFUSED } from './bind.ts';
 
-/** What Kubernetes and Stowage say of a claim that names a PV which it does not have yet. */
-const OF_WAITING = ['FailedBinding', 'ClaimMisbound', 'ClaimLost', RESTORE_REFUSED];
+/** The warnings that Kubernetes and Stowage record on a claim while the PV that it names is not yet bound to it. */
+const UNBOUND_REASONS = ['FailedBinding', 'ClaimMisbound', 'ClaimLost', RESTORE_REFUSED];
 const CONCURRENT_DELETES = 16;
 
 const uidIfRestored = ({ metadata, status }: Claim): string | undefined =>
   status?.phase === 'Bound' && metadata.annotations?.[RESTORED_FROM] !== undefined ? metadata.uid : undefined;
 
 /**
- * A restored claim is well, and should not go on showing the warnings from its first moments. The API server reads all of
- * a namespace's Events for any selector, so this serves all of its claims at once. Returns whether it found any.
+ * Deletes the warnings that restored claims got before they were Bound, and returns whether there were any. It works on
+ * a whole namespace, since the API server reads all of a namespace's Events whatever the selector.
  */
 export async function clearWarnings(kube: Kube, namespace: string): Promise<boolean> {
   const fieldSelector = `type=Warning,involvedObject.kind=${claims.kind}`;
   const warnings = (await kube.list(events, { namespace, fieldSelector })).filter(({ reason = '' }) =>
-    OF_WAITING.includes(reason),
+    UNBOUND_REASONS.includes(reason),
   );
   const restored = new Set(warnings.length > 0 ? await kube.listAs(claims, { namespace }, uidIfRestored) : []);
   const stale = warnings.filter(({ involvedObject }) => restored.has(involvedObject.uid ?? ''));
@@ -30,7 +30,7 @@ export async function clearWarnings(kube: Kube, namespace: string): Promise<bool
   return stale.length > 0;
 }
 
-/** Kubernetes' binder posts its Events through a queue, so some come after their claims are Bound. */
+/** Repeats until none is found: Kubernetes' binder queues its Events, so some arrive after their claims are Bound. */
 export async function reconcileWarnings({ kube, request }: TaskScope): Promise<Result> {
   return (await clearWarnings(kube, request.namespace)) ? requeueAfter(2 * SECOND, 'more warnings may come') : done;
 }
