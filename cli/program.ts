@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { errorMessage } from '../lib/errors.ts';
-import { ownVersion } from '../lib/own-version.ts';
+import { ownVersion } from '../lib/package-file.ts';
 import { allCommands, OTHER_COMMANDS } from './commands/index.ts';
 import { fromKubectlSyntax } from './kubectl-syntax.ts';
 

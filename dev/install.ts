@@ -5,8 +5,8 @@ import { GUARD, GUARD_BINDING, GUARD_POLICY, isGuardInEffect } from '../function
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
 import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
+import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/claims.ts';
 import type { Kube } from '../lib/kube/client.ts';
-import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/default-class.ts';
 import { isAlreadyExists } from '../lib/kube/errors.ts';
 import type { Draft, KubeObject } from '../lib/kube/objects.ts';
 import {
@@ -18,8 +18,7 @@ import {
   resource,
   storageClasses,
 } from '../lib/kube/resources.ts';
-import { ownVersion } from '../lib/own-version.ts';
-import { packageFile } from '../lib/package-file.ts';
+import { ownVersion, packageFile } from '../lib/package-file.ts';
 import {
   DEPLOYMENT_CONFIG_MAP,
   DEV_CLASS,

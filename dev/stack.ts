@@ -9,8 +9,8 @@ import type { ClusterSettings } from '../lib/config/schema.ts';
 import { InputError } from '../lib/errors.ts';
 import { clusterCredentials } from '../lib/kube/access.ts';
 import { Kube } from '../lib/kube/client.ts';
+import { readVersion, whyUnsupported } from '../lib/kube/discovery.ts';
 import { Connection } from '../lib/kube/transport.ts';
-import { readVersion, whyUnsupported } from '../lib/kube/version.ts';
 import {
   bind,
   boundUid,

@@ -6,11 +6,10 @@ import { type Resource, resourcePath } from '../../lib/kube/resources.ts';
 import type { Connection } from '../../lib/kube/transport.ts';
 import type { Logger } from '../../lib/log.ts';
 import type { Queues } from '../../lib/runtime/ports.ts';
-import { reportUnreadable } from '../../lib/runtime/unreadable.ts';
-import { Debouncer } from './debouncer.ts';
+import { reportUnreadable } from '../../lib/runtime/watch.ts';
 import { Dispatcher, type OnError, type SharedIndexes } from './dispatcher.ts';
 import { DynamicWatches } from './dynamic-watches.ts';
-import { Outbox } from './outbox.ts';
+import { Debouncer, Outbox } from './outbox.ts';
 import { Reflector, type WatchSink } from './reflector.ts';
 
 export interface ForwarderOptions {

@@ -1,7 +1,49 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ObjectKey } from '../../lib/runtime/request.ts';
 import type { StoreItem, Watch } from '../../lib/runtime/watch.ts';
-import { Interner } from './interner.ts';
-import { MultiMap } from './multi-map.ts';
+
+const MAX_REMEMBERED = 256;
+
+/** Lets equal JSON values share one copy, which nobody may change. It remembers only the recent ones. */
+export class Interner {
+  readonly #recent = new Map<string, unknown>();
+
+  intern(value: unknown): unknown {
+    if (typeof value !== 'object') return value;
+    const text = JSON.stringify(value);
+    const known = this.#recent.get(text);
+    // The text does not show a field that is undefined, which the dispatcher's comparison does see.
+    if (isDeepStrictEqual(known, value)) return known;
+    if (this.#recent.size >= MAX_REMEMBERED) this.#recent.clear();
+    // An array that was built up has room to grow, and its copy has none.
+    const compact = Array.isArray(value) ? value.slice() : value;
+    this.#recent.set(text, compact);
+    return compact;
+  }
+}
+
+/** Sets of values by key. Most keys have one value, and that is kept without a Set, which would be several times its size. */
+class MultiMap<Value extends object> {
+  readonly #values = new Map<string, Value | Set<Value>>();
+
+  get(key: string): Iterable<Value> {
+    const found = this.#values.get(key);
+    if (found instanceof Set) return found;
+    return found ? [found] : [];
+  }
+
+  add(key: string, value: Value): void {
+    const found = this.#values.get(key);
+    if (found instanceof Set) found.add(value);
+    else this.#values.set(key, found ? new Set([found, value]) : value);
+  }
+
+  delete(key: string, value: Value): void {
+    const found = this.#values.get(key);
+    if (found instanceof Set) found.delete(value);
+    if (found === value || (found instanceof Set && found.size === 0)) this.#values.delete(key);
+  }
+}
 
 interface Stored {
   namespace: string;

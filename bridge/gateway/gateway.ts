@@ -12,6 +12,7 @@ import { type AddressInfo, createConnection, type Socket } from 'node:net';
 import { MINUTE, SECOND, systemClock } from '../../lib/clock.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import type { Logger } from '../../lib/log.ts';
+import { waitAtMost } from '../../lib/timeouts.ts';
 import { readTlsFiles } from '../../lib/tls-files.ts';
 import { followCertificate } from '../certificates.ts';
 
@@ -175,7 +176,7 @@ export async function startGateway({ csiAddress, tlsDir, host, port, log }: Gate
       closeSessions();
       await Promise.all(calls);
       // A peer that is mid-handshake, or never hangs up, must not keep the pod from ending.
-      await Promise.race([closed, systemClock.sleep(SECOND)]);
+      await waitAtMost(systemClock, SECOND, closed);
       for (const socket of sockets) socket.destroy();
       driver.close();
     },

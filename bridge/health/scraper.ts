@@ -2,7 +2,7 @@ import { Gauge, Registry } from 'prom-client';
 import { type Clock, MINUTE, SECOND } from '../../lib/clock.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import type { Logger } from '../../lib/log.ts';
-import { within } from '../../lib/within.ts';
+import { within } from '../../lib/timeouts.ts';
 import { GAUGES, queueSamples, reportSamples, type Sample } from './samples.ts';
 import type { Sources } from './sources.ts';
 

@@ -31,7 +31,7 @@ const REQUEST_TIMEOUT = 5 * SECOND;
 async function openTable(name: string): Promise<Table> {
   const [{ DynamoDBClient }, { dynamoTable }] = await Promise.all([
     import('@aws-sdk/client-dynamodb'),
-    import('../../lib/ledger/dynamo.ts'),
+    import('../../lib/hosts/lambda/table.ts'),
   ]);
   return dynamoTable(new DynamoDBClient(awsClientOptions('bridge', REQUEST_TIMEOUT)), name);
 }

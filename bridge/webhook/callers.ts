@@ -6,13 +6,14 @@ import type { KubeObject } from '../../lib/kube/objects.ts';
 import { SharedReads } from '../../lib/kube/shared-reads.ts';
 import type { Webhook } from '../../lib/runtime/webhook.ts';
 import { configurationName } from '../../lib/runtime/webhook.ts';
+import { waitAtMost } from '../../lib/timeouts.ts';
 
 /** Whether a call to `path` can have come from the API server. Rejects if that cannot be found out. */
 export type CallerCheck = (webhook: Webhook, path: string) => Promise<boolean>;
 
 const FRESH_FOR = 10 * SECOND;
 /** How long a call to a path that was right at the last read waits for the next read. */
-const PATIENCE = SECOND;
+const MAX_REFRESH_WAIT = SECOND;
 /** Calls to wrong paths cause no more reads than one in this time. */
 const READ_INTERVAL = 100;
 
@@ -48,9 +49,7 @@ export function checkCallers(kube: Kube, clock: Clock): CallerCheck {
       });
     } else if (clock.now() - (known.get(webhook)?.readAt ?? 0) > FRESH_FOR) {
       // A slow or failing API server must not turn away a caller who had the right path at the last read.
-      const waited = new AbortController();
-      await Promise.race([read(webhook).catch(() => {}), clock.sleep(PATIENCE, waited.signal)]);
-      waited.abort();
+      await waitAtMost(clock, MAX_REFRESH_WAIT, read(webhook)).catch(() => {});
     }
     return isServed(webhook, path);
   };

@@ -3,7 +3,7 @@ import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse }
 import type { AddressInfo } from 'node:net';
 import * as z from 'zod';
 import { WEBHOOKS } from '../../functions/index.ts';
-import { SECOND } from '../../lib/clock.ts';
+import { SECOND, systemClock } from '../../lib/clock.ts';
 import { digest } from '../../lib/digest.ts';
 import { errorFields, errorMessage, InputError } from '../../lib/errors.ts';
 import type { Logger } from '../../lib/log.ts';
@@ -17,6 +17,7 @@ import {
   unavailable,
   type Webhook,
 } from '../../lib/runtime/webhook.ts';
+import { within } from '../../lib/timeouts.ts';
 import { validate } from '../../lib/validate.ts';
 import { Batcher, type Waiting } from './batcher.ts';
 import type { CallerCheck } from './callers.ts';
@@ -84,11 +85,8 @@ async function readReview(request: Http2ServerRequest): Promise<AdmissionRequest
   return validate(reviewSchema, json, 'AdmissionReview').request as unknown as AdmissionRequest;
 }
 
-function byDeadline<T>(work: Promise<T>, deadline: number): Promise<T> {
-  const late = Promise.withResolvers<never>();
-  const timer = setTimeout(() => late.reject(new Error('no answer in time')), deadline - Date.now());
-  return Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
-}
+const byDeadline = <T>(work: Promise<T>, deadline: number): Promise<T> =>
+  within(systemClock, deadline - Date.now(), 'no answer in time', work);
 
 type Answerer = (request: AdmissionRequest, deadline: number) => Promise<AdmissionResponse>;
 

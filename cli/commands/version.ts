@@ -4,7 +4,7 @@ import { SECOND } from '../../lib/clock.ts';
 import type { CommonOptions, Report } from '../../lib/commands/format.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { configMaps } from '../../lib/kube/resources.ts';
-import { ownVersion } from '../../lib/own-version.ts';
+import { ownVersion } from '../../lib/package-file.ts';
 
 const PATIENCE = 10 * SECOND;
 

@@ -4,8 +4,7 @@ import { runningSession } from '../../dev/session.ts';
 import type { ClusterOptions } from '../../lib/commands/cluster-options.ts';
 import { InputError } from '../../lib/errors.ts';
 import { type Kubeconfig, readDefaultKubeconfig, readKubeconfig } from '../../lib/kube/kubeconfig/file.ts';
-import { inCluster } from '../../lib/kube/kubeconfig/in-cluster.ts';
-import { type Selection, select, unknownName } from '../../lib/kube/kubeconfig/select.ts';
+import { inCluster, type Selection, select, unknownName } from '../../lib/kube/kubeconfig/select.ts';
 
 const absolute = (path: string | undefined): string | undefined => (path ? resolve(path) : undefined);
 

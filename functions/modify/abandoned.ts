@@ -4,9 +4,9 @@ import { isTerminating, type PersistentVolume, type VolumeAttributesClass } from
 import { formatBytes } from '../../lib/kube/quantity.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { attributesClasses, claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
 import { parametersHash } from './modification.ts';
 import { type ManagedVolume, managedVolumeOf } from './observe.ts';
 import { notePartial } from './partial.ts';

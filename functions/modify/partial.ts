@@ -3,7 +3,7 @@ import type { Parameters } from '../../lib/backends/backend.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { parseQuantity } from '../../lib/kube/quantity.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
-import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
+import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { driverOf, isEbs, isNumber } from '../../lib/volumes/parameters.ts';
 import { partialAnnotation, partialParametersOf } from './partial-parameters.ts';
 import type { ResizeState } from './state.ts';

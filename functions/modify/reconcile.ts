@@ -1,9 +1,9 @@
 import { SECOND } from '../../lib/clock.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { withLease } from '../../lib/runtime/lease.ts';
 import { done, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { withLease } from '../../lib/runtime/with-lease.ts';
 import { fingerprintOf, tasksOf } from './decide.ts';
 import { observe, readVolume } from './observe.ts';
 import { partialMessageOf } from './partial-parameters.ts';

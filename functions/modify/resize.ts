@@ -1,7 +1,7 @@
 import { SECOND } from '../../lib/clock.ts';
 import { claims } from '../../lib/kube/resources.ts';
+import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { done, failed, type Result, requeueAfter } from '../../lib/runtime/result.ts';
-import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
 import { finishAbandoned } from './abandoned.ts';
 import type { Task } from './decide.ts';
 import { fingerprintOf, nextTask, tasksOf, withoutFinished } from './decide.ts';

@@ -1,7 +1,7 @@
 import type { MergePatch } from '../../lib/kube/client.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import type { StatusWriter } from '../../lib/kube/status-writer.ts';
-import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
+import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { nextBackoff, type Pace, type Task } from './decide.ts';
 import type { Observed } from './observe.ts';
 import type { ResizeState } from './state.ts';

@@ -3,10 +3,10 @@ import { recorderFor } from '../../lib/kube/recorder.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
 import type { Gate } from '../../lib/runtime/gate.ts';
+import { removeIdleEntry } from '../../lib/runtime/lease.ts';
 import type { Result } from '../../lib/runtime/result.ts';
 import { done } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { removeIdleEntry } from '../../lib/runtime/with-lease.ts';
 import type { ResizeState } from './state.ts';
 
 export const isUncertain = ({ modify, expand }: ResizeState): boolean =>

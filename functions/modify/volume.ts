@@ -13,8 +13,8 @@ import type { PersistentVolume, VolumeAttributesClass } from '../../lib/kube/obj
 import { formatBytes } from '../../lib/kube/quantity.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
 import { readSecret, type SecretRef } from '../../lib/kube/secrets.ts';
+import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
 import { annotationAfterChange } from '../../lib/volumes/parameters.ts';
 import type { ManagedVolume } from './observe.ts';
 import { partialAfterChange } from './partial.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { settingsSection } from '../../lib/config/section.ts';
+import { settingsSection } from '../../lib/config/schema.ts';
 
 export const protectionSettings = settingsSection(
   'protection',

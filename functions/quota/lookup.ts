@@ -65,7 +65,7 @@ async function readGuard(kube: Kube): Promise<string | undefined> {
 }
 
 export async function resolve(cluster: Cluster, quota: Quota): Promise<ResolvedQuota> {
-  const { kube, era } = cluster;
+  const { kube, restoreId } = cluster;
   const [labelled, guard, classes, servedDrivers] = await Promise.all([
     labelledNamespaces(kube, quota),
     readGuard(kube),
@@ -79,7 +79,7 @@ export async function resolve(cluster: Cluster, quota: Quota): Promise<ResolvedQ
   const priced = [...quota.hard.keys(), ...classes.map(({ uid }) => uid), ...servedDrivers].toSorted();
   // A count from before the webhook was taken away knows nothing of what came in meanwhile.
   // Nor does one from before a restore.
-  const since = era ? [guard, era] : guard;
+  const since = restoreId ? [guard, restoreId] : guard;
   const fingerprint = digest([priced, quota.scopes, covered, versions, since]);
   const basis = digest([priced, quota.scopes, since]);
   const namespaceVersions = new Map(labelled.map(({ metadata }) => [metadata.name, metadata.resourceVersion]));

@@ -59,7 +59,7 @@ async function refresh(scope: Scope, quota: Quota): Promise<Result> {
   if (patch) await scope.statusOf(resourceOf(quota), recount.quota.object).patch(patch).catch(ignoreNotFound);
   if (isShared(quota)) await publishApplied(scope, recount, !unenforced && misspelledNames(quota).length === 0);
   // Admission would do this too, but has only seconds for it.
-  if (quota.pool && scope.era) await readTrustedCounter(scope, quota);
+  if (quota.pool && scope.restoreId) await readTrustedCounter(scope, quota);
   return afterRecount(recount, recount.changed || (ownsStatus(scope, quota) && !statusIsCurrent(quota)));
 }
 

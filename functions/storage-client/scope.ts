@@ -1,7 +1,7 @@
 import type { Provider } from '../../lib/backends/provider/provider.ts';
 import type { StatusWriter } from '../../lib/kube/status-writer.ts';
 import { Redactor } from '../../lib/redact.ts';
-import type { LeasedScope } from '../../lib/runtime/with-lease.ts';
+import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { difference } from './objects/plan.ts';
 import { Fault, type StorageClient, storageClients } from './resource.ts';
 import type { Onboarding } from './state.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { duration } from '../../lib/config/duration.ts';
-import { settingsSection } from '../../lib/config/section.ts';
+import { settingsSection } from '../../lib/config/schema.ts';
 
 export const STANDARD_KINDS = [
   'Secret',

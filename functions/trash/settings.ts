@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { settingsSection } from '../../lib/config/section.ts';
+import { settingsSection } from '../../lib/config/schema.ts';
 import { KEEP_TIME_FORMAT, parseKeepTime } from './claim/keep-time.ts';
 
 /** YAML reads a bare `0` as a number. */

@@ -1,7 +1,8 @@
 import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
-import { MINUTE, SECOND, systemClock } from '../clock.ts';
+import { MINUTE, SECOND } from '../clock.ts';
 import { errorMessage } from '../errors.ts';
 import { createLogger } from '../log.ts';
+import { renewing } from '../renewing.ts';
 import { awsClientOptions } from './clients.ts';
 import type { Caller, SessionCredentials } from './credentials.ts';
 
@@ -10,13 +11,10 @@ interface Role {
   externalId?: string;
 }
 
-/** A session lasts an hour, which is the most that one role can get of another. */
+/** A session lasts an hour, which is the limit when one role assumes another. */
 const RENEW_WITH_LEFT = 25 * MINUTE;
-/** An EKS token is used for five minutes, and dies with the session that signed it. */
+/** An EKS token is used for five minutes, and expires with the session that signed it. */
 const USABLE_WITH_LEFT = 6 * MINUTE;
-const RENEW_RETRY = 30 * SECOND;
-/** How long a call waits for a renewal before it goes on with the session that it has. */
-const RENEW_PATIENCE = SECOND / 2;
 const STS_TIMEOUT = 2 * SECOND;
 
 /** By this name, the EBS backend knows that no request reached EC2. */
@@ -28,7 +26,7 @@ async function assume({ roleArn, externalId }: Role, caller: Caller): Promise<Se
   const options = awsClientOptions(caller.component, STS_TIMEOUT);
   const client = new STSClient({
     ...options,
-    // A VPC's endpoint is for its own region, and a session from any region is good in all.
+    // A VPC's endpoint is for its own region, and a session from any region is valid in all.
     region: process.env.AWS_REGION || caller.region,
     credentials: caller.credentials ?? options.credentials,
   });
@@ -50,41 +48,14 @@ async function assume({ roleArn, externalId }: Role, caller: Caller): Promise<Se
   }
 }
 
-const lasts = ({ expiration }: SessionCredentials, time: number): boolean => Number(expiration) - Date.now() > time;
-
-/** Renews when a call finds the session old: a timer would not fire while Lambda has the process frozen. */
-function renewingSession(role: Role, caller: Caller): () => Promise<SessionCredentials> {
-  let current: SessionCredentials | undefined;
-  let renewal: Promise<SessionCredentials> | undefined;
-  let retryAt = 0;
-
-  const renew = (): Promise<SessionCredentials> => {
-    renewal ??= assume(role, caller)
-      .then((session) => {
-        current = session;
-        return session;
-      })
-      .finally(() => {
-        renewal = undefined;
-      });
-    return renewal;
-  };
-  const warn = (error: unknown): void =>
-    createLogger(caller.component).warn({ error: errorMessage(error) }, "could not renew the role's session");
-
-  return async () => {
-    if (!current || !lasts(current, USABLE_WITH_LEFT)) {
-      const session = await renew();
-      // That renewal may have begun before a freeze.
-      return lasts(session, USABLE_WITH_LEFT) ? session : renew();
-    }
-    if (!lasts(current, RENEW_WITH_LEFT) && Date.now() >= retryAt) {
-      retryAt = Date.now() + RENEW_RETRY;
-      await Promise.race([renew().catch(warn), systemClock.sleep(RENEW_PATIENCE)]);
-    }
-    return current;
-  };
-}
+const renewingSession = (role: Role, caller: Caller): (() => Promise<SessionCredentials>) =>
+  renewing({
+    load: () => assume(role, caller),
+    renewAt: ({ expiration }) => Number(expiration) - RENEW_WITH_LEFT,
+    isUsable: ({ expiration }) => Number(expiration) - Date.now() > USABLE_WITH_LEFT,
+    onError: (error) =>
+      createLogger(caller.component).warn({ error: errorMessage(error) }, "could not renew the role's session"),
+  });
 
 const sessions = new Map<string, () => Promise<SessionCredentials>>();
 

@@ -1,14 +1,8 @@
+import type { EksSettings } from '../config/schema.ts';
+
 export interface StaticCredentials {
   accessKeyId: string;
   secretAccessKey: string;
-}
-
-/**
- * Returns undefined to let the SDK choose. `stowage dev` asks for dummy credentials here, because a kubeconfig's plugin
- * may need the user's own to stay in the environment.
- */
-export function credentialsOverride(): StaticCredentials | undefined {
-  return process.env.STOWAGE_DUMMY_CREDENTIALS ? { accessKeyId: 'local', secretAccessKey: 'local' } : undefined;
 }
 
 export interface SessionCredentials extends StaticCredentials {
@@ -22,3 +16,15 @@ export interface Caller {
   region?: string;
   credentials?: StaticCredentials;
 }
+
+/** Returns undefined for a cluster in the caller's own account. STS's client loads on first use. */
+export function clusterRoleCredentials(
+  eks: EksSettings | undefined,
+  caller: Caller,
+): (() => Promise<SessionCredentials>) | undefined {
+  if (!eks?.roleArn) return undefined;
+  const role = { roleArn: eks.roleArn, externalId: eks.externalId };
+  return async () => (await import('./assume-role.ts')).sessionOf(role, caller);
+}
+
+export const accountOf = (arn: string): string => arn.split(':')[4] ?? '';

@@ -1,5 +1,5 @@
-import { accountOf, clusterRoleCredentials } from '../aws/cluster-role.ts';
-import { credentialsOverride } from '../aws/credentials.ts';
+import { credentialsOverride } from '../aws/clients.ts';
+import { accountOf, clusterRoleCredentials } from '../aws/credentials.ts';
 import { systemClock } from '../clock.ts';
 import type { DriverSettings } from '../config/driver.ts';
 import type { ClusterSettings } from '../config/schema.ts';

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { InputError } from '../errors.ts';
 import { validate } from '../validate.ts';
+import type { SettingsSection } from './schema.ts';
 import { accessSettings, type ClusterSettings, type Config, clusterName, onOff, sharedSettings } from './schema.ts';
-import type { SettingsSection } from './section.ts';
 
 const ACCESS_METHODS = ['eks', 'kubeconfigSecret', 'kubeconfig'] as const;
 

@@ -1,4 +1,3 @@
-import { abortable } from '../abortable.ts';
 import { sidecarReplacedBy } from '../adoption/election.ts';
 import { type DriverSettings, probeTimeout } from '../config/driver.ts';
 import { errorMessage } from '../errors.ts';
@@ -7,6 +6,7 @@ import { listNames } from '../list-names.ts';
 import { readBreaker } from '../runtime/breaker/breaker.ts';
 import type { Controller } from '../runtime/controller.ts';
 import type { Cluster, Runtime } from '../runtime/ports.ts';
+import { abortable } from '../timeouts.ts';
 import { findOutage } from './find-outage.ts';
 import { type Problem, probeKey } from './probe.ts';
 import { missingRights } from './rights.ts';

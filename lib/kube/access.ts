@@ -1,42 +1,28 @@
-import { MINUTE, SECOND, systemClock } from '../clock.ts';
+import { MINUTE } from '../clock.ts';
 import type { ClusterSettings } from '../config/schema.ts';
 import { errorMessage, InputError } from '../errors.ts';
 import { createLogger } from '../log.ts';
+import { renewing } from '../renewing.ts';
 import type { KubeconfigSource } from './kubeconfig.ts';
 import type { Credentials } from './transport.ts';
 
 const RENEW_AFTER = 5 * MINUTE;
-const RENEW_RETRY = 30 * SECOND;
-/** How long requests wait for a renewal before they go on with what they have. */
-const RENEW_PATIENCE = SECOND / 2;
 
-/**
- * Loads again when a request finds the credentials old: a timer would not fire while Lambda has the process frozen.
- * While that is slow or fails, the last ones stay in use, and the API server judges whether they are still good.
- */
-async function renewing(load: () => Promise<Credentials>, component: string): Promise<Credentials> {
-  let renewAt = Date.now() + RENEW_AFTER;
-  let current = await load();
-  let renewal: Promise<void> | undefined;
-
-  const renew = async (): Promise<void> => {
-    const began = Date.now();
-    renewAt = began + RENEW_RETRY;
-    try {
-      current = await load();
-      renewAt = began + RENEW_AFTER;
-    } catch (error) {
-      createLogger(component).warn({ error: errorMessage(error) }, "could not renew the cluster's credentials");
-    }
-  };
-
+/** While a renewal is slow or fails, the last credentials stay in use, and the API server judges whether they are good. */
+async function reloading(load: () => Promise<Credentials>, component: string): Promise<Credentials> {
+  const latest = renewing({
+    load,
+    renewAt: (_, began) => began + RENEW_AFTER,
+    onError: (error) =>
+      createLogger(component).warn({ error: errorMessage(error) }, "could not renew the cluster's credentials"),
+  });
+  let current = await latest();
   return {
     get server() {
       return current.server;
     },
     async options() {
-      if (Date.now() >= renewAt) renewal = Promise.race([renew(), systemClock.sleep(RENEW_PATIENCE)]);
-      await renewal;
+      current = await latest();
       return current.options();
     },
   };
@@ -52,11 +38,11 @@ export async function clusterCredentials(settings: ClusterSettings, component: s
   const { eks, kubeconfigSecret: origin, kubeconfig: file } = settings;
   if (eks) {
     const { eksCredentials } = await import('./eks.ts');
-    return renewing(() => eksCredentials(eks, component), component);
+    return reloading(() => eksCredentials(eks, component), component);
   }
   if (origin) {
     const { readAwsSecret } = await import('../aws/secrets-manager.ts');
-    return renewing(
+    return reloading(
       async () => fromKubeconfig({ text: await readAwsSecret(origin, component), origin }, component),
       component,
     );

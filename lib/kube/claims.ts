@@ -1,4 +1,4 @@
-import type { Claim, Pod } from './objects.ts';
+import type { Claim, Pod, StorageClass } from './objects.ts';
 
 export function storageClassOf(claim: Claim): string {
   return claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? claim.spec.storageClassName ?? '';
@@ -31,3 +31,11 @@ export const PROVISIONER_KEYS = [
 /** The provisioner that Kubernetes has asked for a volume for this claim. */
 export const requestedProvisioner = ({ metadata: { annotations } }: Claim): string | undefined =>
   annotations?.[PROVISIONER_KEYS[0]] ?? annotations?.[PROVISIONER_KEYS[1]];
+
+export const DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
+const BETA_DEFAULT_CLASS = 'storageclass.beta.kubernetes.io/is-default-class';
+
+/** Whether Kubernetes gives this class to claims that name none. */
+export function isDefaultClass({ metadata: { annotations = {} } }: StorageClass): boolean {
+  return annotations[DEFAULT_CLASS] === 'true' || annotations[BETA_DEFAULT_CLASS] === 'true';
+}

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { abortable } from '../abortable.ts';
 import { type Clock, systemClock } from '../clock.ts';
+import { abortable } from '../timeouts.ts';
 import { ignoreNotFound, isConflict, isGone, isNotFound, KubeError } from './errors.ts';
 import type { Draft, KubeObject } from './objects.ts';
 import { type Resource, resourcePath } from './resources.ts';

@@ -14,7 +14,7 @@ import { resourcePath } from './resources.ts';
 const WATCH_SECONDS = 3;
 /** How long after its timeout a watch may take to end. */
 const LATE_END = 4 * SECOND;
-const MOST_WATCHES = 3;
+const MAX_WATCHES = 3;
 
 type Reader = { kube: Kube; clock: Clock };
 type WatchEvent<T> = { type: string; object: T };
@@ -81,7 +81,7 @@ export async function replayAvailable<T extends KubeObject>(
   let replay: Replay<T> = { objects: [], reached: range.from };
   // A version from the future means that etcd has been restored.
   if (!(range.from <= range.to)) return { ...replay, failure: new KubeError(410, { message: 'etcd has gone back' }) };
-  for (let watches = 0; watches < MOST_WATCHES && replay.reached < range.to; watches++) {
+  for (let watches = 0; watches < MAX_WATCHES && replay.reached < range.to; watches++) {
     const events = await watch(reader, resource, { ...range, from: replay.reached });
     const status = events.find(({ type }) => type === 'ERROR')?.object as Status | undefined;
     if (status) return { ...replay, failure: new KubeError(status.code ?? 500, status) };

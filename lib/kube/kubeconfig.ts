@@ -1,7 +1,6 @@
 import { InputError } from '../errors.ts';
 import { parseKubeconfig, readDefaultKubeconfig, readKubeconfig } from './kubeconfig/file.ts';
-import { inCluster } from './kubeconfig/in-cluster.ts';
-import { type Selection, select } from './kubeconfig/select.ts';
+import { inCluster, type Selection, select } from './kubeconfig/select.ts';
 
 export { credentialsOf } from './kubeconfig/credentials.ts';
 

@@ -9,7 +9,7 @@ type Term = { matchExpressions?: Requirement[]; matchFields?: Requirement[] };
 type Taint = { key: string; value?: string; effect: string };
 
 /** The nodes that can reach a PV's volume. */
-export interface Reach {
+export interface VolumeAffinity {
   /** Its node affinity. A node must match one of them. */
   terms?: Term[];
   /** Its zone and region labels, which bind only the nodes that have such a label. */
@@ -17,13 +17,13 @@ export interface Reach {
 }
 
 /** What decides whether a pod may be put on a node, apart from its volumes and the room that is left. */
-export interface PodNeeds {
+export interface PodConstraints {
   nodeSelector?: Labels;
   terms?: Term[];
   tolerations?: Pod['spec']['tolerations'];
 }
 
-export interface NodeTraits {
+export interface NodeInfo {
   name: string;
   labels: Labels;
   /** Those that keep pods off. A cordon counts as its taint. */
@@ -44,7 +44,10 @@ const isZoneKey = (key: string): boolean => key.endsWith('/zone');
 const currentKey = (key: string): string => CURRENT_KEYS.get(key) ?? key;
 
 /** Undefined if every node can reach it. */
-export function reachOf({ metadata: { labels: own = {} }, spec }: PersistentVolume): Reach | undefined {
+export function volumeAffinityOf({
+  metadata: { labels: own = {} },
+  spec,
+}: PersistentVolume): VolumeAffinity | undefined {
   const given = spec.nodeAffinity?.required?.nodeSelectorTerms;
   // CSI migration renames the old keys of an in-tree PV before the scheduler compares them.
   const renamed = ({ matchExpressions, ...term }: Term): Term => ({
@@ -56,20 +59,20 @@ export function reachOf({ metadata: { labels: own = {} }, spec }: PersistentVolu
   return terms || labels.length > 0 ? { terms, labels: labels.length > 0 ? labels : undefined } : undefined;
 }
 
-export const needsOf = ({ spec: { nodeSelector, affinity, tolerations } }: Pod): PodNeeds => ({
+export const constraintsOf = ({ spec: { nodeSelector, affinity, tolerations } }: Pod): PodConstraints => ({
   nodeSelector,
   terms: affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms,
   tolerations,
 });
 
-export function traitsOf({ metadata: { name, labels = {} }, spec = {} }: Node): NodeTraits {
+export function nodeInfoOf({ metadata: { name, labels = {} }, spec = {} }: Node): NodeInfo {
   const cordon = spec.unschedulable ? [{ key: CORDON, effect: 'NoSchedule' }] : [];
   const taints = (spec.taints ?? []).filter(({ effect }) => effect !== 'PreferNoSchedule');
   return { name, labels, taints: [...cordon, ...taints] };
 }
 
 /** An empty term matches no node. */
-function matchesOne(terms: Term[] | undefined, { name, labels }: NodeTraits): boolean {
+function matchesOne(terms: Term[] | undefined, { name, labels }: NodeInfo): boolean {
   const matches = ({ matchExpressions = [], matchFields = [] }: Term): boolean =>
     matchExpressions.length + matchFields.length > 0 &&
     selects(matchExpressions, labels) &&
@@ -77,16 +80,16 @@ function matchesOne(terms: Term[] | undefined, { name, labels }: NodeTraits): bo
   return terms?.some(matches) ?? true;
 }
 
-export function canReach(node: NodeTraits, { terms, labels = [] }: Reach): boolean {
+export function canReach(node: NodeInfo, { terms, labels = [] }: VolumeAffinity): boolean {
   const agrees = ({ key, values = [] }: Requirement): boolean =>
     values.includes(node.labels[key] ?? node.labels[currentKey(key)] ?? '');
   return matchesOne(terms, node) && (labels.every(agrees) || !PLACE_KEYS.some((key) => key in node.labels));
 }
 
 /** Why the pod may not be put on the node, if it may not. */
-export function objectionTo(
-  node: NodeTraits,
-  { nodeSelector = {}, terms, tolerations = [] }: PodNeeds,
+export function whyUnschedulable(
+  node: NodeInfo,
+  { nodeSelector = {}, terms, tolerations = [] }: PodConstraints,
 ): string | undefined {
   if (Object.entries(nodeSelector).some(([key, value]) => node.labels[key] !== value))
     return "outside the pod's nodeSelector";
@@ -102,7 +105,7 @@ export function objectionTo(
   return taint && (taint.key === CORDON ? 'cordoned' : `tainted ${taint.key}`);
 }
 
-export const zoneOfNode = ({ labels }: NodeTraits): string | undefined =>
+export const zoneOfNode = ({ labels }: NodeInfo): string | undefined =>
   labels[ZONE] ?? Object.entries(labels).find(([key]) => isZoneKey(key))?.[1];
 
 function zonesIn(requirements: Requirement[] = []): string[] | undefined {
@@ -110,14 +113,14 @@ function zonesIn(requirements: Requirement[] = []): string[] | undefined {
 }
 
 /** The zones in which the volume can be used. Undefined if it is not confined to any. */
-export function zonesOf({ terms = [], labels }: Reach): string[] | undefined {
+export function zonesOf({ terms = [], labels }: VolumeAffinity): string[] | undefined {
   const byTerm = terms.map(({ matchExpressions }) => zonesIn(matchExpressions));
   const isConfined = byTerm.length > 0 && byTerm.every(Boolean);
   return isConfined ? [...new Set(byTerm.flatMap((zones) => zones ?? []))] : zonesIn(labels);
 }
 
 /** Such as `kubernetes.io/hostname in (a) or metadata.name in (b)`. */
-export function describeReach({ terms = [], labels = [] }: Reach): string {
+export function describeAffinity({ terms = [], labels = [] }: VolumeAffinity): string {
   const all = (requirements: Requirement[]): string =>
     requirements
       .map(({ key, operator, values }) => `${key} ${operator.toLowerCase()}${values ? ` (${values.join(', ')})` : ''}`)

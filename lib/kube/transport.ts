@@ -2,9 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { abortable } from '../abortable.ts';
 import { MINUTE, SECOND, systemClock } from '../clock.ts';
 import { errorMessage, InputError } from '../errors.ts';
+import { abortable } from '../timeouts.ts';
 import { NoAnswerError } from './errors.ts';
 import { ServedVersion } from './served-version.ts';
 

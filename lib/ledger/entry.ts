@@ -13,8 +13,8 @@ export interface Entry<State = unknown> {
   /** New with every write. */
   revision: string;
   createdAt: number;
-  /** The ledger's era when a worker last took the lease. In another era, the work may since have gone on or ended. */
-  era?: string;
+  /** The cluster's `restoreId` when the lease was last taken. If that has changed, the entry may be from a backup. */
+  restoreId?: string;
   /** A digest of the desired state. `attempts` and `notBefore` count only while it is unchanged. */
   fingerprint: string;
   attempts: number;
@@ -83,22 +83,23 @@ function stateAttributes(state: unknown): { state?: string; packedState?: string
 }
 
 export function entryToAttributes<State>(
-  { controller, retryToken, state, ...fields }: Entry<State>,
+  { controller, retryToken, restoreId: era, state, ...fields }: Entry<State>,
   owner: EntryOwner<State>,
 ): z.output<typeof storedEntry> & { v: number } {
   const stored = state === undefined ? undefined : z.encode(owner.state, state);
-  return { v: LEDGER_FORMAT, concern: controller, ...fields, sleeper: retryToken, ...stateAttributes(stored) };
+  return { v: LEDGER_FORMAT, concern: controller, ...fields, era, sleeper: retryToken, ...stateAttributes(stored) };
 }
 
 /** Throws, naming the field, if the item is not an entry that `owner` understands. */
 export function entryFromItem<State>(item: Item, owner: EntryOwner<State>): Entry<State> {
   const source = `ledger item ${item.sk}`;
-  const { concern, sleeper, state, packedState, ...fields } = validate(storedEntry, checkFormat(item), source);
+  const { concern, sleeper, era, state, packedState, ...fields } = validate(storedEntry, checkFormat(item), source);
   const json = packedState ? brotliDecompressSync(Buffer.from(packedState, 'base64')).toString() : state;
   return {
     ...fields,
     controller: concern,
     retryToken: sleeper,
+    restoreId: era,
     state: json === undefined ? undefined : validate(owner.state, JSON.parse(json), source, ['state']),
   };
 }

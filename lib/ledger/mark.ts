@@ -114,7 +114,7 @@ export async function checkRestore(stores: Stores): Promise<Mark['restore']> {
 }
 
 /** Returns the ledger's present era, which is undefined until a restore has been noticed. */
-export async function checkEra(stores: Stores): Promise<string | undefined> {
+export async function checkRestoreId(stores: Stores): Promise<string | undefined> {
   return (await checkRestore(stores))?.era;
 }
 

@@ -1,7 +1,7 @@
 import type { Replacer } from '../adoption/election.ts';
 import type { CommandHooks, EntryDescription, Explainer, Subcommand } from '../commands/hooks.ts';
 import type { Finalizer } from '../commands/uninstall.ts';
-import type { SettingsSection } from '../config/section.ts';
+import type { SettingsSection } from '../config/schema.ts';
 import type { CustomResource } from '../kube/custom-resource.ts';
 import type { Entry, EntryOwner } from '../ledger/entry.ts';
 import type { Permissions } from './permissions.ts';

@@ -1,6 +1,8 @@
 import { MINUTE, SECOND } from '../clock.ts';
-import type { Entry } from '../ledger/entry.ts';
-import { type Request, toStoredKey } from './request.ts';
+import { type Entry, isRunning } from '../ledger/entry.ts';
+import { type Backoff, backoffDelay } from './backoff.ts';
+import { type ObjectRequest, type Request, toStoredKey } from './request.ts';
+import { done, failedWith, type Result, requeueAfter } from './result.ts';
 import type { Scope } from './scope.ts';
 
 /** A call ends this long before its lease, which covers the difference between two workers' clocks. */
@@ -47,7 +49,7 @@ export class Lease<State> {
       object: toStoredKey(scope.request),
       revision: '',
       createdAt: entry?.createdAt ?? scope.clock.now(),
-      era: scope.era,
+      restoreId: scope.restoreId,
       fingerprint,
       attempts: sameDesiredState ? entry.attempts + 1 : 1,
       failures: sameDesiredState ? entry.failures : undefined,
@@ -140,4 +142,79 @@ export class Lease<State> {
     this.#writtenAt = startedAt;
     return true;
   }
+}
+
+/** The lease's holder may have read the object before the change that this request is about, so the request returns. */
+export const leaseHeld: Result = requeueAfter(SECOND, 'another worker holds the lease');
+
+/** Returns undefined if an attempt may begin. Otherwise returns what to do with the request instead. */
+export function checkBackoff(
+  entry: Entry | undefined,
+  fingerprint: string,
+  retryTokens: readonly string[],
+  now: number,
+): Result | undefined {
+  if (!entry) return undefined;
+  if (entry.leasedUntil !== undefined) return entry.leasedUntil > now ? leaseHeld : undefined;
+  const remaining = (entry.notBefore ?? 0) - now;
+  if (entry.fingerprint !== fingerprint || remaining <= 0) return undefined;
+  // One message waits out the backoff. Any other message for the object is a duplicate, and is dropped.
+  const token = entry.retryToken;
+  const carriesRetry = token !== undefined && retryTokens.includes(token);
+  return carriesRetry ? { kind: 'requeue', reason: 'backing off', after: remaining, retryToken: token } : done;
+}
+
+/** A scope whose worker holds the lease on the request's object. */
+export interface LeasedScope<State, R = ObjectRequest> extends Scope<State, R> {
+  lease: Lease<State>;
+}
+
+/** Removes the entry if the work is done. Otherwise stores its state, and when the next attempt is due. */
+async function endLease<State>(scope: LeasedScope<State, Request>, result: Result, backoff: Backoff): Promise<Result> {
+  const { lease, clock, random } = scope;
+  if (result.kind === 'done') {
+    await lease.removeEntry();
+    return done;
+  }
+  if (result.kind === 'terminal') {
+    await lease.release(clock.now() + backoff.max, result.reason);
+    return result;
+  }
+  const after = result.after ?? backoff;
+  const count = result.after === undefined ? lease.countFailure() : lease.attempts;
+  const delay = typeof after === 'number' ? after : backoffDelay(after, count, random());
+  await lease.release(clock.now() + delay, result.reason);
+  return { ...result, after: delay };
+}
+
+/**
+ * Runs `work` under the lease on the request's object, unless another worker has it or the object is backing off.
+ * What was read before the lease may be stale, so `work` must read again before it calls a driver.
+ */
+export async function withLease<State, R extends Request>(
+  scope: Scope<State, R>,
+  options: LeaseOptions<State> & { backoff: Backoff },
+  work: (scope: LeasedScope<State, R>) => Promise<Result>,
+): Promise<Result> {
+  const notDue = checkBackoff(options.entry, options.fingerprint, scope.retryTokens, scope.clock.now());
+  if (notDue) return notDue;
+  const lease = await Lease.take(scope, options);
+  if (!lease) return leaseHeld;
+
+  const leased = { ...scope, lease };
+  const result = await work(leased).catch((error: unknown) =>
+    failedWith(error, error instanceof LeaseLostError ? 0 : undefined),
+  );
+  try {
+    return await endLease(leased, result, options.backoff);
+  } catch (error) {
+    if (error instanceof LeaseLostError) return leaseHeld;
+    throw error;
+  }
+}
+
+/** Removes an entry that holds only a backoff, once its work is no longer wanted. Waits for a worker that has it. */
+export async function removeIdleEntry({ entries, clock }: Scope, entry: Entry | undefined): Promise<Result> {
+  if (!entry) return done;
+  return !isRunning(entry, clock.now()) && (await entries.remove(entry)) ? done : leaseHeld;
 }

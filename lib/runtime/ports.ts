@@ -8,7 +8,7 @@ import { Kube } from '../kube/client.ts';
 import type { Transport } from '../kube/transport.ts';
 import { checkBinding } from '../ledger/binding.ts';
 import { Entries } from '../ledger/entries.ts';
-import { checkEra } from '../ledger/mark.ts';
+import { checkRestoreId } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
 import type { Logger } from '../log.ts';
 import { Memo } from './memo.ts';
@@ -48,8 +48,8 @@ export interface Cluster extends Basics {
   cluster: string;
   /** kube-system's UID. */
   clusterUid: string;
-  /** Changes whenever the ledger or the cluster is found to have been restored. Undefined before the first time. */
-  era?: string;
+  /** Names the last restore of the ledger or of etcd from a backup. Undefined if none has been noticed. */
+  restoreId?: string;
   /** Reaches each cluster in which a controller is on, by name. A command reaches only its own, and has none. */
   fleet?(controller: string): ReadonlyMap<string, () => Promise<Cluster>>;
   settings: ClusterSettings;
@@ -113,7 +113,7 @@ export function createRuntime<HostPorts extends Ports>(ports: HostPorts): HostPo
   const cluster = cached(clock, BINDING_CHECK_INTERVAL, async (name): Promise<Cluster> => {
     const connected = await connect(name);
     const bound = { ...connected, clusterUid: await checkBinding(table, name, connected.kube) };
-    return { ...bound, era: await checkEra(bound), fleet };
+    return { ...bound, restoreId: await checkRestoreId(bound), fleet };
   });
   const fleet: Cluster['fleet'] = (controller) =>
     new Map(

@@ -1,4 +1,3 @@
-import { abortable } from '../abortable.ts';
 import { type Replacer, sidecarReplacedBy } from '../adoption/election.ts';
 import type { VolumeBackend } from '../backends/backend.ts';
 import { digest } from '../digest.ts';
@@ -9,8 +8,9 @@ import type { Resource } from '../kube/resources.ts';
 import { StatusWriter } from '../kube/status-writer.ts';
 import { Entries } from '../ledger/entries.ts';
 import { type Entry, type EntryOwner, isRunning } from '../ledger/entry.ts';
-import { checkEra } from '../ledger/mark.ts';
+import { checkRestoreId } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
+import { abortable } from '../timeouts.ts';
 import { Breaker } from './breaker/breaker.ts';
 import { guarded } from './breaker/guard.ts';
 import { type Gate, readGate } from './gate.ts';
@@ -104,10 +104,10 @@ async function readEntry<State>(
 ): Promise<Entry<State> | undefined> {
   const entry = await cluster.entries.get(owner, uid);
   if (entry?.state === undefined || !owner.afterRestore) return entry;
-  if (entry.era === cluster.era) {
+  if (entry.restoreId === cluster.restoreId) {
     // Another worker's entry is not worth the check. Without its revision it cannot be taken up, even if the lease ends now.
     if (isRunning(entry, cluster.clock.now())) return { ...entry, revision: 'unchecked' };
-    if (entry.era === (await checkEra(cluster))) return entry;
+    if (entry.restoreId === (await checkRestoreId(cluster))) return entry;
   }
   return { ...entry, state: owner.afterRestore(entry.state) };
 }

@@ -1,19 +1,34 @@
 import { adoptableDrivers } from '../adoption/election.ts';
 import { sweepDriver } from '../adoption/sweep.ts';
-import { SECOND } from '../clock.ts';
+import { MINUTE, SECOND } from '../clock.ts';
 import { type ClusterSettings, isEnabled } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';
 import { surveyHealth } from '../health/survey.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { type Resource, resourcePath } from '../kube/resources.ts';
+import { dueAt, type Entry } from '../ledger/entry.ts';
 import { advanceMark } from '../ledger/mark.ts';
 import { LEDGER_FORMAT } from '../ledger/table.ts';
 import type { Controller } from './controller.ts';
 import type { Cluster, Runtime } from './ports.ts';
 import { fromStoredKey, keyOf, type Request } from './request.ts';
-import { enqueueDelay, listIsDue } from './sweep-schedule.ts';
-import { reportUnreadable } from './unreadable.ts';
-import { type ListComparison, requestsForListed, type Watch } from './watch.ts';
+import { type ListComparison, reportUnreadable, requestsForListed, type Watch } from './watch.ts';
+
+const SWEEP_INTERVAL = MINUTE;
+
+/**
+ * Returns how long to delay a message for an entry, or undefined if a later sweep will be in time.
+ * A message that came early would be dropped as a duplicate of the entry's retry message, which may have been lost.
+ */
+export function enqueueDelay(entry: Entry, now: number): number | undefined {
+  const remaining = dueAt(entry) - now;
+  return remaining <= SWEEP_INTERVAL ? Math.max(0, remaining) : undefined;
+}
+
+/** Half an interval of slack keeps a schedule that fires a little early from skipping a turn. */
+export function listIsDue(listedAt: number, listInterval: number, now: number): boolean {
+  return now - listedAt >= listInterval - SWEEP_INTERVAL / 2;
+}
 
 export interface SweepOptions {
   /** List the cluster now, whatever the pace. */
@@ -136,12 +151,12 @@ async function enqueueListed(
 
 /** A kind whose list fails is tried again by each later sweep, alone. The other kinds keep their slow pace. */
 async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promise<void> {
-  const { table, settings, clock, era } = scope;
+  const { table, settings, clock, restoreId } = scope;
   const key = { pk: `${scope.cluster}#cluster`, sk: 'sweep' };
   const now = clock.now();
   const last = ((await table.get(key)) ?? {}) as { listedAt?: number; unlisted?: string[]; era?: string };
   const { listedAt = 0, unlisted = [] } = last;
-  const listAll = full || last.era !== era || listIsDue(listedAt, settings.sweep.listInterval, now);
+  const listAll = full || last.era !== restoreId || listIsDue(listedAt, settings.sweep.listInterval, now);
   const isDue = ({ sweep, resource }: Watch): boolean =>
     sweep === 'every-run' || (sweep !== 'never' && (listAll || unlisted.includes(resource.kind)));
   const listeners = enabledIn(scope)
@@ -164,7 +179,7 @@ async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promis
     await table.put({
       ...key,
       v: LEDGER_FORMAT,
-      era,
+      era: restoreId,
       listedAt: listAll ? now : listedAt,
       unlisted: [...failures.keys()],
     });

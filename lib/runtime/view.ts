@@ -4,7 +4,7 @@ import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
 
 /** A view names no more objects than this, so that a message stays small. */
-export const MOST_VIEW_NAMES = 10;
+export const MAX_VIEW_NAMES = 10;
 
 const version = z.string().regex(/^[1-9]\d*$/);
 
@@ -19,7 +19,7 @@ export const viewSchema = z.object({
   /** The bridge has watched without a gap from this version on. */
   listedAt: version.optional(),
   /** Each is `name`, or `namespace/name`. */
-  names: z.array(z.string()).max(MOST_VIEW_NAMES),
+  names: z.array(z.string()).max(MAX_VIEW_NAMES),
   /** The store held further objects. */
   more: z.boolean().optional(),
 });

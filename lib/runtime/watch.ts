@@ -1,11 +1,12 @@
 import type { ClusterSettings } from '../config/schema.ts';
+import { errorFields, errorMessage } from '../errors.ts';
 import type { Page } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { type EventSink, recorderFor } from '../kube/recorder.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { Cluster } from './ports.ts';
-import { keyOf, type ObjectKey, type Request } from './request.ts';
-import type { Index, View } from './view.ts';
-import { MOST_VIEW_NAMES, viewName } from './view.ts';
+import { describeKey, keyOf, type ObjectKey, type Request } from './request.ts';
+import { type Index, MAX_VIEW_NAMES, type View, viewName } from './view.ts';
 
 /**
  * How one object's projection differs from its last.
@@ -104,10 +105,10 @@ export function viewOf(
 ): View[] {
   const resourceVersion = store.resourceVersion(watch);
   const names = Iterator.from(objects)
-    .take(MOST_VIEW_NAMES + 1)
+    .take(MAX_VIEW_NAMES + 1)
     .map(viewName)
     .toArray();
-  const more = names.splice(MOST_VIEW_NAMES).length > 0 || undefined;
+  const more = names.splice(MAX_VIEW_NAMES).length > 0 || undefined;
   return resourceVersion ? [{ index, key, resourceVersion, names, more }] : [];
 }
 
@@ -137,4 +138,14 @@ export function requestsForListed(watch: Watch, object: KubeObject, settings: Cl
   const after = watch.project(object, settings);
   const change = { key: keyOf(watch.resource, object), before: undefined, after, deleted: false };
   return after === undefined ? [] : requestsFor(watch, change, EMPTY_STORE);
+}
+
+/**
+ * Tells an object's owner that a watch threw on it, so that the bridge or the sweep passed it over.
+ * It never rejects.
+ */
+export function reportUnreadable(sink: EventSink, resource: Resource, key: ObjectKey, error: unknown): Promise<void> {
+  sink.log.error({ key: describeKey(key), uid: key.uid, ...errorFields(error) }, 'object skipped');
+  const message = `Stowage cannot read this object, and skips it until it can: ${errorMessage(error)}`;
+  return recorderFor(sink, resource, key).warning('Unreadable', message, { single: true });
 }

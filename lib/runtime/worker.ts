@@ -1,4 +1,3 @@
-import { abortable } from '../abortable.ts';
 import { sidecarReplacedBy } from '../adoption/election.ts';
 import { renewLease } from '../adoption/renew.ts';
 import { MINUTE } from '../clock.ts';
@@ -7,6 +6,7 @@ import { errorFields, errorMessage } from '../errors.ts';
 import { probeKey, writeAnswer } from '../health/probe.ts';
 import { isConflict, isThrottled, NoAnswerError } from '../kube/errors.ts';
 import type { Logger } from '../log.ts';
+import { abortable } from '../timeouts.ts';
 import type { Controller } from './controller.ts';
 import type { Runtime } from './ports.ts';
 import { describeKey, type Message, type Probe, type Renewal, type Request, toStoredKey } from './request.ts';

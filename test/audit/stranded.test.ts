@@ -1,16 +1,16 @@
 import { expect, it } from 'vitest';
 import { whyStranded } from '../../cli/commands/stranded.ts';
-import { needsOf, reachOf, traitsOf } from '../../lib/kube/placement.ts';
+import { constraintsOf, nodeInfoOf, volumeAffinityOf } from '../../lib/kube/placement.ts';
 import { parseSelector } from '../../lib/kube/selector-text.ts';
 import { selects } from '../../lib/kube/selectors.ts';
 
 const ZONE = 'topology.kubernetes.io/zone';
 const OLD_ZONE = 'failure-domain.beta.kubernetes.io/zone';
-const node = (zone, spec = {}) => traitsOf({ metadata: { name: zone, labels: zone ? { [ZONE]: zone } : {} }, spec });
+const node = (zone, spec = {}) => nodeInfoOf({ metadata: { name: zone, labels: zone ? { [ZONE]: zone } : {} }, spec });
 const affinity = (key, ...values) => ({
   required: { nodeSelectorTerms: [{ matchExpressions: [{ key, operator: 'In', values }] }] },
 });
-const volume = (spec, labels?) => ({ claim: 'data', reach: reachOf({ metadata: { labels }, spec }) });
+const volume = (spec, labels?) => ({ claim: 'data', reach: volumeAffinityOf({ metadata: { labels }, spec }) });
 const inZone = (...zones) => volume({ csi: {}, nodeAffinity: affinity(ZONE, ...zones) });
 const GPU = { taints: [{ key: 'gpu', effect: 'NoSchedule' }] };
 
@@ -49,7 +49,7 @@ it.each([
     /needs a node with kubernetes.io\/hostname in \(old\), and there is none/,
   ],
 ])('a pod is stranded when %s', (_, volumes, nodes, spec, message) => {
-  expect(whyStranded(needsOf({ spec }), volumes, nodes)).toMatch(message);
+  expect(whyStranded(constraintsOf({ spec }), volumes, nodes)).toMatch(message);
 });
 
 it.each([
@@ -61,7 +61,7 @@ it.each([
   ['there is no node at all', [inZone('a')], [], {}],
   ['nodes are unread', [inZone('a')], undefined, {}],
 ])('a pod is not stranded when %s', (_, volumes, nodes, spec) => {
-  expect(whyStranded(needsOf({ spec }), volumes, nodes)).toBeUndefined();
+  expect(whyStranded(constraintsOf({ spec }), volumes, nodes)).toBeUndefined();
 });
 
 it.each([

@@ -27,7 +27,7 @@ import {
 } from '../../lib/kube/resources.ts';
 import { bind, boundUid } from '../../lib/ledger/binding.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
-import { ownVersion } from '../../lib/own-version.ts';
+import { ownVersion } from '../../lib/package-file.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { storeQuota } from '../quota/support.ts';
 import { grpcError } from '../support/driver.ts';

@@ -1,5 +1,5 @@
 import { afterAll, describe, expect, it } from 'vitest';
-import { DEFAULT_CLASS } from '../../lib/kube/default-class.ts';
+import { DEFAULT_CLASS } from '../../lib/kube/claims.ts';
 import {
   claims,
   configMaps,

@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { fromKubectlSyntax, globalOptions } from '../../cli/kubectl-syntax.ts';
 import { createProgram } from '../../cli/program.ts';
 import { toYaml } from '../../lib/commands/format.ts';
-import { ownVersion } from '../../lib/own-version.ts';
+import { ownVersion } from '../../lib/package-file.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { runStowage } from './run.ts';
 

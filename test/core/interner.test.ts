@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Interner } from '../../bridge/forwarder/interner.ts';
+import { Interner } from '../../bridge/forwarder/projections.ts';
 
 it('gives equal values one copy', () => {
   const interner = new Interner();

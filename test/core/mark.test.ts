@@ -35,7 +35,7 @@ function deployment(names = ['dev']) {
     refusals,
     cold,
     sweep: () => sweep(cold(), CONTROLLERS),
-    era: async () => (await cold().cluster('dev')).era,
+    restoreId: async () => (await cold().cluster('dev')).restoreId,
     backUp() {
       const items = structuredClone(memory.all());
       return () => {
@@ -48,11 +48,11 @@ function deployment(names = ['dev']) {
 
 describe('the mark', () => {
   it('trusts a ledger that has never had one, and then one that keeps up', async () => {
-    const { era, sweep, cold, apis } = deployment();
-    expect(await era()).toBeUndefined();
-    await Promise.all([sweep(), sweep(), sweep(), era(), era()]);
+    const { restoreId, sweep, cold, apis } = deployment();
+    expect(await restoreId()).toBeUndefined();
+    await Promise.all([sweep(), sweep(), sweep(), restoreId(), restoreId()]);
     await sweep();
-    expect(await era()).toBeUndefined();
+    expect(await restoreId()).toBeUndefined();
     const { count } = await readMark(await cold().cluster('dev'));
     expect(Object.values(apis.dev.find(markLeases, MARK_LEASE).metadata.annotations)).toEqual([String(count)]);
   });
@@ -60,28 +60,28 @@ describe('the mark', () => {
   it.each([
     ['an empty ledger', 0],
     ['an older one', 2],
-  ])('begins one new era each time that it meets %s', async (_, sweepsBefore) => {
-    const { era, sweep, backUp } = deployment();
+  ])('gives one new restore id each time that it meets %s', async (_, sweepsBefore) => {
+    const { restoreId, sweep, backUp } = deployment();
     for (let turn = 0; turn < sweepsBefore; turn++) await sweep();
     const restore = backUp();
     await sweep();
     restore();
-    const [first, ...others] = await Promise.all([era(), era(), era()]);
+    const [first, ...others] = await Promise.all([restoreId(), restoreId(), restoreId()]);
     await sweep();
-    expect([...others, await era()]).toEqual([first, first, first]);
+    expect([...others, await restoreId()]).toEqual([first, first, first]);
     restore();
-    expect(new Set([undefined, first, await era()]).size).toBe(3);
+    expect(new Set([undefined, first, await restoreId()]).size).toBe(3);
   });
 
-  it('begins a new era when the cluster has gone back, and goes on from there', async () => {
-    const { era, sweep, apis } = deployment();
+  it('gives a new restore id when the cluster has gone back, and goes on from there', async () => {
+    const { restoreId, sweep, apis } = deployment();
     await sweep();
     const { annotations } = apis.dev.find(markLeases, MARK_LEASE).metadata;
     await sweep().then(sweep);
     apis.dev.patch(markLeases, apis.dev.find(markLeases, MARK_LEASE), { metadata: { annotations } });
-    const noticed = await era();
+    const noticed = await restoreId();
     await sweep().then(sweep);
-    expect([typeof noticed, await era()]).toEqual(['string', noticed]);
+    expect([typeof noticed, await restoreId()]).toEqual(['string', noticed]);
   });
 
   describe('that a running sweep has seen', () => {
@@ -107,15 +107,15 @@ describe('the mark', () => {
       const cluster = await cold().cluster('dev');
       expect(await readClusterRestoredAt(cluster)).toBeGreaterThan(0);
       await sweepWarm();
-      expect((await readMark(cluster)).restore).toMatchObject({ of: 'both', era: cluster.era });
+      expect((await readMark(cluster)).restore).toMatchObject({ of: 'both', era: cluster.restoreId });
     });
 
-    it('begins no second era for a restore of etcd that is known', async () => {
+    it('gives no second restore id for a restore of etcd that is known', async () => {
       const { sweepWarm, restoreEtcd, cold } = await sweptSinceBackup();
       restoreEtcd();
-      const { era } = await cold().cluster('dev');
+      const { restoreId } = await cold().cluster('dev');
       await sweepWarm();
-      expect([typeof era, (await cold().cluster('dev')).era]).toEqual(['string', era]);
+      expect([typeof restoreId, (await cold().cluster('dev')).restoreId]).toEqual(['string', restoreId]);
     });
 
     it('does not make a Lease that was made again look restored', async () => {
@@ -129,25 +129,25 @@ describe('the mark', () => {
   });
 
   it('takes neither a sweep that died halfway, nor a Lease that may not be read, for a restore', async () => {
-    const { era, sweep, refusals, cold } = deployment();
+    const { restoreId, sweep, refusals, cold } = deployment();
     await sweep().then(sweep);
     refusals.dev = ({ method }) => (method === 'PATCH' ? { status: 500, body: 'down' } : undefined);
     for (const _ of [1, 2]) await expect(advanceMark(await cold().cluster('dev'))).rejects.toThrow('down');
-    expect(await era()).toBeUndefined();
+    expect(await restoreId()).toBeUndefined();
     refusals.dev = ({ path }) => (path.includes('/leases') ? { status: 403, body: 'forbidden' } : undefined);
-    expect(await era()).toBeUndefined();
+    expect(await restoreId()).toBeUndefined();
     await expect(sweep()).rejects.toThrow('forbidden');
   });
 
   it('does not take a cluster that was rebound for a restored one', async () => {
-    const { era, sweep, apis, cold } = deployment();
+    const { restoreId, sweep, apis, cold } = deployment();
     await sweep().then(sweep);
     const { table, clusterUid } = await cold().cluster('dev');
     apis.dev = newApiServer();
-    await expect(era()).rejects.toThrow('is halted');
+    await expect(restoreId()).rejects.toThrow('is halted');
     await bind(table, 'dev', apis.dev.find(namespaces, { name: 'kube-system' }).metadata.uid, clusterUid);
     await sweep().then(sweep);
-    expect(await era()).toBeUndefined();
+    expect(await restoreId()).toBeUndefined();
   });
 
   it('has the sweep list the cluster at once after a restore', async () => {

@@ -4,8 +4,8 @@ import { acknowledged } from '../../dev/aws/poller.ts';
 import { decodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { SharedReads } from '../../lib/kube/shared-reads.ts';
 import { backoffDelay, DEFAULT_BACKOFF } from '../../lib/runtime/backoff.ts';
-import { checkBackoff } from '../../lib/runtime/check-backoff.ts';
-import { enqueueDelay, listIsDue } from '../../lib/runtime/sweep-schedule.ts';
+import { checkBackoff } from '../../lib/runtime/lease.ts';
+import { enqueueDelay, listIsDue } from '../../lib/runtime/sweep.ts';
 
 describe('the check for a backoff', () => {
   const backingOff = { fingerprint: 'f', notBefore: 5000, retryToken: 'retry' };

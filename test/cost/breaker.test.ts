@@ -4,7 +4,7 @@ import { credentials } from '@grpc/grpc-js';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { CsiBackend } from '../../lib/backends/csi/backend.ts';
 import { systemClock } from '../../lib/clock.ts';
-import { DEFAULT_CLASS } from '../../lib/kube/default-class.ts';
+import { DEFAULT_CLASS } from '../../lib/kube/claims.ts';
 import { claims, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import { createLogger } from '../../lib/log.ts';
 import { Breaker, readBreaker } from '../../lib/runtime/breaker/breaker.ts';

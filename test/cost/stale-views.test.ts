@@ -7,7 +7,7 @@ import { decodeMessage, encodeMessage } from '../../lib/hosts/lambda/message.ts'
 import { Kube } from '../../lib/kube/client.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { attributesClasses, claims, persistentVolumes, volumeAttachments } from '../../lib/kube/resources.ts';
-import { ChangeLog } from '../../lib/runtime/change-log.ts';
+import { ChangeLog } from '../../lib/runtime/look-up.ts';
 import { keyOf, mergeRequests } from '../../lib/runtime/request.ts';
 import { VOLUME_PARAMETERS } from '../../lib/volumes/parameters.ts';
 import { createSharedQuota, statusBecomes } from '../quota/support.ts';

@@ -3,7 +3,7 @@ import { CreateTableCommand, DynamoDBClient, waitUntilTableExists } from '@aws-s
 import dynalite from 'dynalite';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { dynamoTable } from '../../lib/ledger/dynamo.ts';
+import { dynamoTable } from '../../lib/hosts/lambda/table.ts';
 import { unique } from '../support/scratch.ts';
 import { MemoryTable } from './sim/table.ts';
 

@@ -8,7 +8,7 @@ import { operatorKubeconfig } from '../../cli/target/kubeconfig.ts';
 import { openAccess } from '../../cli/target/target.ts';
 import { workstation } from '../../cli/target/workstation.ts';
 import { errorFields } from '../../lib/errors.ts';
-import { inCluster } from '../../lib/kube/kubeconfig/in-cluster.ts';
+import { inCluster } from '../../lib/kube/kubeconfig/select.ts';
 import { credentialsOf, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
 import { eventually } from '../support/wait.ts';
 import { CAROL, execUser, idToken, kubeconfig, PROXIED_HOST, plugin, SERVER, single, startWorld, V1 } from './world.ts';

@@ -126,5 +126,5 @@ it('takes no advance of the mark for a restore, however many come at once', asyn
     await advanceMark(other);
     hooks.beforeRequest = advanceFirst;
   };
-  expect((await warm()).era).toBeUndefined();
+  expect((await warm()).restoreId).toBeUndefined();
 });

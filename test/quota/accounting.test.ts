@@ -5,9 +5,9 @@ import { readQuota, sharedQuotas } from '../../functions/quota/quota.ts';
 import { awaitRecount } from '../../functions/quota/recount/recount.ts';
 import { statusPatch } from '../../functions/quota/status.ts';
 import { SECOND } from '../../lib/clock.ts';
+import { Expression } from '../../lib/hosts/lambda/table.ts';
 import { KubeError } from '../../lib/kube/errors.ts';
 import { UNIT } from '../../lib/kube/quantity.ts';
-import { Expression } from '../../lib/ledger/expression.ts';
 import { Model } from './model.ts';
 
 const CLAIMS = 'persistentvolumeclaims';

@@ -11,7 +11,7 @@ import { admit } from '../../functions/quota/admission/admit.ts';
 import { webhook } from '../../functions/quota/webhook.ts';
 import { awsClientOptions } from '../../lib/aws/clients.ts';
 import { systemClock } from '../../lib/clock.ts';
-import { dynamoTable } from '../../lib/ledger/dynamo.ts';
+import { dynamoTable } from '../../lib/hosts/lambda/table.ts';
 import { createRuntime } from '../../lib/runtime/ports.ts';
 import { unavailable } from '../../lib/runtime/webhook.ts';
 import { configOf } from '../support/in-process.ts';

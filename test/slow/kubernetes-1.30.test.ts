@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { sharedQuotas } from '../../functions/quota/quota.ts';
-import { readAttributesClassVersion, readVersion } from '../../lib/kube/version.ts';
+import { readAttributesClassVersion, readVersion } from '../../lib/kube/discovery.ts';
 import { expectMisspellingsRefused, expectStoredMisspellingServed } from '../quota/names.ts';
 import { fillQuota, forbiddenRequests, installChartOn, liveOneLife } from './support/chart-on.ts';
 

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
+import { readAttributesClassVersion } from '../../lib/kube/discovery.ts';
 import { attributesClasses, claims } from '../../lib/kube/resources.ts';
-import { readAttributesClassVersion } from '../../lib/kube/version.ts';
 import { startCluster } from '../support/cluster.ts';
 import { createAttributesClass, createClaim, createClass, eventSeen, gone } from '../support/storage.ts';
 import { eventually } from '../support/wait.ts';

@@ -8,7 +8,7 @@ import { unmarshall } from '@aws-sdk/util-dynamodb';
 import { stringify } from 'yaml';
 import { CONTROLLERS, controllerNamed } from '../../functions/index.ts';
 import { sqsQueues } from '../../lib/hosts/lambda/queues.ts';
-import { dynamoTable } from '../../lib/ledger/dynamo.ts';
+import { dynamoTable } from '../../lib/hosts/lambda/table.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { scratchDirectory } from './scratch.ts';

@@ -25,7 +25,7 @@ import {
 import { claimOfVolume } from '../../lib/hold/saved-claim.ts';
 import { trashPolicyOf } from '../../lib/hold/trash-policy.ts';
 import { claims, namespaces, persistentVolumes } from '../../lib/kube/resources.ts';
-import { advanceMark, checkEra, MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
+import { advanceMark, checkRestoreId, MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { startCluster } from '../support/cluster.ts';
 import { reconcileOnce, runtimeOver } from '../support/in-process.ts';
@@ -164,7 +164,7 @@ describe.concurrent('an expiry', () => {
       const own = { ...worker, clock: { now: () => Date.now() + MINUTE } };
       for (const _sweep of [1, 2]) await advanceMark(own);
       await kube.delete(markLeases, await kube.get(markLeases, MARK_LEASE));
-      expect(await checkEra(own)).toBeDefined();
+      expect(await checkRestoreId(own)).toBeDefined();
     };
     await inPhase((await expireAfter(UNBROKEN, deleteLease)).pv, 'Released');
   });

@@ -4,7 +4,7 @@ import type { Parameters } from '../../../lib/backends/backend.ts';
 import { AUTO_MODE_EBS } from '../../../lib/backends/ebs/zones.ts';
 import { EBS_DRIVER, RETIRED_EBS } from '../../../lib/config/driver.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
-import type { NodeTraits, Reach } from '../../../lib/kube/placement.ts';
+import type { NodeInfo, VolumeAffinity } from '../../../lib/kube/placement.ts';
 import type { Listing } from '../../../lib/ledger/entries.ts';
 import type { FixMarks } from '../fix/marks.ts';
 import type { Labels } from './labels.ts';
@@ -85,7 +85,7 @@ export interface PvSummary extends Summary {
   mounts?: string;
   region?: string;
   /** Absent if every node can reach its volume. */
-  reach?: Reach;
+  reach?: VolumeAffinity;
   /** For a held PV, the claim that it had before its placeholder. */
   claim?: { namespace: string; name: string; uid?: string };
 }
@@ -205,7 +205,7 @@ export interface Sources {
   snapshotContents: ReadonlyMap<string, ContentSummary>;
   unscheduledPods: readonly UnscheduledPod[];
   /** Empty without `unscheduledPods`. */
-  nodes: readonly NodeTraits[];
+  nodes: readonly NodeInfo[];
 }
 
 /** The sources that could be read, and for the others, why not. */

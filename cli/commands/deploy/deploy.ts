@@ -1,6 +1,6 @@
 import { InputError } from '../../../lib/errors.ts';
 import { isFault } from '../../../lib/health/check.ts';
-import { ownVersion } from '../../../lib/own-version.ts';
+import { ownVersion } from '../../../lib/package-file.ts';
 import { deleteStack, readAccount, readStack } from './aws-stack.ts';
 import { build, writeOutput } from './build.ts';
 import { valuesPath, valuesText } from './chart-values.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { clusterId } from '../../../deploy/stack/names.ts';
-import { accountOf } from '../../../lib/aws/cluster-role.ts';
+import { accountOf } from '../../../lib/aws/credentials.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { packageFile } from '../../../lib/package-file.ts';
 import { shell } from '../../shell.ts';

@@ -1,7 +1,7 @@
 import type { TenantScope } from '../../../lib/commands/hooks.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Claim, Pod, VolumeAttachment } from '../../../lib/kube/objects.ts';
-import { needsOf, reachOf, traitsOf } from '../../../lib/kube/placement.ts';
+import { constraintsOf, nodeInfoOf, volumeAffinityOf } from '../../../lib/kube/placement.ts';
 import { claims, nodes, persistentVolumes, pods, volumeAttachments } from '../../../lib/kube/resources.ts';
 import { awaitsNode, describePlace, describeZones, type PlacedVolume, whyStranded } from '../stranded.ts';
 import { type KindExplainer, subjectOf } from './survey.ts';
@@ -33,13 +33,13 @@ async function aboutPlacement(
   const placeOf = async (claim: Claim | undefined): Promise<PlacedVolume[]> => {
     const name = claim?.status?.phase === 'Bound' && claim.spec.volumeName;
     const pv = name && (await skipped.or(undefined, "Its volumes' zones", () => kube.get(persistentVolumes, { name })));
-    const reach = pv && reachOf(pv);
+    const reach = pv && volumeAffinityOf(pv);
     return reach ? [{ claim: claim.metadata.name, reach }] : [];
   };
   const volumes = (await Promise.all(used.map(placeOf))).flat();
   if (volumes.length === 0) return [];
-  const traits = await skipped.or(undefined, 'The nodes', () => kube.listAs(nodes, {}, traitsOf));
-  const stranded = whyStranded(needsOf(pod), volumes, traits);
+  const traits = await skipped.or(undefined, 'The nodes', () => kube.listAs(nodes, {}, nodeInfoOf));
+  const stranded = whyStranded(constraintsOf(pod), volumes, traits);
   return stranded ? [stranded] : [...volumes.map(describePlace), ...(traits ? [describeZones(traits)] : [])];
 }
 

@@ -1,7 +1,6 @@
 import type { V1StatefulSet } from '@kubernetes/client-node';
 import type { TenantScope } from '../../../lib/commands/hooks.ts';
-import { storageClassOf } from '../../../lib/kube/claims.ts';
-import { isDefaultClass } from '../../../lib/kube/default-class.ts';
+import { isDefaultClass, storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim, Stored } from '../../../lib/kube/objects.ts';
 import { claims, resource, storageClasses } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';

@@ -5,9 +5,9 @@ import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../../lib/ledger/mark.ts';
+import { removeIdleEntry, withLease } from '../../../lib/runtime/lease.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
-import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
 import { awaitedDriver } from '../names.ts';
 import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
 import { sourceNameOf } from '../request/source.ts';
@@ -40,7 +40,7 @@ async function runSteps(scope: ProvisionScope, headStart: HeadStart | undefined)
     const observed = await observe(scope);
     const step = allowedStep(nextStep(observed), observed, scope.driverGate);
     const endsDiscarding = observed.state?.phase === 'discarding' && ENDS_DISCARDING.includes(step.do);
-    if (endsDiscarding && (await outdateBackups(scope)) !== scope.era)
+    if (endsDiscarding && (await outdateBackups(scope)) !== scope.restoreId)
       return requeueAfter(scope.driverSettings.backoff, 'a restore was noticed');
     result = await perform(scope, step);
   }

@@ -1,10 +1,10 @@
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import type { Gate } from '../../../lib/runtime/gate.ts';
+import type { LeasedScope } from '../../../lib/runtime/lease.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { type Delay, failed, type Result } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import type { View } from '../../../lib/runtime/view.ts';
-import type { LeasedScope } from '../../../lib/runtime/with-lease.ts';
 import type { Driver } from '../request/prepare.ts';
 import type { ProvisionState } from './state.ts';
 

@@ -17,7 +17,7 @@ export async function supersede(scope: ProvisionScope, creating: Creating): Prom
     controller: scope.controller.name,
     object,
     createdAt: scope.clock.now(),
-    era: scope.era,
+    restoreId: scope.restoreId,
     fingerprint: '',
     attempts: 0,
   };

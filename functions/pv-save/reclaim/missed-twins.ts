@@ -10,7 +10,7 @@ import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { keyOf, type Request } from '../../../lib/runtime/request.ts';
-import { MOST_VIEW_NAMES, type View } from '../../../lib/runtime/view.ts';
+import { MAX_VIEW_NAMES, type View } from '../../../lib/runtime/view.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
 import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
@@ -106,7 +106,7 @@ export async function compareTwins(cluster: Cluster): Promise<ListComparison<Per
         .addHistory(cluster, exposed.length > 0 ? lists.slice(-1) : [])
         .catch((error: unknown) => cluster.log.warn(errorFields(error), "could not read the PVs' history"));
       return exposed.flatMap((pv) => {
-        const names = twins.unnotedOn(pv).slice(0, MOST_VIEW_NAMES);
+        const names = twins.unnotedOn(pv).slice(0, MAX_VIEW_NAMES);
         const views = [{ index: RETAINED_BY_HANDLE.name, key: pv.volume, resourceVersion, names }];
         return names.length > 0 ? [{ ...pv.request, views }] : [];
       });

@@ -5,9 +5,9 @@ import { addingFinalizer, removingFinalizer } from '../../../lib/kube/finalizers
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
+import { removeIdleEntry, withLease } from '../../../lib/runtime/lease.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
-import { removeIdleEntry, withLease } from '../../../lib/runtime/with-lease.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import { namesVolume } from '../indexes.ts';
 import type { ProvisionState } from '../provision/state.ts';

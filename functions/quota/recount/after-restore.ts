@@ -2,7 +2,7 @@ import { SECOND } from '../../../lib/clock.ts';
 import { errorFields, errorMessage } from '../../../lib/errors.ts';
 import { ClusterMismatchError } from '../../../lib/ledger/binding.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import { within } from '../../../lib/within.ts';
+import { within } from '../../../lib/timeouts.ts';
 import { listSharedQuotas } from '../lookup.ts';
 import type { Quota } from '../quota.ts';
 import { type Counter, CounterWriter, readCounter } from '../store/counter.ts';
@@ -59,17 +59,17 @@ async function recountPool(context: Cluster, pool: string, counter: Counter): Pr
  * a pool, and a counter that has gone back before the ledger's mark shows it. Otherwise it costs that one read.
  */
 export async function readTrustedCounter(context: Cluster, quota: Quota): Promise<Counter> {
-  const { table, cluster, era } = context;
+  const { table, cluster, restoreId } = context;
   const keys = ledgerKeysOf(cluster, quota);
   const lastGrant = lastGrants(context).get(idOf(keys)) ?? 0;
   const counter = await readCounter(table, keys.counter);
   const wentBack = (counter.members.get(keys.member)?.seq ?? Infinity) < lastGrant;
-  const poolIsOlder = quota.pool !== undefined && era !== undefined && counter.eras.get(cluster) !== era;
+  const poolIsOlder = quota.pool !== undefined && restoreId !== undefined && counter.eras.get(cluster) !== restoreId;
   if (!wentBack && !poolIsOlder) return counter;
 
   if (quota.pool) await recountPool(context, quota.pool, counter);
   else await distrustCounters(context, [quota]);
-  if (poolIsOlder) await new CounterWriter(table, keys).noteEra(cluster, era);
+  if (poolIsOlder) await new CounterWriter(table, keys).noteEra(cluster, restoreId);
   lastGrants(context).delete(idOf(keys));
   return readCounter(table, keys.counter);
 }

@@ -7,7 +7,7 @@ import type { KubeObject } from '../../../lib/kube/objects.ts';
 import type { Resource } from '../../../lib/kube/resources.ts';
 import { claims, pods } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import { within } from '../../../lib/within.ts';
+import { within } from '../../../lib/timeouts.ts';
 import { isMeasured } from '../evaluators/usage.ts';
 import type { ResolvedQuota } from '../lookup.ts';
 import type { ResourceName } from '../names.ts';

@@ -1,11 +1,11 @@
-import { DAY, MINUTE, SECOND } from '../../../lib/clock.ts';
+import { DAY, SECOND } from '../../../lib/clock.ts';
+import { toMilliseconds, UNITS } from '../../../lib/config/duration.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { KEEP_DELETED } from '../names.ts';
 
 export const INVALID_KEEP_DELETED = 'InvalidKeepDeleted';
 export const KEEP_TIME_FORMAT = 'a duration such as 60s, 168h or 7d, of at most 3650d';
 
-const UNITS: Record<string, number> = { d: DAY, h: 60 * MINUTE, m: MINUTE, s: SECOND };
 const MAX_KEEP_TIME = 3650 * DAY;
 /** Used in place of a value that cannot be parsed. It is long enough for someone to notice the Event. */
 export const FALLBACK_KEEP_TIME = 30 * DAY;
@@ -40,9 +40,7 @@ export const isEphemeral = ({ metadata }: KubeObject): boolean =>
 /** Returns milliseconds, or undefined for an invalid value. */
 export function parseKeepTime(text: string): number | undefined {
   if (!/^(0|(\d{1,9}[smhd]){1,4})$/.test(text)) return undefined;
-  const ms = text
-    .matchAll(/(\d+)([smhd])/g)
-    .reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (UNITS[unit] ?? 0), 0);
+  const ms = toMilliseconds(text);
   return ms <= MAX_KEEP_TIME ? ms : undefined;
 }
 

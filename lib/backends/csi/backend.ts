@@ -7,8 +7,8 @@ import {
 } from '@grpc/grpc-js';
 import { MINUTE, SECOND } from '../../clock.ts';
 import { MAX_INT64 } from '../../kube/quantity.ts';
-import { MAX_IDLE } from '../../max-idle.ts';
 import { redact } from '../../redact.ts';
+import { MAX_IDLE } from '../../timeouts.ts';
 import {
   BackendError,
   type Call,

@@ -25,7 +25,7 @@ import {
   type Volume,
   type VolumeModification,
 } from '@aws-sdk/client-ec2';
-import { awsAgents } from '../../aws/agents.ts';
+import { awsAgents } from '../../aws/clients.ts';
 import { type Clock, SECOND } from '../../clock.ts';
 import { backoffDelay } from '../../runtime/backoff.ts';
 import { BackendError } from '../backend.ts';

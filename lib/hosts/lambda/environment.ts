@@ -10,7 +10,6 @@ import type { SettingsOwner } from '../../config/resolve.ts';
 import { partialSettings, resolveConfig } from '../../config/resolve.ts';
 import { clusterCredentials } from '../../kube/access.ts';
 import { Connection } from '../../kube/transport.ts';
-import { dynamoTable } from '../../ledger/dynamo.ts';
 import type { Table } from '../../ledger/table.ts';
 import { createLogger } from '../../log.ts';
 import { requiredEnv } from '../../required-env.ts';
@@ -19,6 +18,7 @@ import { createRuntime, type Metrics } from '../../runtime/ports.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../small-heap.ts';
 import type { LambdaRuntime } from './middleware.ts';
 import { sqsQueues } from './queues.ts';
+import { dynamoTable } from './table.ts';
 
 export function ledgerTable(component: string): Table {
   return dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE'));

@@ -9,8 +9,8 @@ import { errorMessage, InputError } from '../../errors.ts';
 import type { Credentials } from '../transport.ts';
 import { runPlugin } from './exec.ts';
 import type { Cluster, User } from './file.ts';
-import { Login, type Proof } from './login.ts';
-import { oidcProof } from './oidc.ts';
+import { type Credential, Login } from './login.ts';
+import { oidcCredential } from './oidc.ts';
 import { faultOf, type Selection } from './select.ts';
 
 /** The machine of a person who runs a command. Only there may a plugin prompt. */
@@ -69,7 +69,7 @@ const hasHeader = (user: User): boolean => Boolean(user.token ?? user.tokenFile 
 export const canLogIn = (user: User): boolean =>
   hasHeader(user) || hasCertificate(user) || Boolean(user.exec ?? user['auth-provider']);
 
-async function certificateOf(user: User): Promise<Pick<Proof, 'cert' | 'key'>> {
+async function certificateOf(user: User): Promise<Pick<Credential, 'cert' | 'key'>> {
   if (!hasCertificate(user)) return {};
   return {
     cert: await readPem('client-certificate', user['client-certificate'], user['client-certificate-data']),
@@ -134,7 +134,7 @@ function loginOf({ cluster, user }: Selection, workstation: Workstation | undefi
   if (hasHeader(user)) return undefined;
   if (provider) {
     return new Login(() =>
-      oidcProof(user, async (url, ca) => ({
+      oidcCredential(user, async (url, ca) => ({
         ...trusting(ca, workstation),
         ...(await through(workstation?.proxyFor(url), url)),
       })),
@@ -179,15 +179,15 @@ export function credentialsOf(selection: Selection, workstation?: Workstation): 
         cached = { options: await read(), until: Date.now() + REREAD_INTERVAL };
       const { options } = cached;
       if (!login) return options;
-      const { authorization, expires: _, ...certificate } = await login.proof();
+      const { authorization, expires: _, ...certificate } = await login.credential();
       const headers = { ...(authorization && { Authorization: authorization }), ...options.headers };
       return { ...options, ...certificate, headers };
     },
     logIn:
       login &&
       (async () => {
-        const proof = await login.proof();
-        return () => login.forget(proof);
+        const credential = await login.credential();
+        return () => login.forget(credential);
       }),
   };
 }

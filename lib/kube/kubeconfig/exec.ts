@@ -7,7 +7,7 @@ import { isatty } from 'node:tty';
 import * as z from 'zod';
 import { errorMessage, InputError } from '../../errors.ts';
 import { type Cluster, type Exec, parseYaml } from './file.ts';
-import type { Proof } from './login.ts';
+import type { Credential } from './login.ts';
 
 const V1 = 'client.authentication.k8s.io/v1';
 const V1BETA1 = 'client.authentication.k8s.io/v1beta1';
@@ -61,7 +61,7 @@ function findProgram({ command = '', installHint }: Exec): string {
 }
 
 /** No error quotes the output, which holds the credential. */
-function proofIn(output: string, apiVersion: string | undefined): Proof {
+function credentialIn(output: string, apiVersion: string | undefined): Credential {
   const { data } = execCredential.safeParse(parseYaml(output).value);
   if (!data) throw new Error('it printed no ExecCredential with a status');
   if (data.apiVersion !== apiVersion) throw new Error(`it did not answer in ${apiVersion}, as the kubeconfig says`);
@@ -91,14 +91,14 @@ async function run(exec: Exec, spec: { interactive: boolean; cluster?: object })
 export async function runPlugin(
   exec: Exec,
   { cluster, ca, mayPrompt }: { cluster: Cluster; ca: Buffer | undefined; mayPrompt: boolean },
-): Promise<Proof> {
+): Promise<Credential> {
   try {
     const interactive = isInteractive(exec, mayPrompt && isatty(0));
     const output = await run(exec, {
       interactive,
       ...(exec.provideClusterInfo && { cluster: clusterInfo(cluster, ca) }),
     });
-    return proofIn(output, exec.apiVersion);
+    return credentialIn(output, exec.apiVersion);
   } catch (error) {
     throw new InputError(`credential plugin ${exec.command}: ${errorMessage(error)}`);
   }

@@ -1,7 +1,7 @@
 import { SECOND } from '../../clock.ts';
 
 /** What proves who the user is. */
-export interface Proof {
+export interface Credential {
   authorization?: string;
   cert?: string | Buffer;
   key?: string | Buffer;
@@ -9,25 +9,25 @@ export interface Proof {
   expires: number;
 }
 
-/** A proof that has expired on arrival, as with a wrong clock, still serves the request for which it was obtained. */
+/** A credential that has expired on arrival, as with a wrong clock, still serves the request for which it was obtained. */
 const MIN_LIFE = SECOND;
 
-/** Keeps a proof until it expires. Requests that need one at the same time share one login, and so one prompt. */
+/** Keeps a credential until it expires. Requests that need one at the same time share one login, and so one prompt. */
 export class Login {
-  readonly #obtain: () => Promise<Proof>;
-  #proof: Proof | undefined;
-  #pending: Promise<Proof> | undefined;
+  readonly #obtain: () => Promise<Credential>;
+  #credential: Credential | undefined;
+  #pending: Promise<Credential> | undefined;
 
-  constructor(obtain: () => Promise<Proof>) {
+  constructor(obtain: () => Promise<Credential>) {
     this.#obtain = obtain;
   }
 
-  async proof(): Promise<Proof> {
-    if (this.#proof && Date.now() < this.#proof.expires) return this.#proof;
+  async credential(): Promise<Credential> {
+    if (this.#credential && Date.now() < this.#credential.expires) return this.#credential;
     this.#pending ??= this.#obtain()
-      .then((proof) => {
-        this.#proof = { ...proof, expires: Math.max(proof.expires, Date.now() + MIN_LIFE) };
-        return this.#proof;
+      .then((credential) => {
+        this.#credential = { ...credential, expires: Math.max(credential.expires, Date.now() + MIN_LIFE) };
+        return this.#credential;
       })
       .finally(() => {
         this.#pending = undefined;
@@ -35,8 +35,8 @@ export class Login {
     return this.#pending;
   }
 
-  /** A late refusal of an older proof says nothing about the present one. */
-  forget(refused: Proof): void {
-    if (this.#proof === refused) this.#proof = undefined;
+  /** A late refusal of an older credential says nothing about the present one. */
+  forget(refused: Credential): void {
+    if (this.#credential === refused) this.#credential = undefined;
   }
 }

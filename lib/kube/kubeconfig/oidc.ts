@@ -4,11 +4,11 @@ import { readFile } from 'node:fs/promises';
 import { request as httpsRequest, type RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { isMap, isSeq } from 'yaml';
-import { abortable } from '../../abortable.ts';
 import { SECOND } from '../../clock.ts';
 import { errorMessage, InputError } from '../../errors.ts';
+import { abortable } from '../../timeouts.ts';
 import { parseYaml, readKubeconfig, readText, type User } from './file.ts';
-import type { Proof } from './login.ts';
+import type { Credential } from './login.ts';
 
 type Settings = Record<string, string | undefined>;
 type Origin = NonNullable<User['origin']>;
@@ -27,7 +27,7 @@ function parseJson(json: string): Record<string, unknown> {
   }
 }
 
-function proofOf(idToken = ''): Proof {
+function credentialOf(idToken = ''): Credential {
   const { exp } = parseJson(Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString());
   return { authorization: `Bearer ${idToken}`, expires: Number(exp ?? 0) * SECOND - EXPIRY_MARGIN };
 }
@@ -94,18 +94,18 @@ function save({ file, name }: Origin, tokens: Settings): void {
 }
 
 /** The `oidc` auth-provider. The file is read again, since another program may have refreshed the tokens. */
-export async function oidcProof(user: User, route: Route): Promise<Proof> {
+export async function oidcCredential(user: User, route: Route): Promise<Credential> {
   const { origin } = user;
   try {
     const latest = (origin && readKubeconfig(origin.file).users.get(origin.name)) ?? user;
     const settings = latest['auth-provider']?.config ?? {};
     const missing = ['idp-issuer-url', 'client-id'].find((key) => !settings[key]);
     if (missing) throw new Error(`it needs ${missing}`);
-    const proof = proofOf(settings['id-token']);
-    if (Date.now() < proof.expires) return proof;
+    const credential = credentialOf(settings['id-token']);
+    if (Date.now() < credential.expires) return credential;
     const tokens = await refresh(settings, route);
     if (origin) save(origin, tokens);
-    return proofOf(tokens['id-token']);
+    return credentialOf(tokens['id-token']);
   } catch (error) {
     throw new InputError(`kubeconfig: auth-provider oidc: ${errorMessage(error)}`);
   }

@@ -5,12 +5,12 @@ import { MINUTE, SECOND } from '../../clock.ts';
 export const OBJECTS_TO_OPEN = 5;
 const COUNTED_FOR = MINUTE;
 /** So an open breaker's driver holds at most this many invocations. */
-const MOST_TRIALS = 10;
+const MAX_TRIALS = 10;
 /** Lanes whose trial has timed out get fewer, which leaves room for one that has not been tried. */
-const MOST_REPEATED_TRIALS = 5;
-const MOST_LANES_KEPT = 500;
+const MAX_REPEATED_TRIALS = 5;
+const MAX_LANES_KEPT = 500;
 
-const MOST_DENIALS = 20;
+const MAX_DENIALS = 20;
 /** So a flood of denied claims costs few writes. */
 const DENIAL_RENEWED_AFTER = 10 * SECOND;
 
@@ -74,7 +74,7 @@ export function afterDenial(state: BreakerState | undefined, key: string, denial
   const isOld = ({ at }: Denial): boolean => at < denial.at - DENIAL_RENEWED_AFTER;
   if (kept && (denial.bytes > kept.bytes || (denial.bytes === kept.bytes && !isOld(kept)))) return state;
   const latest = Object.entries(others).toSorted(([, a], [, b]) => b.at - a.at);
-  if (!latest.splice(MOST_DENIALS - 1).every(([, dropped]) => isOld(dropped))) return state;
+  if (!latest.splice(MAX_DENIALS - 1).every(([, dropped]) => isOld(dropped))) return state;
   return { ...(state ?? CLOSED), denials: { ...Object.fromEntries(latest), [key]: denial } };
 }
 
@@ -88,10 +88,10 @@ export function beforeCall(
 ): BreakerState | undefined | 'hold' {
   if (!state || openSince(state, now) === undefined) return state;
   const running = after(state.trials, now);
-  const most = Object.hasOwn(state.trials, lane) ? MOST_REPEATED_TRIALS : MOST_TRIALS;
+  const most = Object.hasOwn(state.trials, lane) ? MAX_REPEATED_TRIALS : MAX_TRIALS;
   if (Object.hasOwn(running, lane) || Object.keys(running).length >= most) return 'hold';
   const latest = Object.entries(state.trials)
     .toSorted(([, a], [, b]) => b - a)
-    .slice(0, MOST_LANES_KEPT);
+    .slice(0, MAX_LANES_KEPT);
   return { ...state, trials: { ...Object.fromEntries(latest), [lane]: deadline } };
 }

@@ -8,7 +8,7 @@ import {
   EC2Client,
   type EC2ClientConfig,
 } from '@aws-sdk/client-ec2';
-import { awsAgents } from '../../../../lib/aws/agents.ts';
+import { awsAgents } from '../../../../lib/aws/clients.ts';
 import { Ec2Error } from '../../../../lib/backends/ebs/errors.ts';
 import { MINUTE, SECOND } from '../../../../lib/clock.ts';
 import type { Sources } from '../inventory.ts';

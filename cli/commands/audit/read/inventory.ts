@@ -4,6 +4,7 @@ import { SECOND } from '../../../../lib/clock.ts';
 import { mapConcurrently } from '../../../../lib/concurrently.ts';
 import { errorMessage, InputError } from '../../../../lib/errors.ts';
 import type { Kube } from '../../../../lib/kube/client.ts';
+import { readAttributesClassVersion } from '../../../../lib/kube/discovery.ts';
 import { isRefusal, NoAnswerError } from '../../../../lib/kube/errors.ts';
 import {
   attributesClasses,
@@ -18,7 +19,6 @@ import {
   storageClasses,
   volumeAttachments,
 } from '../../../../lib/kube/resources.ts';
-import { readAttributesClassVersion } from '../../../../lib/kube/version.ts';
 import { sourcesFor } from '../checks/index.ts';
 import type { Inventory, Sources, Summary } from '../inventory.ts';
 import { pathOf } from '../inventory.ts';

@@ -1,6 +1,6 @@
 import type { EC2ClientConfig } from '@aws-sdk/client-ec2';
 import { PROVISION_ENTRIES } from '../../../../functions/pv-save/api.ts';
-import { clusterRoleCredentials } from '../../../../lib/aws/cluster-role.ts';
+import { clusterRoleCredentials } from '../../../../lib/aws/credentials.ts';
 import { volumeLocations } from '../../../../lib/backends/ebs/location.ts';
 import { regionOf, zoneOf } from '../../../../lib/backends/ebs/zones.ts';
 import { isEnabled } from '../../../../lib/config/schema.ts';

@@ -2,7 +2,7 @@ import { AUTO_MODE_ZONE, regionOf, ZONE_KEYS, zoneOf } from '../../../../lib/bac
 import { PROVISIONED_BY } from '../../../../lib/backends/ownership.ts';
 import { EXPIRES, HELD_FOR, HELD_FROM, isHeld, trashedBy } from '../../../../lib/hold/names.ts';
 import type { PersistentVolume } from '../../../../lib/kube/objects.ts';
-import { type Reach, reachOf } from '../../../../lib/kube/placement.ts';
+import { type VolumeAffinity, volumeAffinityOf } from '../../../../lib/kube/placement.ts';
 import { driverOf, isDeletable, volumeKeyOf, volumeKeysNeededBy } from '../../../../lib/volumes/identity.ts';
 import { namingOf } from '../../../../lib/volumes/naming.ts';
 import { fixMarksOf } from '../../fix/marks.ts';
@@ -32,11 +32,11 @@ function claimOfPv(pv: PersistentVolume): PvSummary['claim'] {
   return name ? { namespace, name, uid } : undefined;
 }
 
-const reaches = new Map<string, Reach>();
+const reaches = new Map<string, VolumeAffinity>();
 
 /** The PVs of a zone share one object. */
-function sharedReachOf(pv: PersistentVolume): Reach | undefined {
-  const reach = reachOf(pv);
+function sharedReachOf(pv: PersistentVolume): VolumeAffinity | undefined {
+  const reach = volumeAffinityOf(pv);
   if (!reach) return undefined;
   const key = JSON.stringify(reach);
   if (!reaches.has(key)) reaches.set(key, reach);

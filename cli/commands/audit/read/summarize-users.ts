@@ -2,7 +2,7 @@ import { handleOf } from '../../../../lib/backends/migration.ts';
 import { claimsNamedBy } from '../../../../lib/kube/claims.ts';
 import type { Kube } from '../../../../lib/kube/client.ts';
 import type { Claim, KubeObject, Pod } from '../../../../lib/kube/objects.ts';
-import { type NodeTraits, needsOf, type PodNeeds, traitsOf } from '../../../../lib/kube/placement.ts';
+import { constraintsOf, type NodeInfo, nodeInfoOf, type PodConstraints } from '../../../../lib/kube/placement.ts';
 import { claims, nodes, pods } from '../../../../lib/kube/resources.ts';
 import { awaitsNode } from '../../stranded.ts';
 import type { Activity, Reference, Summary, User, UserSummary } from '../inventory.ts';
@@ -86,7 +86,7 @@ export function summarizeWorkload(kind: string, workload: Workload): UserSummary
 /** A pod that names a claim and waits for a node. */
 export interface UnscheduledPod extends Summary {
   claims: string[];
-  needs: PodNeeds;
+  needs: PodConstraints;
 }
 
 export function listUnscheduledPods(
@@ -96,14 +96,13 @@ export function listUnscheduledPods(
 ): Promise<readonly UnscheduledPod[]> {
   return kube.listAs(pods, { namespace, fieldSelector: 'spec.nodeName=' }, (pod) => {
     const claims = claimsNamedBy(pod).map(({ name }) => name);
-    return awaitsNode(pod) && claims.length > 0 ? { ...summarize(pod, keys), claims, needs: needsOf(pod) } : undefined;
+    return awaitsNode(pod) && claims.length > 0
+      ? { ...summarize(pod, keys), claims, needs: constraintsOf(pod) }
+      : undefined;
   });
 }
 
 /** Nodes are large, so they are read only if a pod waits for one. */
-export async function listNodesFor(
-  kube: Kube,
-  waiting: readonly UnscheduledPod[] = [],
-): Promise<readonly NodeTraits[]> {
-  return waiting.length > 0 ? kube.listAs(nodes, {}, traitsOf) : [];
+export async function listNodesFor(kube: Kube, waiting: readonly UnscheduledPod[] = []): Promise<readonly NodeInfo[]> {
+  return waiting.length > 0 ? kube.listAs(nodes, {}, nodeInfoOf) : [];
 }

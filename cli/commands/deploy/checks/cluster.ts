@@ -1,6 +1,6 @@
 import type { EksSettings } from '../../../../lib/config/schema.ts';
 import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
-import { OLDEST_MINOR } from '../../../../lib/kube/version.ts';
+import { OLDEST_MINOR } from '../../../../lib/kube/discovery.ts';
 import { bridgeIdentity } from '../chart-values.ts';
 import type { Plan } from '../plan.ts';
 

@@ -1,5 +1,5 @@
 import { EC2Client, paginateDescribeSnapshots, paginateDescribeVolumes } from '@aws-sdk/client-ec2';
-import { clusterRoleCredentials } from '../../../../lib/aws/cluster-role.ts';
+import { clusterRoleCredentials } from '../../../../lib/aws/credentials.ts';
 import { readAwsSecret } from '../../../../lib/aws/secrets-manager.ts';
 import { isInReach } from '../../../../lib/backends/ebs/reach.ts';
 import { clusterTag, type Tags, tagsOf } from '../../../../lib/backends/ebs/tags.ts';

@@ -6,8 +6,8 @@ import { type ClusterSettings, isEnabled } from '../../../../lib/config/schema.t
 import { errorMessage } from '../../../../lib/errors.ts';
 import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import { readReport } from '../../../../lib/health/report.ts';
+import { dynamoTable } from '../../../../lib/hosts/lambda/table.ts';
 import { boundUid, uninstalledUid } from '../../../../lib/ledger/binding.ts';
-import { dynamoTable } from '../../../../lib/ledger/dynamo.ts';
 import type { Controller } from '../../../../lib/runtime/controller.ts';
 import { admissionFunction, configurationName } from '../../../../lib/runtime/webhook.ts';
 import type { Target } from '../../../target/target.ts';
