@@ -60,11 +60,11 @@ if (parts.includes('race')) {
   for (const workload of workloads) races.push(await race(workload, runs, sidecars));
   const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.versions.node}`;
   publish(
-    'benchmark.md',
+    'design/benchmark.md',
     'race',
     `Median of ${runs} runs (fastest–slowest), on ${machine}.\n\n${report.reportRaces(races)}`,
   );
-  if (options.write) writeFileSync(packageFile('docs/benchmark.svg'), drawChart(races));
+  if (options.write) writeFileSync(packageFile('docs/design/benchmark.svg'), drawChart(races));
   if (races.some(({ ours }) => ours.flaws.length > 0)) process.exitCode = 1;
 }
 if (parts.includes('scaling')) {
@@ -77,20 +77,20 @@ if (parts.includes('scaling')) {
     ];
     rows.push({ title: workload.id, sizes: SCALING_SIZES, timings });
   }
-  publish('benchmark.md', 'scaling', report.reportScaling(rows));
+  publish('design/benchmark.md', 'scaling', report.reportScaling(rows));
 }
 if (parts.includes('isolation')) {
   const measured: Isolation[] = [];
   for (let run = 0; run < runs; run++) measured.push(await measureIsolation());
-  publish('benchmark.md', 'isolation', report.reportIsolation(measured));
+  publish('design/benchmark.md', 'isolation', report.reportIsolation(measured));
 }
 
 if (parts.includes('cold-start'))
-  publish('benchmark.md', 'cold-start', report.reportColdStarts(await measureColdStarts()));
+  publish('design/benchmark.md', 'cold-start', report.reportColdStarts(await measureColdStarts()));
 if (parts.includes('calls')) {
   const counted = await countCalls();
-  publish('benchmark.md', 'calls', report.reportCalls(counted));
-  publish('cost.md', 'cost', report.reportCost(counted));
+  publish('design/benchmark.md', 'calls', report.reportCalls(counted));
+  publish('reference/cost.md', 'cost', report.reportCost(counted));
 }
-if (parts.includes('memory')) publish('benchmark.md', 'memory', report.reportMemory(await measureMemory()));
-if (parts.includes('audit')) publish('benchmark.md', 'audit', report.reportAudit(await measureAudit()));
+if (parts.includes('memory')) publish('design/benchmark.md', 'memory', report.reportMemory(await measureMemory()));
+if (parts.includes('audit')) publish('design/benchmark.md', 'audit', report.reportAudit(await measureAudit()));

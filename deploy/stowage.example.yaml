@@ -1,5 +1,5 @@
 # Copy this to stowage.yaml. `stowage deploy` checks it and puts it in every zip, and the chart takes the same file.
-# docs/settings.md lists every setting.
+# docs/reference/settings.md lists every setting.
 clusters:
   # Stowage's name for the cluster, and the chart's `cluster` value.
   main:

@@ -3,7 +3,7 @@
 #   drivers:
 #     ebs.csi.aws.com: { native: true }
 #
-# Where the driver's own sidecars run, add `sidecars: {}` and run `stowage adopt`: see docs/sidecars.md.
+# Where the driver's own sidecars run, add `sidecars: {}` and run `stowage adopt`: see docs/adopt-a-driver.md.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:

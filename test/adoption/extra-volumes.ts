@@ -29,7 +29,7 @@ const LAST_MOMENTS = 2000;
 const TIME_TO_RECORD = 5000;
 
 /**
- * Whether this is the loss that docs/sidecars.md admits: a sidecar stopped during a create, as an adoption makes it, and
+ * Whether this is the loss that docs/design/adoption.md admits: a sidecar stopped during a create, as an adoption makes it, and
  * the claim went before Stowage had recorded it. `sidecarCalls` are the times of all the sidecar's creates.
  */
 export function lostBySidecar({ calls, events, entries, timeline }, sidecarCalls: number[]): boolean {

@@ -13,7 +13,7 @@ const COLUMNS = {
   Violations: ({ calls, random }) => figure([...calls, ...random].filter(({ violation }) => violation).length),
 };
 
-/** The simulation's figures as the Markdown table of docs/faults.md. */
+/** The simulation's figures as the Markdown table of docs/design/faults.md. */
 export function resultsTable(rows): string {
   const columns = Object.entries(COLUMNS).map(([title, cellOf], index) => {
     const cells = rows.map(cellOf);

@@ -126,7 +126,7 @@ function checkFlags(candidate: Candidate, found: SidecarContainer[], all: readon
     });
   }
   const [faults, warnings] = [findings.flatMap((each) => each.faults), findings.flatMap((each) => each.warnings)];
-  const fix = `Make the settings under drivers.${driver} agree, and deploy. docs/sidecars.md has each flag's counterpart.`;
+  const fix = `Make the settings under drivers.${driver} agree, and deploy. docs/reference/settings.md has each flag's counterpart.`;
   if (faults.length > 0) return fault([...faults, ...warnings].join('; '), fix);
   return warnings.length > 0 ? warning(warnings.join('; '), fix) : ok('Each has its counterpart');
 }

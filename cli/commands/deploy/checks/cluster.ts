@@ -48,7 +48,7 @@ function judgeLogin(subject: Subject, { accessConfig }: EksCluster): CheckResult
   }
   if (eks.roleArn || isInStacksReach(subject)) return [];
   const detail = `the stack cannot make access entries or a Pod Identity association for ${labelOf(subject)}`;
-  return [warning(detail, 'Make them as docs/permissions.md shows')];
+  return [warning(detail, 'Make them as docs/reference/permissions.md shows')];
 }
 
 function judgeEndpoint(subject: Subject, { resourcesVpcConfig = {} }: EksCluster): CheckResult[] {
