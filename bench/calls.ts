@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
-import { until } from '../dev/until.ts';
 import type { MergePatch } from '../lib/kube/client.ts';
 import type { Claim } from '../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../lib/kube/resources.ts';
+import { until } from '../lib/until.ts';
 import { type Arena, openArena } from './arena.ts';
 import { startStores, startStowage, stowageLog } from './contenders.ts';
 import { type Calls, Counter, combine, NO_CALLS } from './counter.ts';

@@ -1,5 +1,4 @@
 import type { SQSBatchResponse } from 'aws-lambda';
-import { until } from '../dev/until.ts';
 import { CLAIM } from '../functions/protection/kinds.ts';
 import { resourceQuotas } from '../functions/quota/quota.ts';
 import { storageClients } from '../functions/storage-client/resource.ts';
@@ -9,6 +8,7 @@ import { hasFinalizer } from '../lib/kube/finalizers.ts';
 import type { Claim } from '../lib/kube/objects.ts';
 import { claims, persistentVolumes, storageClasses } from '../lib/kube/resources.ts';
 import type { AdmissionResult } from '../lib/runtime/webhook.ts';
+import { until } from '../lib/until.ts';
 import type { Arena } from './arena.ts';
 import { openArena, startBinder } from './arena.ts';
 import { BASELINE, batchOf, deployBundled, reviewOf } from './bundled.ts';

@@ -1,9 +1,9 @@
-import { until } from '../dev/until.ts';
 import { sharedQuotas } from '../functions/quota/quota.ts';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
 import { KubeError } from '../lib/kube/errors.ts';
 import type { Claim, KubeObject, PersistentVolume } from '../lib/kube/objects.ts';
 import { attributesClasses, claims, persistentVolumes, pods, resource, storageClasses } from '../lib/kube/resources.ts';
+import { until } from '../lib/until.ts';
 import type { Arena } from './arena.ts';
 import { claimDraft, inParallel, newNamespace, podDraft, timeUntil, unique } from './load.ts';
 

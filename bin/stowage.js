@@ -6,7 +6,5 @@ if (Number.parseInt(process.versions.node, 10) < 24) {
 } else {
   // The launcher above this process was killed, and could not pass a signal on.
   if (process.env.STOWAGE_LAUNCHED) process.once('disconnect', () => process.kill(process.pid)).channel?.unref();
-  (await import('node:module')).enableCompileCache();
-  const { run } = await import('../dist/cli/program.mjs');
-  await run(process.argv);
+  await import('../dist/cli/main.mjs');
 }

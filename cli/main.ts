@@ -1,8 +1,8 @@
-// Runs the command from a checkout's source. An installed package runs the bundle, through bin/stowage.js.
+// The entry point, and the one file of cli/ that may import dev/. An installed package runs its bundle.
 import { enableCompileCache } from 'node:module';
 
 enableCompileCache();
 
-// Imported only now, so that the line above applies to it.
-const { run } = await import('./program.ts');
-await run(process.argv);
+// Imported only now, so that the line above applies to them.
+const [{ run }, { dev }] = await Promise.all([import('./program.ts'), import('../dev/command.ts')]);
+await run(process.argv, dev);

@@ -1,29 +1,29 @@
 import { Command } from 'commander';
 import { errorMessage } from '../lib/errors.ts';
 import { ownVersion } from '../lib/package-file.ts';
-import { allCommands, OTHER_COMMANDS } from './commands/index.ts';
+import { allCommands, type Dev, OTHER_COMMANDS } from './commands/index.ts';
 import { fromKubectlSyntax } from './kubectl-syntax.ts';
 
 const HELP_FOOTER = `
 kubectl's flags, such as --context and -n, may stand before or after the command.
 Run "stowage COMMAND --help" for a command's own flags.`;
 
-export function createProgram(): Command {
+export function createProgram(dev: Dev): Command {
   const program = new Command('stowage')
     .description("Kubernetes' storage controllers as AWS Lambda functions")
     .version(ownVersion())
     .addHelpText('after', HELP_FOOTER);
-  for (const command of allCommands()) program.addCommand(command);
+  for (const command of allCommands(dev)) program.addCommand(command);
   return program.commandsGroup(OTHER_COMMANDS).helpCommand(true);
 }
 
 /** Runs the `stowage` command, and ends the process. */
-export async function run(argv: string[]): Promise<never> {
+export async function run(argv: string[], dev: Dev): Promise<never> {
   // npm runs a script in the package's folder, but the user's paths are relative to where they typed it.
   const script = process.env.npm_lifecycle_event;
   if ((script === 'start' || script === 'stowage') && process.env.INIT_CWD) process.chdir(process.env.INIT_CWD);
 
-  const program = createProgram();
+  const program = createProgram(dev);
   try {
     await program.parseAsync(fromKubectlSyntax(program, argv.slice(2)), { from: 'user' });
   } catch (error) {

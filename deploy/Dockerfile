@@ -8,7 +8,8 @@ RUN npm ci --include=dev --ignore-scripts
 COPY lib lib
 COPY functions functions
 COPY bridge bridge
-COPY scripts scripts
+COPY deploy/bundle.ts deploy/
+COPY scripts/image.ts scripts/
 RUN node scripts/image.ts /app
 
 FROM gcr.io/distroless/nodejs24-debian13:nonroot

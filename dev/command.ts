@@ -2,6 +2,7 @@ import { accessSync } from 'node:fs';
 import { flushCompileCache } from 'node:module';
 import { isIP } from 'node:net';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import type { Dev } from '../cli/commands/index.ts';
 import { SECOND } from '../lib/clock.ts';
 import { driverEndpoint, driverName } from '../lib/config/driver.ts';
 import { errorMessage } from '../lib/errors.ts';
@@ -72,7 +73,7 @@ async function runUntilStopped(options: DevOptions): Promise<void> {
   if (failure) throw failure;
 }
 
-export function devCommand(): Command {
+function devCommand(): Command {
   return new Command('dev')
     .description('run all of Stowage on this machine')
     .option('--kubeconfig <file>', 'serve this cluster, and start none', existingFile)
@@ -93,3 +94,8 @@ export function devCommand(): Command {
     .option('--config <file>', 'a settings file; the flags above override it', existingFile)
     .action(runUntilStopped);
 }
+
+export const dev: Dev = {
+  command: devCommand,
+  serveLedger: async (directory) => (await import('./state-directory.ts')).serveLedger(directory),
+};

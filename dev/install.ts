@@ -1,24 +1,5 @@
 import { globSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
-import { CUSTOM_RESOURCES } from '../functions/index.ts';
-import { GUARD, GUARD_BINDING, GUARD_POLICY, isGuardInEffect } from '../functions/trash/api.ts';
-import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
-import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
-import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
-import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/claims.ts';
-import type { Kube } from '../lib/kube/client.ts';
-import { isAlreadyExists } from '../lib/kube/errors.ts';
-import type { Draft, KubeObject } from '../lib/kube/objects.ts';
-import {
-  admissionPolicies,
-  configMaps,
-  groupOf,
-  namespaces,
-  policyBindings,
-  resource,
-  storageClasses,
-} from '../lib/kube/resources.ts';
-import { ownVersion, packageFile } from '../lib/package-file.ts';
 import {
   DEPLOYMENT_CONFIG_MAP,
   DEV_CLASS,
@@ -27,26 +8,34 @@ import {
   madeByDev,
   STATE_DIRECTORY,
   VERSION_LABEL,
-} from './ownership.ts';
-import { until } from './until.ts';
-
-interface Definition extends KubeObject {
-  status?: { conditions?: { type: string; status: string }[] | null };
-}
-
-export const definitions = resource<Definition>(
-  'apiextensions.k8s.io/v1',
-  'CustomResourceDefinition',
-  'customresourcedefinitions',
-);
-
-export const clusterRoles = resource('rbac.authorization.k8s.io/v1', 'ClusterRole', 'clusterroles');
+} from '../cli/target/ownership.ts';
+import { CUSTOM_RESOURCES } from '../functions/index.ts';
+import { GUARD, GUARD_BINDING, GUARD_POLICY, isGuardInEffect } from '../functions/trash/api.ts';
+import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
+import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
+import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
+import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/claims.ts';
+import type { Kube } from '../lib/kube/client.ts';
+import { isAlreadyExists } from '../lib/kube/errors.ts';
+import type { CustomResourceDefinition, Draft } from '../lib/kube/objects.ts';
+import {
+  admissionPolicies,
+  clusterRoles,
+  configMaps,
+  definitions,
+  groupOf,
+  namespaces,
+  policyBindings,
+  storageClasses,
+} from '../lib/kube/resources.ts';
+import { ownVersion, packageFile } from '../lib/package-file.ts';
+import { until } from '../lib/until.ts';
 
 function ignoreAlreadyExists(error: unknown): void {
   if (!isAlreadyExists(error)) throw error;
 }
 
-export async function installDefinition(kube: Kube, manifest: Draft<Definition>): Promise<void> {
+export async function installDefinition(kube: Kube, manifest: Draft<CustomResourceDefinition>): Promise<void> {
   const { name } = (await kube.apply(definitions, { ...manifest })).metadata;
   await until(`the CRD ${name}`, async () => {
     const conditions = (await kube.get(definitions, { name }))?.status?.conditions;
@@ -79,7 +68,7 @@ export async function installBasics(kube: Kube): Promise<void> {
   await kube
     .create(namespaces, { metadata: { name: SYSTEM_NAMESPACE, labels: DEV_LABELS } })
     .catch(ignoreAlreadyExists);
-  const manifests: Definition[] = globSync('*.yaml', { cwd: packageFile('deploy/chart/crds') })
+  const manifests: CustomResourceDefinition[] = globSync('*.yaml', { cwd: packageFile('deploy/chart/crds') })
     .flatMap((file) => parseAllDocuments(readFileSync(packageFile('deploy/chart/crds', file), 'utf8')))
     .map((document) => document.toJS());
   await Promise.all([

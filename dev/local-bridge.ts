@@ -20,9 +20,9 @@ import { createLogger } from '../lib/log.ts';
 import { requiredEnv } from '../lib/required-env.ts';
 import type { AdmissionResult, Webhook } from '../lib/runtime/webhook.ts';
 import { configurationName } from '../lib/runtime/webhook.ts';
+import { until } from '../lib/until.ts';
 import type { LocalCloud } from './aws/cloud.ts';
 import { selfSignedCertificate } from './certificate.ts';
-import { until } from './until.ts';
 
 export interface LocalBridgeOptions {
   cluster: string;

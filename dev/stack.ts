@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { stringify } from 'yaml';
+import { type Session, writeSession } from '../cli/target/dev-session.ts';
+import { DEV_CLASS, findInstallation } from '../cli/target/ownership.ts';
 import { loadPvSaveCommands } from '../functions/pv-save/api.ts';
 import { SECOND, systemClock } from '../lib/clock.ts';
 import { DIRECTORY_DRIVER } from '../lib/config/driver.ts';
@@ -27,11 +29,9 @@ import { directoryDriver, serveCsi } from './driver/driver.ts';
 import { DirectoryVolumes } from './driver/volumes.ts';
 import { deploymentData, installBasics, installStorageClass, publishDeployment } from './install.ts';
 import { startLocalBridge } from './local-bridge.ts';
-import { DEV_CLASS, findInstallation } from './ownership.ts';
 import { startLocalProvider } from './provider/local-provider.ts';
-import { type Session, writeSession } from './session.ts';
 import { DEV_CLUSTER, type DevOptions, devSettings } from './settings.ts';
-import { lockStateDirectory } from './state-lock.ts';
+import { lockStateDirectory, SETTINGS_FILE } from './state-directory.ts';
 
 export interface Stack {
   kubeconfigs: string[];
@@ -101,7 +101,7 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
     endpoints = { [DIRECTORY_DRIVER]: driver.endpoint };
   }
   const { document, config, ownCluster } = devSettings(options, endpoints);
-  const configFile = join(directory, 'stowage.effective.json');
+  const configFile = join(directory, SETTINGS_FILE);
   await writeFile(configFile, JSON.stringify(document, null, 2));
 
   const provider = await startLocalProvider(directory);

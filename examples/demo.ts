@@ -5,13 +5,13 @@ import { join } from 'node:path';
 import { isDeepStrictEqual, promisify } from 'node:util';
 import { startControlPlane } from '../dev/cluster/control-plane.ts';
 import { DirectoryVolumes } from '../dev/driver/volumes.ts';
-import { until } from '../dev/until.ts';
 import { Kube } from '../lib/kube/client.ts';
 import { hasFinalizer } from '../lib/kube/finalizers.ts';
 import { credentialsOf, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
 import { claims, persistentVolumes } from '../lib/kube/resources.ts';
 import { Connection } from '../lib/kube/transport.ts';
 import { packageFile } from '../lib/package-file.ts';
+import { until } from '../lib/until.ts';
 import { type DevProcess, spawnDev } from '../scripts/dev-process.ts';
 
 const CLAIMS = Array.from({ length: 10 }, (_, index) => `data-${index}`);

@@ -3,9 +3,9 @@ import { readFileSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { zip } from '../cli/commands/deploy/function-code.ts';
-import { readService } from '../dev/aws/service.ts';
+import { bundle, bundleHandler, type Files } from '../deploy/bundle.ts';
+import { readService } from '../deploy/stack/service.ts';
 import { packageFile } from '../lib/package-file.ts';
-import { bundle, bundleHandler, type Files } from './bundle.ts';
 
 async function replaceFolder(folder: string, files: Files): Promise<void> {
   await rm(packageFile(folder), { recursive: true, force: true });
@@ -35,6 +35,6 @@ async function imageContext(): Promise<Files> {
   };
 }
 
-await replaceFolder('dist/cli', await bundle(['cli/program.ts', 'dev/aws/stores-thread.ts']));
+await replaceFolder('dist/cli', await bundle(['cli/main.ts', 'dev/aws/stores-thread.ts']));
 await replaceFolder('dist/functions', await functionZips());
 await replaceFolder('dist/image-context', await imageContext());

@@ -1,12 +1,19 @@
 import { Argument, type Command, Option } from 'commander';
-import { devCommand } from '../../dev/command.ts';
 import { CONTROLLER_NAMES, CONTROLLERS } from '../../functions/index.ts';
+import type { ServeDevLedger } from '../target/dev-session.ts';
 import { auditCommand } from './audit/command.ts';
 import { allNamespacesOption, command, withConfirmation } from './builder.ts';
 import { completionCommand } from './completion/command.ts';
 import { controllerCommand } from './controller-command.ts';
 import { stackCommands } from './deploy/commands.ts';
 import { fixCommand } from './fix/command.ts';
+import type { UninstallOptions } from './uninstall/uninstall.ts';
+
+/** What the commands need of `stowage dev`. The entry point supplies it. */
+export interface Dev {
+  command(): Command;
+  serveLedger: ServeDevLedger;
+}
 
 const OBJECT_NAMESPACE = "the object's namespace (default: the context's)";
 const WHOLE_CLUSTER = 'has no effect here: the command only reads, and is about the whole cluster';
@@ -84,7 +91,7 @@ const repairCommands = (): Command[] => [
   ),
 ];
 
-const installCommands = (): Command[] => [
+const installCommands = (dev: Dev): Command[] => [
   ...stackCommands(),
 
   withConfirmation(
@@ -108,7 +115,10 @@ const installCommands = (): Command[] => [
     command(
       'uninstall',
       'halt Stowage on this cluster, and remove its webhooks, its finalizers and all that stowage dev created',
-      async () => (await import('./uninstall/uninstall.ts')).uninstall,
+      async () => {
+        const { uninstall } = await import('./uninstall/uninstall.ts');
+        return (options: UninstallOptions) => uninstall(options, dev.serveLedger);
+      },
     )
       .addOption(
         new Option('--trash <what>', 'what becomes of the volumes that Stowage holds').choices(['keep', 'purge']),
@@ -118,8 +128,8 @@ const installCommands = (): Command[] => [
   ),
 ];
 
-const otherCommands = (): Command[] => [
-  devCommand(),
+const otherCommands = (dev: Dev): Command[] => [
+  dev.command(),
   command(
     'version',
     "print this command's version, and the one that is installed in the cluster",
@@ -133,14 +143,14 @@ const otherCommands = (): Command[] => [
 export const OTHER_COMMANDS = 'Other commands:';
 
 /** Every command, under its heading in the help. */
-export function allCommands(): Command[] {
+export function allCommands(dev: Dev): Command[] {
   const groups = {
     'Find and fix waste and risk:': [auditCommand(), fixCommand()],
     'See what Stowage is doing:': inspectCommands(),
     'Manage volumes and quotas:': CONTROLLERS.flatMap(({ subcommands = [] }) => subcommands.map(controllerCommand)),
     'Repair stuck work:': repairCommands(),
-    'Install and remove:': installCommands(),
-    [OTHER_COMMANDS]: otherCommands(),
+    'Install and remove:': installCommands(dev),
+    [OTHER_COMMANDS]: otherCommands(dev),
   };
   return Object.entries(groups).flatMap(([heading, commands]) => commands.map((each) => each.helpGroup(heading)));
 }

@@ -1,10 +1,10 @@
 import { setTimeout } from 'node:timers/promises';
-import { DEPLOYMENT_CONFIG_MAP, VERSION_LABEL } from '../../dev/ownership.ts';
 import { SECOND } from '../../lib/clock.ts';
 import type { CommonOptions, Report } from '../../lib/commands/format.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { configMaps } from '../../lib/kube/resources.ts';
 import { ownVersion } from '../../lib/package-file.ts';
+import { DEPLOYMENT_CONFIG_MAP, VERSION_LABEL } from '../target/ownership.ts';
 
 const PATIENCE = 10 * SECOND;
 

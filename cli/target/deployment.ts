@@ -1,8 +1,6 @@
 import { BlockList } from 'node:net';
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { DEPLOYMENT_CONFIG_MAP } from '../../dev/ownership.ts';
-import { runningSession } from '../../dev/session.ts';
 import { SETTINGS_SCHEMA } from '../../functions/index.ts';
 import { RETIRED_EBS } from '../../lib/config/driver.ts';
 import { type ClusterSettings, clusterName, SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
@@ -11,6 +9,8 @@ import type { Kube } from '../../lib/kube/client.ts';
 import { configMaps } from '../../lib/kube/resources.ts';
 import { clusterUid } from '../../lib/ledger/binding.ts';
 import { validate } from '../../lib/validate.ts';
+import { runningSession } from './dev-session.ts';
+import { DEPLOYMENT_CONFIG_MAP } from './ownership.ts';
 
 const SOURCE = `ConfigMap ${SYSTEM_NAMESPACE}/stowage`;
 

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
-import { runningSession } from '../../dev/session.ts';
 import type { ClusterOptions } from '../../lib/commands/cluster-options.ts';
 import { InputError } from '../../lib/errors.ts';
 import { type Kubeconfig, readDefaultKubeconfig, readKubeconfig } from '../../lib/kube/kubeconfig/file.ts';
 import { inCluster, type Selection, select, unknownName } from '../../lib/kube/kubeconfig/select.ts';
+import { runningSession } from './dev-session.ts';
 
 const absolute = (path: string | undefined): string | undefined => (path ? resolve(path) : undefined);
 

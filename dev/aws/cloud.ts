@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { functionsFor, readService } from '../../deploy/stack/service.ts';
 import { SETTINGS_SCHEMA } from '../../functions/index.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
 import { loadConfig } from '../../lib/config/load.ts';
@@ -10,7 +11,6 @@ import type { Logger } from '../../lib/log.ts';
 import { type Invoke, loadFunction } from './lambda.ts';
 import { pollQueue } from './poller.ts';
 import { ensureQueues, ensureTable } from './provision.ts';
-import { functionsFor, readService } from './service.ts';
 import { startEmbeddedStores } from './stores.ts';
 
 /** The stack of `serverless.yml`, on this machine. */

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import type { FunctionDefinition } from '../../deploy/stack/service.ts';
 import { SECOND } from '../../lib/clock.ts';
-import type { FunctionDefinition } from './service.ts';
 
 export type Invoke = (event: unknown) => Promise<unknown>;
 

@@ -1,12 +1,12 @@
 import { DeleteMessageBatchCommand, type Message, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
+import type { SqsEventSource } from '../../deploy/stack/service.ts';
 import { sqsClient } from '../../lib/aws/clients.ts';
 import { MINUTE, SECOND, systemClock } from '../../lib/clock.ts';
 import { errorFields } from '../../lib/errors.ts';
 import type { Logger } from '../../lib/log.ts';
 import type { Invoke } from './lambda.ts';
 import type { LocalQueue } from './provision.ts';
-import type { SqsEventSource } from './service.ts';
 
 /** Short, because a poll that outlives a killed process takes messages that nobody will answer. */
 const LONG_POLL_SECONDS = 2;

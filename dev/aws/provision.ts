@@ -1,8 +1,8 @@
 import { CreateTableCommand, DynamoDBClient, waitUntilTableExists } from '@aws-sdk/client-dynamodb';
 import { CreateQueueCommand, GetQueueAttributesCommand, GetQueueUrlCommand } from '@aws-sdk/client-sqs';
 import type { QueueDefinition } from '../../deploy/stack/queues.ts';
+import type { Service } from '../../deploy/stack/service.ts';
 import { awsClientOptions, sqsClient } from '../../lib/aws/clients.ts';
-import type { Service } from './service.ts';
 
 export interface LocalQueue {
   url: string;

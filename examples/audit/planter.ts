@@ -1,10 +1,10 @@
-import { until } from '../../dev/until.ts';
 import { clusterTag, TAG } from '../../lib/backends/ebs/tags.ts';
 import { ZONE } from '../../lib/backends/ebs/zones.ts';
 import { EBS_DRIVER } from '../../lib/config/driver.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import type { Claim, Metadata, PersistentVolume, Pod } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes, pods, resource } from '../../lib/kube/resources.ts';
+import { until } from '../../lib/until.ts';
 
 /** An EBS volume to make. */
 export interface VolumePlan {

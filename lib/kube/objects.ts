@@ -53,3 +53,7 @@ export interface VolumeSnapshotContent extends KubeObject {
 }
 
 export const isTerminating = (object: KubeObject): boolean => Boolean(object.metadata.deletionTimestamp);
+
+export interface CustomResourceDefinition extends KubeObject {
+  status?: { conditions?: { type: string; status: string }[] | null };
+}

@@ -66,6 +66,12 @@ export const validatingWebhooks = resource(
   'ValidatingWebhookConfiguration',
   'validatingwebhookconfigurations',
 );
+export const definitions = resource<objects.CustomResourceDefinition>(
+  'apiextensions.k8s.io/v1',
+  'CustomResourceDefinition',
+  'customresourcedefinitions',
+);
+export const clusterRoles = resource('rbac.authorization.k8s.io/v1', 'ClusterRole', 'clusterroles');
 export const admissionPolicies = resource(REGISTRATION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
 export const policyBindings = resource(
   REGISTRATION,

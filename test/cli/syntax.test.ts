@@ -4,6 +4,7 @@ import { afterAll, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { fromKubectlSyntax, globalOptions } from '../../cli/kubectl-syntax.ts';
 import { createProgram } from '../../cli/program.ts';
+import { dev } from '../../dev/command.ts';
 import { toYaml } from '../../lib/commands/format.ts';
 import { ownVersion } from '../../lib/package-file.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -14,7 +15,7 @@ afterAll(home.remove);
 
 /** What the command's action would be given. It throws what the user would be told. */
 async function parsed(line: string) {
-  const program = createProgram();
+  const program = createProgram(dev);
   let given = null;
   for (const command of [program, ...program.commands]) {
     command.exitOverride().configureOutput({ writeErr: () => {} });
@@ -73,7 +74,7 @@ describe("kubectl's syntax", () => {
   });
 
   it('gives --dry-run to every command with --yes, and refuses both at once', async () => {
-    const confirmed = createProgram().commands.filter((command) => has(command, '--yes'));
+    const confirmed = createProgram(dev).commands.filter((command) => has(command, '--yes'));
     expect(confirmed.map((command) => command.name())).toEqual(expect.arrayContaining(['trash', 'remove', 'settle']));
     for (const command of confirmed) {
       const operands = command.registeredArguments.map(({ argChoices }) => argChoices?.[0] ?? 'a');
@@ -86,7 +87,7 @@ describe("kubectl's syntax", () => {
 
 describe('-o yaml', () => {
   it('is on every command that has -o json', () => {
-    const choices = createProgram().commands.flatMap(({ options }) => options.map(({ argChoices }) => argChoices));
+    const choices = createProgram(dev).commands.flatMap(({ options }) => options.map(({ argChoices }) => argChoices));
     expect(choices.filter((each) => each?.includes('json') && !each.includes('yaml'))).toEqual([]);
   });
 
@@ -124,7 +125,7 @@ describe('-o yaml', () => {
 });
 
 it('groups the help by task', () => {
-  const help = createProgram().helpInformation();
+  const help = createProgram(dev).helpInformation();
   expect(help).toMatch(/waste and risk:\n {2}audit .*Repair stuck work:\n {2}resync .*Other commands:.* {2}help /s);
   expect(help).not.toMatch(/^Commands:/m);
 });

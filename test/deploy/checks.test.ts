@@ -8,7 +8,7 @@ import {
 import { judgeAddOns, judgeCluster, needsAgent } from '../../cli/commands/deploy/checks/cluster.ts';
 import { describeResult } from '../../cli/commands/deploy/checks/result.ts';
 import { runChecks } from '../../cli/commands/deploy/checks/run.ts';
-import { functionsFor, readService } from '../../dev/aws/service.ts';
+import { functionsFor, readService } from '../../deploy/stack/service.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { serveJson } from './support/aws.ts';
 import { CLUSTER_ROLE, COMPANY_OPTIONS, KEY, OTHER_ACCOUNT, OWN_ACCOUNT, planFor } from './support/plan.ts';

@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { expect, it } from 'vitest';
-import { readService } from '../../dev/aws/service.ts';
-import { bundleFunction } from '../../scripts/bundle.ts';
+import { bundleFunction } from '../../deploy/bundle.ts';
+import { readService } from '../../deploy/stack/service.ts';
 
 /** The code that importing `entry` reads: its own file, its reconciler, and the chunks that are not loaded on first use. */
 async function readAtStart(entry) {

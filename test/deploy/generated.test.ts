@@ -2,7 +2,7 @@ import { globSync, readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { generatedFiles } from '../../deploy/generate/files.ts';
 import { controllerRbac } from '../../deploy/generate/rbac.ts';
-import { checkFunctions, readService } from '../../dev/aws/service.ts';
+import { checkFunctions, readService } from '../../deploy/stack/service.ts';
 import { claims, storageClasses } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
 

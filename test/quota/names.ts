@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
-import { definitions } from '../../dev/install.ts';
 import { sharedQuotas } from '../../functions/quota/quota.ts';
+import { definitions } from '../../lib/kube/resources.ts';
 import { unique } from '../support/scratch.ts';
 import { eventually } from '../support/wait.ts';
 import { newClaim, storeQuota, verdictOn } from './support.ts';

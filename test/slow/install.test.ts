@@ -6,7 +6,7 @@ import { CreateTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { LambdaClient, ListFunctionsCommand } from '@aws-sdk/client-lambda';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { readService } from '../../dev/aws/service.ts';
+import { readService } from '../../deploy/stack/service.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { writeFiles } from '../deploy/support/files.ts';
 import { manifestsIn } from '../deploy/support/helm.ts';

@@ -1,8 +1,8 @@
 import { copyFile, mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { otherAccountTemplate } from '../../../deploy/stack/other-account.ts';
+import { functionsFor } from '../../../deploy/stack/service.ts';
 import { describeStack } from '../../../deploy/stack/stack.ts';
-import { functionsFor } from '../../../dev/aws/service.ts';
 import { packageFile } from '../../../lib/package-file.ts';
 import { functionCode, zip } from './function-code.ts';
 import type { Inputs, Plan } from './plan.ts';

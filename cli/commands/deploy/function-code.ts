@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { pathToFileURL } from 'node:url';
 import { unzipSync, zipSync } from 'fflate';
+import type * as Bundler from '../../../deploy/bundle.ts';
 import { packageFile } from '../../../lib/package-file.ts';
-import type * as Bundler from '../../../scripts/bundle.ts';
 
 /** With fixed dates, unchanged code gives an unchanged zip, which a deployment skips. */
 const ZIP_OPTIONS = { mtime: new Date(2000, 0), os: 3, attrs: 0o100644 * 0x10000 };
@@ -16,6 +16,6 @@ export const shippedCode = (name: string): string => packageFile('dist/functions
 export async function functionCode(name: string, handler: string): Promise<Bundler.Files> {
   if (!import.meta.url.endsWith('.ts')) return unzipSync(await readFile(shippedCode(name)));
   // A path that is only known at run time keeps esbuild out of the command's own bundle.
-  const bundler: typeof Bundler = await import(pathToFileURL(packageFile('scripts/bundle.ts')).href);
+  const bundler: typeof Bundler = await import(pathToFileURL(packageFile('deploy/bundle.ts')).href);
   return bundler.bundleHandler(handler);
 }

@@ -1,4 +1,3 @@
-import { until } from '../../../dev/until.ts';
 import { CONTROLLERS, enabledControllers } from '../../../functions/index.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { count, span } from '../../../lib/commands/format.ts';
@@ -8,6 +7,7 @@ import { dueAt, type Entry } from '../../../lib/ledger/entry.ts';
 import { readMark } from '../../../lib/ledger/mark.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
+import { until } from '../../../lib/until.ts';
 import { describeItem, readableEntries, readLedger } from '../../target/ledger.ts';
 import { queueDepth } from '../../target/queues.ts';
 import { haltReason, readBinding, type Target } from '../../target/target.ts';

@@ -1,12 +1,3 @@
-import { clusterRoles, definitions } from '../../../dev/install.ts';
-import {
-  DEPLOYMENT_CONFIG_MAP,
-  DEV_CLASS,
-  DEV_VIEW_ROLE,
-  findInstallation,
-  madeByDev,
-} from '../../../dev/ownership.ts';
-import { until } from '../../../dev/until.ts';
 import { CUSTOM_RESOURCES } from '../../../functions/index.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { DIRECTORY_DRIVER } from '../../../lib/config/driver.ts';
@@ -14,7 +5,9 @@ import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import {
+  clusterRoles,
   configMaps,
+  definitions,
   namespaces,
   qualifiedName,
   type Resource,
@@ -23,6 +16,14 @@ import {
 } from '../../../lib/kube/resources.ts';
 import { MARK_LEASE } from '../../../lib/ledger/mark.ts';
 import { listNames } from '../../../lib/list-names.ts';
+import { until } from '../../../lib/until.ts';
+import {
+  DEPLOYMENT_CONFIG_MAP,
+  DEV_CLASS,
+  DEV_VIEW_ROLE,
+  findInstallation,
+  madeByDev,
+} from '../../target/ownership.ts';
 import { type Found, nameOf } from './plan.ts';
 
 /** What `stowage dev` created in a cluster, apart from its webhooks. */

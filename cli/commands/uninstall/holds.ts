@@ -1,4 +1,3 @@
-import { until } from '../../../dev/until.ts';
 import { GUARD, type HoldEnding, loadTrashCommands } from '../../../functions/trash/api.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { count } from '../../../lib/commands/format.ts';
@@ -6,6 +5,7 @@ import { HOLD_ENDED, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { admissionPolicies, claims, namespaces, policyBindings } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
+import { until } from '../../../lib/until.ts';
 import type { Target } from '../../target/target.ts';
 import type { Found } from './plan.ts';
 

@@ -1,5 +1,6 @@
-import { DEPLOYMENT_CONFIG_MAP, madeByDev } from '../../../dev/ownership.ts';
 import { configMaps } from '../../../lib/kube/resources.ts';
+import type { ServeDevLedger } from '../../target/dev-session.ts';
+import { DEPLOYMENT_CONFIG_MAP, madeByDev } from '../../target/ownership.ts';
 import { type Access, type Binding, readBinding, type Target, targetOf } from '../../target/target.ts';
 import type { PlanOptions } from './plan.ts';
 import { openStoppedLedger, refuseIfRunningElsewhere } from './stopped-dev.ts';
@@ -20,7 +21,11 @@ export interface Installation {
 
 const progress = (line: string): void => console.error(line);
 
-export async function openInstallation(access: Access, stateDirectory: string | undefined): Promise<Installation> {
+export async function openInstallation(
+  access: Access,
+  stateDirectory: string | undefined,
+  serveLedger: ServeDevLedger,
+): Promise<Installation> {
   const [target, configMap] = await Promise.all([targetOf(access), access.kube.get(configMaps, DEPLOYMENT_CONFIG_MAP)]);
   // With no ConfigMap, the target came from the session of a running dev.
   const dev = !configMap || madeByDev(configMap);
@@ -32,7 +37,7 @@ export async function openInstallation(access: Access, stateDirectory: string | 
   } catch (error) {
     if (!configMap || !dev) throw error;
     await refuseIfRunningElsewhere(target);
-    const reopened = await openStoppedLedger(target, configMap, stateDirectory);
+    const reopened = await openStoppedLedger(target, configMap, stateDirectory, serveLedger);
     return { target: reopened ?? target, dev, stopped: true, entries: reopened ? 'in-doubt' : 'none', progress };
   }
 }

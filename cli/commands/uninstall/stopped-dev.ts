@@ -1,9 +1,5 @@
-import { existsSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { startEmbeddedStores } from '../../../dev/aws/stores.ts';
-import { STATE_DIRECTORY } from '../../../dev/ownership.ts';
-import { lockStateDirectory } from '../../../dev/state-lock.ts';
 import { WEBHOOKS } from '../../../functions/index.ts';
 import { awsClientOptions } from '../../../lib/aws/clients.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
@@ -11,6 +7,8 @@ import { dynamoTable } from '../../../lib/hosts/lambda/table.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { Entries } from '../../../lib/ledger/entries.ts';
 import { awsAccess } from '../../target/deployment.ts';
+import type { ServeDevLedger } from '../../target/dev-session.ts';
+import { STATE_DIRECTORY } from '../../target/ownership.ts';
 import { readBinding, type Target } from '../../target/target.ts';
 
 /** A dev on another machine has a ledger that does not answer here, and a webhook that still refuses its probe. */
@@ -22,27 +20,24 @@ export async function refuseIfRunningElsewhere({ kube }: Target): Promise<void> 
   );
 }
 
-/**
- * Opens the ledger that a stopped `stowage dev` left on disk, and keeps dev from starting on it meanwhile.
- * Returns `undefined` if this cluster's ledger is not found.
- */
+/** Opens the ledger that a stopped `stowage dev` left on disk. Returns undefined if this cluster's is not found. */
 export async function openStoppedLedger(
   target: Target,
   configMap: KubeObject,
   given: string | undefined,
+  serveLedger: ServeDevLedger,
 ): Promise<Target | undefined> {
   const directory = resolve(given ?? configMap.metadata.annotations?.[STATE_DIRECTORY] ?? '.stowage');
   const open = async (): Promise<Target | undefined> => {
-    await lockStateDirectory(directory);
-    const { dynamodb: endpoint } = await startEmbeddedStores(join(directory, 'ledger'));
+    const endpoint = await serveLedger(directory);
+    if (!endpoint) return undefined;
     const { deployment, cluster } = target;
     const options = { ...awsClientOptions('cli'), region: deployment.region, ...awsAccess('DYNAMODB', endpoint) };
     const table = dynamoTable(new DynamoDBClient(options), deployment.table);
     const opened = { ...target, table, entries: new Entries(table, cluster) };
     return (await readBinding(opened)).state === 'mismatch' ? undefined : opened;
   };
-  const isStateDirectory = ['ledger', 'stowage.effective.json'].every((name) => existsSync(join(directory, name)));
-  const opened = isStateDirectory ? await open() : undefined;
+  const opened = await open();
   if (given && !opened) throw new InputError(`--state-dir: ${directory} holds no ledger of this cluster`);
   return opened;
 }

@@ -12,6 +12,7 @@ import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { bind, uninstalledUid } from '../../../lib/ledger/binding.ts';
 import { openToChange } from '../../target/context.ts';
 import { NotInstalledError } from '../../target/deployment.ts';
+import type { ServeDevLedger } from '../../target/dev-session.ts';
 import type { Access, Binding, Target } from '../../target/target.ts';
 import { handOverOf } from '../adoption/driver.ts';
 import { strayLeaseSteps } from '../adoption/stray-leases.ts';
@@ -179,9 +180,9 @@ async function removeLeftovers({ kube, server }: Access, notInstalled: Error, ye
   return yes ? result(title, summary, await removeDevObjects(kube, own)) : proposal(title, summary, NOT_CONFIRMED);
 }
 
-export async function uninstall(options: UninstallOptions): Promise<Report> {
+export async function uninstall(options: UninstallOptions, serveLedger: ServeDevLedger): Promise<Report> {
   const access = openToChange(options);
-  const installation = await openInstallation(access, options.stateDir).catch((error: unknown) => {
+  const installation = await openInstallation(access, options.stateDir, serveLedger).catch((error: unknown) => {
     if (error instanceof NotInstalledError) return error;
     throw error;
   });

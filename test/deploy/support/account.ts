@@ -1,9 +1,9 @@
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { pino } from 'pino';
+import { readService } from '../../../deploy/stack/service.ts';
 import { pollQueue } from '../../../dev/aws/poller.ts';
 import { ensureQueues, ensureTable } from '../../../dev/aws/provision.ts';
-import { readService } from '../../../dev/aws/service.ts';
 import { startAws } from './aws.ts';
 import { startFunction } from './lambda.ts';
 

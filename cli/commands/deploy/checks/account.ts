@@ -1,7 +1,7 @@
 import type { Stack } from '@aws-sdk/client-cloudformation';
 import { QUOTA_ADMISSION } from '../../../../deploy/stack/functions.ts';
+import type { FunctionDefinition } from '../../../../deploy/stack/service.ts';
 import { BUCKET_PARAMETER } from '../../../../deploy/stack/standalone.ts';
-import type { FunctionDefinition } from '../../../../dev/aws/service.ts';
 import { accountOf } from '../../../../lib/aws/credentials.ts';
 import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import type { FoundStack } from '../aws-stack.ts';

@@ -2,7 +2,7 @@ import { DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { EC2Client, GetEbsDefaultKmsKeyIdCommand } from '@aws-sdk/client-ec2';
 import { GetAccountSettingsCommand, GetFunctionConcurrencyCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { QUOTA_ADMISSION } from '../../../../deploy/stack/functions.ts';
-import { functionsFor } from '../../../../dev/aws/service.ts';
+import { functionsFor } from '../../../../deploy/stack/service.ts';
 import type { CheckResult } from '../../../../lib/health/check.ts';
 import { EksError, readEks } from '../../../../lib/kube/eks.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';

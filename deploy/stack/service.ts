@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import type { CreateTableCommandInput } from '@aws-sdk/client-dynamodb';
 import { parse } from 'yaml';
-import { ALL_FUNCTIONS, namesOf, stackFunctions } from '../../deploy/stack/functions.ts';
-import { logicalId, queueId } from '../../deploy/stack/names.ts';
-import type { QueueDefinition } from '../../deploy/stack/queues.ts';
-import { queueDefinitions } from '../../deploy/stack/queues.ts';
 import type { Config } from '../../lib/config/schema.ts';
 import { InputError } from '../../lib/errors.ts';
 import { packageFile } from '../../lib/package-file.ts';
+import { ALL_FUNCTIONS, namesOf, stackFunctions } from './functions.ts';
+import { logicalId, queueId } from './names.ts';
+import type { QueueDefinition } from './queues.ts';
+import { queueDefinitions } from './queues.ts';
 
 export interface SqsEventSource {
   arn: { 'Fn::GetAtt': [string, string] };

@@ -1,5 +1,5 @@
-import { type Clock, MINUTE, systemClock } from '../lib/clock.ts';
-import { errorMessage } from '../lib/errors.ts';
+import { type Clock, MINUTE, systemClock } from './clock.ts';
+import { errorMessage } from './errors.ts';
 
 /** Asks until the answer is truthy. On giving up it says what it waited for, and the last error. */
 export async function until(

@@ -1,12 +1,18 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { mkdir, readFile, realpath, writeFile } from 'node:fs/promises';
 import type { AddressInfo } from 'node:net';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import type { ServeDevLedger } from '../cli/target/dev-session.ts';
 import { SECOND } from '../lib/clock.ts';
 import { errorMessage, InputError } from '../lib/errors.ts';
-import { until } from './until.ts';
+import { until } from '../lib/until.ts';
+import { startEmbeddedStores } from './aws/stores.ts';
+
+/** The settings that the functions read: the user's file with the flags applied. */
+export const SETTINGS_FILE = 'stowage.effective.json';
 
 /**
  * Claims the state directory for this process. The claim is a loopback port that answers with the directory's path,
@@ -31,3 +37,9 @@ export async function lockStateDirectory(directory: string): Promise<void> {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   await writeFile(file, String((server.address() as AddressInfo).port));
 }
+
+export const serveLedger: ServeDevLedger = async (directory) => {
+  if (!['ledger', SETTINGS_FILE].every((name) => existsSync(join(directory, name)))) return undefined;
+  await lockStateDirectory(directory);
+  return (await startEmbeddedStores(join(directory, 'ledger'))).dynamodb;
+};

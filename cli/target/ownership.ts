@@ -1,10 +1,10 @@
-import { WEBHOOKS } from '../functions/index.ts';
-import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
-import type { Kube } from '../lib/kube/client.ts';
-import type { KubeObject } from '../lib/kube/objects.ts';
-import { configMaps, type Resource, resource } from '../lib/kube/resources.ts';
-import { describeKey, keyOf } from '../lib/runtime/request.ts';
-import { configurationName } from '../lib/runtime/webhook.ts';
+import { WEBHOOKS } from '../../functions/index.ts';
+import { SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
+import type { Kube } from '../../lib/kube/client.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
+import { configMaps, type Resource, resource } from '../../lib/kube/resources.ts';
+import { describeKey, keyOf } from '../../lib/runtime/request.ts';
+import { configurationName } from '../../lib/runtime/webhook.ts';
 
 const MANAGED_BY = 'app.kubernetes.io/managed-by';
 const FIELD_MANAGER = 'stowage';

@@ -11,6 +11,12 @@ export interface Session {
   deployments?: Record<string, Record<string, string>>;
 }
 
+/**
+ * Serves the ledger in the state directory of a stopped `stowage dev`, and keeps dev from starting on it meanwhile.
+ * Returns its DynamoDB endpoint, or undefined if the folder is no state directory.
+ */
+export type ServeDevLedger = (directory: string) => Promise<string | undefined>;
+
 const FILE = 'session.json';
 
 export function writeSession(directory: string, session: Session): Promise<void> {
