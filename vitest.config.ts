@@ -14,6 +14,7 @@ export const LONG = [
   'test/ebs/scripted.test.ts',
   'test/fix/*.test.ts',
   'test/faults/{campaign,ec2-limits}.test.ts',
+  'test/health/one-answer.test.ts',
   'test/kubeconfig/command.test.ts',
   'test/pv-save/{hidden-users,vanished}.test.ts',
   'test/quota/{budgets,trash-budget,model}.test.ts',

@@ -1,6 +1,13 @@
-import { MINUTE, SECOND } from '../../lib/clock.ts';
+import { SECOND } from '../../lib/clock.ts';
 import { CHECKS } from '../../lib/health/probe.ts';
-import type { ConsumerHealth, HealthReport, WorkSummary } from '../../lib/health/report.ts';
+import {
+  type ControllerHealth,
+  type HealthReport,
+  hasAnswered,
+  isRecent,
+  silenceSeconds,
+  type WorkSummary,
+} from '../../lib/health/report.ts';
 import type { QueueDepth } from './sources.ts';
 
 /** The gauges about the whole of a cluster's Stowage. Every replica serves the same figures. */
@@ -22,9 +29,6 @@ export const GAUGES = {
 
 export type Sample = [name: keyof typeof GAUGES, value: number, labels?: Record<string, string>];
 
-/** Older figures would pass for the present. */
-const REPORT_LIFETIME = 5 * MINUTE;
-
 function workSamples({ groups, stuck, unreadable }: WorkSummary, { at, consumers }: HealthReport): Sample[] {
   const concerns = new Set([...consumers, ...groups].map(({ controller }) => controller));
   const ofConcern = (concern: string): Sample[] => {
@@ -39,10 +43,11 @@ function workSamples({ groups, stuck, unreadable }: WorkSummary, { at, consumers
   return [...[...concerns].flatMap(ofConcern), ['stuck_entries', stuck], ['unreadable_entries', unreadable]];
 }
 
-function consumerSamples({ controller: concern, askedAt, lagMs, problems }: ConsumerHealth, at: number): Sample[] {
-  const silence: Sample = ['consumer_silence_seconds', (at - askedAt) / SECOND, { concern }];
+function controllerSamples(health: ControllerHealth, report: HealthReport): Sample[] {
+  const { controller: concern, lagMs, problems } = health;
+  const silence: Sample = ['consumer_silence_seconds', silenceSeconds(health, report), { concern }];
   if (lagMs === undefined) return [silence];
-  const checks = askedAt === at ? CHECKS : [];
+  const checks = hasAnswered(health, report) ? CHECKS : [];
   const failed = (check: string): number => Number(problems.some((problem) => problem.check === check));
   return [
     silence,
@@ -54,12 +59,12 @@ function consumerSamples({ controller: concern, askedAt, lagMs, problems }: Cons
 /** What is not known has no sample, so that it cannot be taken for zero. */
 export function reportSamples(report: HealthReport | undefined, now: number): Sample[] {
   const lastRun: Sample = ['sweep_last_run_timestamp_seconds', (report?.at ?? 0) / SECOND];
-  if (!report || now - report.at > REPORT_LIFETIME) return [lastRun];
+  if (!report || !isRecent(report, now)) return [lastRun];
   return [
     lastRun,
     ['sweep_succeeded', Number(report.swept)],
     ...(report.work ? workSamples(report.work, report) : []),
-    ...report.consumers.flatMap((consumer) => consumerSamples(consumer, report.at)),
+    ...report.consumers.flatMap((health) => controllerSamples(health, report)),
     ...report.drivers.flatMap(({ name: driver, servedBy: by, tenure, lost }): Sample[] => [
       ['driver_served_by', 1, { driver, by, tenure }],
       ['driver_failed_back', Number(lost), { driver }],

@@ -1,7 +1,11 @@
 import { CONTROLLER_NAMES, enabledControllers } from '../../functions/index.ts';
-import { type CommonOptions, type Report, section, table } from '../../lib/commands/format.ts';
+import { whoServes } from '../../lib/adoption/leadership.ts';
+import { type CommonOptions, type Report, section, span, table } from '../../lib/commands/format.ts';
 import type { StatusPart } from '../../lib/commands/hooks.ts';
-import { driverTable, readDriverStatuses } from '../target/drivers.ts';
+import { errorMessage } from '../../lib/errors.ts';
+import type { DriverHealth } from '../../lib/health/build-report.ts';
+import { isFault } from '../../lib/health/check.ts';
+import { diagnose, readHealth } from '../../lib/health/diagnose.ts';
 import { loadCommandHooks } from '../target/hooks.ts';
 import { readableEntries } from '../target/ledger.ts';
 import { requireNamespace } from '../target/namespace.ts';
@@ -9,6 +13,45 @@ import { type QueueDepth, queueDepth } from '../target/queues.ts';
 import { haltReason, openTarget, readBinding, type Target } from '../target/target.ts';
 import type { Work } from '../target/work.ts';
 import { workOf, workTable } from '../target/work.ts';
+
+const isoTime = (time: number | undefined): string | undefined =>
+  time === undefined ? undefined : new Date(time).toISOString();
+
+/** One of `drivers` in the JSON output. */
+export function driverStatus({
+  name,
+  servedBy,
+  tenure,
+  leadership,
+  outage,
+  openBreaker,
+}: DriverHealth): Record<string, unknown> {
+  const { unattended, provisionerOnly, switchedOff, since } = leadership;
+  return {
+    driver: name,
+    servedBy,
+    tenure,
+    unattended,
+    provisionerOnly,
+    switchedOff,
+    since: isoTime(since),
+    outage: outage && { ...outage, since: isoTime(outage.since) },
+    breaker: openBreaker ? 'open' : 'closed',
+    openSince: isoTime(openBreaker?.openedAt),
+    lastError: openBreaker?.lastError,
+  };
+}
+
+function driverTable(drivers: DriverHealth[], now: number): string[] {
+  const rows = drivers.map(({ name, leadership, openBreaker }) => [
+    name,
+    whoServes(leadership),
+    leadership.since && `${span(now - leadership.since)} ago`,
+    openBreaker?.openedAt === undefined ? 'closed' : `open for ${span(now - openBreaker.openedAt)}`,
+    openBreaker?.lastError.slice(0, 120),
+  ]);
+  return rows.length > 0 ? table(['DRIVER', 'SERVED BY', 'SINCE', 'CIRCUIT BREAKER', 'LAST ERROR'], rows) : [];
+}
 
 async function readQueues(target: Target): Promise<QueueDepth[]> {
   const depths = CONTROLLER_NAMES.map((name) =>
@@ -31,11 +74,16 @@ export async function status(options: CommonOptions): Promise<Report> {
   const { cluster, settings, skipped } = target;
   const binding = await readBinding(target);
   await requireNamespace(target, options.namespace);
-  const [all, queues, drivers] = await Promise.all([
+  const [all, queues, health] = await Promise.all([
     readableEntries(target),
     readQueues(target),
-    readDriverStatuses(target),
+    readHealth(
+      target,
+      (error, driver) => void skipped.add(driver ? `The driver ${driver}` : 'The health report', errorMessage(error)),
+    ),
   ]);
+  const now = target.clock.now();
+  const checks = diagnose(health, now);
   const entries = all
     .filter(({ object }) => !options.namespace || object.namespace === options.namespace)
     .sort((a, b) => a.createdAt - b.createdAt)
@@ -64,7 +112,8 @@ export async function status(options: CommonOptions): Promise<Report> {
       builtins: settings.builtins,
       concerns: enabled,
       totals: Object.fromEntries(totals.map(({ key, count }) => [key, count])),
-      drivers,
+      checks,
+      drivers: health.drivers.map(driverStatus),
       entries,
       ...Object.assign({}, ...parts.map(({ data }) => data)),
       queues,
@@ -73,7 +122,11 @@ export async function status(options: CommonOptions): Promise<Report> {
     lines: [
       halted ?? `Cluster "${cluster}": builtins ${settings.builtins ? 'on' : 'off'}, serving ${enabled.join(', ')}`,
       totals.map(({ label, count }) => `${label}: ${count}.`).join(' '),
-      ...section('Drivers', driverTable(drivers)),
+      ...section(
+        'Faults',
+        checks.filter(isFault).map(({ name, detail }) => `${name}: ${detail}`),
+      ),
+      ...section('Drivers', driverTable(health.drivers, now)),
       ...section('Unsettled work', workTable(entries)),
       ...parts.flatMap(({ lines = [] }) => lines),
       ...section('Queues, shared by all clusters', table(['QUEUE', 'WAITING', 'IN FLIGHT', 'DELAYED', 'DEAD'], depths)),

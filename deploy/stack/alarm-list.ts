@@ -1,6 +1,7 @@
 import { enabledControllers, WEBHOOKS } from '../../functions/index.ts';
 import { adoptableDrivers } from '../../lib/adoption/election.ts';
 import type { ClusterSettings, Config } from '../../lib/config/schema.ts';
+import { MAX_SILENCE_SECONDS } from '../../lib/health/report.ts';
 import { type StackFunction, stackFunctions } from './functions.ts';
 import { bridgeMetric, functionMetric, type Metric, ownMetric, queueDepth } from './metrics.ts';
 import { isAdmission } from './names.ts';
@@ -93,7 +94,7 @@ const SWEEP_ALARMS: Alarm[] = [
     kind: 'stopped-consumer',
     meaning: "A controller has answered none of the sweep's probes for three minutes",
     metric: ownMetric('sweep', 'ConsumerSilenceSeconds', 'Maximum'),
-    above: 150,
+    above: MAX_SILENCE_SECONDS,
     minutes: [1, 2],
   },
   {

@@ -1,8 +1,9 @@
 import { SECOND } from '../clock.ts';
 import { probeTimeout } from '../config/driver.ts';
 import { errorMessage } from '../errors.ts';
+import { standingOutage } from '../health/outage.ts';
+import { writeDriverProbe } from '../health/probe.ts';
 import { readBreaker } from '../runtime/breaker/breaker.ts';
-import { standingOutage } from '../runtime/breaker/outage.ts';
 import type { Renewal } from '../runtime/request.ts';
 import type { Result } from '../runtime/result.ts';
 import { done, failed, requeueAfter } from '../runtime/result.ts';
@@ -13,7 +14,6 @@ import { holderIdentity } from './holder.ts';
 import { leaderStillRuns } from './leaders.ts';
 import { leadershipOf } from './leadership.ts';
 import { renewing } from './patches.ts';
-import { writeReadiness } from './readiness.ts';
 
 const LEADER_POLL = 2 * SECOND;
 
@@ -42,7 +42,7 @@ export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sideca
   if (!driver) return done;
 
   const report = (problem: string | undefined): Promise<void> =>
-    writeReadiness(scope, controller.name, driver.name, { revision: scope.newId(), at: clock.now(), problem });
+    writeDriverProbe(scope, controller.name, driver.name, { revision: scope.newId(), at: clock.now(), problem });
   const problem = await findProblem(scope, driver, sidecar);
   const [holder, leases] = await Promise.all([holderIdentity(scope), readLeases(kube, driver)]).catch(
     async (error: unknown) => {
@@ -56,7 +56,7 @@ export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sideca
   const [own, other] = [leases[index], leases[1 - index]];
   const mark = heldMarkOf(own, holder);
   if (!own || !mark) return done;
-  // An outage is not part of the readiness: only an adoption can show that it has been mended, so it must not refuse one.
+  // An outage stays out of the probe's result, which `stowage adopt` reads: only a new adoption can show that it is over.
   const { state } = await readBreaker(scope, driver.name, sidecar.calls).catch(() => ({ state: undefined }));
   const obstacle = problem ?? standingOutage(state, leadershipOf(leases, holder, driver.settings, clock.now()))?.error;
   const leaderRuns = await leaderStillRuns(kube, driver.sidecars.namespace, mark.lastLeader);

@@ -1,5 +1,5 @@
 import { adoptableDrivers } from '../adoption/election.ts';
-import { sweepDriver } from '../adoption/sweep.ts';
+import { enqueueRenewals } from '../adoption/sweep.ts';
 import { MINUTE, SECOND } from '../clock.ts';
 import { type ClusterSettings, isEnabled } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';
@@ -188,7 +188,7 @@ async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promis
 }
 
 export function sweepCluster(scope: SweepScope, options: SweepOptions = {}): Promise<void> {
-  const drivers = adoptableDrivers(scope.settings).map((driver) => sweepDriver(scope, driver));
+  const drivers = adoptableDrivers(scope.settings).map((driver) => enqueueRenewals(scope, driver));
   const due = enabledIn(scope).map((controller) => enqueueDue(scope, controller));
   return runAll([enqueueEntries(scope), ...due, enqueueObjects(scope, options), ...drivers]);
 }

@@ -94,7 +94,7 @@ async function answerProbe(
   const answeredAt = runtime.clock.now();
   try {
     // No claim waits for a probe, so its code is left out of a cold start.
-    const { findProblems } = await import('../health/checks.ts');
+    const { findProblems } = await import('../health/run-probe.ts');
     const problems = await findProblems(runtime, controller, cluster, signal);
     await writeAnswer(runtime.table, probeKey(cluster, controller.name), { sentAt, answeredAt, problems });
   } catch (error) {

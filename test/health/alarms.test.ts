@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
-import { readDriverStatus } from '../../cli/target/drivers.ts';
+import { driverStatus } from '../../cli/commands/status.ts';
 import { installBasics } from '../../dev/install.ts';
 import { CONTROLLERS } from '../../functions/index.ts';
 import { ADOPTION, leaseName, SIDECARS, sidecarLeases } from '../../lib/adoption/election.ts';
 import { holderIdentity } from '../../lib/adoption/holder.ts';
-import { readReadiness } from '../../lib/adoption/readiness.ts';
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';
 import { EBS_DRIVER } from '../../lib/config/driver.ts';
-import { findProblems } from '../../lib/health/checks.ts';
+import { readHealth } from '../../lib/health/diagnose.ts';
+import { readDriverProbe } from '../../lib/health/probe.ts';
+import { findProblems } from '../../lib/health/run-probe.ts';
 import { claims, persistentVolumes, secrets, storageClasses } from '../../lib/kube/resources.ts';
 import { MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { startEc2 } from '../ebs/scripted-ec2.ts';
@@ -140,7 +141,12 @@ it('rings within two minutes of a fail-back, and says who serves', async () => {
 describe('creates that are denied while the probe passes', () => {
   const deny = (driver, matches = Boolean) =>
     driver.script('CreateVolume', matches, () => Promise.reject(grpcError('PermissionDenied', 'not this role')));
-  const statusOf = async ({ runtime }, { name }) => readDriverStatus(await runtime.cluster('dev'), name);
+  const statusOf = async ({ runtime }, { name }) => {
+    const { drivers } = await readHealth({ ...(await runtime.cluster('dev')), controllers: CONTROLLERS }, (error) =>
+      expect.unreachable(error),
+    );
+    return driverStatus(drivers.find((each) => each.name === name));
+  };
   const twoWaiting = (storageClass) => Promise.all([waitingClaim(storageClass), waitingClaim(storageClass)]);
 
   it('ring with their cause, and no longer once they are mended', async () => {
@@ -170,8 +176,8 @@ describe('creates that are denied while the probe passes', () => {
       tenure: 'failed-back',
       outage: { cause: 'PermissionDenied' },
     });
-    const readiness = await readReadiness(await deployment.runtime.cluster('dev'), 'pv-save', driver.name);
-    expect(readiness.problem).toBeUndefined();
+    const probe = await readDriverProbe(await deployment.runtime.cluster('dev'), 'pv-save', driver.name);
+    expect(probe.problem).toBeUndefined();
 
     mend();
     const now = new Date(deployment.runtime.clock.now()).toISOString().replace('Z', '000Z');

@@ -4,7 +4,7 @@ import { BackendError } from '../../lib/backends/backend.ts';
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';
 import { systemClock } from '../../lib/clock.ts';
-import { failsForEveryone } from '../../lib/health/everyone.ts';
+import { failsForEveryone } from '../../lib/health/outage.ts';
 import { createLogger } from '../../lib/log.ts';
 import { Breaker, readBreaker } from '../../lib/runtime/breaker/breaker.ts';
 import { guarded } from '../../lib/runtime/breaker/guard.ts';

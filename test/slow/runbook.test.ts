@@ -5,7 +5,7 @@ import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { kubernetesPrograms } from '../../dev/cluster/programs.ts';
 import { CONTROLLERS } from '../../functions/index.ts';
 import { sidecarLeases } from '../../lib/adoption/election.ts';
-import { findProblems } from '../../lib/health/checks.ts';
+import { findProblems } from '../../lib/health/run-probe.ts';
 import { mutatingWebhooks, resource, validatingWebhooks } from '../../lib/kube/resources.ts';
 import { startSidecars } from '../adoption/sidecars.ts';
 import { runStowage } from '../cli/run.ts';

@@ -1,15 +1,15 @@
 import type { Adoptable, Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
 import { sidecarLeases, withControllers } from '../../../lib/adoption/election.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
-import type { Readiness } from '../../../lib/adoption/readiness.ts';
-import { readReadiness } from '../../../lib/adoption/readiness.ts';
 import { enqueueRenewals } from '../../../lib/adoption/sweep.ts';
 import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import type { Check, CheckResult } from '../../../lib/health/check.ts';
-import { check, fault, ok, warning } from '../../../lib/health/check.ts';
+import { check, fault, isFault, ok, warning } from '../../../lib/health/check.ts';
+import { diagnoseController, diagnoseProbes, readHealth } from '../../../lib/health/diagnose.ts';
+import { readDriverProbe } from '../../../lib/health/probe.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
@@ -20,37 +20,42 @@ import { driverSecrets } from '../doctor/secrets.ts';
 import { candidateChecks, sidecarsToReplace, unlessUnreadable } from './cluster-checks.ts';
 import { checkUnrecordedCreates } from './unrecorded-creates.ts';
 
-const REPORT_PATIENCE = 30 * SECOND;
+const PROBE_WAIT = 30 * SECOND;
 
-/** Has the functions probe the driver. Returns those that did not report in time, and a problem that one found. */
-async function askFunctions(
-  target: Target,
-  driver: Adoptable,
-  sidecars: Sidecar[],
-): Promise<{ silent: string[]; problem?: string }> {
+/** Has the controllers probe the driver now, and returns those that gave no result in time. */
+async function probeNow(target: Target, driver: Adoptable, controllers: string[]): Promise<string[]> {
   const { clock } = target;
-  const asked = withControllers(target.controllers, sidecars);
-  const read = (): Promise<(Readiness | undefined)[]> =>
-    Promise.all(asked.map(({ controller }) => readReadiness(target, controller, driver.name)));
-  const before = await read();
-  await enqueueRenewals(target, driver);
-  const deadline = clock.now() + REPORT_PATIENCE + probeTimeout(driver.settings);
-  for (; ; await clock.sleep(SECOND / 4)) {
-    const fresh = (await read()).map((report, index) =>
-      report?.revision === before[index]?.revision ? undefined : report,
+  const revisions = (): Promise<(string | undefined)[]> =>
+    Promise.all(
+      controllers.map(async (controller) => (await readDriverProbe(target, controller, driver.name))?.revision),
     );
-    const silent = asked.filter((_, index) => !fresh[index]).map(({ controller }) => controller);
-    if (silent.length === 0 || clock.now() > deadline)
-      return { silent, problem: fresh.find((report) => report?.problem)?.problem };
+  const before = await revisions();
+  await enqueueRenewals(target, driver);
+  const deadline = clock.now() + PROBE_WAIT + probeTimeout(driver.settings);
+  for (; ; await clock.sleep(SECOND / 4)) {
+    const after = await revisions();
+    const silent = controllers.filter((_, index) => after[index] === before[index]);
+    if (silent.length === 0 || clock.now() > deadline) return silent;
   }
 }
 
-/** The functions are asked, since only they can tell whether their network and their roles reach the driver. */
+/** What the health report says of the driver, and of the controllers that would serve it. */
+async function checkHealth(target: Target, { name }: Adoptable, controllers: string[]): Promise<CheckResult> {
+  const errors = new Map<string | undefined, unknown>();
+  const report = await readHealth(target, (error, driver) => void errors.set(driver, error));
+  const driver = report.drivers.find((each) => each.name === name);
+  if (!driver) throw errors.get(name);
+  for (const health of report.consumers.filter(({ controller }) => controllers.includes(controller))) {
+    const result = diagnoseController(health, report);
+    if (isFault(result)) return { ...result, detail: `${health.controller}: ${result.detail}` };
+  }
+  return diagnoseProbes(driver, controllers, target.clock.now());
+}
+
+/** Only the functions can tell whether their network and their roles reach the driver. */
 async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidecar[]): Promise<CheckResult> {
-  const { settings } = target;
-  const off = withControllers(target.controllers, sidecars)
-    .map(({ controller }) => controller)
-    .filter((each) => !isEnabled(settings, each));
+  const controllers = withControllers(target.controllers, sidecars).map(({ controller }) => controller);
+  const off = controllers.filter((controller) => !isEnabled(target.settings, controller));
   if (off.length > 0)
     return fault(
       `${off.join(' and ')} is switched off in the settings`,
@@ -59,20 +64,16 @@ async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidec
   const halted = haltReason(target, await readBinding(target));
   if (halted) return fault(halted, 'stowage rebind shows what rebinding would do.');
 
-  // One dropped connection is no reason to refuse.
-  const first = await askFunctions(target, driver, sidecars);
-  const { silent, problem } = first.problem ? await askFunctions(target, driver, sidecars) : first;
-  if (problem) {
-    return fault(
-      `The functions cannot serve ${driver.name}: ${problem}`,
-      "Check the driver's settings, the functions' roles and network, and the chart's version.",
-    );
+  // It tries twice, since one dropped connection is no reason to refuse.
+  for (let attempt = 1; ; attempt++) {
+    const silent = await probeNow(target, driver, controllers);
+    if (silent.length > 0) {
+      const fix = "Deploy the stack with this driver's sidecars in its settings, and run stowage doctor.";
+      return fault(`No answer from ${silent.join(' or ')}`, fix);
+    }
+    const result = await checkHealth(target, driver, controllers);
+    if (!isFault(result) || attempt === 2) return result;
   }
-  if (silent.length === 0) return ok(sidecars.length > 1 ? 'pv-save and modify both reach it' : 'pv-save reaches it');
-  return fault(
-    `No answer from ${silent.join(' or ')}`,
-    "Deploy the stack with this driver's sidecars in its settings, and run stowage doctor.",
-  );
 }
 
 /** They do not block, or a busy cluster could never be adopted: the leaders get time to end them, and Stowage repeats the rest. */

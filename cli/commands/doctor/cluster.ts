@@ -1,18 +1,23 @@
 import { X509Certificate } from 'node:crypto';
 import { enabledControllers, WEBHOOKS } from '../../../functions/index.ts';
 import { GUARD, isGuardInEffect } from '../../../functions/trash/api.ts';
-import type { Adoptable } from '../../../lib/adoption/election.ts';
-import { adoptableDrivers, sidecarsOf, withControllers } from '../../../lib/adoption/election.ts';
-import { isLeader, isLost, readLeadership } from '../../../lib/adoption/leadership.ts';
-import { readReadiness } from '../../../lib/adoption/readiness.ts';
 import { MINUTE } from '../../../lib/clock.ts';
-import { servedBy } from '../../../lib/commands/findings.ts';
 import { span } from '../../../lib/commands/format.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { type Check, type CheckResult, check, fault, ok } from '../../../lib/health/check.ts';
+import {
+  type Check,
+  type CheckResult,
+  check,
+  fault,
+  isFault,
+  ok,
+  unknown,
+  warning,
+} from '../../../lib/health/check.ts';
+import { diagnose, readHealth } from '../../../lib/health/diagnose.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { readAttributesClassVersion, readVersion, whyUnsupported } from '../../../lib/kube/discovery.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
@@ -22,7 +27,6 @@ import type { Webhook } from '../../../lib/runtime/webhook.ts';
 import { configurationName } from '../../../lib/runtime/webhook.ts';
 import { shell } from '../../shell.ts';
 import { isLoopback } from '../../target/deployment.ts';
-import { describeBreaker, describeOutage, readDriverStatus } from '../../target/drivers.ts';
 import type { Target } from '../../target/target.ts';
 import { driverSecrets } from './secrets.ts';
 
@@ -67,7 +71,7 @@ async function guard({ kube }: Target): Promise<CheckResult> {
 
 async function bridge({ kube, deployment }: Target): Promise<CheckResult> {
   const found = await kube.get(deployments, { namespace: SYSTEM_NAMESPACE, name: 'stowage-bridge' });
-  if (!found && isLoopback(deployment.sqsEndpoint)) return { result: 'unknown', detail: 'It runs inside stowage dev' };
+  if (!found && isLoopback(deployment.sqsEndpoint)) return unknown('It runs inside stowage dev');
   if (!found) return fault('There is no Deployment stowage-bridge', 'Install the Helm chart.');
   const ready = found.status?.readyReplicas ?? 0;
   const detail = `${ready} of ${found.spec.replicas} replicas are ready`;
@@ -101,72 +105,58 @@ async function webhook({ kube, settings }: Target, hook: Webhook): Promise<Check
   };
 }
 
-async function driver(target: Target, name: string, settings: DriverSettings): Promise<CheckResult> {
+/**
+ * Calls a CSI driver from this machine, which shows what it can do and needs no wait for the next probe. `reported` is
+ * what the functions found, and counts for more: this machine may be outside their network.
+ */
+async function callDriver(
+  target: Target,
+  name: string,
+  settings: DriverSettings,
+  reported: CheckResult,
+): Promise<CheckResult> {
   const { endpoint = '', native } = settings;
-  const status = await readDriverStatus(target, name).catch(() => undefined);
-  if (status?.outage) {
-    const fix = "Check pv-save's role and the KMS keys, or the driver's credentials. Then run stowage resync.";
-    return fault(describeOutage(status.outage), fix);
-  }
-  if (status?.breaker === 'open') {
-    const fix = "Read the driver's log. The breaker closes by itself once a call is answered.";
-    return fault(`Its circuit breaker is ${describeBreaker(status)}: ${status.lastError}`, fix);
-  }
-  if (native) return { result: 'unknown', detail: "EC2 is called under the functions' own roles" };
+  if (native || isFault(reported)) return reported;
   try {
     const capabilities = await (await target.backend(name)).capabilities(Date.now() + probeTimeout(settings));
+    if (reported.result === 'warning') return reported;
     const able = (['create', 'clone', 'restore', 'modify', 'expand'] as const).filter((key) => capabilities[key]);
     return ok(`${endpoint} can ${able.join(', ') || 'do nothing that Stowage needs'}`);
   } catch (error) {
     const fix = `Check that the driver runs, and that drivers.${name}.endpoint and its tls are right.`;
     if (endpoint.startsWith('unix:') || isLoopback(`http://${endpoint}`)) return fault(errorMessage(error), fix);
+    if (reported.result !== 'unknown') return reported;
     const detail = `${endpoint} does not answer this machine: ${errorMessage(error)}`;
-    return { result: 'warning', detail, fix: `That is expected outside the functions' network. Otherwise: ${fix}` };
+    return warning(detail, `That is expected outside the functions' network. Otherwise: ${fix}`);
   }
 }
 
-async function adoption(target: Target, { name }: Adoptable): Promise<CheckResult> {
-  const [leadership, [detail = '']] = await Promise.all([readLeadership(target, name), servedBy(target, name)]);
-  const reports = await Promise.all(
-    withControllers(target.controllers, sidecarsOf(leadership.provisionerOnly)).map(({ controller }) =>
-      readReadiness(target, controller, name),
-    ),
-  );
-  const problem = reports.find((report) => report?.problem)?.problem;
-  if (leadership.state === 'unmarked' || leadership.state === 'letting-go') {
-    const fix = `Run stowage adopt ${name} --yes, or stowage release ${name} --yes.`;
-    return { result: isLost(leadership) ? 'fault' : 'warning', detail, fix };
+/** The health report's checks. Every driver gets its rows, even one whose state cannot be read. */
+async function healthChecks(target: Target): Promise<Check[]> {
+  const { settings, clock } = target;
+  const errors = new Map<string | undefined, string>();
+  const report = await readHealth(target, (error, driver) => void errors.set(driver, errorMessage(error)));
+  const checks = new Map<string, CheckResult>(diagnose(report, clock.now()).map((each) => [each.name, each]));
+  for (const [driver, error] of errors) {
+    if (!driver) checks.set('last sweep', unknown(`Its report cannot be read: ${error}`));
+    else if (settings.drivers.get(driver)?.sidecars) checks.set(`adoption ${driver}`, fault(error, RIGHTS));
   }
-  if (isLost(leadership)) {
-    const fix = `Mend what stopped the functions, and run stowage adopt ${name} --yes. To leave it to the sidecars, run stowage release ${name} --yes.`;
-    return fault(problem ? `${detail}: ${problem}` : detail, fix);
-  }
-  if (leadership.state === 'no-lease')
-    return { result: 'warning', detail, fix: `Run stowage adopt ${name} to see which Lease is missing.` };
-  if (leadership.unattended)
-    return { result: 'warning', detail, fix: "Check that the driver's csi-provisioner and csi-resizer run." };
-  if (!problem) return ok(detail);
-  const fix = 'Its Leases are not renewed while this lasts.';
-  return {
-    result: isLeader(leadership) ? 'fault' : 'warning',
-    detail: `${detail}. The functions cannot serve it: ${problem}`,
-    fix,
-  };
+  const calls = [...settings.drivers].map(async ([driver, own]) => {
+    const reported = checks.get(`driver ${driver}`) ?? unknown(`Its state cannot be read: ${errors.get(driver)}`);
+    checks.set(`driver ${driver}`, await callDriver(target, driver, own, reported));
+  });
+  await Promise.all(calls);
+  return [...checks].map(([name, result]) => ({ name, ...result }));
 }
 
-export function clusterChecks(target: Target): Promise<Check>[] {
+export function clusterChecks(target: Target): Promise<Check | Check[]>[] {
   return [
     check('Kubernetes', RIGHTS, () => kubernetes(target)),
     check('CRDs', RIGHTS, () => definitions(target)),
     check('hold guard', RIGHTS, () => guard(target)),
     check('bridge', RIGHTS, () => bridge(target)),
     ...WEBHOOKS.map((hook) => check(`webhook ${hook.name}`, RIGHTS, () => webhook(target, hook))),
-    ...adoptableDrivers(target.settings).map((each) =>
-      check(`adoption ${each.name}`, RIGHTS, () => adoption(target, each)),
-    ),
-    ...[...target.settings.drivers].map(([name, own]) =>
-      check(`driver ${name}`, RIGHTS, () => driver(target, name, own)),
-    ),
+    healthChecks(target),
     ...[...target.settings.drivers]
       .filter(([, { native }]) => !native)
       .map(([name]) => check(`Secrets of ${name}`, RIGHTS, () => driverSecrets(target.kube, name))),

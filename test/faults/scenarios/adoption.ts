@@ -5,7 +5,7 @@ import { adoptableDrivers } from '../../../lib/adoption/election.ts';
 import { handBack, takeOver } from '../../../lib/adoption/hand-over.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
-import { findOutage } from '../../../lib/health/find-outage.ts';
+import { findOutage } from '../../../lib/health/outage.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { readBreaker } from '../../../lib/runtime/breaker/breaker.ts';

@@ -1,0 +1,136 @@
+import { type Sidecar, sidecarReplacedBy } from '../adoption/election.ts';
+import { type DriverSettings, probeTimeout } from '../config/driver.ts';
+import { errorMessage } from '../errors.ts';
+import type { Kube } from '../kube/client.ts';
+import type { Condition } from '../ledger/table.ts';
+import { listNames } from '../list-names.ts';
+import { readBreaker } from '../runtime/breaker/breaker.ts';
+import type { Controller } from '../runtime/controller.ts';
+import type { RbacRule } from '../runtime/permissions.ts';
+import type { Cluster, Runtime } from '../runtime/ports.ts';
+import { abortable } from '../timeouts.ts';
+import { findOutage } from './outage.ts';
+import { type Problem, probeKey } from './probe.ts';
+
+interface Right {
+  group: string;
+  resource: string;
+  subresource?: string;
+  verb: string;
+  namespace?: string;
+}
+
+interface GrantedRule {
+  verbs?: string[];
+  apiGroups?: string[];
+  resources?: string[];
+  resourceNames?: string[];
+}
+
+/** No right to Secrets is owed: the operator grants those, and a use that lacks one reports it on its object. */
+function rightsOf(rule: RbacRule): Right[] {
+  if ('secretsIn' in rule) return [];
+  const {
+    resource: { apiVersion, plural },
+    subresource,
+    verbs,
+    namespace,
+  } = rule;
+  const group = apiVersion.includes('/') ? apiVersion.replace(/\/.*/, '') : '';
+  return verbs.map((verb) => ({ group, resource: plural, subresource, verb, namespace }));
+}
+
+const pathOf = ({ resource, subresource }: Right): string => [resource, subresource].filter(Boolean).join('/');
+const covers = (names: string[] | undefined, name: string): boolean =>
+  Boolean(names?.includes(name) || names?.includes('*'));
+
+const grants = (rule: GrantedRule, right: Right): boolean =>
+  !rule.resourceNames?.length &&
+  covers(rule.verbs, right.verb) &&
+  covers(rule.apiGroups, right.group) &&
+  covers(rule.resources, pathOf(right));
+
+async function review<Status>(kube: Kube, kind: string, spec: object): Promise<Status> {
+  const apiVersion = 'authorization.k8s.io/v1';
+  const path = `/apis/${apiVersion}/${kind.toLowerCase()}s`;
+  return (await kube.request<{ status: Status }>({ method: 'POST', path, body: { apiVersion, kind, spec } })).status;
+}
+
+/**
+ * Returns those of the rules' rights that the caller lacks, as `verb resource`. One request lists what RBAC grants.
+ * Another authorizer, such as EKS's access policies, may allow more, so each right that is not listed is asked for.
+ */
+export async function missingRights(kube: Kube, rules: readonly RbacRule[]): Promise<string[]> {
+  const { resourceRules } = await review<{ resourceRules?: GrantedRule[] | null }>(kube, 'SelfSubjectRulesReview', {
+    namespace: 'default',
+  });
+  const unlisted = rules.flatMap(rightsOf).filter((right) => !resourceRules?.some((rule) => grants(rule, right)));
+  const asked = unlisted.map(async (right) => {
+    const spec = { resourceAttributes: right };
+    const { allowed } = await review<{ allowed: boolean }>(kube, 'SelfSubjectAccessReview', spec);
+    return allowed ? [] : [`${right.verb} ${pathOf(right)}`];
+  });
+  return (await Promise.all(asked)).flat();
+}
+
+const MAX_REASON_LENGTH = 512;
+const ITEM_PRESENT: Condition = { path: 'pk', is: 'present' };
+
+/** Makes each kind of call that the function's role must allow, on an item that never exists. */
+async function tryLedger({ table, cluster }: Cluster, { iam: { ledger = [] } }: Controller): Promise<void> {
+  const absent = probeKey(cluster, '#absent');
+  const calls = {
+    DeleteItem: () => table.delete(absent),
+    Query: () => table.query(absent.pk, { prefix: absent.sk }),
+    UpdateItem: () => table.update(absent, [{ path: 'v', remove: true }], ITEM_PRESENT),
+  };
+  await Promise.all(ledger.map((action) => calls[action]()));
+}
+
+async function tryRights({ kube }: Cluster, { rbac }: Controller): Promise<void> {
+  const missing = await missingRights(kube, rbac);
+  if (missing.length > 0) throw new Error(`it may not ${listNames(missing)}`);
+}
+
+async function tryDriver(
+  cluster: Cluster,
+  { calls }: Sidecar,
+  driver: string,
+  settings: DriverSettings,
+): Promise<void> {
+  // A driver that has sidecars is probed with each renewal of its Leases.
+  if (!settings.sidecars)
+    await (await cluster.backend(driver)).probe(calls, cluster.clock.now() + probeTimeout(settings));
+  if (calls !== 'provision') return;
+  // A driver can pass its probe and still deny every real create.
+  const { state } = await readBreaker(cluster, driver);
+  const outage = state?.denials && (await findOutage(cluster, driver, settings, state));
+  if (outage) throw new Error(`every create fails: ${outage.cause}`);
+}
+
+/** Answers a probe: tries the cluster, the ledger, the RBAC rules and the drivers under the controller's own identity. It changes no tenant's object. */
+export async function findProblems(
+  runtime: Runtime,
+  controller: Controller,
+  clusterName: string,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  const problems: Problem[] = [];
+  const attempt = <T>(check: Problem['check'], trial: () => Promise<T>, prefix = ''): Promise<T | undefined> =>
+    abortable(trial, signal).catch((error: unknown) => {
+      problems.push({ check, reason: (prefix + errorMessage(error)).slice(0, MAX_REASON_LENGTH) });
+      return undefined;
+    });
+  const cluster = await attempt('cluster', () => runtime.cluster(clusterName));
+  if (!cluster) return problems;
+  const sidecar = sidecarReplacedBy(controller);
+  await Promise.all([
+    attempt('ledger', () => tryLedger(cluster, controller)),
+    attempt('rights', () => tryRights(cluster, controller)),
+    ...[...cluster.settings.drivers].map(
+      ([name, settings]) =>
+        sidecar && attempt('driver', () => tryDriver(cluster, sidecar, name, settings), `${name}: `),
+    ),
+  ]);
+  return problems;
+}
