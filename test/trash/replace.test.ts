@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { awaitBound } from '../../functions/trash/commands/make-claim.ts';
-import { ensureRoom } from '../../functions/trash/commands/room.ts';
+import { ensureRoom } from '../../functions/trash/commands/quota-room.ts';
 
 const metadata = { namespace: 'shop', name: 'data' };
 const claim = (storage) => ({ metadata, spec: { storageClassName: 'fast', resources: { requests: { storage } } } });

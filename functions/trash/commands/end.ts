@@ -6,7 +6,7 @@ import type { BoundHold, HeldVolume, HoldScope } from '../hold/observe.ts';
 import { readClaimNamingPv } from '../hold/observe.ts';
 import { keepForGood, type ReleaseOutcome, releaseHold } from '../hold/release.ts';
 import { trashCommand } from '../names.ts';
-import { holdScopeOf, tidy, withHold } from './with-hold.ts';
+import { holdScopeOf, removeLeftovers, withHold } from './with-hold.ts';
 
 async function purgeHeld(scope: HoldScope, held: BoundHold): Promise<ReleaseOutcome> {
   if (await readClaimNamingPv(scope, held)) {
@@ -27,9 +27,9 @@ export async function endHold(
   { pv, hold }: HeldVolume,
   end: (scope: HoldScope, held: BoundHold) => Promise<ReleaseOutcome>,
 ): Promise<ReleaseOutcome> {
-  const tender = holdScopeOf(scope);
-  const outcome = await withHold(tender, pv.metadata.name, (held) => end(tender, held));
-  await tidy(tender, { pv, hold });
+  const holdScope = holdScopeOf(scope);
+  const outcome = await withHold(holdScope, pv.metadata.name, (held) => end(holdScope, held));
+  await removeLeftovers(holdScope, { pv, hold });
   return outcome;
 }
 

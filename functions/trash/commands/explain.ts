@@ -12,7 +12,7 @@ import { readRestoreSource } from '../restore/bind.ts';
 import { describeRefusal, whyIncompatible, whyRefused } from '../restore/checks.ts';
 import { listPublished } from './read-trash.ts';
 
-/** Goes by the claim's marks, and by what its namespace is shown of the trash. */
+/** What a tenant is told, from the claim's own annotations and the TrashedVolumes in its namespace. */
 async function toTenant({ kube, skipped }: TenantScope, claim: Claim): Promise<string[]> {
   const { namespace, annotations } = claim.metadata;
   const { volumeName } = claim.spec;
@@ -21,8 +21,8 @@ async function toTenant({ kube, skipped }: TenantScope, claim: Claim): Promise<s
       listPublished(kube, namespace, (_hold, name) => name === volumeName),
     );
     if (!listed) return [];
-    const misfit = whyIncompatible(claim, { ...listed, namespaceUid: undefined, expandable: true });
-    return [describeRefusal(listed, misfit ?? 'Stowage has yet to hand it over')];
+    const mismatch = whyIncompatible(claim, { ...listed, namespaceUid: undefined, expandable: true });
+    return [describeRefusal(listed, mismatch ?? 'Stowage has yet to hand it over')];
   }
   const time = claim.status?.phase === 'Bound' && hasFinalizer(claim, TRASH_FINALIZER) && annotations?.[COVERED_FOR];
   return time ? [`Stowage has marked it to keep its volume in the trash for ${time} once it has gone`] : [];
@@ -46,9 +46,9 @@ export const explainers: Explainer[] = [
       const pv = pair.pv?.spec.claimRef?.uid === claim.metadata.uid ? pair.pv : undefined;
       const { ms, problems } = await resolveKeepTime(scope, claim, pv);
       const hasVolumeToKeep = pv ? !isRetained(pv) : claim.status?.phase === 'Pending';
-      const isCovered = hasFinalizer(claim, TRASH_FINALIZER) && ms > 0 && hasVolumeToKeep;
+      const isKeptByTrash = hasFinalizer(claim, TRASH_FINALIZER) && ms > 0 && hasVolumeToKeep;
       return [
-        ...(isCovered ? [`Once it has gone, its volume stays in the trash for ${keepTimeText(ms)}`] : []),
+        ...(isKeptByTrash ? [`Once it has gone, its volume stays in the trash for ${keepTimeText(ms)}`] : []),
         ...problems,
       ];
     },

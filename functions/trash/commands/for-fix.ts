@@ -29,7 +29,7 @@ export async function ensureTrashKeeps(scope: CommandScope, known: Claim, atLeas
     const claim = await kube.get(claims, known.metadata);
     const pv = claim && (await kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' }));
     if (!claim || !pv || !isForTrash(pv)) return false;
-    // The PV's cover carries the time, so the claim needs no annotation that would come back with a restore.
+    // The keep time is written to the PV alone. An annotation on the claim would come back with a restore.
     const own = keepAnnotationOf(claim) ?? keepTimeText(atLeast);
     const annotations = { ...claim.metadata.annotations, [KEEP_DELETED]: own };
     const present = await resolveKeepTime(scope, claim, pv);
@@ -45,8 +45,8 @@ export async function ensureTrashKeeps(scope: CommandScope, known: Claim, atLeas
     return true;
   };
   for (let tries = 1; tries < TRIES; tries++) {
-    const isCovered = await attempt().catch(ignoreConflict);
-    if (isCovered !== undefined) return isCovered;
+    const isKeptByTrash = await attempt().catch(ignoreConflict);
+    if (isKeptByTrash !== undefined) return isKeptByTrash;
   }
   return attempt();
 }

@@ -7,7 +7,7 @@ import type { BoundHold, HeldVolume, HoldScope } from '../hold/observe.ts';
 import { readClaimNamingPv } from '../hold/observe.ts';
 import { keepForGood, type ReleaseOutcome, releaseHold } from '../hold/release.ts';
 import { endHold } from './end.ts';
-import { describeHold, from, howToRestore, howToSave, listHolds, type Picker } from './list.ts';
+import { describeHold, from, type HoldFilter, howToRestore, howToSave, listHolds } from './list.ts';
 import { listPublished } from './read-trash.ts';
 import { NoLongerHeldError } from './with-hold.ts';
 
@@ -15,12 +15,12 @@ export { ensureTrashKeeps, finishDeletion, restoreClaim } from './for-fix.ts';
 
 const AT_ONCE = 16;
 
-const listOrSkip = (scope: CommandScope, keep: Picker): Promise<HeldVolume[]> =>
+const listOrSkip = (scope: CommandScope, keep: HoldFilter): Promise<HeldVolume[]> =>
   scope.skipped.or([], 'The trash', () => listHolds(scope, keep));
 
 async function endAll(
   scope: CommandScope,
-  keep: Picker,
+  keep: HoldFilter,
   end: (scope: HoldScope, held: BoundHold) => Promise<ReleaseOutcome>,
 ): Promise<void> {
   await mapConcurrently(await listHolds(scope, keep), AT_ONCE, (listed) =>
@@ -35,13 +35,13 @@ const deleteUnlessNeeded = async (scope: HoldScope, held: BoundHold): Promise<Re
     ? keepForGood(scope, held)
     : releaseHold(scope, held, 'purged by an uninstall', 'at-once');
 
-function pickerFor({ kind, namespace, name }: Subject): Picker | undefined {
-  const pickers: Record<string, Picker> = {
+function filterFor({ kind, namespace, name }: Subject): HoldFilter | undefined {
+  const filters: Record<string, HoldFilter> = {
     [claims.kind]: (hold) => claimNameOf(hold) === `${namespace}/${name}`,
     [persistentVolumes.kind]: (_hold, pvName) => pvName === name,
     [namespaces.kind]: from(name),
   };
-  return pickers[kind];
+  return filters[kind];
 }
 
 const partOf = (holds: HeldVolume[], describe: (listed: HeldVolume) => string): ReportPart & { knows: boolean } => ({
@@ -63,12 +63,12 @@ export const hooks: CommandHooks<undefined> = {
   },
 
   async explain(scope, subject) {
-    const keep = pickerFor(subject);
+    const keep = filterFor(subject);
     return partOf(keep ? await listOrSkip(scope, keep) : [], howToSave);
   },
 
   async explainToTenant({ kube, skipped }, subject) {
-    const keep = pickerFor(subject);
+    const keep = filterFor(subject);
     const namespace = subject.kind === namespaces.kind ? subject.name : subject.namespace;
     return partOf(
       keep ? await skipped.or([], 'The trash', () => listPublished(kube, namespace, keep)) : [],
@@ -84,7 +84,7 @@ export type HoldEnding = 'keep' | 'purge';
 
 /** For `stowage uninstall`, which leaves no volume held. */
 export async function endAllHolds(scope: CommandScope, how: HoldEnding): Promise<void> {
-  // Two PVs of one volume that were both in the trash wait for each other as twins at first.
+  // Two trashed PVs of one volume are first held for each other, with the reason `twin`. A second pass purges them.
   for (const reason of how === 'purge' ? ['trash', 'twin'] : [])
     await endAll(scope, (hold) => hold.reason === 'trash' || hold.reason === reason, deleteUnlessNeeded);
   await endAll(scope, () => true, keepForGood);

@@ -11,10 +11,10 @@ import { claims } from '../../../lib/kube/resources.ts';
 import { type HeldVolume, heldVolumeOf } from '../hold/observe.ts';
 import { trashCommand } from '../names.ts';
 
-export type Picker = (hold: Hold, pvName: string) => boolean;
+export type HoldFilter = (hold: Hold, pvName: string) => boolean;
 
 /** A hold, of which only the placeholder has been read. */
-export interface Placed {
+export interface PlaceholderHold {
   placeholder: Claim;
   hold: Hold;
 }
@@ -23,7 +23,10 @@ export const newestFirst = (holds: HeldVolume[]): HeldVolume[] =>
   holds.toSorted((a, b) => b.hold.heldAt - a.hold.heldAt);
 
 /** A placeholder that cannot be read is noted as skipped. */
-export function listPlaceholders({ kube, skipped }: CommandScope, keep: Picker): Promise<readonly Placed[]> {
+export function listPlaceholders(
+  { kube, skipped }: CommandScope,
+  keep: HoldFilter,
+): Promise<readonly PlaceholderHold[]> {
   return kube.listAs(claims, { namespace: TRASH_NAMESPACE, labelSelector: HELD_FOR }, (placeholder) => {
     try {
       const hold = holdOf(placeholder);
@@ -35,7 +38,7 @@ export function listPlaceholders({ kube, skipped }: CommandScope, keep: Picker):
 }
 
 /** Leaves out the placeholders that hold nothing. */
-export async function withVolumes(kube: Kube, found: readonly Placed[]): Promise<HeldVolume[]> {
+export async function withVolumes(kube: Kube, found: readonly PlaceholderHold[]): Promise<HeldVolume[]> {
   const pvs = await readVolumes(
     kube,
     found.map(({ placeholder }) => placeholder.metadata.name),
@@ -46,7 +49,7 @@ export async function withVolumes(kube: Kube, found: readonly Placed[]): Promise
 }
 
 /** Returns the held volumes that `keep` picks, newest first. */
-export const listHolds = async (scope: CommandScope, keep: Picker = () => true): Promise<HeldVolume[]> =>
+export const listHolds = async (scope: CommandScope, keep: HoldFilter = () => true): Promise<HeldVolume[]> =>
   withVolumes(scope.kube, await listPlaceholders(scope, keep));
 
 export const from =

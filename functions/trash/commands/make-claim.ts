@@ -12,14 +12,13 @@ import type { HeldVolume } from '../hold/observe.ts';
 import { RESTORED_FROM, trashCommand } from '../names.ts';
 import { namesVolume } from '../restore/bind.ts';
 import { describeRefusal } from '../restore/checks.ts';
-import { putAside, REPLACED_BY, type Replacer } from './replace.ts';
-import { describeReplaced, type Replaced } from './replaced.ts';
-import { ensureRoom, type Growth } from './room.ts';
-import { PATIENCE, POLL } from './with-hold.ts';
+import { ensureRoom, type PendingUsage } from './quota-room.ts';
+import { describeReplaced, putAside, REPLACED_BY, type Replaced, type Replacer } from './replace.ts';
+import { POLL, TIMEOUT } from './with-hold.ts';
 
-/** What it takes to make a deleted claim again, as an operator or as a tenant. */
-export interface ClaimMaker extends Replacer {
-  /** For a claim that names the PV already. */
+/** The steps of a restore that differ between a cluster administrator and a tenant. */
+export interface Restorer extends Replacer {
+  /** Why a claim that already names the PV cannot have it, such as a larger size. */
   whyIncompatible(claim: Claim): Promise<string | undefined>;
 }
 
@@ -27,11 +26,11 @@ export interface Destination {
   namespace?: string;
   name?: string;
   replace?: boolean;
-  /** The volume was named by its PV, and so beyond doubt. */
+  /** The user named the PV, so there is no question which volume is meant. */
   byPv?: boolean;
-  /** The claim only gets its place back, since the restore of this PV has failed. */
+  /** Set when `--replace` has failed to restore this PV, and the claim that it deleted is being brought back. */
   putBackFor?: string;
-  growth?: Growth;
+  growth?: PendingUsage;
 }
 
 export interface Restored {
@@ -50,7 +49,10 @@ const MOST_REPLACEMENTS = 5;
 /** On a claim that was put back: the PV that failed to replace it, and may try again. */
 const PUT_BACK_FOR = 'stowage.dev/put-back-for';
 
-/** These tie a claim to a manifest. Under another name it has none, and would be pruned. */
+/**
+ * Annotations by which Helm, Argo CD and kubectl own a claim. A claim that is restored under another name drops them,
+ * or it would be pruned.
+ */
 const OF_MANIFEST = /^(meta\.helm\.sh\/|argocd\.argoproj\.io\/tracking-id$|kubectl\.kubernetes\.io\/last-applied)/;
 
 export function emptyReport({ pv, hold }: HeldVolume, into: Destination): Restored {
@@ -82,7 +84,10 @@ export function restoredClaim(
   };
 }
 
-/** Of the new claim's fields Stowage keeps only `volumeName`. Helm and Argo CD could not change one that it managed. */
+/**
+ * Creates the claim, and gives up ownership of all its fields but `volumeName`. Helm and Argo CD could not change a
+ * field that Stowage managed.
+ */
 async function createUnowned(kube: Kube, draft: Draft<Claim>): Promise<Claim> {
   const claim = await kube.create(claims, draft);
   const fieldsV1 = { 'f:spec': { 'f:volumeName': {} } };
@@ -93,8 +98,8 @@ async function createUnowned(kube: Kube, draft: Draft<Claim>): Promise<Claim> {
 }
 
 /** A quota may count a claim that has just been replaced for a moment longer. */
-async function createOnceRoom({ kube, clock }: ClaimMaker, draft: Draft<Claim>, patience: number): Promise<Claim> {
-  for (const deadline = clock.now() + patience; ; await clock.sleep(POLL)) {
+async function createWhenQuotaAllows({ kube, clock }: Restorer, draft: Draft<Claim>, timeout: number): Promise<Claim> {
+  for (const deadline = clock.now() + timeout; ; await clock.sleep(POLL)) {
     try {
       return await createUnowned(kube, draft);
     } catch (error) {
@@ -105,11 +110,11 @@ async function createOnceRoom({ kube, clock }: ClaimMaker, draft: Draft<Claim>, 
 
 /** Resolves once the claim is Bound, or with what `readRefusal` finds first. */
 export async function awaitBound(
-  { kube, clock }: Pick<ClaimMaker, 'kube' | 'clock'>,
+  { kube, clock }: Pick<Restorer, 'kube' | 'clock'>,
   { metadata }: Claim,
   readRefusal?: () => Promise<Error | undefined>,
 ): Promise<Error | undefined> {
-  const deadline = clock.now() + PATIENCE;
+  const deadline = clock.now() + TIMEOUT;
   let live: Claim | undefined;
   for (let pause = POLL; clock.now() < deadline; pause = Math.min(2 * pause, 2 * SECOND)) {
     await clock.sleep(pause);
@@ -126,13 +131,16 @@ export async function awaitBound(
   );
 }
 
-/** The deleted claim itself goes a moment after its volume is held, and is waited for. */
-async function readNamesake(
-  { kube, clock }: ClaimMaker,
+/**
+ * Reads the claim that now has the name. If that is still the deleted claim, this waits for it to go, which takes only
+ * a moment.
+ */
+async function readClaimWithSameName(
+  { kube, clock }: Restorer,
   { hold }: HeldVolume,
   name: ObjectName,
 ): Promise<Claim | undefined> {
-  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+  for (const deadline = clock.now() + TIMEOUT; clock.now() < deadline; await clock.sleep(POLL)) {
     const claim = await kube.get(claims, name);
     if (claim?.metadata.uid !== hold.claim.metadata.uid || !isTerminating(claim)) return claim;
   }
@@ -153,14 +161,14 @@ function commandFor({ pv, hold }: HeldVolume, { metadata: { namespace, name } }:
 
 /** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */
 async function canTake(
-  maker: ClaimMaker,
+  restorer: Restorer,
   held: HeldVolume,
   claim: Claim,
   { replace, byPv }: Destination,
 ): Promise<boolean> {
   const namesIt = namesVolume(claim, held.pv);
-  const misfit = namesIt ? await maker.whyIncompatible(claim) : undefined;
-  if (namesIt && !misfit) return true;
+  const mismatch = namesIt ? await restorer.whyIncompatible(claim) : undefined;
+  if (namesIt && !mismatch) return true;
   const { annotations = {} } = claim.metadata;
   const isRestored = annotations[RESTORED_FROM] !== undefined && annotations[PUT_BACK_FOR] !== held.pv.metadata.name;
   // Otherwise the same command, run again, would swap the restored volume for the one that it replaced.
@@ -171,7 +179,7 @@ async function canTake(
   }
   if (replace) return false;
   throw new InputError(
-    `the claim ${viewName(claim.metadata)} exists. ${misfit ? `${describeRefusal(held, misfit)}. ` : ''}` +
+    `the claim ${viewName(claim.metadata)} exists. ${mismatch ? `${describeRefusal(held, mismatch)}. ` : ''}` +
       'Add --replace to put that claim in the trash and restart its pods, or restore under another name with --name NAME',
   );
 }
@@ -181,36 +189,36 @@ async function canTake(
  * this command, may take the name at any moment, so each claim that is found there is judged anew.
  */
 export async function findOrCreate(
-  scope: ClaimMaker,
+  scope: Restorer,
   held: HeldVolume,
   draft: Draft<Claim>,
   { into, report }: { into: Destination; report: Restored },
 ): Promise<{ claim: Claim; isNew: boolean }> {
   let { growth } = into;
   const attempt = async (): Promise<{ claim: Claim; isNew: boolean }> => {
-    const existing = await readNamesake(scope, held, draft.metadata);
+    const existing = await readClaimWithSameName(scope, held, draft.metadata);
     if (!existing) return { claim: await createUnowned(scope.kube, draft), isNew: true };
     if (await canTake(scope, held, existing, into)) return { claim: existing, isNew: false };
     if (!isTerminating(existing)) await ensureRoom(scope.kube, draft, existing, growth);
-    // Another attempt must not count this one against itself.
+    // The claim has now been added to `growth`, and a retry must not add it again.
     growth = undefined;
     report.evicted.push(...(await putAside(scope, existing, held)));
     if (existing.spec.volumeName) report.replaced.push(existing.spec.volumeName);
-    return { claim: await createOnceRoom(scope, draft, 15 * SECOND), isNew: true };
+    return { claim: await createWhenQuotaAllows(scope, draft, 15 * SECOND), isNew: true };
   };
   for (let replacements = 1; ; replacements++) {
     try {
       return await attempt();
     } catch (error) {
-      const isOvertaken = isAlreadyExists(error) || isConflict(error) || isNotFound(error);
-      if (!isOvertaken || replacements === MOST_REPLACEMENTS) throw error;
+      const lostRace = isAlreadyExists(error) || isConflict(error) || isNotFound(error);
+      if (!lostRace || replacements === MOST_REPLACEMENTS) throw error;
     }
   }
 }
 
 /**
- * Throws `cause`, once the claim that was put aside for nothing has its place again. `restoreAside` gives nothing for a
- * PV that is not in the trash.
+ * After a failed `--replace`, restores the claim that it deleted, and then throws `cause`. `restoreAside` returns
+ * undefined for a PV that is not in the trash.
  */
 export async function putBack(
   { replaced: [pvName] }: Restored,

@@ -6,19 +6,23 @@ import { claims } from '../../../lib/kube/resources.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import type { HeldVolume } from '../hold/observe.ts';
 import { heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
-import { from, listPlaceholders, newestFirst, type Picker, type Placed, withVolumes } from './list.ts';
+import { from, type HoldFilter, listPlaceholders, newestFirst, type PlaceholderHold, withVolumes } from './list.ts';
 
 /** What a user can see of the trash. */
-export interface Seen {
-  /** What the user may do about it. */
+export interface TrashListing {
+  /** A `CommandScope` only if the user may read the placeholders and the PVs. */
   scope: CommandScope | TenantScope;
   holds: HeldVolume[];
-  /** The holds that only their namespace kept from being picked. A tenant is told of none. */
-  elsewhere: Placed[];
+  /** The holds that match, but are in another namespace. Always empty for a tenant. */
+  elsewhere: PlaceholderHold[];
 }
 
 /** Returns the volumes that Stowage shows to a namespace, or to all of them. */
-export async function listPublished(kube: Kube, namespace: string | undefined, keep: Picker): Promise<HeldVolume[]> {
+export async function listPublished(
+  kube: Kube,
+  namespace: string | undefined,
+  keep: HoldFilter,
+): Promise<HeldVolume[]> {
   // Without its CRD the trash is not empty, but unknown.
   const all = await kube.list({ ...trashedVolumes, optional: false }, { namespace }).catch((error: unknown) => {
     if (!isNotFound(error)) throw error;
@@ -39,7 +43,7 @@ export async function listPublished(kube: Kube, namespace: string | undefined, k
   return newestFirst(picked.filter((listed) => !isRestored(listed)));
 }
 
-async function readHolds(scope: CommandScope, namespace: string | undefined, keep: Picker): Promise<Seen> {
+async function readHolds(scope: CommandScope, namespace: string | undefined, keep: HoldFilter): Promise<TrashListing> {
   const { here = [], elsewhere = [] } = Object.groupBy(await listPlaceholders(scope, keep), ({ hold }) =>
     from(namespace)(hold) ? 'here' : 'elsewhere',
   );
@@ -50,7 +54,11 @@ async function readHolds(scope: CommandScope, namespace: string | undefined, kee
  * Reads what `keep` picks in one namespace's trash, or in all of it. One who may not read the placeholders and the PVs
  * is a tenant, whatever else they may read.
  */
-export async function readTrash(scope: TenantScope, namespace: string | undefined, keep: Picker): Promise<Seen> {
+export async function readTrash(
+  scope: TenantScope,
+  namespace: string | undefined,
+  keep: HoldFilter,
+): Promise<TrashListing> {
   try {
     if (isOperator(scope)) return await readHolds(scope, namespace, keep);
   } catch (error) {

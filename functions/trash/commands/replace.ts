@@ -1,6 +1,8 @@
 import { MINUTE } from '../../../lib/clock.ts';
+import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { isRetained } from '../../../lib/hold/names.ts';
 import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -13,22 +15,23 @@ import { viewName } from '../../../lib/runtime/view.ts';
 import { finalizeClaim } from '../claim/finalize.ts';
 import { FALLBACK_KEEP_TIME, keepTimeText } from '../claim/keep-time.ts';
 import { applyTrashPolicy, resolveKeepTime } from '../claim/policy.ts';
-import type { HeldVolume, HoldScope } from '../hold/observe.ts';
+import { type HeldVolume, type HoldScope, heldVolumeOf, readHoldObjects } from '../hold/observe.ts';
 import { isForTrash, KEEP_DELETED, TRASH_FINALIZER } from '../names.ts';
-import { ANSWER_PATIENCE, POLL } from './with-hold.ts';
+import { expiryText, heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
+import { ANSWER_TIMEOUT, awaitAnswer, POLL } from './with-hold.ts';
 
-/** On a claim that `--replace` puts aside, and so in its hold: the PV that is to take its place. */
+/** On a claim that `--replace` moves to the trash, and so on its saved copy: the PV that is to take its place. */
 export const REPLACED_BY = 'stowage.dev/replaced-by';
 
 /** A pod gets 30 s to stop by default, and a database often asks for more. */
-const POD_PATIENCE = 3 * MINUTE;
+const POD_STOP_TIMEOUT = 3 * MINUTE;
 
 /** The steps of a replacement that depend on what the user may read and write. */
 export interface Replacer extends Pick<HoldScope, 'kube' | 'clock'> {
   /** Throws unless the claim's volume will be kept, and lengthens a short time where it can. */
-  ensureCovered(claim: Claim): Promise<void>;
-  /** Takes the controller's step for a deleted claim that has only one finalizer left. */
-  letGo?(claim: Claim): Promise<void>;
+  ensureVolumeKept(claim: Claim): Promise<void>;
+  /** Does the trash controller's work for a deleted claim that has only one finalizer left. A tenant cannot. */
+  finalize?(claim: Claim): Promise<void>;
 }
 
 async function readUsers(kube: Kube, { metadata: { namespace, name } }: Claim): Promise<readonly Pod[]> {
@@ -60,10 +63,10 @@ async function evict(kube: Kube, { metadata }: Pod, dryRun: boolean): Promise<vo
 }
 
 /**
- * Nothing can tell that the claim's volume is empty, so it is never deleted without the trash. It is kept for as long as the
- * volume that replaces it was, as far as its namespace and its class allow.
+ * Makes sure that the trash will keep the volume of a claim that is about to be replaced, since it may hold data. It is
+ * kept for as long as the restored volume was, as far as its namespace and its class allow.
  */
-export async function ensureCovered(
+export async function ensureVolumeKept(
   scope: HoldScope,
   claim: Claim,
   { keepMs = FALLBACK_KEEP_TIME }: Hold,
@@ -87,8 +90,11 @@ export async function ensureCovered(
   if (!hasFinalizer(current, TRASH_FINALIZER)) await applyTrashPolicy(scope, current, pv, asked);
 }
 
-/** The controller may be down, so this takes its step too. If the controller comes first, or the user may not, that step fails. */
-export async function letGoIfAllowed(scope: HoldScope, claim: Claim): Promise<void> {
+/**
+ * Moves a deleted claim's volume to the trash, in case the controller is down. It does nothing if the controller was
+ * quicker, or the user lacks the rights.
+ */
+export async function finalizeIfAllowed(scope: HoldScope, claim: Claim): Promise<void> {
   const pv = await scope.kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
   await finalizeClaim(scope, claim, pv).catch((error: unknown) => {
     if (!isRefusal(error)) throw error;
@@ -98,14 +104,14 @@ export async function letGoIfAllowed(scope: HoldScope, claim: Claim): Promise<vo
 async function awaitGone(scope: Replacer, { metadata }: Claim): Promise<void> {
   const { kube, clock } = scope;
   let dueSince: number | undefined;
-  for (const deadline = clock.now() + POD_PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+  for (const deadline = clock.now() + POD_STOP_TIMEOUT; clock.now() < deadline; await clock.sleep(POLL)) {
     const claim = await kube.get(claims, metadata);
     if (!claim) return;
     if (claim.metadata.finalizers?.length !== 1) continue;
-    await scope.letGo?.(claim);
-    if (scope.letGo || !hasFinalizer(claim, TRASH_FINALIZER)) continue;
+    await scope.finalize?.(claim);
+    if (scope.finalize || !hasFinalizer(claim, TRASH_FINALIZER)) continue;
     dueSince ??= clock.now();
-    if (clock.now() - dueSince >= ANSWER_PATIENCE) {
+    if (clock.now() - dueSince >= ANSWER_TIMEOUT) {
       throw new Error(
         `the claim ${viewName(metadata)} is deleted, and waits for Stowage, which may be down. Run this again once it is up`,
       );
@@ -121,7 +127,7 @@ export async function putAside(scope: Replacer, claim: Claim, { pv }: HeldVolume
   const { kube } = scope;
   const users = await readUsers(kube, claim);
   await Promise.all(users.map((pod) => evict(kube, pod, true)));
-  await scope.ensureCovered(claim);
+  await scope.ensureVolumeKept(claim);
   await kube.update(claims, claim, () => ({ metadata: { annotations: { [REPLACED_BY]: pv.metadata.name } } }));
   // No new pod can take a claim that is being deleted, so it goes before its pods.
   await kube.delete(claims, claim);
@@ -132,15 +138,46 @@ export async function putAside(scope: Replacer, claim: Claim, { pv }: HeldVolume
 
 const replacerOf = ({ hold }: HeldVolume): string | undefined => hold.claim.metadata.annotations?.[REPLACED_BY];
 
-/** Leaves out each hold that was put aside for another of `holds`, by a restore that was then interrupted. */
+/** Leaves out each volume that an interrupted `--replace` moved to the trash to make room for another of `holds`. */
 export function withoutPutAside(holds: HeldVolume[]): HeldVolume[] {
   const claimOf = new Map(holds.map(({ pv, hold }) => [pv.metadata.name, claimNameOf(hold)]));
   return holds.filter((listed) => claimOf.get(replacerOf(listed) ?? '') !== claimNameOf(listed.hold));
 }
 
-/** Whether the hold's claim was put aside for the volume that its name now has. */
+/** Whether `--replace` moved this volume to the trash, and the claim of that name now has the volume that replaced it. */
 export async function wasReplaced(kube: Kube, listed: HeldVolume): Promise<boolean> {
   const { namespace, name } = listed.hold.claim.metadata;
   const replacer = replacerOf(listed);
   return replacer !== undefined && (await kube.get(claims, { namespace, name }))?.spec.volumeName === replacer;
+}
+
+/** What has become of the volume of a claim that `--replace` deleted. */
+export interface Replaced {
+  pv: string;
+  inTrash: boolean;
+  expiresAt?: string;
+  retained: boolean;
+}
+
+export async function readReplaced(scope: TenantScope, namespace: string, name: string): Promise<Replaced> {
+  const { kube } = scope;
+  const summary = (listed: HeldVolume | undefined, pv = listed?.pv): Replaced => ({
+    pv: name,
+    inTrash: listed !== undefined,
+    expiresAt: listed && expiryText(listed.hold),
+    retained: pv !== undefined && isRetained(pv),
+  });
+  if (isOperator(scope)) {
+    const { placeholder, pv } = await readHoldObjects(kube, name);
+    return summary(placeholder && heldVolumeOf(placeholder, pv), pv);
+  }
+  const shown = await awaitAnswer(scope, () => kube.get(trashedVolumes, { namespace, name }));
+  return summary(shown && heldVolumeFrom(shown));
+}
+
+export function describeReplaced({ pv, inTrash, expiresAt, retained }: Replaced): string {
+  const volume = `The volume of the claim that it replaced, ${pv},`;
+  if (retained) return `${volume} is kept by its reclaim policy Retain.`;
+  if (!inTrash) return `${volume} is not shown in the trash: it has expired already, unless its PV says Retain.`;
+  return `${volume} is kept in the trash${expiresAt ? ` until ${expiresAt}, and is then deleted` : ''}.`;
 }

@@ -13,19 +13,22 @@ import { describeRefusal, whyIncompatible } from '../restore/checks.ts';
 import { listHolds } from './list.ts';
 import {
   awaitBound,
-  type ClaimMaker,
   type Destination,
   emptyReport,
   findOrCreate,
   putBack,
   type Restored,
+  type Restorer,
   restoredClaim,
 } from './make-claim.ts';
-import { ensureCovered, letGoIfAllowed } from './replace.ts';
-import { holdScopeOf, NoLongerHeldError, tidy, withHold } from './with-hold.ts';
+import { ensureVolumeKept, finalizeIfAllowed } from './replace.ts';
+import { holdScopeOf, NoLongerHeldError, removeLeftovers, withHold } from './with-hold.ts';
 
-/** With these marks the command can give the claim its PV at once, and the controller leaves that to it. */
-function readied(scope: HoldScope, { metadata, spec }: Draft<Claim>): Draft<Claim> {
+/**
+ * Adds the finalizer and annotations that let this command bind the claim at once. `RESTORING` tells the controller to
+ * leave that to the command.
+ */
+function withRestoreMarks(scope: HoldScope, { metadata, spec }: Draft<Claim>): Draft<Claim> {
   const { finalizers, annotations } = restoreMetadata(scope);
   return {
     metadata: { ...metadata, finalizers, annotations: { ...metadata.annotations, ...annotations, [RESTORING]: '' } },
@@ -33,15 +36,15 @@ function readied(scope: HoldScope, { metadata, spec }: Draft<Claim>): Draft<Clai
   };
 }
 
-const makerOf = (scope: HoldScope, held: BoundHold): ClaimMaker => ({
+const restorerOf = (scope: HoldScope, held: BoundHold): Restorer => ({
   kube: scope.kube,
   clock: scope.clock,
   whyIncompatible: async (claim) => whyIncompatible(claim, await readRestoreSource(scope.kube, held, claim)),
-  ensureCovered: (claim) => ensureCovered(scope, claim, held.hold),
-  letGo: (claim) => letGoIfAllowed(scope, claim),
+  ensureVolumeKept: (claim) => ensureVolumeKept(scope, claim, held.hold),
+  finalize: (claim) => finalizeIfAllowed(scope, claim),
 });
 
-async function handOverLive(scope: HoldScope, claim: Claim, pvName: string): Promise<void> {
+async function bindAfterRereading(scope: HoldScope, claim: Claim, pvName: string): Promise<void> {
   await withHold(scope, pvName, async (held) => {
     const live = await scope.kube.get(claims, claim.metadata);
     if (!live || isTerminating(live))
@@ -51,22 +54,22 @@ async function handOverLive(scope: HoldScope, claim: Claim, pvName: string): Pro
 }
 
 /**
- * Returns whether the claim has the PV. `readBefore` is the hold as it was before this command made the claim. In the
- * volume's own namespace the controller hands the PV over, if the user may not.
+ * Binds the PV to the claim, and returns false if the PV has gone to another. `readBefore` is the hold as it was before
+ * this command made the claim. If the user may not edit PVs and `byController` is set, the controller binds it.
  */
-async function obtain(
+async function bindOrDelegate(
   scope: HoldScope,
   claim: Claim,
   { readBefore, byController }: { readBefore?: BoundHold; byController: boolean },
 ): Promise<boolean> {
   const { kube } = scope;
   const { volumeName: name = '' } = claim.spec;
-  const unlessOvertaken = (error: unknown): Promise<void> =>
-    isConflict(error) || isNotFound(error) ? handOverLive(scope, claim, name) : Promise.reject(error);
+  const retryAfterConflict = (error: unknown): Promise<void> =>
+    isConflict(error) || isNotFound(error) ? bindAfterRereading(scope, claim, name) : Promise.reject(error);
   try {
     await (readBefore
-      ? bindToClaim(scope, readBefore, claim).catch(unlessOvertaken)
-      : handOverLive(scope, claim, name));
+      ? bindToClaim(scope, readBefore, claim).catch(retryAfterConflict)
+      : bindAfterRereading(scope, claim, name));
     return true;
   } catch (error) {
     if (byController && isForbidden(error)) {
@@ -107,19 +110,19 @@ export async function restore(command: CommandScope, listed: HeldVolume, into: D
     return held;
   });
 
-  const draft = readied(scope, restoredClaim(listed, report, into));
-  const { claim, isNew } = await findOrCreate(makerOf(scope, held), held, draft, { into, report }).catch(
+  const draft = withRestoreMarks(scope, restoredClaim(listed, report, into));
+  const { claim, isNew } = await findOrCreate(restorerOf(scope, held), held, draft, { into, report }).catch(
     (cause: unknown) =>
       putBack(report, cause, async (asidePv) => {
         const [aside] = await listHolds(command, (_hold, name) => name === asidePv);
         return aside && restore(command, aside, { namespace, name: report.claim, putBackFor: pvName });
       }),
   );
-  if (!(await obtain(scope, claim, { readBefore: isNew ? held : undefined, byController }))) {
+  if (!(await bindOrDelegate(scope, claim, { readBefore: isNew ? held : undefined, byController }))) {
     if (isNew) await withdraw(kube, claim);
     throw new NoLongerHeldError(pvName);
   }
-  await tidy(scope, listed);
+  await removeLeftovers(scope, listed);
   await awaitBound(scope, claim);
   return report;
 }

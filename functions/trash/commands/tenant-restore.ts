@@ -12,18 +12,18 @@ import { RESTORE_REFUSED } from '../restore/bind.ts';
 import { whyIncompatible } from '../restore/checks.ts';
 import {
   awaitBound,
-  type ClaimMaker,
   type Destination,
   emptyReport,
   findOrCreate,
   putBack,
   type Restored,
+  type Restorer,
   restoredClaim,
 } from './make-claim.ts';
 import { listPublished } from './read-trash.ts';
 import { awaitAnswer, NoLongerHeldError } from './with-hold.ts';
 
-const isCovered = (claim: Claim): boolean =>
+const isKeptByTrash = (claim: Claim): boolean =>
   claim.status?.phase === 'Bound'
     ? claim.metadata.annotations?.[COVERED_FOR] !== undefined
     : hasFinalizer(claim, TRASH_FINALIZER);
@@ -35,11 +35,12 @@ function isKeptFor(claim: Claim, keepMs: number): boolean {
 }
 
 /**
- * A tenant cannot read what decides whether a volume goes to the trash, and the claim's marks may be out of date. So the
- * mark is taken off, and the claim counts as covered only once the controller has put it back. That also shows that the
- * controller is running. The only mark of a claim that is not Bound is the finalizer, which stays if it is being restored.
+ * Makes sure that the trash will keep the claim's volume. A tenant cannot read the settings that decide this, and the
+ * claim's annotation may be out of date. So this removes the annotation, and waits for the controller to write it
+ * again, which also proves that the controller is running. For a claim that is not Bound the finalizer serves instead,
+ * unless it is being restored.
  */
-async function ensureCovered(scope: TenantScope, claim: Claim, keepMs = FALLBACK_KEEP_TIME): Promise<void> {
+async function ensureVolumeKept(scope: TenantScope, claim: Claim, keepMs = FALLBACK_KEEP_TIME): Promise<void> {
   if (isTerminating(claim)) return;
   const { kube } = scope;
   const asking = isKeptFor(claim, keepMs) ? {} : { [KEEP_DELETED]: keepTimeText(keepMs) };
@@ -50,7 +51,7 @@ async function ensureCovered(scope: TenantScope, claim: Claim, keepMs = FALLBACK
   });
   const isSafe = await awaitAnswer(scope, async () => {
     const live = await kube.get(claims, claim.metadata);
-    return !live || isCovered(live);
+    return !live || isKeptByTrash(live);
   });
   if (isSafe) return;
   await kube.update(claims, asked, (live) => ({
@@ -69,7 +70,7 @@ async function ensureCovered(scope: TenantScope, claim: Claim, keepMs = FALLBACK
 async function readRefusal({ kube }: TenantScope, { metadata, spec }: Claim): Promise<Error | undefined> {
   const { namespace, uid } = metadata;
   const { volumeName: name = '' } = spec;
-  // The claim is marked before it gets the PV, and so before the TrashedVolume goes.
+  // The order of these reads matters: the controller annotates the claim before the TrashedVolume goes.
   const entry = await kube.get(trashedVolumes, { namespace, name });
   const live = await kube.get(claims, metadata);
   if (!live || isTerminating(live)) return new InputError(`the claim ${viewName(metadata)} was deleted meanwhile`);
@@ -81,8 +82,8 @@ async function readRefusal({ kube }: TenantScope, { metadata, spec }: Claim): Pr
 }
 
 /**
- * Makes the claim again, naming its PV, and waits for the controller to hand that over. The controller judges the claim as
- * it does any tenant's, so nothing that is read here can win another's volume. A new claim that it refuses is removed.
+ * Creates the claim again, naming its PV, and waits for the controller to bind it. The controller checks it like any
+ * tenant's claim, so nothing here can obtain another tenant's volume. A new claim that it refuses is removed.
  */
 export async function restoreAsTenant(scope: TenantScope, listed: HeldVolume, into: Destination): Promise<Restored> {
   const { kube, clock } = scope;
@@ -90,12 +91,12 @@ export async function restoreAsTenant(scope: TenantScope, listed: HeldVolume, in
   const { namespace } = report;
   if (namespace !== listed.hold.claim.metadata.namespace)
     throw new InputError('only someone who may edit PVs can restore a volume into another namespace');
-  const maker: ClaimMaker = {
+  const restorer: Restorer = {
     kube,
     clock,
     // The controller knows whether the class allows expansion.
     whyIncompatible: async (claim) => whyIncompatible(claim, { ...listed, namespaceUid: undefined, expandable: true }),
-    ensureCovered: (claim) => ensureCovered(scope, claim, listed.hold.keepMs),
+    ensureVolumeKept: (claim) => ensureVolumeKept(scope, claim, listed.hold.keepMs),
   };
   const undo = (cause: unknown): Promise<never> =>
     putBack(report, cause, async (pvName) => {
@@ -106,7 +107,7 @@ export async function restoreAsTenant(scope: TenantScope, listed: HeldVolume, in
     });
 
   const draft = restoredClaim(listed, report, into);
-  const { claim, isNew } = await findOrCreate(maker, listed, draft, { into, report }).catch(undo);
+  const { claim, isNew } = await findOrCreate(restorer, listed, draft, { into, report }).catch(undo);
   const refusal = await awaitBound(scope, claim, () => readRefusal(scope, claim));
   if (!refusal) return report;
   if (isNew) await kube.delete(claims, claim);

@@ -8,14 +8,20 @@ import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { selects } from '../../../lib/kube/selectors.ts';
 import type { HeldVolume } from '../hold/observe.ts';
 import { clearWarnings } from '../restore/warnings.ts';
+import {
+  checkChoice,
+  describeChoices,
+  ONLY_FOR_OPERATORS,
+  parseVolumeName,
+  pick,
+  type TrashOptions,
+  type VolumeName,
+} from './choose.ts';
 import { describeOutcome, describePurge, ENDINGS, type Ending, endHold } from './end.ts';
 import { describeHold, trashTable } from './list.ts';
 import { type Destination, describeRestored } from './make-claim.ts';
-import { checkChoice, type TrashOptions } from './options.ts';
-import { describeChoices, ONLY_FOR_OPERATORS, parseVolumeName, pick, type VolumeName } from './pick.ts';
 import { readTrash } from './read-trash.ts';
-import { wasReplaced, withoutPutAside } from './replace.ts';
-import { readReplaced } from './replaced.ts';
+import { readReplaced, wasReplaced, withoutPutAside } from './replace.ts';
 import { restore } from './restore.ts';
 import { restoreAsTenant } from './tenant-restore.ts';
 
@@ -29,7 +35,7 @@ type Action = (listed: HeldVolume) => Promise<Done>;
 
 /** Kubernetes binds one claim at a time, so more restores at once would only wait for it. */
 const RESTORES_AT_ONCE = 64;
-/** Those that are purged together share their lists of PVs. */
+/** Volumes that are purged at the same time share one list of the PVs. */
 const ENDINGS_AT_ONCE = 512;
 
 function selected({ selector }: TrashOptions): (hold: Hold) => boolean {
@@ -51,19 +57,19 @@ function restoring(scope: TenantScope, into: Destination): Action {
   };
 }
 
-/** For `--all` and `-l`, which name no volume, and so must not choose between two of one name. */
+/** Restores for `--all` and `-l`. These name no volume, so two volumes of one claim name are refused. */
 function restoringAmong(scope: TenantScope, into: Destination, among: HeldVolume[]): Action {
   const byName = Map.groupBy(withoutPutAside(among), ({ hold }) => claimNameOf(hold));
   return async (listed) => {
-    const namesakes = byName.get(claimNameOf(listed.hold)) ?? [];
-    if (!namesakes.includes(listed) || (await wasReplaced(scope.kube, listed))) {
+    const withSameName = byName.get(claimNameOf(listed.hold)) ?? [];
+    if (!withSameName.includes(listed) || (await wasReplaced(scope.kube, listed))) {
       const line = `${listed.pv.metadata.name} stays in the trash: --replace put it aside for the restored ${claimNameOf(listed.hold)}.`;
       return { data: { restored: false, ...describeHold(listed) }, line };
     }
     // The newer one is often an empty claim that a controller made meanwhile.
-    if (namesakes.length > 1)
+    if (withSameName.length > 1)
       throw new InputError(
-        `its name is in the trash more than once. Restore one by its PV: ${describeChoices(namesakes)}`,
+        `its name is in the trash more than once. Restore one by its PV: ${describeChoices(withSameName)}`,
       );
     return restoring(scope, into)(listed);
   };
@@ -191,7 +197,8 @@ export async function runTrash(
   try {
     return await run(scope, action, word, options);
   } catch (error) {
-    // A claim's name, taken for a user's, has no rights.
+    // `--as` once named the new claim. A user who means that is refused as someone without rights, so the error
+    // explains it.
     if (action !== 'restore' || !options.as || options.name || !isForbidden(error)) throw error;
     throw new InputError(
       `${errorMessage(error)}. --as impersonates a user, as in kubectl. To name the new claim, give --name ${options.as}`,

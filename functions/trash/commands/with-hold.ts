@@ -7,17 +7,17 @@ import { type BoundHold, type HeldVolume, type HoldScope, readHoldObjects } from
 import { isBoundHold, repairHold } from '../hold/reconcile.ts';
 import { publish } from '../published/publish.ts';
 
-export const PATIENCE = MINUTE;
+export const TIMEOUT = MINUTE;
 export const POLL = SECOND / 10;
 /** How long Stowage gets to answer, before it is taken to be down or to have said no. */
-export const ANSWER_PATIENCE = 20 * SECOND;
+export const ANSWER_TIMEOUT = 20 * SECOND;
 
 /** Returns the first result of `read`, or undefined if there is none in time. */
 export async function awaitAnswer<T>(
   { clock }: TenantScope,
   read: () => Promise<T | undefined>,
 ): Promise<T | undefined> {
-  for (const deadline = clock.now() + ANSWER_PATIENCE; clock.now() < deadline; await clock.sleep(2 * POLL)) {
+  for (const deadline = clock.now() + ANSWER_TIMEOUT; clock.now() < deadline; await clock.sleep(2 * POLL)) {
     const answer = await read();
     if (answer) return answer;
   }
@@ -37,10 +37,10 @@ export class NoLongerHeldError extends InputError {
   }
 }
 
-/** Runs `act` on the hold once it is at rest, and again if another writer came first. */
+/** Finishes any half-done move of the hold, and runs `act` on it. After a conflict it reads again and retries. */
 export async function withHold<T>(scope: HoldScope, name: string, act: (held: BoundHold) => Promise<T>): Promise<T> {
   const { clock, kube } = scope;
-  for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(POLL)) {
+  for (const deadline = clock.now() + TIMEOUT; clock.now() < deadline; await clock.sleep(POLL)) {
     try {
       const outcome = await repairHold(scope, name);
       if (isBoundHold(outcome)) return await act(outcome);
@@ -54,7 +54,7 @@ export async function withHold<T>(scope: HoldScope, name: string, act: (held: Bo
 }
 
 /** Removes the placeholder and the TrashedVolume of a hold that has ended. If that fails, the controller does it. */
-export async function tidy(scope: HoldScope, { pv, hold }: HeldVolume): Promise<void> {
+export async function removeLeftovers(scope: HoldScope, { pv, hold }: HeldVolume): Promise<void> {
   const { name } = pv.metadata;
   await repairHold(scope, name).catch(() => {});
   await publish(scope.kube, { namespace: hold.claim.metadata.namespace, name }).catch(() => {});

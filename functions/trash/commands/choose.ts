@@ -1,10 +1,11 @@
 import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
+import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claimNameOf, timeText } from '../../../lib/hold/placeholder.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { HeldVolume } from '../hold/observe.ts';
-import { type Picker, withVolumes } from './list.ts';
-import { readTrash, type Seen } from './read-trash.ts';
+import { type HoldFilter, withVolumes } from './list.ts';
+import { readTrash, type TrashListing } from './read-trash.ts';
 import { withoutPutAside } from './replace.ts';
 
 /** One volume, as the user names it. Without a namespace it is looked for in all of them. */
@@ -41,7 +42,7 @@ export function parseVolumeName(word: string, within: string | undefined): Volum
   return { name, kind: 'pv' };
 }
 
-async function notFound({ scope, elsewhere }: Seen, { namespace, name }: VolumeName): Promise<InputError> {
+async function notFound({ scope, elsewhere }: TrashListing, { namespace, name }: VolumeName): Promise<InputError> {
   if (!namespace)
     return new InputError(`the PV "${name}" was not found in the trash. With -A, name a PV. For a claim, give -n`);
   const missing = `"${name}" was not found in the trash of the namespace ${namespace}`;
@@ -63,10 +64,10 @@ export async function pick(
   given: TenantScope,
   wanted: VolumeName,
   purpose: 'restore' | 'end',
-): Promise<{ scope: Seen['scope']; listed: HeldVolume; byPv: boolean }> {
+): Promise<{ scope: TrashListing['scope']; listed: HeldVolume; byPv: boolean }> {
   const { namespace, name, kind } = wanted;
   const isPv = (pvName: string): boolean => kind !== 'pvc' && pvName === name;
-  const fits: Picker = (hold, pvName) => isPv(pvName) || (kind !== 'pv' && hold.claim.metadata.name === name);
+  const fits: HoldFilter = (hold, pvName) => isPv(pvName) || (kind !== 'pv' && hold.claim.metadata.name === name);
   const seen = await readTrash(given, namespace, fits);
   const { scope, holds } = seen;
   const named = holds.find(({ pv }) => isPv(pv.metadata.name));
@@ -77,4 +78,52 @@ export async function pick(
   throw new InputError(
     `"${name}" is in the trash more than once. Name the PV: ${describeChoices([listed, ...others])}`,
   );
+}
+
+export interface TrashOptions {
+  /** `-n`, if it was given. */
+  namespace?: string;
+  allNamespaces?: boolean;
+  all?: boolean;
+  selector?: string;
+  name?: string;
+  toNamespace?: string;
+  replace?: boolean;
+  yes?: boolean;
+  /** The user to impersonate. */
+  as?: string;
+}
+
+/** `within` is where the command looks, and the volume that it names. */
+export function checkChoice(
+  action: string,
+  within: { namespace?: string; volume?: VolumeName },
+  options: TrashOptions,
+): void {
+  const { all, selector, namespace, allNamespaces, name, toNamespace, replace } = options;
+  const { volume } = within;
+  const many = all || selector !== undefined;
+  const mistakes: [isMade: unknown, message: string][] = [
+    [[name, toNamespace].includes(''), '--name and --to-namespace need a name'],
+    [
+      [(volume ?? within).namespace, toNamespace].includes(TRASH_NAMESPACE),
+      `${TRASH_NAMESPACE} has only placeholders. Give -n the namespace of the claim, or give -A`,
+    ],
+    // kubectl lets -A win, which is harmless only for a list.
+    [action !== 'list' && namespace && allNamespaces, 'give -n or -A, not both'],
+    [action !== 'restore' && (name || toNamespace || replace), '--name, --to-namespace and --replace are for restore'],
+    [action === 'list' && volume, 'list takes no name. Narrow it with -n or -l'],
+    [action !== 'list' && !volume && !many, `name the PV or the deleted claim to ${action}, or give --all or -l`],
+    [volume && many, 'give a name, or --all or -l, not both'],
+    [many && name, '--name is for one claim'],
+    [
+      volume && namespace && volume.namespace !== namespace,
+      `the name says namespace ${volume?.namespace}, and -n says ${namespace}. ` +
+        (action === 'restore'
+          ? `To restore into ${namespace}, give --to-namespace in place of -n`
+          : 'Give one of them'),
+    ],
+  ];
+  const [, message] = mistakes.find(([isMade]) => isMade) ?? [];
+  if (message) throw new InputError(message);
 }

@@ -30,8 +30,8 @@ interface Limit {
   freed: bigint;
 }
 
-/** By limit: how much the replacements that one command runs side by side will add, which no status shows yet. */
-export type Growth = Map<string, bigint>;
+/** For each quota limit: the usage that this command's other replacements will add, which no status shows yet. */
+export type PendingUsage = Map<string, bigint>;
 
 const resourceQuotas = resource<Quota>('v1', 'ResourceQuota', 'resourcequotas', { namespaced: true });
 const appliedSharedQuotas = resource<Quota>('stowage.dev/v1alpha1', 'AppliedSharedQuota', 'appliedsharedquotas', {
@@ -94,7 +94,7 @@ async function readLimits(kube: Kube, wanted: Claim, inTheWay: Claim): Promise<L
 
 const keyOf = ({ quota, name }: Limit): string => `${quota} ${name}`;
 
-function whyExceeded(limit: Limit, growth: Growth): string | undefined {
+function whyExceeded(limit: Limit, growth: PendingUsage): string | undefined {
   const { quota, name, hard, used, needed, freed } = limit;
   const others = larger(used - freed, 0n) + (growth.get(keyOf(limit)) ?? 0n);
   if (needed === 0n || others + needed <= hard) return undefined;
@@ -104,26 +104,30 @@ function whyExceeded(limit: Limit, growth: Growth): string | undefined {
 }
 
 /**
- * Only admission can price a volume's parameters. Within such a limit the claim in the way can always be put back, so
- * admission is asked only about one that is exceeded already.
+ * Checks the limits on parameters, such as IOPS, with a dry run, since only admission can price them. Only a limit that
+ * is already exceeded matters: under any other, the claim in the way can always be put back.
  */
-async function whyOverdrawn(kube: Kube, draft: Draft<Claim>, limits: Limit[]): Promise<string | undefined> {
-  const overdrawn = limits.filter(({ name, used, hard }) => name.startsWith('parameters.stowage.dev/') && used > hard);
-  if (overdrawn.length === 0) return undefined;
+async function whyParameterLimitRefuses(kube: Kube, draft: Draft<Claim>, limits: Limit[]): Promise<string | undefined> {
+  const exceeded = limits.filter(({ name, used, hard }) => name.startsWith('parameters.stowage.dev/') && used > hard);
+  if (exceeded.length === 0) return undefined;
   const refusal = await kube.create(claims, draft, { dryRun: true }).then(() => '', errorMessage);
-  return overdrawn.some(({ name }) => refusal.includes(name)) ? refusal : undefined;
+  return exceeded.some(({ name }) => refusal.includes(name)) ? refusal : undefined;
 }
 
-/** Throws unless `draft` fits the namespace's quotas once `inTheWay` has gone. A quota may refuse to take that one back too. */
+/**
+ * Throws unless `draft` fits the namespace's quotas once `inTheWay` has gone. This is checked first, since a quota
+ * might also refuse to take `inTheWay` back.
+ */
 export async function ensureRoom(
   kube: Kube,
   draft: Draft<Claim>,
   inTheWay: Claim,
-  growth: Growth = new Map(),
+  growth: PendingUsage = new Map(),
 ): Promise<void> {
   const limits = await readLimits(kube, draft as Claim, inTheWay);
   const why =
-    (await whyOverdrawn(kube, draft, limits)) ?? limits.map((limit) => whyExceeded(limit, growth)).find(Boolean);
+    (await whyParameterLimitRefuses(kube, draft, limits)) ??
+    limits.map((limit) => whyExceeded(limit, growth)).find(Boolean);
   if (why) {
     throw new InputError(
       `the claim ${viewName(inTheWay.metadata)} was not replaced, since the old one would exceed a quota: ${why}. Make room or have the quota raised, and run this again`,
