@@ -11,8 +11,7 @@ import { readableEntries } from '../target/ledger.ts';
 import { requireNamespace } from '../target/namespace.ts';
 import { type QueueDepth, queueDepth } from '../target/queues.ts';
 import { haltReason, openTarget, readBinding, type Target } from '../target/target.ts';
-import type { Work } from '../target/work.ts';
-import { workOf, workTable } from '../target/work.ts';
+import { type Work, workOf, workTable } from '../target/work.ts';
 
 const isoTime = (time: number | undefined): string | undefined =>
   time === undefined ? undefined : new Date(time).toISOString();

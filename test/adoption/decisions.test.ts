@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
-import { candidateChecks } from '../../cli/commands/adoption/cluster-checks.ts';
+import { judgeVolumes } from '../../cli/commands/adoption/ebs-checks.ts';
 import { checkEbsVersion } from '../../cli/commands/adoption/ebs-version.ts';
-import { judgeVolumes } from '../../cli/commands/adoption/ebs-volumes.ts';
 import { flagsOf, judgeEbsFlags, judgeFlags } from '../../cli/commands/adoption/flags.ts';
 import { refuseWithoutLedger } from '../../cli/commands/adoption/release.ts';
+import { candidateChecks } from '../../cli/commands/adoption/sidecar-checks.ts';
 import { findLeader } from '../../cli/commands/adoption/sidecar-pods.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
 import { allowedStep } from '../../functions/pv-save/provision/standby.ts';

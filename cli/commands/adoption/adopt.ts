@@ -1,16 +1,13 @@
-import type { Adoptable, Sidecar } from '../../../lib/adoption/election.ts';
-import { leaseName, readLeases } from '../../../lib/adoption/election.ts';
+import { type Adoptable, leaseName, readLeases, type Sidecar } from '../../../lib/adoption/election.ts';
 import { isAdopted, takeOver } from '../../../lib/adoption/hand-over.ts';
-import type { Report } from '../../../lib/commands/format.ts';
-import { count, NOT_CONFIRMED, section, span } from '../../../lib/commands/format.ts';
+import { count, NOT_CONFIRMED, type Report, section, span } from '../../../lib/commands/format.ts';
 import { checkLines } from '../../../lib/health/check.ts';
 import { openToChange } from '../../target/context.ts';
 import { targetOf } from '../../target/target.ts';
 import { adoptionChecks } from './checks.ts';
-import { sidecarsToReplace } from './cluster-checks.ts';
-import type { HandOverOptions } from './driver.ts';
-import { adoptableOrRefuse, handOverOf } from './driver.ts';
 import { ebsChecks } from './ebs-checks.ts';
+import { adoptableOrRefuse, type HandOverOptions, handOverOf } from './hand-over.ts';
+import { sidecarsToReplace } from './sidecar-checks.ts';
 import { findUnrecordedCreates } from './unrecorded-creates.ts';
 
 const UNRECORDED =

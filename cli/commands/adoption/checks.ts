@@ -1,23 +1,26 @@
-import type { Adoptable, Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
-import { sidecarLeases, withControllers } from '../../../lib/adoption/election.ts';
+import {
+  type Adoptable,
+  type Sidecar,
+  type SidecarLease,
+  sidecarLeases,
+  withControllers,
+} from '../../../lib/adoption/election.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { enqueueRenewals } from '../../../lib/adoption/sweep.ts';
 import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
-import type { Check, CheckResult } from '../../../lib/health/check.ts';
-import { check, fault, isFault, ok, warning } from '../../../lib/health/check.ts';
+import { type Check, type CheckResult, check, fault, isFault, ok, warning } from '../../../lib/health/check.ts';
 import { diagnoseController, diagnoseProbes, readHealth } from '../../../lib/health/diagnose.ts';
 import { readDriverProbe } from '../../../lib/health/probe.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-import type { Target } from '../../target/target.ts';
-import { haltReason, readBinding } from '../../target/target.ts';
+import { haltReason, readBinding, type Target } from '../../target/target.ts';
 import { driverSecrets } from '../doctor/secrets.ts';
-import { candidateChecks, sidecarsToReplace, unlessUnreadable } from './cluster-checks.ts';
+import { candidateChecks, sidecarsToReplace, unlessUnreadable } from './sidecar-checks.ts';
 import { checkUnrecordedCreates } from './unrecorded-creates.ts';
 
 const PROBE_WAIT = 30 * SECOND;

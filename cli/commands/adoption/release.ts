@@ -1,16 +1,18 @@
-import type { Adoptable } from '../../../lib/adoption/election.ts';
-import { deleteCommand, leaseKeys, qualifiedLeaseName, readLeases } from '../../../lib/adoption/election.ts';
+import {
+  type Adoptable,
+  deleteCommand,
+  leaseKeys,
+  qualifiedLeaseName,
+  readLeases,
+} from '../../../lib/adoption/election.ts';
 import { handBack } from '../../../lib/adoption/hand-over.ts';
 import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { isLeader, readLeadership, whoServes, willLead } from '../../../lib/adoption/leadership.ts';
-import type { Report } from '../../../lib/commands/format.ts';
-import { NOT_CONFIRMED, section } from '../../../lib/commands/format.ts';
+import { NOT_CONFIRMED, type Report, section } from '../../../lib/commands/format.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { openToChange } from '../../target/context.ts';
-import type { Target } from '../../target/target.ts';
-import { targetOf } from '../../target/target.ts';
-import type { HandOverOptions } from './driver.ts';
-import { adoptableOrRefuse, handOverOf, listKeptVolumes } from './driver.ts';
+import { type Target, targetOf } from '../../target/target.ts';
+import { adoptableOrRefuse, type HandOverOptions, handOverOf, listKeptVolumes } from './hand-over.ts';
 import { findStrayLeases, strayCure } from './stray-leases.ts';
 
 export const SIDECARS_WOULD_DELETE =

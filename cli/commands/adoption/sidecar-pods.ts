@@ -1,12 +1,9 @@
-import type { Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
-import { HOLDER_PREFIX, leaseName, SIDECARS } from '../../../lib/adoption/election.ts';
+import { HOLDER_PREFIX, leaseName, SIDECARS, type Sidecar, type SidecarLease } from '../../../lib/adoption/election.ts';
 import { type ContainerRun, runOf } from '../../../lib/adoption/leaders.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import type { Pod } from '../../../lib/kube/objects.ts';
-import { isTerminating } from '../../../lib/kube/objects.ts';
+import { isTerminating, type Pod } from '../../../lib/kube/objects.ts';
 import { pods } from '../../../lib/kube/resources.ts';
-import type { Flags } from './flags.ts';
-import { flagsOf } from './flags.ts';
+import { type Flags, flagsOf } from './flags.ts';
 
 export type Container = Pod['spec']['containers'][number];
 

@@ -1,6 +1,5 @@
 import { PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
-import type { Adoptable, SidecarLease } from '../../../lib/adoption/election.ts';
-import { HOLDER_PREFIX, isUnattended } from '../../../lib/adoption/election.ts';
+import { type Adoptable, HOLDER_PREFIX, isUnattended, type SidecarLease } from '../../../lib/adoption/election.ts';
 import { isSidecars, lastSeen, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { type CheckResult, fault, ok } from '../../../lib/health/check.ts';

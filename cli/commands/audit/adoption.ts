@@ -4,7 +4,7 @@ import { stateOf, whoServes } from '../../../lib/adoption/leadership.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { candidateChecks } from '../adoption/cluster-checks.ts';
+import { candidateChecks } from '../adoption/sidecar-checks.ts';
 import type { CheckedFinding } from './checks/index.ts';
 import type { FixCommands } from './fix-commands.ts';
 import type { Inventory } from './inventory.ts';

@@ -3,8 +3,7 @@ import { enabledControllers, WEBHOOKS } from '../../../functions/index.ts';
 import { GUARD, isGuardInEffect } from '../../../functions/trash/api.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { span } from '../../../lib/commands/format.ts';
-import type { DriverSettings } from '../../../lib/config/driver.ts';
-import { probeTimeout } from '../../../lib/config/driver.ts';
+import { type DriverSettings, probeTimeout } from '../../../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import {
@@ -23,8 +22,7 @@ import { readAttributesClassVersion, readVersion, whyUnsupported } from '../../.
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { resource } from '../../../lib/kube/resources.ts';
 import { packageFile } from '../../../lib/package-file.ts';
-import type { Webhook } from '../../../lib/runtime/webhook.ts';
-import { configurationName } from '../../../lib/runtime/webhook.ts';
+import { configurationName, type Webhook } from '../../../lib/runtime/webhook.ts';
 import { shell } from '../../shell.ts';
 import { isLoopback } from '../../target/deployment.ts';
 import type { Target } from '../../target/target.ts';

@@ -12,7 +12,7 @@ import { configurationName } from '../../../lib/runtime/webhook.ts';
 import { describeItem, readLedger } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
-import { listKeptVolumes } from '../adoption/driver.ts';
+import { listKeptVolumes } from '../adoption/hand-over.ts';
 import { SIDECARS_WOULD_DELETE } from '../adoption/release.ts';
 import { askAboutHeld, findHoldObjects, listHeld } from './holds.ts';
 

@@ -14,7 +14,7 @@ import { openToChange } from '../../target/context.ts';
 import { NotInstalledError } from '../../target/deployment.ts';
 import type { ServeDevLedger } from '../../target/dev-session.ts';
 import type { Access, Binding, Target } from '../../target/target.ts';
-import { handOverOf } from '../adoption/driver.ts';
+import { handOverOf } from '../adoption/hand-over.ts';
 import { strayLeaseSteps } from '../adoption/stray-leases.ts';
 import { type DevObjects, findDevObjects, removeDevObjects } from './dev-objects.ts';
 import { describeEnding, endHolds, removeHoldObjects } from './holds.ts';

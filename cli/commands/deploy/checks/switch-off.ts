@@ -7,14 +7,52 @@ import { errorMessage } from '../../../../lib/errors.ts';
 import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import { readReport } from '../../../../lib/health/report.ts';
 import { dynamoTable } from '../../../../lib/hosts/lambda/table.ts';
-import { boundUid, uninstalledUid } from '../../../../lib/ledger/binding.ts';
+import { clusterCredentials } from '../../../../lib/kube/access.ts';
+import { Kube } from '../../../../lib/kube/client.ts';
+import { Connection } from '../../../../lib/kube/transport.ts';
+import { boundUid, clusterUid, uninstalledUid } from '../../../../lib/ledger/binding.ts';
 import type { Controller } from '../../../../lib/runtime/controller.ts';
 import { admissionFunction, configurationName } from '../../../../lib/runtime/webhook.ts';
-import type { Target } from '../../../target/target.ts';
+import { type Access, openAccess, type Target, targetOf } from '../../../target/target.ts';
 import { findLeftovers, type Leftover } from '../../uninstall/leftovers.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
-import { reachCluster } from './reach.ts';
+
+/** As a function logs in to EKS, but under the deployer's own identity. */
+async function throughEks({ region }: Plan, settings: ClusterSettings): Promise<Access> {
+  const eks = settings.eks && { ...settings.eks, region: settings.eks.region ?? region };
+  const credentials = await clusterCredentials({ ...settings, eks }, 'cli');
+  const { server } = credentials;
+  const kube = new Kube(new Connection(credentials).transport);
+  return { kube, server, context: server, kubeconfigCluster: '', clusterFlags: [], namespace: 'default' };
+}
+
+/** Tries each way in, and takes the first that leads to the cluster with the kube-system UID `uid`. */
+export async function reachCluster(
+  plan: Plan,
+  settings: ClusterSettings,
+  uid: string,
+  contexts: string[] | undefined,
+): Promise<Target> {
+  const ways = [
+    ...(settings.eks ? [{ name: 'your AWS credentials', open: () => throughEks(plan, settings) }] : []),
+    ...(contexts ?? [undefined]).map((context) => ({
+      name: context ? `the context ${context}` : "kubectl's current context",
+      open: async () => openAccess({ context }),
+    })),
+  ];
+  const failures: string[] = [];
+  for (const { name, open } of ways) {
+    try {
+      const access = await open();
+      if ((await clusterUid(access.kube)) === uid) return await targetOf(access);
+      failures.push(`${name}: it leads to another cluster`);
+    } catch (error) {
+      failures.push(`${name}: ${errorMessage(error).split('\n')[0]}`);
+    }
+  }
+  throw new Error(failures.join('; '));
+}
 
 const stays = ({ config }: Plan, functionName: string): boolean =>
   namesOf(stackFunctions(config)).includes(functionName);

@@ -1,6 +1,5 @@
 import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
-import type { Adoptable } from '../../../lib/adoption/election.ts';
-import { adoptableNamed } from '../../../lib/adoption/election.ts';
+import { type Adoptable, adoptableNamed } from '../../../lib/adoption/election.ts';
 import type { HandOver } from '../../../lib/adoption/hand-over.ts';
 import type { CommonOptions } from '../../../lib/commands/format.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';

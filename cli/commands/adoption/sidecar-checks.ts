@@ -1,6 +1,4 @@
-import type { DriverScope } from '../../../functions/pv-save/api.ts';
-import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
-import type { Sidecar, SidecarLease } from '../../../lib/adoption/election.ts';
+import { type DriverScope, loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import {
   deleteCommand,
   isUnattended,
@@ -8,20 +6,19 @@ import {
   qualifiedLeaseName,
   rivalOf,
   SIDECARS,
+  type Sidecar,
+  type SidecarLease,
   sidecarsOf,
 } from '../../../lib/adoption/election.ts';
 import { outlastsAnyWait } from '../../../lib/adoption/patches.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import type { Check, CheckResult } from '../../../lib/health/check.ts';
-import { fault, ok, warning } from '../../../lib/health/check.ts';
+import { type Check, type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { checkEbsVersion } from './ebs-version.ts';
-import type { FlagFindings } from './flags.ts';
-import { flagsOf, isTrue, judgeEbsFlags, judgeFlags } from './flags.ts';
-import type { SidecarContainer } from './sidecar-pods.ts';
-import { ebsPluginOf, findSidecar, hasSidecar, readSidecarPods } from './sidecar-pods.ts';
+import { type FlagFindings, flagsOf, isTrue, judgeEbsFlags, judgeFlags } from './flags.ts';
+import { ebsPluginOf, findSidecar, hasSidecar, readSidecarPods, type SidecarContainer } from './sidecar-pods.ts';
 
 /** What the checks know of a driver. `stowage audit` makes them with nothing installed, and so without settings. */
 export interface Candidate extends DriverScope {
