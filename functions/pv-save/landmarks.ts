@@ -1,12 +1,12 @@
 import { ZONE_KEYS, zoneOf } from '../../lib/backends/ebs/zones.ts';
-import type { Landmarks } from '../../lib/backends/inspector.ts';
+import type { LocationHints } from '../../lib/backends/inspector.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import type { KubeObject, PersistentVolume } from '../../lib/kube/objects.ts';
 import { nodes } from '../../lib/kube/resources.ts';
 
 type Node = KubeObject & { spec?: { providerID?: string } };
 
-/** One instance that still runs is enough. */
+/** Several are tried, since some may have been terminated. */
 const MOST_INSTANCES = 20;
 
 /** EC2 may hide the volumes of an instance that EKS Auto Mode manages. */
@@ -23,8 +23,11 @@ function zonesOf({ nodeAffinity, awsElasticBlockStore }: PersistentVolume['spec'
   return inHandle ? [inHandle] : required;
 }
 
-/** Reads one page of Nodes. The zones are those of `pv` if it names any, and otherwise the Nodes'. */
-export async function readLandmarks(kube: Kube, pv?: Pick<PersistentVolume, 'spec'>): Promise<Landmarks> {
+/**
+ * Reads what shows the cluster's region and account, from one page of Nodes. The zones are those of `pv` if it names any,
+ * and otherwise the Nodes'.
+ */
+export async function readLocationHints(kube: Kube, pv?: Pick<PersistentVolume, 'spec'>): Promise<LocationHints> {
   const some: Node[] = (await kube.pages(nodes).next()).value?.items ?? [];
   const own = pv ? zonesOf(pv.spec) : [];
   return {

@@ -30,6 +30,6 @@ export async function deleteWith(
   }
 }
 
-/** Returns `namespace/name` if the error is one of `deleteWith`. */
+/** Returns the Secret's `namespace/name` if `deleteWith` threw the error for want of it. */
 export const missingSecretIn = (lastError = ''): string | undefined =>
   /^Bring back the Secret (\S+): /.exec(lastError)?.[1];

@@ -1,9 +1,9 @@
-import type { Landmarks } from '../../lib/backends/inspector.ts';
+import type { LocationHints } from '../../lib/backends/inspector.ts';
 import { errorFields } from '../../lib/errors.ts';
 import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import type { SecretRef } from '../../lib/kube/secrets.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { readLandmarks } from './landmarks.ts';
+import { readLocationHints } from './landmarks.ts';
 import { deletionSecret, readSecretIfPresent } from './reclaim/deletion-secret.ts';
 
 export interface KnownVolume {
@@ -25,8 +25,8 @@ export async function isVolumeMissing(
     const backend = await scope.backend(driver, 'records');
     await backend.capabilities(deadline);
     const secrets = await readSecretIfPresent(scope, driver, secret ?? (pv && (await deletionSecret(scope.kube, pv))));
-    const landmarks = (): Promise<Landmarks> => readLandmarks(scope.kube, pv);
-    return secrets !== undefined && (await backend.isMissing?.(handle, { secrets, deadline, landmarks })) === true;
+    const locationHints = (): Promise<LocationHints> => readLocationHints(scope.kube, pv);
+    return secrets !== undefined && (await backend.isMissing?.(handle, { secrets, deadline, locationHints })) === true;
   } catch (error) {
     scope.log.info(errorFields(error), 'the driver did not say whether the volume exists');
     return false;

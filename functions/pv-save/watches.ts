@@ -28,7 +28,7 @@ const attachmentsByVolume = indexWatch(ATTACHMENTS_BY_VOLUME, ({ before }, store
 );
 
 /** Shows whether the PV that a claim is to get exists already. */
-function namesakeView(store: Store, name: string): View[] {
+function sameNameView(store: Store, name: string): View[] {
   const found = store.find(volumesByHandle, '', name);
   return viewOf(store, volumesByHandle, { index: VOLUMES_BY_NAME, key: name }, found ? [found.key] : []);
 }
@@ -48,7 +48,7 @@ const waitingClaims = defineWatch({
     };
   },
   views: ({ projection: { driver, volume } }, store) => [
-    ...namesakeView(store, volume),
+    ...sameNameView(store, volume),
     ...topologyView(store, driver),
   ],
   // A claim that is deleted while it waits may have an entry, whose next attempt can be an hour away.

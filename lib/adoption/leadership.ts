@@ -73,12 +73,6 @@ export const sidecarsLead = ({ state }: DriverLeadership): boolean => PARTY[stat
 export const isLost = ({ state }: DriverLeadership): boolean =>
   ['lapsed', 'unmarked', 'failing-back', 'failed-back'].includes(state);
 
-/** Whether a sidecar may have led at some time after `time`. */
-export function sidecarsLedSince({ state, since }: DriverLeadership, time: number): boolean {
-  const ours = state === 'serving' || state === 'releasing' || state === 'lapsed';
-  return !ours || (since !== undefined && time <= since + CLOCK_SKEW);
-}
-
 /** Every call of an attempt ends this long after it read the Leases, at the latest. */
 export const callWindow = ({ timeout }: DriverSettings): number => timeout + READ_ALLOWANCE;
 

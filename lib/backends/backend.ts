@@ -1,4 +1,4 @@
-import type { Inspector, Landmarks } from './inspector.ts';
+import type { Inspector, LocationHints } from './inspector.ts';
 
 export type Parameters = Record<string, string>;
 /** A CSI topology: the segments of one location, such as a zone. */
@@ -69,7 +69,7 @@ export interface Call {
   deadline: number;
   secrets: Parameters;
   /** For a backend that would also miss the volume if it looked in the wrong place. It is read only after such a miss. */
-  landmarks?(): Promise<Landmarks>;
+  locationHints?(): Promise<LocationHints>;
 }
 
 export interface CreateCall extends Call {

@@ -1,7 +1,7 @@
 import type { CreateCall, Parameters } from './backend.ts';
 
 /** What a cluster's objects say about where its volumes are. */
-export interface Landmarks {
+export interface LocationHints {
   zones: string[];
   /** The ids of some of its Nodes' EC2 instances. */
   instances: string[];
@@ -26,7 +26,7 @@ export interface VolumeAccess extends OutOfReach {
 /** How `stowage adopt` proves that Stowage's own IAM role can reach the cluster's volumes. Only a native backend has one. */
 export interface Inspector {
   /** It only reads. */
-  findVolumes(handles: string[], landmarks: Landmarks, deadline: number): Promise<VolumeAccess>;
+  findVolumes(handles: string[], locationHints: LocationHints, deadline: number): Promise<VolumeAccess>;
   /** It only reads. A snapshot that is gone is left out. */
   findSnapshots(handles: string[], deadline: number): Promise<OutOfReach>;
   /** Makes the smallest volume with these parameters, and returns its handle once it is ready. It fails as `create` does. */

@@ -1,6 +1,6 @@
 import type { SidecarName } from '../adoption/election.ts';
 import type { DriverLeadership, Party } from '../adoption/leadership.ts';
-import { isLeader, partyOf, readLeadership, whoServes, willLead } from '../adoption/leadership.ts';
+import { isLeader, partyOf, readLeadership, sidecarsLead, whoServes, willLead } from '../adoption/leadership.ts';
 import type { Cluster } from './ports.ts';
 import { done, type Result, requeueAfter } from './result.ts';
 
@@ -12,6 +12,8 @@ export interface Gate extends DriverLeadership {
   mayCall: boolean;
   /** It is not the leader, but no sidecar will do the work either, so the work must wait for it. */
   willLead: boolean;
+  /** Stowage holds no Lease, and neither does another deployment. */
+  sidecarsLead: boolean;
   servedBy: Party;
   /** The result for work that it may not begin: wait if it will lead, and otherwise leave the work to the sidecars. */
   standBy(): Result;
@@ -29,6 +31,7 @@ export async function readGate(cluster: Cluster, driver: string, replaces?: Side
     isLeader: isLeader(leadership),
     mayCall: leadership.callsUntil > 0,
     willLead: willLead(leadership),
+    sidecarsLead: sidecarsLead(leadership),
     servedBy: partyOf({ ...leadership, switchedOff: undefined }),
     standBy: () =>
       willLead(leadership)

@@ -6,7 +6,7 @@ import { refuseWithoutLedger } from '../../cli/commands/adoption/release.ts';
 import { candidateChecks } from '../../cli/commands/adoption/sidecar-checks.ts';
 import { findLeader } from '../../cli/commands/adoption/sidecar-pods.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
-import { allowedStep } from '../../functions/pv-save/provision/standby.ts';
+import { allowedStep } from '../../functions/pv-save/provision/sidecar.ts';
 import { ADOPTION, SIDECARS } from '../../lib/adoption/election.ts';
 import { isLost, leadershipOf, partyOf, whoServes } from '../../lib/adoption/leadership.ts';
 import {
@@ -387,26 +387,33 @@ describe("a sidecar's work on a claim, by its Events", () => {
 });
 
 describe('beside the sidecars', () => {
-  const leadership = { state: 'failed-back', isLeader: false, mayCall: false, willLead: false, retryAt: 0 };
+  const gate = {
+    state: 'failed-back',
+    isLeader: false,
+    mayCall: false,
+    willLead: false,
+    sidecarsLead: true,
+    retryAt: 0,
+  };
   const stepFor = (state, facts) => {
     const observed = { now: 100, state, ...facts };
-    return allowedStep(nextStep(observed), observed, leadership).do;
+    return allowedStep(nextStep(observed), observed, gate).do;
   };
   const creating = { phase: 'creating', request: {} };
-  const discarding = { phase: 'discarding', quietAt: 0 };
+  const discarding = { phase: 'discarding', lastCreateMayApplyUntil: 0, mayHaveHadPv: false };
   const released = { spec: { persistentVolumeReclaimPolicy: 'Delete' }, status: { phase: 'Released' } };
 
   it.each([
-    ['replay', creating, { abandoned: 'not-begun' }],
-    ['stand-by', creating, { abandoned: 'under-way' }],
+    ['replay', creating, { sidecarWork: 'not-begun' }],
+    ['stand-by', creating, { sidecarWork: 'under-way' }],
     ['stand-by', { ...creating, superseded: true }, {}],
-    ['stand-by', { ...creating, leftToSidecarUntil: 101 }, { abandoned: 'unknown' }],
-    ['replay', { ...creating, leftToSidecarUntil: 99 }, { abandoned: 'dropped' }],
-    ['finish', { ...creating, leftToSidecarUntil: 99 }, { abandoned: 'not-begun' }],
-    ['delete-volume', discarding, { abandoned: 'unknown' }],
+    ['stand-by', { ...creating, leftToSidecarUntil: 101 }, { sidecarWork: 'unknown' }],
+    ['replay', { ...creating, leftToSidecarUntil: 99 }, { sidecarWork: 'dropped' }],
+    ['finish', { ...creating, leftToSidecarUntil: 99 }, { sidecarWork: 'not-begun' }],
+    ['delete-volume', discarding, { sidecarWork: 'unknown' }],
     ['stand-by', discarding, {}],
-    ['stand-by', { phase: 'saving', recreated: true, tries: 0 }, { hasPv: true, namesake: released }],
-    ['confirm-saved', { phase: 'saving', recreated: true, tries: 1 }, { hasPv: true, namesake: released }],
+    ['stand-by', { phase: 'saving', recreated: true, tries: 0 }, { hasPv: true, pvWithSameName: released }],
+    ['confirm-saved', { phase: 'saving', recreated: true, tries: 1 }, { hasPv: true, pvWithSameName: released }],
   ])('the step is %s (%#)', (step, state, facts) => expect(stepFor(state, facts)).toBe(step));
 });
 

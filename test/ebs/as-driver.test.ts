@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { classifyCreate } from '../../functions/pv-save/provision/failure.ts';
+import { classifyCreate } from '../../functions/pv-save/provision/decide.ts';
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';
 import { locationOf } from '../../lib/backends/ebs/location.ts';

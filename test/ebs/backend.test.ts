@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
 import { severityOf } from '../../functions/modify/severity.ts';
-import { classifyCreate } from '../../functions/pv-save/provision/failure.ts';
+import { classifyCreate } from '../../functions/pv-save/provision/decide.ts';
 import { metadataParameters } from '../../lib/backends/access-mode.ts';
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';

@@ -1,10 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { finalizers } from '../../functions/pv-save/finalizers.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
-import { PROVISION_ENTRIES } from '../../functions/pv-save/provision/state.ts';
+import { PROVISION_ENTRIES, stateOf } from '../../functions/pv-save/provision/state.ts';
 import { recordOf, recordSchema } from '../../functions/pv-save/records/record.ts';
 import { completeVolume } from '../../functions/pv-save/request/options.ts';
-import { stateOf } from '../../functions/pv-save/state.ts';
 import { asCsiClass, handleOf, IN_TREE_EBS } from '../../lib/backends/migration.ts';
 import { classFits, PROVISIONED_BY, provisionerOf, resizerOf } from '../../lib/backends/ownership.ts';
 import { MINUTE } from '../../lib/clock.ts';

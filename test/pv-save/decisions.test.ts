@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { awaitedDriver, volumeName } from '../../functions/pv-save/names.ts';
-import { classifyCreate } from '../../functions/pv-save/provision/failure.ts';
+import { classifyCreate } from '../../functions/pv-save/provision/decide.ts';
 import { reclaimStep } from '../../functions/pv-save/reclaim/decide.ts';
 import { completeVolume, defectOf, provisionOptionsFor } from '../../functions/pv-save/request/options.ts';
 import { secretFor } from '../../functions/pv-save/request/parameters.ts';

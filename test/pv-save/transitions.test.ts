@@ -2,7 +2,12 @@ import { describe, expect, it } from 'vitest';
 import { namesVolume } from '../../functions/pv-save/indexes.ts';
 import { requestName } from '../../functions/pv-save/names.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
-import { stateOf } from '../../functions/pv-save/state.ts';
+import {
+  NO_PV_CREATED,
+  PROVISION_ENTRIES,
+  pvMayBeCreatedUntil,
+  stateOf,
+} from '../../functions/pv-save/provision/state.ts';
 import { whyClaimNeedsVolume, whyTwinsNeedVolume } from '../../lib/hold/keep.ts';
 
 const NOW = Date.parse('2026-01-02T00:00:00Z');
@@ -22,9 +27,9 @@ const common = { driver: 'd', storageClassName: 's', fingerprint: 'old' };
 const order = (parameters) => ({ ...common, request: { parameters }, pv: pvFor() });
 const holding = { ...common, phase: 'holding' };
 const creating = { ...order({ type: 'a' }), phase: 'creating' };
-const saving = { ...common, phase: 'saving', handle: 'h', pv: pvFor(), tries: 0, quietAt: 0 };
-const discarding = { ...common, phase: 'discarding', handle: 'h', why: 'why', quietAt: 0 };
-const doubting = (state) => ({ ...state, quietAt: NOW - 1 });
+const saving = { ...common, phase: 'saving', handle: 'h', pv: pvFor(), tries: 0, ...NO_PV_CREATED };
+const discarding = { ...common, phase: 'discarding', handle: 'h', why: 'why', ...NO_PV_CREATED };
+const doubting = (state) => ({ ...state, ...pvMayBeCreatedUntil(NOW - 1) });
 
 describe("provisioning's next step", () => {
   // biome-ignore format: one transition a line reads as the table that it is
@@ -35,16 +40,16 @@ describe("provisioning's next step", () => {
     ['a claim with no node', holding, { claim: unbound }, 'finish'],
     ['a claim with no node and a spent token', { ...holding, generation: 1 }, { claim: unbound }, 'wait'],
     ['a claim with no node and a superseded request', { ...holding, corrections: 1 }, { claim: unbound }, 'wait'],
-    ['a PV that waits for the binder', undefined, { claim: unbound, pending, namesake: pvFor({ uid: 'u' }) }, 'finish'],
-    ['a PV reserved by name', undefined, { claim: unbound, pending, namesake: pvFor({ ...metadata, uid: '' }) }, 'finish'],
-    ["another claim's PV of that name", undefined, { claim: unbound, pending, namesake: pvFor({ uid: 'x' }) }, 'report-name-taken'],
+    ['a PV that waits for the binder', undefined, { claim: unbound, pending, pvWithSameName: pvFor({ uid: 'u' }) }, 'finish'],
+    ['a PV reserved by name', undefined, { claim: unbound, pending, pvWithSameName: pvFor({ ...metadata, uid: '' }) }, 'finish'],
+    ["another claim's PV of that name", undefined, { claim: unbound, pending, pvWithSameName: pvFor({ uid: 'x' }) }, 'report-name-taken'],
     ['a call in doubt', creating, { claim: unbound, pending }, 'replay'],
     ['a call in doubt, with no claim', creating, {}, 'replay'],
     ['a class that came back the same', creating, { claim: unbound, corrected: order({ type: 'a' }) }, 'replay'],
     ['a corrected class', creating, { claim: unbound, corrected: order({ type: 'b' }) }, 'supersede'],
     ['a corrected class, too late', creating, { claim: terminating, corrected: order({ type: 'b' }) }, 'replay'],
     ['a class of another provisioner', creating, { claim: forDriver('other') }, 'supersede'],
-    ['a crash while superseding', { ...creating, superseded: true }, { handingOver: true }, 'supersede'],
+    ['a crash while superseding', { ...creating, superseded: true }, { superseding: true }, 'supersede'],
     ['an unsaved PV', doubting(saving), { claim: unbound, pending }, 'save'],
     ['a PV that landed', doubting(saving), { hasPv: true }, 'confirm-saved'],
     ['a PV that never existed', doubting(saving), { history: 'never-existed' }, 'save'],
@@ -54,22 +59,34 @@ describe("provisioning's next step", () => {
     ['a lost history, and only refused saves', saving, { history: 'unknown' }, 'save'],
     ['a lost history, and a save in doubt', doubting(saving), { history: 'unknown' }, 'await-operator'],
     ['a lost history, and a claim that names the PV', saving, { history: 'unknown', claim: boundTo('pvc-u') }, 'await-operator'],
-    ['a name taken for good', saving, { history: 'never-existed', namesake: pvFor() }, 'give-up'],
+    ['a name taken for good', saving, { history: 'never-existed', pvWithSameName: pvFor() }, 'give-up'],
     ['a refused PV whose class is replaced', { ...saving, tries: 1 }, { claim: unbound, pending: replaced }, 'give-up'],
     ['an untried PV whose class is replaced', saving, { claim: unbound, pending: replaced }, 'save'],
-    ['a save that may still land', { ...saving, phase: 'saved', quietAt: NOW + 1 }, {}, 'wait'],
-    ['no save that can still land', { ...saving, phase: 'saved', quietAt: NOW }, {}, 'finish'],
+    ['a save that may still land', { ...saving, phase: 'saved', ...pvMayBeCreatedUntil(NOW + 1) }, {}, 'wait'],
+    ['no save that can still land', { ...saving, phase: 'saved', ...pvMayBeCreatedUntil(NOW) }, {}, 'finish'],
     ['a discarded volume', discarding, { claim: unbound }, 'delete-volume'],
-    ['a discarded volume whose save may land', { ...discarding, quietAt: NOW + 1 }, {}, 'wait'],
+    ['a discarded volume whose save may land', { ...discarding, ...pvMayBeCreatedUntil(NOW + 1) }, {}, 'wait'],
     ['a discarded volume that has a PV', discarding, { hasPv: true }, 'finish'],
     ['a discarded volume that had a PV', doubting(discarding), { history: 'removed' }, 'forget-volume'],
     ['a discarded volume that may have had one', doubting(discarding), { history: 'unknown' }, 'await-operator'],
   ])('for %s', (_, state, facts, expected) => expect(nextStep({ now: NOW, state, ...facts }).do).toBe(expected));
 
   it('ends the doubt about old saves once the claim is seen unbound, but not about one that may still land', () => {
-    const quietAt = (state) => nextStep({ now: NOW, state, claim: unbound, pending }).state.quietAt;
-    expect([quietAt(doubting(saving)), quietAt({ ...saving, quietAt: NOW + 1 })]).toEqual([0, NOW + 1]);
+    const after = (state) => nextStep({ now: NOW, state, claim: unbound, pending }).state;
+    expect(after(doubting(saving))).toMatchObject({ lastCreateMayApplyUntil: 0, mayHaveHadPv: false });
+    const late = { lastCreateMayApplyUntil: NOW + 1, mayHaveHadPv: true };
+    expect(after({ ...saving, ...late })).toMatchObject(late);
   });
+});
+
+it.each([
+  [0, { lastCreateMayApplyUntil: 0, mayHaveHadPv: false }],
+  [NOW, { lastCreateMayApplyUntil: NOW, mayHaveHadPv: true }],
+])('reads a stored quietAt of %d, and stores it unchanged', (quietAt, expected) => {
+  const stored = { ...common, phase: 'discarding', handle: 'h', why: 'why', quietAt };
+  const state = PROVISION_ENTRIES.state.parse(stored);
+  expect(state).toMatchObject(expected);
+  expect(PROVISION_ENTRIES.state.encode(state)).toEqual(stored);
 });
 
 it('gives each correction a volume name of its own, within the configured length', () => {

@@ -249,7 +249,8 @@ describe('a worker that the test drives', () => {
     driver: 'd',
     storageClassName: 'foreign',
     handle: 'h',
-    quietAt: 0,
+    lastCreateMayApplyUntil: 0,
+    mayHaveHadPv: false,
     tries: 0,
     pv: { metadata: { name: 'pv' }, spec },
   });

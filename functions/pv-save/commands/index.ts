@@ -2,8 +2,7 @@ import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
-import { PROVISION_ENTRIES, type ProvisionState } from '../provision/state.ts';
-import { claimKeyOf, withoutVolume } from '../state.ts';
+import { claimKeyOf, PROVISION_ENTRIES, type ProvisionState, withoutVolume } from '../provision/state.ts';
 import { explainVanished, vanishedStatus } from './vanished.ts';
 
 export { classProblems, keptVolumes } from './hand-over.ts';

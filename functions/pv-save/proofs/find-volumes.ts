@@ -4,7 +4,7 @@ import { resizerOf } from '../../../lib/backends/ownership.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { TaskScope } from '../../../lib/runtime/scope.ts';
-import { readLandmarks } from '../landmarks.ts';
+import { readLocationHints } from '../landmarks.ts';
 import { openInspector } from './inspector.ts';
 
 /** A ledger item holds 400 KB. */
@@ -16,9 +16,9 @@ const upTo = (most: number, all: string[]): Names => ({ count: all.length, names
 /** Looks for the volume of each of the driver's PVs, with this function's role and in its region. */
 export async function findVolumes(scope: TaskScope): Promise<VolumeFindings> {
   const { kube, clock, settings, request } = scope;
-  const [inspector, landmarks, pvs] = await Promise.all([
+  const [inspector, locationHints, pvs] = await Promise.all([
     openInspector(scope),
-    readLandmarks(kube),
+    readLocationHints(kube),
     kube.listAs(persistentVolumes, {}, (pv) => {
       const handle = handleOf(pv) ?? '';
       // The handle of a node-local volume names a device.
@@ -27,7 +27,7 @@ export async function findVolumes(scope: TaskScope): Promise<VolumeFindings> {
     }),
   ]);
   const byHandle = Map.groupBy(pvs, ({ handle }) => handle);
-  const found = await inspector.findVolumes([...byHandle.keys()], landmarks, clock.now() + MINUTE);
+  const found = await inspector.findVolumes([...byHandle.keys()], locationHints, clock.now() + MINUTE);
   const namesOf = (handles: string[], retained?: boolean): Names => {
     const own = handles.flatMap((handle) => byHandle.get(handle) ?? []);
     return upTo(

@@ -9,7 +9,7 @@ import { type LeasedScope, withLease } from '../../../lib/runtime/lease.ts';
 import type { Task } from '../../../lib/runtime/request.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { TaskScope } from '../../../lib/runtime/scope.ts';
-import { classifyCreate } from '../provision/failure.ts';
+import { classifyCreate } from '../provision/decide.ts';
 import { openInspector } from './inspector.ts';
 import { trialVolumeName } from './kind.ts';
 

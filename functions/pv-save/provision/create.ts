@@ -1,7 +1,4 @@
-import { whoServes } from '../../../lib/adoption/leadership.ts';
-import { SIDECAR_SILENCE } from '../../../lib/adoption/sidecar-events.ts';
-import type { Capabilities, Parameters } from '../../../lib/backends/backend.ts';
-import { isDeferred } from '../../../lib/backends/backend.ts';
+import { type Capabilities, isDeferred, type Parameters, type Volume } from '../../../lib/backends/backend.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
@@ -9,21 +6,94 @@ import { readSecret } from '../../../lib/kube/secrets.ts';
 import { inputBackoff } from '../../../lib/runtime/backoff.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
+import { annotationToAdmit } from '../../quota/api.ts';
 import { ALPHA_SELECTED_NODE, SELECTED_NODE, selectedNodeOf } from '../names.ts';
-import { stateAfterCreate } from '../request/options.ts';
+import { InfeasibleError, stateAfterCreate } from '../request/options.ts';
 import type { PendingClaim } from '../request/pending-claim.ts';
-import { prepareOptions, readSource } from '../request/prepare.ts';
+import { type Classes, prepareOptions, readSource } from '../request/prepare.ts';
 import { WrongNodeError } from '../request/read-topology.ts';
 import { protectSource } from '../source-guard.ts';
-import { withoutVolume } from '../state.ts';
-import { admitClasses } from './budget.ts';
-import { callCreateVolume, recordAnswer } from './create-call.ts';
-import { classifyCreate, InfeasibleError } from './failure.ts';
+import { classifyCreate, type StepThat } from './decide.ts';
 import { save } from './save.ts';
-import type { ClaimScope } from './scope.ts';
-import { fail, type ProvisionScope, proceed, readDriver, type StepResult } from './scope.ts';
-import type { Creating, Holding } from './state.ts';
+import { type ClaimScope, fail, type ProvisionScope, proceed, readDriver, type StepResult } from './scope.ts';
+import {
+  type Creating,
+  type Discarding,
+  type Holding,
+  pvMayBeCreatedUntil,
+  type Saving,
+  withoutVolume,
+} from './state.ts';
 
+/** Sends the recorded request to the driver. */
+export async function callCreateVolume(
+  scope: ProvisionScope,
+  { request, secret }: Creating,
+  secrets: Parameters,
+): Promise<{ volume: Volume } | { error: unknown }> {
+  try {
+    const backend = await scope.backend(scope.driverName);
+    const call = {
+      secrets,
+      hasSecret: Boolean(secret),
+      deadline: scope.lease.deadline(),
+      clusterUid: scope.clusterUid,
+    };
+    const volume = await backend.create(request, call);
+    if (volume.warning) {
+      scope.log.warn(volume.warning);
+      await scope.recorder.warning('ProvisioningIncomplete', volume.warning);
+    }
+    return { volume };
+  } catch (error) {
+    return { error };
+  }
+}
+
+/**
+ * Writes the volume's handle to the ledger. A worker that stalled may find the entry gone, and then writes a `discarding`
+ * entry, which deletes the volume unless it has or had a PV. A `creating` entry would be wrong: its repeated request
+ * would make the volume again, if other workers have deleted it.
+ */
+export async function recordAnswer({ lease, clock }: ProvisionScope, next: Saving | Discarding): Promise<void> {
+  try {
+    await lease.checkpoint(next);
+  } catch (error) {
+    const { driver, storageClassName, secret, corrections, superseded, absentAt, restored, handle } = next;
+    const volume = { driver, storageClassName, secret, corrections, superseded, absentAt, restored, handle };
+    // The other workers may have saved a PV for the volume, at any time until now.
+    const doubt = { ...pvMayBeCreatedUntil(clock.now()), recreated: true };
+    await lease.restore({ ...volume, ...doubt, phase: 'discarding', why: 'its provisioning had already ended' });
+    throw error;
+  }
+}
+
+/**
+ * The annotation whose write makes the quota webhook charge the claim for classes that are newer than it. Undefined if the
+ * claim is the newer, since its own admission then charged for them.
+ */
+export const classesToAdmit = (
+  { settings }: ClaimScope,
+  claim: Claim,
+  { storageClass, attributesClass }: Classes,
+): Record<string, string> | undefined => annotationToAdmit(settings, claim, [storageClass, attributesClass]);
+
+/** Throws unless the claim's budgets have room for its classes as they are now. */
+async function admitClasses(scope: ClaimScope, claim: Claim, classes: Classes): Promise<void> {
+  const admitted = await scope.kube
+    .update(claims, claim, (live) => {
+      const annotations = classesToAdmit(scope, live, classes);
+      return annotations && { metadata: { annotations } };
+    })
+    .catch((cause: unknown) => {
+      throw new InputError(`its class is newer than the claim, and has to fit its budgets: ${errorMessage(cause)}`, {
+        cause,
+      });
+    });
+  if (!admitted) throw new InputError('the claim is gone');
+}
+
+/** A claim's first CreateVolume: the request as the ledger holds it, and what the call needs besides. */
 export interface FirstCall {
   state: Creating;
   capabilities: Capabilities;
@@ -97,7 +167,7 @@ async function writeAhead(scope: ProvisionScope, state: Creating): Promise<void>
 }
 
 /** Makes the call whose request is in the ledger, and saves the volume's PV. */
-export async function makeFirstCall(scope: ProvisionScope, claim: Claim, first: FirstCall): Promise<StepResult> {
+async function makeFirstCall(scope: ProvisionScope, claim: Claim, first: FirstCall): Promise<StepResult> {
   const { state, capabilities, secrets } = first;
   const answer = await callCreateVolume(scope, state, secrets);
   if ('error' in answer) return afterFailure(scope, claim, state, answer.error);
@@ -107,13 +177,13 @@ export async function makeFirstCall(scope: ProvisionScope, claim: Claim, first: 
   return next.phase === 'saving' ? save(scope, next) : proceed;
 }
 
-/** Makes the first call for a claim that was read live under the lease. */
+/** Makes a claim's first call, after writing it to the ledger unless it is `recorded` there already. */
 export async function create(
   scope: ProvisionScope,
-  claim: Claim,
-  pending: PendingClaim,
-  absentAt?: string,
+  { claim, pending, absentAt }: StepThat<'create'>,
+  recorded?: FirstCall,
 ): Promise<StepResult> {
+  if (recorded) return makeFirstCall(scope, claim, recorded);
   const before = scope.lease.state;
   let first: FirstCall;
   try {
@@ -129,26 +199,4 @@ export async function create(
   }
   await scope.recorder.normal('Provisioning', provisioningMessage(scope.claimKey));
   return makeFirstCall(scope, claim, first);
-}
-
-/** Records, without a call, the request that a sidecar would have sent. If there can be none, neither was there a call. */
-export async function inherit(
-  scope: ProvisionScope,
-  claim: Claim,
-  pending: PendingClaim,
-  absentAt?: string,
-): Promise<Result> {
-  const { lease, driverGate, clock } = scope;
-  const known = { ...(lease.state as Partial<Holding>), absentAt };
-  const first = await prepareFirstCall(scope, claim, pending, known).catch((error: unknown) => {
-    if (!(error instanceof InputError || error instanceof WrongNodeError)) throw error;
-  });
-  if (!first && !lease.state) return driverGate.standBy();
-  if (first && driverGate.state === 'adopting') {
-    await lease.checkpoint({ ...first.state, inherited: true });
-    await scope.recorder.once('Provisioning', provisioningMessage(scope.claimKey));
-  } else if (first) {
-    await lease.checkpoint({ ...first.state, inherited: true, leftToSidecarUntil: clock.now() + SIDECAR_SILENCE });
-  }
-  return requeueAfter(driverGate.retryAt - clock.now(), `its driver is served by ${whoServes(driverGate)}`);
 }

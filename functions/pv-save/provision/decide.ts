@@ -1,17 +1,27 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { SidecarWork } from '../../../lib/adoption/sidecar-events.ts';
+import { BackendError, type Code } from '../../../lib/backends/backend.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
 import type { PendingClaim } from '../request/pending-claim.ts';
-import type { Creating, Discarding, Holding, ProvisionOptions, ProvisionState, Saved, Saving } from './state.ts';
+import type { SidecarWork } from './sidecar.ts';
+import {
+  type Creating,
+  type Discarding,
+  type Holding,
+  NO_PV_CREATED,
+  type ProvisionOptions,
+  type ProvisionState,
+  type Saved,
+  type Saving,
+} from './state.ts';
 
 /**
- * What the API server remembers of a PV for the volume that is not there now.
- * `reclaimed`: one existed, and went when it was Released with the policy Delete.
+ * For a volume that has no PV now: what the API server's watch history says of an earlier one.
+ * `reclaimed`: the PV was deleted when it was Released under the policy Delete. `removed`: it was deleted in another state.
  */
 export type History = 'never-existed' | 'removed' | 'reclaimed' | 'unknown';
 
-/** What was read, under the lease, about a claim and its volume. A state reads only the fields that it needs. */
+/** What was read about a claim and its volume. Each phase has only the fields that its decision needs. */
 export interface Observed {
   now: number;
   state: ProvisionState | undefined;
@@ -19,7 +29,7 @@ export interface Observed {
   claim?: Claim;
   pending?: PendingClaim;
   /** The PV that has the name which the claim's PV is to have. */
-  namesake?: PersistentVolume;
+  pvWithSameName?: PersistentVolume;
   /** Some PV, of any name, has the volume's handle. */
   hasPv?: boolean;
   history?: History;
@@ -30,9 +40,9 @@ export interface Observed {
   /** A sidecar could not have repeated Stowage's call, so a PV that it has saved may be for a second volume. */
   sidecarDiffers?: boolean;
   /** A worker died while it moved a superseded request out of the claim's own entry. */
-  handingOver?: boolean;
-  /** Where a sidecar is involved: the claim was gone or bound before the PVs were read, and this is the sidecar's part. */
-  abandoned?: SidecarWork;
+  superseding?: boolean;
+  /** How far a sidecar got with the claim. Set only if the claim was gone or bound before the PVs were read. */
+  sidecarWork?: SidecarWork;
 }
 
 export type Step =
@@ -48,7 +58,7 @@ export type Step =
   | { do: 'replay'; state: Creating; wanted: boolean }
   /** Moves the request to an entry of its own, which leaves the claim free to make another. */
   | { do: 'supersede'; state: Creating }
-  /** The volume may be gone, or not be the one that has a PV, so its request is in doubt again. */
+  /** Returns to `creating`: the volume may be gone, or may not be the one that has a PV, and only the driver can tell. */
   | { do: 'ask-again'; state: Creating }
   | { do: 'save'; state: Saving }
   | { do: 'confirm-saved'; state: Saving }
@@ -59,7 +69,9 @@ export type Step =
   /** A user may have removed the volume's PV: the entry and the volume both stay. */
   | { do: 'await-operator'; state: Saving | Discarding };
 
-const finish: Step = { do: 'finish' };
+export type StepThat<Do> = Extract<Step, { do: Do }>;
+
+export const finish: Step = { do: 'finish' };
 
 const awaitLateSave = (until: number): Step => ({
   do: 'wait',
@@ -78,13 +90,16 @@ export function isReservedFor({ spec: { claimRef } }: PersistentVolume, { metada
   return claimRef?.namespace === metadata.namespace && claimRef?.name === metadata.name;
 }
 
-function beforeAnyCall(state: Holding | undefined, { claim, pending, namesake, resourceVersion }: Observed): Step {
-  if (!isUnbound(claim) || (namesake && isReservedFor(namesake, claim))) return finish;
+function beforeAnyCall(
+  state: Holding | undefined,
+  { claim, pending, pvWithSameName, resourceVersion }: Observed,
+): Step {
+  if (!isUnbound(claim) || (pvWithSameName && isReservedFor(pvWithSameName, claim))) return finish;
   if (!pending) {
     const remembers = state?.generation || state?.corrections;
     return remembers ? { do: 'wait', reason: 'the claim asks for no volume at present' } : finish;
   }
-  if (namesake) return { do: 'report-name-taken', name: namesake.metadata.name };
+  if (pvWithSameName) return { do: 'report-name-taken', name: pvWithSameName.metadata.name };
   return { do: 'create', claim, pending, absentAt: resourceVersion };
 }
 
@@ -99,15 +114,16 @@ function asksTheSame(a: ProvisionOptions, b: ProvisionOptions): boolean {
   return isDeepStrictEqual(call(a), call(b));
 }
 
+/** If the sidecar's volume may be another than this request's, the latter is searched for, so that it does not leak. */
 function afterSidecar(state: Creating, { sidecarDiffers, now }: Observed): Step {
   if (!sidecarDiffers) return finish;
   return { do: 'ask-again', state: { ...state, request: { ...state.request, findOnlyFrom: now } } };
 }
 
 function whileCreating(state: Creating, observed: Observed): Step {
-  const { claim, pending, corrected, handingOver, hasPv, history } = observed;
-  if (handingOver) return { do: 'supersede', state };
-  // A sidecar has finished the request, and what became of that PV is no business of this entry's.
+  const { claim, pending, corrected, superseding, hasPv, history } = observed;
+  if (superseding) return { do: 'supersede', state };
+  // A sidecar has saved a PV for this request. From then on the PV's reclaim policy decides about the volume.
   if (hasPv || history === 'removed' || history === 'reclaimed') return afterSidecar(state, observed);
   const wanted = wantsVolume(claim);
   const otherDriver = claim && (requestedProvisioner(claim) ?? state.driver) !== state.driver;
@@ -126,31 +142,31 @@ function afterRemoval(state: Saving | Discarding, { history, claim }: Observed):
   // A claim that was never bound shows that nobody has had the volume, whatever the ledger has forgotten.
   if (state.restored && !isUnbound(claim)) return { do: 'await-operator', state };
   const namedByClaim = state.phase === 'saving' && claim?.spec.volumeName === state.pv.metadata.name;
-  return history === 'unknown' && (state.quietAt > 0 || namedByClaim) ? { do: 'await-operator', state } : undefined;
+  return history === 'unknown' && (state.mayHaveHadPv || namedByClaim) ? { do: 'await-operator', state } : undefined;
 }
 
 /** Returns `state` once it is known that no user has had a PV for the volume. Only saves that can still land stay in doubt. */
 function withDoubtCleared<State extends Saving | Discarding>(state: State, { now, resourceVersion }: Observed): State {
-  const quietAt = state.quietAt > now ? state.quietAt : 0;
-  return { ...state, quietAt, absentAt: resourceVersion ?? state.absentAt, kept: undefined, restored: undefined };
+  const pvCreates = state.lastCreateMayApplyUntil > now ? {} : NO_PV_CREATED;
+  return { ...state, ...pvCreates, absentAt: resourceVersion ?? state.absentAt, kept: undefined, restored: undefined };
 }
 
-/** The writes that a restore took away may have given the volume up, and deleted it. Only the driver can tell. */
+/** The ledger was restored, and Stowage may have deleted the volume after the backup. Only the driver can tell. */
 function askAgain(state: Saving, request: Creating['request']): Step {
-  if (state.quietAt > 0) return awaitLateSave(state.quietAt);
+  if (state.mayHaveHadPv) return awaitLateSave(state.lastCreateMayApplyUntil);
   const { driver, storageClassName, secret, corrections, fingerprint, absentAt, pv } = state;
   const options = { driver, storageClassName, secret, corrections, fingerprint, absentAt, pv, request };
   return { do: 'ask-again', state: { ...options, phase: 'creating' } };
 }
 
 function whileSaving(state: Saving, observed: Observed): Step {
-  const { claim, pending, namesake, hasPv } = observed;
+  const { claim, pending, pvWithSameName, hasPv } = observed;
   if (hasPv) return { do: 'confirm-saved', state };
   const removalStep = afterRemoval(state, observed);
   if (removalStep) return removalStep;
   const current = withDoubtCleared(state, observed);
-  if (namesake && !isUnbound(claim)) {
-    return { do: 'give-up', state: current, why: `the PV ${namesake.metadata.name} is for another volume` };
+  if (pvWithSameName && !isUnbound(claim)) {
+    return { do: 'give-up', state: current, why: `the PV ${pvWithSameName.metadata.name} is for another volume` };
   }
   const replaced = pending?.storageClass && state.fingerprint && state.fingerprint !== pending.fingerprint;
   if (replaced && state.tries > 0) {
@@ -160,19 +176,23 @@ function whileSaving(state: Saving, observed: Observed): Step {
   return { do: 'save', state: { ...current, betweenSaves: undefined } };
 }
 
-function whileSaved({ quietAt }: Saved, { now }: Observed): Step {
-  return quietAt > now ? awaitLateSave(quietAt) : finish;
+function whileSaved({ lastCreateMayApplyUntil: until }: Saved, { now }: Observed): Step {
+  return until > now ? awaitLateSave(until) : finish;
 }
 
 function whileDiscarding(state: Discarding, observed: Observed): Step {
-  if (state.quietAt > observed.now) {
-    return { do: 'wait', reason: `${state.why}. The volume goes once no save can still land`, until: state.quietAt };
+  if (state.lastCreateMayApplyUntil > observed.now) {
+    return {
+      do: 'wait',
+      reason: `${state.why}. The volume goes once no save can still land`,
+      until: state.lastCreateMayApplyUntil,
+    };
   }
   if (observed.hasPv) return finish;
   return afterRemoval(state, observed) ?? { do: 'delete-volume', state: withDoubtCleared(state, observed) };
 }
 
-/** The transition of provisioning's state machine, which `docs/provisioning.md` draws. */
+/** The transition of provisioning's state machine, which `docs/design/provisioning.md` draws. */
 export function nextStep(observed: Observed): Step {
   const { state } = observed;
   switch (state?.phase) {
@@ -187,4 +207,18 @@ export function nextStep(observed: Observed): Step {
     default:
       return beforeAnyCall(state, observed);
   }
+}
+
+/** What a failed CreateVolume means. `needs-new-token`: the call made no volume, and the backend will refuse the same request for good. */
+type CreateFailure = 'uncertain' | 'needs-new-token' | 'infeasible' | 'reschedule' | 'final';
+
+const MAY_STILL_SUCCEED: Code[] = ['Canceled', 'DeadlineExceeded', 'Unavailable', 'Aborted'];
+
+/** With `inDoubt`, an earlier call may have made the volume, and no later error can disprove that. */
+export function classifyCreate(error: unknown, { inDoubt = false, mayReschedule = false } = {}): CreateFailure {
+  if (!(error instanceof BackendError)) return 'uncertain';
+  if (error.needsNewToken) return 'needs-new-token';
+  if (inDoubt || MAY_STILL_SUCCEED.includes(error.code)) return 'uncertain';
+  if (error.code === 'InvalidArgument') return 'infeasible';
+  return error.code === 'ResourceExhausted' && mayReschedule ? 'reschedule' : 'final';
 }

@@ -1,4 +1,3 @@
-import { sidecarsLead } from '../../../lib/adoption/leadership.ts';
 import { errorFields } from '../../../lib/errors.ts';
 import { findVolumes, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
@@ -10,9 +9,16 @@ import { volumeName } from '../names.ts';
 import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
 import { prepareOptions } from '../request/prepare.ts';
 import { type History, isUnbound, type Observed, wantsVolume } from './decide.ts';
-import { type ProvisionScope, readDriver } from './scope.ts';
-import { isSidecarsPvFor, readSidecarTrace, readSidecarWork, wasEverSaved } from './sidecar-trace.ts';
+import { listClaimEvents, type ProvisionScope, readDriver } from './scope.ts';
+import {
+  isAbandonedBesideSidecars,
+  isSidecarsPvFor,
+  readSidecarTrace,
+  readSidecarWork,
+  sidecarMayDiffer,
+} from './sidecar.ts';
 import type { Creating, Discarding, ProvisionOptions, ProvisionState, Saving } from './state.ts';
+import { pvMayBeCreatedUntil } from './state.ts';
 
 type Facts = Omit<Observed, 'now' | 'state'>;
 
@@ -25,8 +31,8 @@ async function beforeAnyCall(scope: ProvisionScope): Promise<Facts> {
   // The PV is read before the claim. Nobody else saves a PV while this worker has the lease, and an earlier PV goes only
   // after its claim was bound or deleted. So no PV, and then an unbound claim, show that the claim has never had one.
   const name = volumeName(scope.request.uid, scope.driverSettings);
-  const { object: namesake, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
-  return { namesake, resourceVersion, ...(await readClaim(scope)) };
+  const { object: pvWithSameName, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
+  return { pvWithSameName, resourceVersion, ...(await readClaim(scope)) };
 }
 
 /** A correction that cannot be used yet, such as a class with a bad parameter, leaves the old request in place. */
@@ -61,15 +67,9 @@ async function readUnknownPv(scope: ProvisionScope, state: Creating): Promise<Fa
   return { resourceVersion, history: trace === 'left-alone' ? 'never-existed' : history };
 }
 
-/** The EBS CSI driver leaves encryption out of a copy. To EC2 that is another request, so the driver takes a new token. */
-function mayHaveEncryptedCopy({ driverSettings }: ProvisionScope, { inherited, request }: Creating): boolean {
-  const encrypts = Object.keys(request.parameters ?? {}).some((key) => /^(encrypted|kmskeyid)$/i.test(key));
-  return driverSettings.native && !inherited && encrypts && 'volume' in (request.source ?? {});
-}
-
 /**
- * For a request that is only searched for, a PV of its name may have another volume. All that counts is a time at which
- * there was no PV yet.
+ * For a request whose volume is only searched for, a PV with its name may lead to another volume, and proves nothing.
+ * This reads only a resourceVersion at which there was no PV, from which the history can later be read.
  */
 async function readAbsence({ kube, claimKey }: ProvisionScope, { pv }: Creating): Promise<Facts> {
   const { object, resourceVersion } = await kube.getWithVersion(persistentVolumes, { name: pv.metadata.name });
@@ -77,10 +77,10 @@ async function readAbsence({ kube, claimKey }: ProvisionScope, { pv }: Creating)
 }
 
 async function whileCreating(scope: ProvisionScope, state: Creating): Promise<Facts> {
-  const sidecarDiffers = scope.sidecarsLed && mayHaveEncryptedCopy(scope, state);
+  const sidecarDiffers = sidecarMayDiffer(scope, state);
   const read = state.request.findOnlyFrom ? readAbsence : readUnknownPv;
   const sidecars = { ...(await read(scope, state)), sidecarDiffers };
-  if (state.superseded) return { ...sidecars, handingOver: scope.request.uid === scope.claimKey.uid };
+  if (state.superseded) return { ...sidecars, superseding: scope.request.uid === scope.claimKey.uid };
   const { claim, pending } = await readClaim(scope);
   const changed = claim && wantsVolume(claim) && pending && pending.fingerprint !== state.fingerprint;
   return { ...sidecars, claim, pending, corrected: changed ? await readCorrection(scope, claim, pending) : undefined };
@@ -104,7 +104,7 @@ async function historyOf(
   return reclaimed ? 'reclaimed' : 'removed';
 }
 
-/** Whether the PVs all belong to other claims, while this one still waits. A class may give its claims one directory. */
+/** Whether the PVs all belong to other claims, while this one still waits. A class may give all its claims one directory. */
 async function areOtherClaims({ kube, claimKey }: ProvisionScope, names: string[]): Promise<boolean> {
   const pvs = await Promise.all(names.map((name) => kube.get(persistentVolumes, { name })));
   const areOthers = pvs.every((pv) => (pv?.spec.claimRef?.uid ?? claimKey.uid) !== claimKey.uid);
@@ -112,9 +112,13 @@ async function areOtherClaims({ kube, claimKey }: ProvisionScope, names: string[
 }
 
 /** An operator may have made a PV by hand, under any name, and the volume must then get no second one. */
-async function hasPv(scope: ProvisionScope, state: Saving | Discarding, namesake?: PersistentVolume): Promise<boolean> {
+async function hasPv(
+  scope: ProvisionScope,
+  state: Saving | Discarding,
+  pvWithSameName?: PersistentVolume,
+): Promise<boolean> {
   const key = volumeKey(state.driver, state.handle);
-  if (namesake && volumeKeyOf(namesake) === key) return true;
+  if (pvWithSameName && volumeKeyOf(pvWithSameName) === key) return true;
   // A driver can answer with a volume that is older than the request, so before a deletion every PV is looked at.
   const resourceVersion = state.phase === 'saving' ? state.absentAt : undefined;
   const view = resourceVersion ? { index: VOLUMES_BY_HANDLE.name, key, resourceVersion, names: [] } : undefined;
@@ -124,14 +128,14 @@ async function hasPv(scope: ProvisionScope, state: Saving | Discarding, namesake
 
 async function afterCreation(scope: ProvisionScope, state: Saving | Discarding): Promise<Facts> {
   const name = state.phase === 'saving' ? state.pv.metadata.name : volumeName(scope.claimKey.uid, scope.driverSettings);
-  const { object: namesake, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
-  if (await hasPv(scope, state, namesake)) return { hasPv: true, namesake };
+  const { object: pvWithSameName, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
+  if (await hasPv(scope, state, pvWithSameName)) return { hasPv: true, pvWithSameName };
   const { claim, pending } = await readClaim(scope);
   const mayHaveBeenUsed = !isUnbound(claim) && (!state.superseded || scope.sidecarsLed);
   const isIts = (pv: PersistentVolume): boolean => namesVolume(pv, state.driver, state.handle);
   const history = mayHaveBeenUsed ? await historyOf(scope, name, state, isIts) : undefined;
-  const isDisproved = history === 'unknown' && isSidecarsPvFor(namesake, scope.claimKey.uid);
-  return { claim, pending, namesake, resourceVersion, history: isDisproved ? 'never-existed' : history };
+  const isDisproved = history === 'unknown' && isSidecarsPvFor(pvWithSameName, scope.claimKey.uid);
+  return { claim, pending, pvWithSameName, resourceVersion, history: isDisproved ? 'never-existed' : history };
 }
 
 function readFacts(scope: ProvisionScope): Facts | Promise<Facts> {
@@ -144,34 +148,30 @@ function readFacts(scope: ProvisionScope): Facts | Promise<Facts> {
     case 'saved':
       return {};
     case 'discarding':
-      return state.quietAt > scope.clock.now() ? {} : afterCreation(scope, state);
+      return state.lastCreateMayApplyUntil > scope.clock.now() ? {} : afterCreation(scope, state);
     default:
       return beforeAnyCall(scope);
   }
 }
 
-/** A claim never becomes unbound again. So if it has had a PV from a sidecar, the reads that follow this one show that. */
-async function isAbandonedBesideSidecars(scope: ProvisionScope): Promise<boolean> {
-  const { state } = scope.lease;
-  const involved = sidecarsLead(scope.driverGate) || (state?.phase === 'creating' && state.leftToSidecarUntil);
-  const mayCall = state?.phase === 'creating' || state?.phase === 'discarding';
-  return Boolean(involved) && mayCall && !isUnbound(await scope.kube.get(claims, scope.claimKey));
-}
-
-/** A save by a sidecar, or under an earlier entry, is one that this entry knows nothing of. */
+/**
+ * Whether the claim may have had a PV that its entry knows nothing of. A sidecar may have saved one. Or a worker with a
+ * stale view recorded its request, and died before it learnt that another worker had provisioned the claim.
+ */
 async function mayHaveBeenSavedByAnother(scope: ProvisionScope): Promise<boolean> {
-  return (scope.sidecarsLed && (await readSidecarTrace(scope)) !== 'left-alone') || wasEverSaved(scope);
+  if (scope.sidecarsLed && (await readSidecarTrace(scope)) !== 'left-alone') return true;
+  return (await listClaimEvents(scope)).some(({ reason }) => reason === 'ProvisioningSucceeded');
 }
 
-/** Reads what the next step depends on. Only what is read under the lease may lead to a call. */
+/** Reads, live and under the lease, what the next step depends on. */
 export async function observe(scope: ProvisionScope): Promise<Observed> {
   // The time is taken first: a save that cannot land after it is seen by the reads that follow.
   const now = scope.clock.now();
   const { state } = scope.lease;
   const isAbandoned = await isAbandonedBesideSidecars(scope);
   const facts = await readFacts(scope);
-  const abandoned = isAbandoned && !facts.hasPv ? await readSidecarWork(scope) : undefined;
-  const certain = state && 'quietAt' in state && state.quietAt === 0;
+  const sidecarWork = isAbandoned && !facts.hasPv ? await readSidecarWork(scope) : undefined;
+  const certain = state && 'mayHaveHadPv' in state && !state.mayHaveHadPv;
   const inDoubt = certain && facts.history === 'unknown' && (await mayHaveBeenSavedByAnother(scope));
-  return { now, state: inDoubt ? { ...state, quietAt: now } : state, ...facts, abandoned };
+  return { now, state: inDoubt ? { ...state, ...pvMayBeCreatedUntil(now) } : state, ...facts, sidecarWork };
 }

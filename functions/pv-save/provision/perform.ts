@@ -2,11 +2,12 @@ import { inputBackoff } from '../../../lib/runtime/backoff.ts';
 import { Memo } from '../../../lib/runtime/memo.ts';
 import type { Result } from '../../../lib/runtime/result.ts';
 import { done, requeueAfter } from '../../../lib/runtime/result.ts';
-import { withoutVolume } from '../state.ts';
-import { create, inherit } from './create.ts';
+import { create, type FirstCall } from './create.ts';
 import type { Step } from './decide.ts';
 import { confirmSaved, giveUp, save } from './save.ts';
 import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
+import { inherit } from './sidecar.ts';
+import { withoutVolume } from './state.ts';
 
 const loaded = new Memo();
 /** Few claims need these steps, so a cold start does not load them. */
@@ -22,8 +23,8 @@ async function wait(scope: ProvisionScope, reason: string, until: number | undef
   return requeueAfter(after, reason);
 }
 
-/** Carries out the step that `nextStep` chose. */
-export async function perform(scope: ProvisionScope, step: Step): Promise<StepResult> {
+/** Carries out the step that `nextStep` chose. `recorded` is a `create`'s call, if the fast path has put it in the ledger. */
+export async function perform(scope: ProvisionScope, step: Step, recorded?: FirstCall): Promise<StepResult> {
   const { lease, driverSettings: settings } = scope;
   switch (step.do) {
     case 'finish':
@@ -38,7 +39,7 @@ export async function perform(scope: ProvisionScope, step: Step): Promise<StepRe
     case 'create':
       // The lease's length and the settings are those of the driver that the claim named before the lease.
       if (step.pending.driver !== scope.driverName) return requeueAfter(0, 'the claim now asks another driver');
-      return create(scope, step.claim, step.pending, step.absentAt);
+      return create(scope, step, recorded);
     case 'inherit':
       return inherit(scope, step.claim, step.pending, step.absentAt);
     case 'stand-by':

@@ -1,4 +1,3 @@
-import { sidecarsLead, sidecarsLedSince } from '../../../lib/adoption/leadership.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
@@ -11,31 +10,34 @@ import type { Scope } from '../../../lib/runtime/scope.ts';
 import { awaitedDriver } from '../names.ts';
 import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
 import { sourceNameOf } from '../request/source.ts';
-import { claimKeyOf, stateOf, withoutVolume } from '../state.ts';
 import { isUnbound, nextStep, type Step } from './decide.ts';
-import type { HeadStart } from './head-start.ts';
-import { prepareHeadStart, takeHeadStart } from './head-start.ts';
-import { awaitsBinding } from './namesake.ts';
+import { awaitsBinding, confirmFastPath, type FastPath, prepareFastPath } from './fast-path.ts';
 import { observe } from './observe.ts';
 import { perform } from './perform.ts';
 import type { ClaimScope } from './scope.ts';
 import { type ProvisionScope, proceed } from './scope.ts';
-import { allowedStep, recordsForSidecars } from './standby.ts';
+import { allowedStep, recordsForSidecars, sidecarsLedSince } from './sidecar.ts';
 import type { ProvisionState } from './state.ts';
+import { claimKeyOf, stateOf, withoutVolume } from './state.ts';
 
 /** A claim and its entry, as they were read before the lease. */
-export interface Found {
+interface FirstReads {
   claim: Claim | undefined;
   stored: Entry<ProvisionState> | undefined;
   /** When those reads began. */
   readAt: number;
 }
 
-/** After these, a volume that was to be discarded is gone or is someone's, and an older entry must not be believed. */
+/**
+ * After these steps, a volume that was to be discarded is deleted or has an owner. A backup of the ledger that still has
+ * the `discarding` entry must then be known to be out of date.
+ */
 const ENDS_DISCARDING: Step['do'][] = ['delete-volume', 'forget-volume', 'finish'];
 
-async function runSteps(scope: ProvisionScope, headStart: HeadStart | undefined): Promise<Result> {
-  let result = headStart ? await takeHeadStart(scope, headStart) : proceed;
+/** Observes, decides and performs, until a step ends the attempt. The fast path has observed and decided the first. */
+async function runSteps(scope: ProvisionScope, fastPath: FastPath | undefined): Promise<Result> {
+  const isFast = fastPath && (await confirmFastPath(scope, fastPath));
+  let result = isFast ? await perform(scope, fastPath.step, fastPath.call) : proceed;
   while (result === proceed) {
     const observed = await observe(scope);
     const step = allowedStep(nextStep(observed), observed, scope.driverGate);
@@ -61,12 +63,12 @@ async function announcePopulator({ settings, recorder }: Scope, claim: Claim | u
 function claimScope(
   scope: Scope<ProvisionState>,
   driver: Pick<ClaimScope, 'driverName' | 'driverSettings' | 'driverGate'>,
-  { claim, stored }: Found,
+  { claim, stored }: FirstReads,
 ): ClaimScope {
   const { request, clock, settings } = scope;
   const claimKey = claimKeyOf(request);
   const longFailing = stored && clock.now() - stored.createdAt > settings.sweep.listInterval;
-  // Calls may hang for one class only, or for a few volumes whose requests are being repeated.
+  // Calls may hang for one class only, or only when repeated, so each of those gets its own trial call from the breaker.
   const lane = `${claim && storageClassOf(claim)} ${stored?.state?.phase === 'creating'}`;
   return {
     ...scope,
@@ -74,15 +76,15 @@ function claimScope(
     claimKey,
     sidecarsLed: stored !== undefined && sidecarsLedSince(driver.driverGate, stored.createdAt),
     recorder: recorderFor(scope, claims, claimKey),
-    // While the sidecars serve, `allowedStep` lets through only the calls that cross none of theirs.
-    backend: (name) => scope.backend(name, lane, { besideSidecars: sidecarsLead(driver.driverGate) }),
+    // While the sidecars serve, `allowedStep` lets through only calls that cannot overlap theirs.
+    backend: (name) => scope.backend(name, lane, { besideSidecars: driver.driverGate.sidecarsLead }),
     views: longFailing ? undefined : request.views,
   };
 }
 
-/** Moves a claim's volume on. */
-export async function provision(scope: Scope<ProvisionState>, found: Found): Promise<Result> {
-  const { claim, stored, readAt } = found;
+/** Provisions a volume for a claim, or finishes what the claim's ledger entry has begun. */
+export async function provision(scope: Scope<ProvisionState>, reads: FirstReads): Promise<Result> {
+  const { claim, stored, readAt } = reads;
   await announcePopulator(scope, claim);
   const entry = stored && { ...stored, state: stateOf(stored) };
   const source = entry?.state?.source;
@@ -101,27 +103,27 @@ export async function provision(scope: Scope<ProvisionState>, found: Found): Pro
 
   const driverGate = await scope.gate(driverName);
   if (!entry && !driverGate.isLeader && !recordsForSidecars(driverGate)) return driverGate.standBy();
-  const forClaim = claimScope(scope, { driverName, driverSettings, driverGate }, found);
+  const forClaim = claimScope(scope, { driverName, driverSettings, driverGate }, reads);
   if (!entry && claim && (await awaitsBinding(forClaim, claim))) return done;
   return provisionUnderLease(forClaim, { claim, stored: entry, readAt }, pending);
 }
 
 async function provisionUnderLease(
   scope: ClaimScope,
-  { claim, stored: entry, readAt }: Found,
+  { claim, stored: entry, readAt }: FirstReads,
   pending: PendingClaim | undefined,
 ): Promise<Result> {
   const source = entry?.state?.source;
-  const headStart = !entry && claim && pending ? await prepareHeadStart(scope, { claim, pending, readAt }) : undefined;
+  const fastPath = !entry && claim && pending ? await prepareFastPath(scope, { claim, pending, readAt }) : undefined;
   const { timeout, backoff } = scope.driverSettings;
   const fingerprint = pending?.fingerprint ?? (isUnbound(claim) ? 'unscheduled' : (entry?.fingerprint ?? ''));
   let attempt: ProvisionScope | undefined;
   const result = await withLease(
     scope,
-    { entry, fingerprint, timeout, backoff, state: headStart?.state },
+    { entry, fingerprint, timeout, backoff, state: fastPath?.call.state },
     ({ lease }) => {
       attempt = { ...scope, lease, source };
-      return runSteps(attempt, headStart);
+      return runSteps(attempt, fastPath);
     },
   );
   // The source's finalizer stays while an entry names the source, and no watch event tells when that ends.

@@ -7,18 +7,18 @@ import { atMost, backoffDelay } from '../../../lib/runtime/backoff.ts';
 import { done } from '../../../lib/runtime/result.ts';
 import { namesVolume } from '../indexes.ts';
 import { rememberSaved } from '../records/remember.ts';
-import { LATE_WRITE } from '../state.ts';
 import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
 import type { Saving } from './state.ts';
+import { LATE_WRITE, pvMayBeCreatedUntil } from './state.ts';
 
 /** With `LATE_WRITE`, a save that gets no answer can land up to 44 s after it was sent. */
 const SAVE_TIMEOUT = 8 * SECOND;
 
-/** Returns the PV, or why it is not known to be saved. It leaves in the lease when that save can no longer land. */
+/** Returns the PV, or why it is not known to be saved. The lease's state notes until when the create may still apply. */
 async function trySave({ kube, lease }: ProvisionScope, state: Saving): Promise<PersistentVolume | string> {
   const deadline = lease.deadline(SAVE_TIMEOUT);
   const tried = { ...state, tries: state.tries + 1 };
-  lease.state = { ...tried, quietAt: deadline + LATE_WRITE };
+  lease.state = { ...tried, ...pvMayBeCreatedUntil(deadline + LATE_WRITE) };
   try {
     return await kube.create(persistentVolumes, state.pv, { deadline });
   } catch (error) {
@@ -39,7 +39,7 @@ export async function confirmSaved(
   const { pv, request: _request, tries: _tries, betweenSaves: _betweenSaves, ...created } = state;
   await rememberSaved(scope, state, saved);
   await scope.recorder.normal('ProvisioningSucceeded', `Successfully provisioned volume ${pv.metadata.name}`);
-  if (state.quietAt <= scope.clock.now()) return done;
+  if (state.lastCreateMayApplyUntil <= scope.clock.now()) return done;
   scope.lease.state = { ...created, phase: 'saved', kept: undefined };
   return proceed;
 }

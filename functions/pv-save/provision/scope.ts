@@ -1,4 +1,6 @@
 import type { DriverSettings } from '../../../lib/config/driver.ts';
+import type { KubeEvent } from '../../../lib/kube/objects.ts';
+import { events } from '../../../lib/kube/resources.ts';
 import type { Gate } from '../../../lib/runtime/gate.ts';
 import type { LeasedScope } from '../../../lib/runtime/lease.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
@@ -17,7 +19,7 @@ export interface ClaimScope extends Scope<ProvisionState> {
   driverGate: Gate;
   /** A sidecar may have worked on the claim since its entry was made, and may have saved a PV for it. */
   sidecarsLed: boolean;
-  /** The request's, unless the claim has been failing for so long that a new node may be the cure. */
+  /** The request's views. A claim that has been failing for long has none, so that it reads the nodes live and sees new ones. */
   views: View[] | undefined;
 }
 
@@ -47,4 +49,8 @@ export async function fail(
 ): Promise<Result> {
   await recorder.warning(lease.state?.superseded ? 'ProvisioningCleanupFailed' : 'ProvisioningFailed', reason);
   return failed(reason, options);
+}
+
+export function listClaimEvents({ kube, claimKey: { namespace, uid } }: ProvisionScope): Promise<readonly KubeEvent[]> {
+  return kube.list(events, { namespace, fieldSelector: `involvedObject.uid=${uid}` });
 }

@@ -19,7 +19,7 @@ import { keyOf } from '../../../lib/runtime/request.ts';
 import { done, failedWith, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
-import { readLandmarks } from '../landmarks.ts';
+import { readLocationHints } from '../landmarks.ts';
 import { findAttachedNodes } from '../look-ups.ts';
 import { deleteWith } from '../missing-secret.ts';
 import { forgetDeleted } from '../records/remember.ts';
@@ -117,7 +117,7 @@ export async function deleteReleasedVolume(
       secret,
       secrets,
       deadline: lease.deadline(),
-      landmarks: () => readLandmarks(kube, pv),
+      locationHints: () => readLocationHints(kube, pv),
     });
   } catch (error) {
     if (isConflict(error)) return requeueAfter(0, 'the PV has changed');

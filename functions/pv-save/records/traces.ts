@@ -1,4 +1,3 @@
-import { sidecarsLedSince } from '../../../lib/adoption/leadership.ts';
 import { errorFields } from '../../../lib/errors.ts';
 import { readHistory } from '../../../lib/kube/history.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
@@ -6,6 +5,7 @@ import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
 import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
+import { sidecarsLedSince } from '../provision/sidecar.ts';
 import { type LastState, lastStateOf, type Traces } from './fate.ts';
 import { type VolumeRecord, volumeKeyIn } from './record.ts';
 import { type ListMark, VolumeRecords } from './store.ts';

@@ -12,12 +12,17 @@ import { annotationAtCreation } from '../../../lib/volumes/parameters.ts';
 import { MODIFY_SECRET } from '../../modify/api.ts';
 import { CLOSED_CLASS } from '../closed-class.ts';
 import { DELETION_SECRET, requestName, volumeName } from '../names.ts';
-import { InfeasibleError } from '../provision/failure.ts';
 import type { Creating, Discarding, DraftVolume, ProvisionOptions, Saving } from '../provision/state.ts';
+import { NO_PV_CREATED } from '../provision/state.ts';
 import { driverParameters, fsTypeOf, type SecretUse, secretFor } from './parameters.ts';
 import { requestedBytes } from './source.ts';
 
-export interface OrderInputs {
+/** No driver could serve the claim, and nothing in it can be corrected while it is unbound. */
+export class InfeasibleError extends InputError {
+  override name = 'InfeasibleError';
+}
+
+export interface RequestInputs {
   claim: Claim;
   storageClass: StorageClass;
   attributesClass: VolumeAttributesClass | undefined;
@@ -29,7 +34,7 @@ export interface OrderInputs {
   corrections?: number;
 }
 
-function mutableParameters({ claim, storageClass, attributesClass, capabilities }: OrderInputs): Parameters {
+function mutableParameters({ claim, storageClass, attributesClass, capabilities }: RequestInputs): Parameters {
   const name = claim.spec.volumeAttributesClassName;
   const driver = storageClass.provisioner;
   if (!name) return {};
@@ -50,7 +55,7 @@ const secretAnnotations = (stem: string, secret: SecretRef | undefined): Record<
 });
 
 function draftVolume(
-  { claim, storageClass, settings, identity }: OrderInputs,
+  { claim, storageClass, settings, identity }: RequestInputs,
   name: string,
   fsType: string | undefined,
   secret: (use: SecretUse) => SecretRef | undefined,
@@ -93,7 +98,7 @@ function draftVolume(
 }
 
 /** The request and the PV for a claim, apart from its topology and its source. Throws what is wrong with the inputs. */
-export function provisionOptionsFor(inputs: OrderInputs): ProvisionOptions {
+export function provisionOptionsFor(inputs: RequestInputs): ProvisionOptions {
   const { claim, storageClass, settings, capabilities } = inputs;
   const { provisioner: driver, parameters = {}, mountOptions = [] } = asCsiClass(storageClass);
   const closed = storageClass.metadata.annotations?.[CLOSED_CLASS];
@@ -174,7 +179,7 @@ export function completeVolume(
 /** The state that follows the driver's answer. */
 export function stateAfterCreate(state: Creating, volume: Volume, hasTopology: boolean): Saving | Discarding {
   const { request, pv: _pv, source: _source, answered: _answered, inherited: _inherited, ...common } = state;
-  const created = { ...common, handle: volume.handle, quietAt: 0 };
+  const created = { ...common, handle: volume.handle, ...NO_PV_CREATED };
   const why = state.superseded ? 'a corrected request took its place' : defectOf(state, volume);
   if (why) return { ...created, phase: 'discarding', why };
   return { ...created, phase: 'saving', pv: completeVolume(state, volume, hasTopology), tries: 0, request };

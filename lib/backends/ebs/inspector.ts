@@ -3,7 +3,7 @@ import type { Inspector, OutOfReach } from '../inspector.ts';
 import { createVolume } from './create.ts';
 import { EXAMPLE_REQUEST } from './create-input.ts';
 import type { Ec2 } from './ec2.ts';
-import { locate } from './landmarks.ts';
+import { locate } from './locate.ts';
 import type { Owner } from './owner.ts';
 import { withoutTemplates } from './probe.ts';
 import { isInReach, otherClusterOf } from './reach.ts';
@@ -41,9 +41,9 @@ function byReach(tags: Map<string, Tags>, { clusterId }: Owner): Omit<OutOfReach
 
 export function inspectorOf(ec2: Ec2, owner: Owner): Inspector {
   return {
-    async findVolumes(handles, landmarks, deadline) {
+    async findVolumes(handles, locationHints, deadline) {
       const [{ region, location }, volumes] = await Promise.all([
-        locate(ec2, landmarks, deadline),
+        locate(ec2, locationHints, deadline),
         describeAll(ec2, handles, deadline, (Values) => ec2.volumes([{ Name: 'volume-id', Values }], deadline)),
       ]);
       const tags = new Map(volumes.map((volume) => [volume.VolumeId ?? '', tagsOf(volume)]));

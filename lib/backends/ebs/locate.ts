@@ -1,5 +1,5 @@
 import { BackendError, type Call } from '../backend.ts';
-import type { Landmarks, VolumeAccess } from '../inspector.ts';
+import type { LocationHints, VolumeAccess } from '../inspector.ts';
 import type { Ec2 } from './ec2.ts';
 import { regionOf } from './zones.ts';
 
@@ -9,7 +9,7 @@ import { regionOf } from './zones.ts';
  */
 export async function locate(
   ec2: Ec2,
-  { zones, instances }: Landmarks,
+  { zones, instances }: LocationHints,
   deadline: number,
 ): Promise<Pick<VolumeAccess, 'region' | 'location'>> {
   const region = await ec2.region();
@@ -26,8 +26,8 @@ export async function locate(
  * EC2 also answers NotFound if it is asked in the wrong region or account. Throws if the cluster's zones or instances
  * show that it was.
  */
-export async function confirmAbsence(ec2: Ec2, handle: string, { landmarks, deadline }: Call): Promise<void> {
-  const known = await landmarks?.();
+export async function confirmAbsence(ec2: Ec2, handle: string, { locationHints, deadline }: Call): Promise<void> {
+  const known = await locationHints?.();
   if (!known) return;
   const { location } = await locate(ec2, known, deadline);
   if (typeof location === 'string') return;
