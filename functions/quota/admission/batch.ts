@@ -21,7 +21,7 @@ function answer(verdicts: ReadonlyMap<Review, Verdict>): void {
   }
 }
 
-/** Admits one namespace's requests, in as many rounds as it takes. docs/quota.md has the protocol. */
+/** Admits one namespace's requests, in as many rounds as it takes. docs/design/quota.md has the protocol. */
 export class Batch {
   readonly #context: Cluster;
   readonly #namespace: string;

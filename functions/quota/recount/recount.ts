@@ -102,7 +102,7 @@ async function readRecordsClosingGaps(
 
 /**
  * Lists what the quota counts, and sets its counter to the true usage. This is the only way in which reserved room comes
- * back. The order of the steps is the protocol, which docs/quota.md explains.
+ * back. The order of the steps is the protocol, which docs/design/quota.md explains.
  */
 async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const { quota: known, keys, began, shown, needed, changedIn } = start;

@@ -98,7 +98,7 @@ export async function checkReach(
     return [...judgeReach(cluster, 'volume', ofPvs, { refuses }), ...snapshots];
   } catch (error) {
     const detail = `the PVs of "${name}" could not be listed, so its volumes were found only by the tag ${clusterTag(clusterId)}: ${errorMessage(error)}`;
-    const fix = 'Tag any others as docs/ebs.md shows under Permissions, or deploy as someone who may list PVs';
+    const fix = 'Tag any others as docs/reference/ebs.md shows, or deploy as someone who may list PVs';
     return [...judgeReach(cluster, 'volume', hinted, { refuses }), warning(detail, fix)];
   } finally {
     connection?.close();
