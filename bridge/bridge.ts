@@ -1,27 +1,22 @@
 import type { AddressInfo } from 'node:net';
 import { SETTINGS_SCHEMA } from '../functions/index.ts';
-import { sqsClient } from '../lib/aws/clients.ts';
 import { MINUTE, SECOND, systemClock } from '../lib/clock.ts';
 import { loadConfig } from '../lib/config/load.ts';
 import { errorFields, InputError } from '../lib/errors.ts';
-import { sqsQueues } from '../lib/hosts/lambda/queues.ts';
+import type { BridgePorts } from '../lib/hosts/ports.ts';
 import { Kube } from '../lib/kube/client.ts';
 import { credentialsOf, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
 import { Connection } from '../lib/kube/transport.ts';
 import type { Logger } from '../lib/log.ts';
-import { requiredEnv } from '../lib/required-env.ts';
 import type { TlsFiles } from '../lib/tls-files.ts';
-import { cloudWatchReporter, lambdaInvoker } from './aws.ts';
 import { followCertificate } from './certificates.ts';
 import { startForwarder } from './forwarder/forwarder.ts';
-import { scraper } from './health/scraper.ts';
-import { awsSources } from './health/sources.ts';
+import { scraper, sourcesOf } from './health/scraper.ts';
 import { certificateReader } from './issued-certificate.ts';
 import { BridgeMetrics } from './metrics.ts';
 import { startStatusServer } from './status-server.ts';
 import { checkCallers } from './webhook/callers.ts';
-import { startRelay } from './webhook/relay.ts';
-import { answeringStatelessWebhooks } from './webhook/stateless.ts';
+import { answeringStatelessWebhooks, startRelay } from './webhook/relay.ts';
 
 export interface BridgeOptions {
   cluster: string;
@@ -46,8 +41,8 @@ export interface Bridge {
 }
 
 /** Reports at once and then every minute. A bridge that runs but cannot do its work reports no heartbeat. */
-async function beat(
-  report: (counts: Record<string, number>) => Promise<unknown>,
+async function sendHeartbeats(
+  report: BridgePorts['heartbeat'],
   metrics: BridgeMetrics,
   log: Logger,
   signal: AbortSignal,
@@ -64,24 +59,22 @@ async function beat(
   }
 }
 
-/**
- * The bridge as it runs in a cluster.
- * Replicas know nothing of each other: a request that is sent twice is harmless.
- */
-export async function startBridge(options: BridgeOptions): Promise<Bridge> {
+/** Runs the bridge in a cluster. Replicas do not coordinate, since a request that is sent twice is harmless. */
+export async function startBridge(
+  options: BridgeOptions,
+  openPorts: (cluster: string) => BridgePorts,
+): Promise<Bridge> {
   const { cluster, host, port } = options;
   const log = options.log.child({ cluster });
   const settings = loadConfig(options.config, SETTINGS_SCHEMA).clusters.get(cluster);
   if (!settings) throw new InputError(`${options.config}: no cluster "${cluster}" is configured`);
-  const deployment = requiredEnv('STOWAGE_DEPLOYMENT');
-  const queuePrefix = requiredEnv('STOWAGE_QUEUE_PREFIX');
-  const queues = sqsQueues(sqsClient('bridge'), queuePrefix);
+  const ports = openPorts(cluster);
   const credentials = credentialsOf(loadKubeconfig(options.kubeconfig ? { file: options.kubeconfig } : undefined));
   const readCertificate = certificateReader(options.tlsDir, credentials, settings);
   const certificate = await readCertificate();
 
   const metrics = new BridgeMetrics();
-  const invoke = metrics.invoke(answeringStatelessWebhooks(lambdaInvoker(deployment)));
+  const invoke = metrics.invoke(answeringStatelessWebhooks(ports.invoke));
   // A connection of its own keeps this read from waiting behind the watches' lists.
   const checkCaller = checkCallers(new Kube(new Connection(credentials).transport), systemClock);
   const relay = await startRelay({ cluster, host, port, certificate, invoke, checkCaller, log });
@@ -93,9 +86,9 @@ export async function startBridge(options: BridgeOptions): Promise<Bridge> {
   const stopFollowing = followCertificate(certificate, readCertificate, rotate, log);
 
   const connection = metrics.connection(credentials);
-  const forwarder = startForwarder({ cluster, settings, connection, queues: metrics.queues(queues), log });
+  const forwarder = startForwarder({ cluster, settings, connection, queues: metrics.queues(ports.queues), log });
   metrics.forwarder(forwarder);
-  const sources = awsSources({ cluster, settings, table: `${deployment}-ledger`, queuePrefix });
+  const sources = sourcesOf(ports, cluster, settings);
   const scrape = scraper(metrics.registry, { sources, clock: systemClock, log });
 
   const stopping = new AbortController();
@@ -103,9 +96,10 @@ export async function startBridge(options: BridgeOptions): Promise<Bridge> {
   void forwarder.ready.then(() => {
     listed = true;
     log.info('watching');
-    return beat(cloudWatchReporter(deployment, cluster), metrics, log, stopping.signal);
+    return sendHeartbeats(ports.heartbeat, metrics, log, stopping.signal);
   });
-  // A fault on AWS's side leaves it ready: every replica shares it, and an answer says more than a missing endpoint.
+  // A failure of the host's services does not make the pod unready. Every replica would leave the Service, and the API
+  // server would get no error message that says why.
   const status = await startStatusServer({ host, port: options.statusPort }, scrape, () => {
     if (stopping.signal.aborted) return 'stopping';
     return listed ? undefined : 'the cluster has not been listed yet';

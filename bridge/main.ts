@@ -68,7 +68,10 @@ program
   .action(({ issueCertificate, ...options }: Omit<BridgeOptions, 'log'> & { issueCertificate?: boolean }) => {
     if (!options.tlsDir && !issueCertificate)
       program.error("error: required option '--tls-dir <dir>' or '--issue-certificate' not specified");
-    return serve('bridge', async (log) => (await import('./bridge.ts')).startBridge({ ...options, log }));
+    return serve('bridge', async (log) => {
+      const { bridgePorts } = await import('../lib/hosts/lambda/bridge-ports.ts');
+      return (await import('./bridge.ts')).startBridge({ ...options, log }, bridgePorts);
+    });
   });
 
 program

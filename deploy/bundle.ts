@@ -49,8 +49,8 @@ export async function bundle(entryPoints: string[], plugins: Plugin[] = []): Pro
 }
 
 const LAZY = 'lazy';
-/** A declaration's reconciler, commands and CRDs. The sweep may run any other part. */
-const NOT_FOR_OTHERS = /\/(reconcile|explain|commands\/.*|crd|crds\/.*)\.ts$/;
+/** A declaration's reconciler, admission, commands and CRDs. The sweep may run any other part. */
+const NOT_FOR_OTHERS = /\/(reconcile|admit|explain|commands\/.*|crd|crds\/.*)\.ts$/;
 
 /**
  * esbuild makes a chunk for each set of entry points that share some code, and every lazy import is an entry point. Each

@@ -1,19 +1,16 @@
 import type { Server } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { startForwarder } from '../bridge/forwarder/forwarder.ts';
-import { scraper } from '../bridge/health/scraper.ts';
-import { awsSources } from '../bridge/health/sources.ts';
+import { scraper, sourcesOf } from '../bridge/health/scraper.ts';
 import { BridgeMetrics } from '../bridge/metrics.ts';
 import { startStatusServer } from '../bridge/status-server.ts';
 import { checkCallers } from '../bridge/webhook/callers.ts';
-import { type Relay, type RelayOptions, startRelay } from '../bridge/webhook/relay.ts';
-import { answeringStatelessWebhooks } from '../bridge/webhook/stateless.ts';
+import { answeringStatelessWebhooks, type Relay, type RelayOptions, startRelay } from '../bridge/webhook/relay.ts';
 import { WEBHOOKS } from '../functions/index.ts';
-import { sqsClient } from '../lib/aws/clients.ts';
 import { SECOND, systemClock } from '../lib/clock.ts';
 import type { ClusterSettings } from '../lib/config/schema.ts';
 import { errorMessage, InputError } from '../lib/errors.ts';
-import { sqsQueues } from '../lib/hosts/lambda/queues.ts';
+import { clientPorts } from '../lib/hosts/lambda/client-ports.ts';
 import { clusterCredentials } from '../lib/kube/access.ts';
 import type { Kube } from '../lib/kube/client.ts';
 import { createLogger } from '../lib/log.ts';
@@ -59,9 +56,12 @@ function listenOn(host: string, options: Omit<RelayOptions, 'host'>): Promise<Re
 export async function startLocalBridge(options: LocalBridgeOptions): Promise<LocalBridge> {
   const { cluster, settings, admin, cloud, webhookHost } = options;
   const log = createLogger('bridge').child({ cluster });
-  const queuePrefix = requiredEnv('STOWAGE_QUEUE_PREFIX');
+  const ports = clientPorts('bridge', {
+    table: requiredEnv('STOWAGE_TABLE'),
+    queuePrefix: requiredEnv('STOWAGE_QUEUE_PREFIX'),
+  });
   const metrics = new BridgeMetrics();
-  const sources = awsSources({ cluster, settings, table: requiredEnv('STOWAGE_TABLE'), queuePrefix });
+  const sources = sourcesOf(ports, cluster, settings);
   const status = await serveMetrics(
     options.metricsPort,
     scraper(metrics.registry, { sources, clock: systemClock, log }),
@@ -104,7 +104,7 @@ export async function startLocalBridge(options: LocalBridgeOptions): Promise<Loc
     settings,
     log,
     connection: metrics.connection(await clusterCredentials(settings, 'bridge')),
-    queues: metrics.queues(sqsQueues(sqsClient('bridge'), queuePrefix)),
+    queues: metrics.queues(ports.queues),
   });
   metrics.forwarder(forwarder);
   await forwarder.ready;

@@ -1,13 +1,14 @@
 import { SECOND, systemClock } from '../../lib/clock.ts';
 import { errorFields } from '../../lib/errors.ts';
-import { SQS_BATCH_SIZE } from '../../lib/hosts/lambda/queues.ts';
 import type { Logger } from '../../lib/log.ts';
 import { backoffDelay } from '../../lib/runtime/backoff.ts';
 import { mergeRequests, queueKey, type Request } from '../../lib/runtime/request.ts';
 
+/** As many as SQS takes in one call. */
+const BATCH_SIZE = 10;
 const CONCURRENT_SENDS = 2;
 const RESEND = { start: SECOND / 4, max: 10 * SECOND };
-/** Bounds the bridge's memory while SQS is unreachable. The sweep finds whatever is dropped. */
+/** Bounds the bridge's memory while the queue is unreachable. The sweep finds whatever is dropped. */
 const MAX_PENDING = 100_000;
 
 /** Sends one queue's requests in batches, each key once, and keeps trying. A lone request waits for nothing. */
@@ -51,7 +52,7 @@ export class Outbox {
   }
 
   #takeBatch(): Request[] {
-    const batch = this.#pending.entries().take(SQS_BATCH_SIZE).toArray();
+    const batch = this.#pending.entries().take(BATCH_SIZE).toArray();
     for (const [id] of batch) this.#pending.delete(id);
     return batch.map(([, request]) => request);
   }

@@ -8,7 +8,7 @@ import {
   silenceSeconds,
   type WorkSummary,
 } from '../../lib/health/report.ts';
-import type { QueueDepth } from './sources.ts';
+import type { QueueDepth } from '../../lib/hosts/ports.ts';
 
 /** The gauges about the whole of a cluster's Stowage. Every replica serves the same figures. */
 export const GAUGES = {
@@ -72,5 +72,9 @@ export function reportSamples(report: HealthReport | undefined, now: number): Sa
   ];
 }
 
-export const queueSamples = (concern: string, depth: QueueDepth): Sample[] =>
-  Object.entries(depth).map(([state, count]) => ['queue_messages', count, { concern, state }]);
+export const queueSamples = (concern: string, { waiting, inFlight, delayed, deadLetters }: QueueDepth): Sample[] =>
+  Object.entries({ waiting, in_flight: inFlight, delayed, dead: deadLetters }).map(([state, count]) => [
+    'queue_messages',
+    count,
+    { concern, state },
+  ]);

@@ -1,10 +1,26 @@
 import { Gauge, Registry } from 'prom-client';
+import { enabledControllers } from '../../functions/index.ts';
 import { type Clock, MINUTE, SECOND } from '../../lib/clock.ts';
+import type { ClusterSettings } from '../../lib/config/schema.ts';
 import { errorMessage } from '../../lib/errors.ts';
+import { type HealthReport, readReport } from '../../lib/health/report.ts';
+import type { ClientPorts, QueueDepth } from '../../lib/hosts/ports.ts';
 import type { Logger } from '../../lib/log.ts';
 import { within } from '../../lib/timeouts.ts';
 import { GAUGES, queueSamples, reportSamples, type Sample } from './samples.ts';
-import type { Sources } from './sources.ts';
+
+/** Where the figures about the rest of Stowage come from. Each read costs the same, whatever the cluster's size. */
+interface Sources {
+  /** Undefined if no sweep has left one. */
+  report(): Promise<HealthReport | undefined>;
+  /** By controller. */
+  queues: Map<string, () => Promise<QueueDepth>>;
+}
+
+export const sourcesOf = ({ queues, table }: ClientPorts, cluster: string, settings: ClusterSettings): Sources => ({
+  report: () => readReport(table, cluster),
+  queues: new Map(enabledControllers(settings).map(({ name }) => [name, () => queues.depth(name)])),
+});
 
 export interface ScraperOptions {
   sources: Sources;

@@ -6,13 +6,13 @@ import { WEBHOOKS } from '../../functions/index.ts';
 import { SECOND, systemClock } from '../../lib/clock.ts';
 import { digest } from '../../lib/digest.ts';
 import { errorFields, errorMessage, InputError } from '../../lib/errors.ts';
+import type { BridgePorts } from '../../lib/hosts/ports.ts';
 import type { Logger } from '../../lib/log.ts';
 import {
   ADMISSION_FORMAT,
   type AdmissionEvent,
   type AdmissionRequest,
   type AdmissionResponse,
-  type AdmissionResult,
   admissionFunction,
   unavailable,
   type Webhook,
@@ -32,8 +32,7 @@ export interface RelayOptions {
   host: string;
   port: number;
   certificate: Certificate;
-  /** Invokes the function that `serverless.yml` lists under this name. */
-  invoke(functionName: string, event: AdmissionEvent): Promise<AdmissionResult>;
+  invoke: BridgePorts['invoke'];
   /** Guards the webhooks whose path holds a secret. Without it, anyone may call `/<name>`. */
   checkCaller?: CallerCheck;
   /** Told of every answer that a function gave. */
@@ -189,5 +188,16 @@ export async function startRelay(options: RelayOptions): Promise<Relay> {
       for (const session of sessions) session.close();
       await closed;
     },
+  };
+}
+
+type Invoke = RelayOptions['invoke'];
+
+/** Returns `invoke`, except that it answers the webhooks that need no state itself, so that a create waits for no function. */
+export function answeringStatelessWebhooks(invoke: Invoke): Invoke {
+  const answers = new Map(WEBHOOKS.map((webhook) => [admissionFunction(webhook), webhook.answer]));
+  return async (functionName, event) => {
+    const answer = answers.get(functionName);
+    return answer ? { responses: event.requests.map((request) => answer(request)) } : invoke(functionName, event);
   };
 }

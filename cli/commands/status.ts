@@ -1,3 +1,4 @@
+import { type QueueDepth } from '../../lib/hosts/ports.ts';
 import { CONTROLLER_NAMES, enabledControllers } from '../../functions/index.ts';
 import { whoServes } from '../../lib/adoption/leadership.ts';
 import { type CommonOptions, type Report, section, span, table } from '../../lib/commands/format.ts';
@@ -9,7 +10,6 @@ import { diagnose, readHealth } from '../../lib/health/diagnose.ts';
 import { loadCommandHooks } from '../target/hooks.ts';
 import { readableEntries } from '../target/ledger.ts';
 import { requireNamespace } from '../target/namespace.ts';
-import { type QueueDepth, queueDepth } from '../target/queues.ts';
 import { haltReason, openTarget, readBinding, type Target } from '../target/target.ts';
 import { type Work, workOf, workTable } from '../target/work.ts';
 
@@ -52,9 +52,12 @@ function driverTable(drivers: DriverHealth[], now: number): string[] {
   return rows.length > 0 ? table(['DRIVER', 'SERVED BY', 'SINCE', 'CIRCUIT BREAKER', 'LAST ERROR'], rows) : [];
 }
 
-async function readQueues(target: Target): Promise<QueueDepth[]> {
+async function readQueues(target: Target): Promise<(QueueDepth & { concern: string })[]> {
   const depths = CONTROLLER_NAMES.map((name) =>
-    target.skipped.or(undefined, `Queue ${name}`, () => queueDepth(target, name)),
+    target.skipped.or(undefined, `Queue ${name}`, async () => ({
+      concern: name,
+      ...(await target.queues.depth(name)),
+    })),
   );
   return (await Promise.all(depths)).filter((depth) => depth !== undefined);
 }

@@ -1,16 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { SQSClient } from '@aws-sdk/client-sqs';
 import { CONTROLLERS } from '../../functions/index.ts';
-import { awsClientOptions } from '../../lib/aws/clients.ts';
 import { openBackend, openProvider } from '../../lib/backends/open.ts';
 import { systemClock } from '../../lib/clock.ts';
 import type { ClusterOptions } from '../../lib/commands/cluster-options.ts';
 import type { CommandScope } from '../../lib/commands/hooks.ts';
 import { Skipped } from '../../lib/commands/skipped.ts';
 import { errorMessage, InputError } from '../../lib/errors.ts';
-import { sqsQueues } from '../../lib/hosts/lambda/queues.ts';
-import { dynamoTable } from '../../lib/hosts/lambda/table.ts';
+import { clientPorts } from '../../lib/hosts/lambda/client-ports.ts';
+import type { QueueAdmin } from '../../lib/hosts/ports.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { canLogIn, credentialsOf } from '../../lib/kube/kubeconfig/credentials.ts';
 import { Connection, NO_TIMEOUT } from '../../lib/kube/transport.ts';
@@ -19,7 +16,6 @@ import { Entries } from '../../lib/ledger/entries.ts';
 import { createLogger } from '../../lib/log.ts';
 import type { Controller } from '../../lib/runtime/controller.ts';
 import { Memo } from '../../lib/runtime/memo.ts';
-import type { Queues } from '../../lib/runtime/ports.ts';
 import { awsAccess, type Deployment, readDeployment } from './deployment.ts';
 import { clusterFlags, operatorKubeconfig, soleFileInEnvironment } from './kubeconfig.ts';
 import { workstation } from './workstation.ts';
@@ -41,8 +37,7 @@ export interface Access {
 /** A cluster and its deployment, under the operator's own credentials. Unlike a function's, it may be halted. */
 export interface Target extends CommandScope, Access {
   deployment: Deployment;
-  sqs: SQSClient;
-  queues: Queues;
+  queues: QueueAdmin;
   controllers: readonly Controller[];
 }
 
@@ -71,11 +66,10 @@ export function openAccess(options: ClusterOptions): Access {
 export async function targetOf(access: Access): Promise<Target> {
   const [deployment, uid] = await Promise.all([readDeployment(access.kube), clusterUid(access.kube)]);
   const { cluster, settings, region } = deployment;
-  const aws = { ...awsClientOptions('cli'), region };
-  const sqs = new SQSClient({ ...aws, ...awsAccess('SQS', deployment.sqsEndpoint), useQueueUrlAsEndpoint: false });
-  const dynamodb = new DynamoDBClient({ ...aws, ...awsAccess('DYNAMODB', deployment.dynamodbEndpoint) });
-  const queues = sqsQueues(sqs, deployment.queuePrefix);
-  const table = dynamoTable(dynamodb, deployment.table);
+  const { queues, table } = clientPorts('cli', deployment, {
+    sqs: { region, ...awsAccess('SQS', deployment.sqsEndpoint) },
+    dynamodb: { region, ...awsAccess('DYNAMODB', deployment.dynamodbEndpoint) },
+  });
   return {
     ...access,
     skipped: new Skipped(),
@@ -83,7 +77,6 @@ export async function targetOf(access: Access): Promise<Target> {
     cluster,
     clusterUid: uid,
     settings,
-    sqs,
     queues,
     controllers: CONTROLLERS,
     enqueue: (controller, requests) =>

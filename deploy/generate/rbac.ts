@@ -1,4 +1,3 @@
-import { OFF_BY_DEFAULT } from '../../lib/config/schema.ts';
 import { events, qualifiedName } from '../../lib/kube/resources.ts';
 import type { Controller } from '../../lib/runtime/controller.ts';
 import type { RbacRule, ResourceRule, Verb } from '../../lib/runtime/permissions.ts';
@@ -37,14 +36,14 @@ function verbsByResource(rules: readonly RbacRule[]): Record<string, Verb[]> {
 const resourcesOf = (watches: readonly Watch[]): string[] =>
   [...new Set(watches.map(({ resource }) => qualifiedName(resource)))].toSorted();
 
-export function controllerRbac({ name, watches, rbac, webhook }: Controller): ControllerRbac {
+export function controllerRbac({ name, offByDefault, watches, rbac, webhook }: Controller): ControllerRbac {
   const byNamespace = Map.groupBy(onResources(rbac), ({ namespace = '' }) => namespace);
   const roles = [...byNamespace].flatMap(([namespace, rules]) =>
     namespace ? [[namespace, verbsByResource(rules)]] : [],
   );
   const secrets = rbac.flatMap((rule) => ('secretsIn' in rule ? [[rule.secretsIn, rule.verbs]] : []));
   return {
-    onByDefault: !OFF_BY_DEFAULT.includes(name),
+    onByDefault: !offByDefault,
     watched: resourcesOf(watches),
     swept: resourcesOf(watches.filter(({ sweep }) => sweep !== 'never')),
     functions: {

@@ -1,9 +1,9 @@
 import { DeleteMessageBatchCommand, type Message, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
 import type { SqsEventSource } from '../../deploy/stack/service.ts';
-import { sqsClient } from '../../lib/aws/clients.ts';
 import { MINUTE, SECOND, systemClock } from '../../lib/clock.ts';
 import { errorFields } from '../../lib/errors.ts';
+import { sqsClient } from '../../lib/hosts/lambda/queues.ts';
 import type { Logger } from '../../lib/log.ts';
 import type { Invoke } from './lambda.ts';
 import type { LocalQueue } from './provision.ts';

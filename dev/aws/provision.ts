@@ -2,7 +2,8 @@ import { CreateTableCommand, DynamoDBClient, waitUntilTableExists } from '@aws-s
 import { CreateQueueCommand, GetQueueAttributesCommand, GetQueueUrlCommand } from '@aws-sdk/client-sqs';
 import type { QueueDefinition } from '../../deploy/stack/queues.ts';
 import type { Service } from '../../deploy/stack/service.ts';
-import { awsClientOptions, sqsClient } from '../../lib/aws/clients.ts';
+import { awsClientOptions } from '../../lib/aws/clients.ts';
+import { sqsClient } from '../../lib/hosts/lambda/queues.ts';
 
 export interface LocalQueue {
   url: string;

@@ -26,6 +26,7 @@ export const quota = defineController({
   watches,
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   webhook,
+  admit: async () => (await import('./admission/admit.ts')).admit,
   rbac: [
     ...COUNTING.rbac,
     { resource: resourceQuotas, subresource: 'status', verbs: ['patch'] },

@@ -20,6 +20,7 @@ const CLASSES = [
 /** Onboards the cluster with a storage provider, and applies the classes and Secrets that the provider sends. */
 export const storageClient = defineController({
   name: 'storage-client',
+  offByDefault: true,
   settings: storageClientSettings,
   state: onboarding,
   customResources: [

@@ -1,7 +1,6 @@
 import type { Agent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import type { Duplex } from 'node:stream';
-import { SQSClient } from '@aws-sdk/client-sqs';
 import { SECOND } from '../clock.ts';
 import { MAX_IDLE } from '../timeouts.ts';
 import type { StaticCredentials } from './credentials.ts';
@@ -73,12 +72,9 @@ export function awsClientOptions(component: string, requestTimeout = 10 * SECOND
   };
 }
 
-/**
- * Its requests carry no trace header. By that header Lambda counts the invocations of a chain, and stops the 17th. An
- * invocation has one for its whole batch, so what a fresh message leads to could inherit another message's count.
- */
-export function sqsClient(component: string, requestTimeout?: number): SQSClient {
-  const client = new SQSClient({ ...awsClientOptions(component, requestTimeout), useQueueUrlAsEndpoint: false });
-  client.middlewareStack.removeByTag('RECURSION_DETECTION');
-  return client;
+/** Where a client connects, and as whom, if not as the environment says. */
+export interface ClientOverrides {
+  region?: string;
+  endpoint?: string;
+  credentials?: StaticCredentials;
 }

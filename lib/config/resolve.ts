@@ -14,7 +14,10 @@ export type ConfigDocument = z.output<typeof configDocument>;
 
 export interface SettingsOwner {
   name: string;
+  /** The controller's own section of the settings file. */
   settings?: SettingsSection;
+  /** It is off until `concerns` turns it on, since few clusters need the rights that it takes. */
+  offByDefault?: boolean;
 }
 
 export interface SettingsSchema {
@@ -27,12 +30,20 @@ export interface SettingsSchema {
 const sectionsOf = (controllers: readonly SettingsOwner[]): Record<string, z.ZodType> =>
   Object.fromEntries(controllers.flatMap(({ settings }) => (settings ? [[settings.key, settings.schema]] : [])));
 
+function withDefaults(
+  schema: z.ZodType<ClusterSettings>,
+  controllers: readonly SettingsOwner[],
+): z.ZodType<ClusterSettings> {
+  const offByDefault = controllers.filter((each) => each.offByDefault).map(({ name }) => name);
+  return schema.transform((settings) => ({ ...settings, offByDefault }));
+}
+
 /** The schema for a file that a user wrote. Given all the controllers, it refuses a key that none of them knows. */
 export function strictSettings(controllers: readonly SettingsOwner[]): SettingsSchema {
   const concerns = z.partialRecord(z.enum(controllers.map(({ name }) => name)), onOff).default({});
   const shape = { ...sharedSettings.shape, concerns, ...sectionsOf(controllers) };
   const cluster = z.strictObject({ ...shape, ...accessSettings.shape }) as z.ZodType<ClusterSettings>;
-  return { shared: z.strictObject(shape), cluster };
+  return { shared: z.strictObject(shape), cluster: withDefaults(cluster, controllers) };
 }
 
 /**
@@ -42,7 +53,7 @@ export function strictSettings(controllers: readonly SettingsOwner[]): SettingsS
 export function partialSettings(controllers: readonly SettingsOwner[]): SettingsSchema {
   return {
     shared: z.unknown(),
-    cluster: sharedSettings.extend({ ...sectionsOf(controllers), ...accessSettings.shape }),
+    cluster: withDefaults(sharedSettings.extend({ ...sectionsOf(controllers), ...accessSettings.shape }), controllers),
   };
 }
 

@@ -54,17 +54,18 @@ export const accessSettings = z.object({
 });
 
 /** The controllers' own sections are in this object too. Each controller reads its own with `SettingsSection.of`. */
-export type ClusterSettings = z.output<typeof sharedSettings> & z.output<typeof accessSettings>;
+export type ClusterSettings = z.output<typeof sharedSettings> &
+  z.output<typeof accessSettings> & {
+    /** Not a setting: the names of the controllers that declare `offByDefault`. */
+    offByDefault?: string[];
+  };
 
 export interface Config {
   clusters: ReadonlyMap<string, ClusterSettings>;
 }
 
-/** The controllers that are off until `concerns` turns them on, since few clusters need the rights that they take. */
-export const OFF_BY_DEFAULT: readonly string[] = ['storage-client'];
-
-export const isEnabled = ({ concerns }: Pick<ClusterSettings, 'concerns'>, controller: string): boolean =>
-  concerns[controller] ?? !OFF_BY_DEFAULT.includes(controller);
+export const isEnabled = ({ concerns, offByDefault }: Pick<ClusterSettings, 'concerns' | 'offByDefault'>, controller: string): boolean =>
+  concerns[controller] ?? !offByDefault?.includes(controller);
 
 /** A function may not log in to a cluster in which its controller is off, so it asks this before it connects. */
 export function isOffIn({ clusters }: Config, cluster: string, controller: string): boolean {

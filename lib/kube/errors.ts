@@ -11,8 +11,8 @@ export interface Status {
   };
 }
 
-/** The quota webhook's path holds a secret, and the API server quotes the path when a call to it fails. */
-const WEBHOOK_SECRET = /(?<=\/quota\/)[0-9a-f]{32}/g;
+/** A webhook's URL may end in a secret, and the API server quotes the URL when a call to it fails. */
+const WEBHOOK_SECRET = /(?<=https:\/\/[^/\s]+\/[-a-z]+\/)[0-9a-f]{32}/g;
 
 /** The API server answered, with a failure. */
 export class KubeError extends Error {

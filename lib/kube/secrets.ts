@@ -10,20 +10,18 @@ export interface SecretRef {
   namespace: string;
 }
 
-/** A key under the chart's value `rbac.secretNamespaces`. */
-export type SecretNamespaces = 'drivers' | 'storageClient';
-
-export const howToAllow = (namespace: string, key: SecretNamespaces): string =>
-  `add ${namespace} to the chart's rbac.secretNamespaces.${key}`;
+/** `grant` is a key under the chart's value `rbac.secretNamespaces`. */
+export const howToAllow = (namespace: string, grant: string): string =>
+  `add ${namespace} to the chart's rbac.secretNamespaces.${grant}`;
 
 /**
  * The Secret's keys, each with its value in base64. One that may not be read may well exist, so that failure is no
  * InputError, which callers take for a Secret that they must do without.
  */
-async function readEntries(kube: Kube, ref: SecretRef, key: SecretNamespaces): Promise<[string, string][]> {
+async function readEntries(kube: Kube, ref: SecretRef, grant: string): Promise<[string, string][]> {
   const secret = await kube.get(secrets, ref).catch((cause: unknown) => {
     if (!isForbidden(cause)) throw cause;
-    throw new Error(`Stowage may not read Secret ${ref.namespace}/${ref.name}: ${howToAllow(ref.namespace, key)}`, {
+    throw new Error(`Stowage may not read Secret ${ref.namespace}/${ref.name}: ${howToAllow(ref.namespace, grant)}`, {
       cause,
     });
   });
@@ -52,8 +50,13 @@ export async function readSecret(
   return Object.fromEntries(entries.map(([key, encoded]) => [key, decode(ref, key, encoded)]));
 }
 
-/** One of a Secret's values for a StorageClient, whatever the others hold. Undefined if it has no such key. */
-export async function readSecretValue(kube: Kube, ref: SecretRef, key: string): Promise<string | undefined> {
-  const encoded = new Map(await readEntries(kube, ref, 'storageClient')).get(key);
+/** One of a Secret's values, whatever the others hold. Undefined if it has no such key. */
+export async function readSecretValue(
+  kube: Kube,
+  ref: SecretRef,
+  key: string,
+  grant: string,
+): Promise<string | undefined> {
+  const encoded = new Map(await readEntries(kube, ref, grant)).get(key);
   return encoded && decode(ref, key, encoded);
 }

@@ -1,7 +1,7 @@
 import type { Replacer } from '../adoption/election.ts';
 import type { CommandHooks, EntryDescription, Explainer, Subcommand } from '../commands/hooks.ts';
 import type { Finalizer } from '../commands/uninstall.ts';
-import type { SettingsSection } from '../config/schema.ts';
+import type { SettingsOwner } from '../config/resolve.ts';
 import type { CustomResource } from '../kube/custom-resource.ts';
 import type { Entry, EntryOwner } from '../ledger/entry.ts';
 import type { Permissions } from './permissions.ts';
@@ -9,15 +9,13 @@ import type { Cluster } from './ports.ts';
 import type { Request } from './request.ts';
 import type { Reconciler } from './scope.ts';
 import type { Watch } from './watch.ts';
-import type { Webhook } from './webhook.ts';
+import type { Admitter, Webhook } from './webhook.ts';
 
 /**
  * All that the rest of Stowage knows about a controller. The bridge, the sweep, the commands, the chart and the stack
  * work from this declaration alone. What only one of them needs is behind a function that imports it.
  */
-export interface Controller<State = unknown> extends EntryOwner<State>, Permissions, Replacer {
-  /** The controller's own section of the settings file. */
-  settings?: SettingsSection;
+export interface Controller<State = unknown> extends EntryOwner<State>, SettingsOwner, Permissions, Replacer {
   /** The kinds that it defines. */
   customResources?: CustomResource[];
   watches: Watch[];
@@ -28,8 +26,9 @@ export interface Controller<State = unknown> extends EntryOwner<State>, Permissi
   /** Names what waits for an operator without having a ledger entry. Every sweep counts it for the alarm `stuck-entry`. */
   stuck?(ledger: Pick<Cluster, 'table' | 'cluster' | 'newId'>): Promise<string[]>;
   reconcile(): Promise<Reconciler<State>>;
-  /** An admission webhook, which the function `<name>-admission` answers. */
   webhook?: Webhook;
+  /** Loads what answers the webhook's reviews, unless the webhook has an `answer` that needs no state. */
+  admit?(): Promise<Admitter>;
   /** The finalizers that the controller puts on objects. `stowage uninstall` removes them. */
   finalizers: Finalizer[];
   /** Says what one of its ledger entries stands for. Every command that shows an entry uses it. */

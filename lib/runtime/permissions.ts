@@ -1,5 +1,4 @@
 import type { Resource } from '../kube/resources.ts';
-import type { SecretNamespaces } from '../kube/secrets.ts';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete';
 
@@ -7,7 +6,8 @@ export type RbacRule = ResourceRule | SecretsRule;
 
 /** Secrets are granted only in the namespaces that the chart's values name. */
 interface SecretsRule {
-  secretsIn: SecretNamespaces;
+  /** A key under the chart's value `rbac.secretNamespaces`. */
+  secretsIn: string;
   verbs: readonly Verb[];
 }
 

@@ -3,6 +3,7 @@ import type { Kube } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { Permissions } from './permissions.ts';
+import type { Runtime } from './ports.ts';
 
 export interface AdmissionRequest {
   uid: string;
@@ -46,6 +47,9 @@ export interface AdmissionEvent {
 export interface AdmissionResult {
   responses: AdmissionResponse[];
 }
+
+/** Answers a batch of reviews within `timeLeft`, in their order. */
+export type Admitter = (runtime: Runtime, event: AdmissionEvent) => Promise<AdmissionResult>;
 
 /** A webhook that the bridge relays to a function. */
 export interface Webhook {

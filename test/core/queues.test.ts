@@ -2,10 +2,9 @@ import { CreateQueueCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { buildApp } from 'fauxqs';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { modify } from '../../functions/modify/controller.ts';
-import { sqsClient } from '../../lib/aws/clients.ts';
 import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { queueHandler } from '../../lib/hosts/lambda/queue-handler.ts';
-import { sqsQueues } from '../../lib/hosts/lambda/queues.ts';
+import { sqsClient, sqsQueues } from '../../lib/hosts/lambda/queues.ts';
 import { done } from '../../lib/runtime/result.ts';
 import { runtimeOver } from '../support/in-process.ts';
 

@@ -1,8 +1,8 @@
 import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
-import { lambdaInvoker } from '../../bridge/aws.ts';
 import { BridgeMetrics } from '../../bridge/metrics.ts';
-import { answeringStatelessWebhooks } from '../../bridge/webhook/stateless.ts';
+import { answeringStatelessWebhooks } from '../../bridge/webhook/relay.ts';
 import { MINUTE } from '../../lib/clock.ts';
+import { lambdaInvoker } from '../../lib/hosts/lambda/bridge-ports.ts';
 import { unavailable } from '../../lib/runtime/webhook.ts';
 import { serveJson } from './support/aws.ts';
 

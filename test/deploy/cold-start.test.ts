@@ -25,7 +25,7 @@ it.each(Object.entries(readService().functions))('%s loads no heavy library at i
   expect(/from\s*"(node:)?http"/.test(code), 'an import of node:http loads the fetch stack').toBe(false);
 });
 
-it('leaves out of the sweep only the reconcilers, the commands and the CRDs', async () => {
+it('leaves out of the sweep only the reconcilers, admission, the commands and the CRDs', async () => {
   const code = Object.values(await bundleFunction('functions/sweep/handler.ts')).map((bytes) => Buffer.from(bytes));
   const absent = [
     ...Buffer.concat(code)
@@ -33,5 +33,5 @@ it('leaves out of the sweep only the reconcilers, the commands and the CRDs', as
       .matchAll(/import\("([^"]+\.ts)"\)/g),
   ].map(([, path]) => path);
   expect(absent).toContain('./reconcile.ts');
-  expect(absent.filter((path) => !/reconcile|explain|commands|crd/.test(path))).toEqual([]);
+  expect(absent.filter((path) => !/reconcile|admit|explain|commands|crd/.test(path))).toEqual([]);
 });

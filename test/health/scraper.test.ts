@@ -13,7 +13,7 @@ const REPORT = {
   work: { groups: [{ controller: 'pv-save', state: 'kept', count: 3, oldestAt: MINUTE }], stuck: 0, unreadable: 0 },
   drivers: [],
 };
-const DEPTH = { waiting: 7, in_flight: 0, delayed: 0, dead: 0 };
+const DEPTH = { waiting: 7, inFlight: 0, delayed: 0, deadLetters: 0 };
 
 /** Its clock stands still until `time.now` is set, and its patience lasts 20 ms. */
 function scraperOf({ report = async () => REPORT, depth = async () => DEPTH }) {

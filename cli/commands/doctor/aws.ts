@@ -9,7 +9,6 @@ import { listNames } from '../../../lib/list-names.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { until } from '../../../lib/until.ts';
 import { describeItem, readableEntries, readLedger } from '../../target/ledger.ts';
-import { queueDepth } from '../../target/queues.ts';
 import { haltReason, readBinding, type Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
 import { findLeftovers } from '../uninstall/leftovers.ts';
@@ -118,7 +117,7 @@ export function switchedOffChecks(target: Target): Promise<Check>[] {
 export function queueChecks(target: Target): Promise<Check>[] {
   return enabledControllers(target.settings).map(({ name: controller }) =>
     check(`queue ${controller}`, reachFix(target, 'sqs:GetQueueAttributes'), async () => {
-      const { waiting, deadLetters } = await queueDepth(target, controller);
+      const { waiting, deadLetters } = await target.queues.depth(controller);
       if (deadLetters === 0) return ok(`${waiting} waiting`);
       return fault(
         count(deadLetters, 'dead letter'),

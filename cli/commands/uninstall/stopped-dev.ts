@@ -1,9 +1,7 @@
 import { resolve } from 'node:path';
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { WEBHOOKS } from '../../../functions/index.ts';
-import { awsClientOptions } from '../../../lib/aws/clients.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { dynamoTable } from '../../../lib/hosts/lambda/table.ts';
+import { lazyTable } from '../../../lib/hosts/lambda/client-ports.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { Entries } from '../../../lib/ledger/entries.ts';
 import { awsAccess } from '../../target/deployment.ts';
@@ -32,8 +30,7 @@ export async function openStoppedLedger(
     const endpoint = await serveLedger(directory);
     if (!endpoint) return undefined;
     const { deployment, cluster } = target;
-    const options = { ...awsClientOptions('cli'), region: deployment.region, ...awsAccess('DYNAMODB', endpoint) };
-    const table = dynamoTable(new DynamoDBClient(options), deployment.table);
+    const table = lazyTable('cli', deployment.table, { region: deployment.region, ...awsAccess('DYNAMODB', endpoint) });
     const opened = { ...target, table, entries: new Entries(table, cluster) };
     return (await readBinding(opened)).state === 'mismatch' ? undefined : opened;
   };

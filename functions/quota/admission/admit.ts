@@ -8,6 +8,7 @@ import {
   type AdmissionResult,
   unavailable,
 } from '../../../lib/runtime/webhook.ts';
+import { waitAtMost } from '../../../lib/timeouts.ts';
 import { awaitReconciler, mayAddLimit } from './await-reconciler.ts';
 import { Batch } from './batch.ts';
 import { screen } from './decide.ts';
@@ -25,10 +26,7 @@ async function runFor(
   work: (signal: AbortSignal) => Promise<unknown>,
 ): Promise<string | undefined> {
   const ended = new AbortController();
-  const failure = await Promise.race([
-    work(ended.signal).then(() => undefined, errorMessage),
-    clock.sleep(ms, ended.signal).then(() => undefined),
-  ]);
+  const failure = await waitAtMost(clock, ms, work(ended.signal)).then(() => undefined, errorMessage);
   ended.abort();
   return failure;
 }

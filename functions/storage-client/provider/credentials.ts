@@ -23,7 +23,7 @@ export async function readTicket({ status, kube, redactor }: ClientScope): Promi
   const { onboardingTicket, onboardingTicketSecretRef: ref, namespace } = status.object.spec;
   if (!ref) return onboardingTicket?.trim() ?? '';
   const secret = { name: ref.name, namespace: ref.namespace ?? namespace };
-  const value = await readSecretValue(kube, secret, ref.key).catch((error: unknown) => {
+  const value = await readSecretValue(kube, secret, ref.key, 'storageClient').catch((error: unknown) => {
     throw new Fault('TicketMissing', `The ticket cannot be read: ${errorMessage(error)}`);
   });
   const ticket = value?.trim();

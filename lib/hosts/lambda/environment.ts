@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { Metrics as EmbeddedMetrics } from '@aws-lambda-powertools/metrics';
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import type { Context } from 'aws-lambda';
-import { awsClientOptions, sqsClient } from '../../aws/clients.ts';
+import { awsClientOptions } from '../../aws/clients.ts';
 import { openBackend, openProvider } from '../../backends/open.ts';
 import { systemClock } from '../../clock.ts';
 import type { SettingsOwner } from '../../config/resolve.ts';
@@ -17,11 +16,11 @@ import { Memo } from '../../runtime/memo.ts';
 import { createRuntime, type Metrics } from '../../runtime/ports.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../small-heap.ts';
 import type { LambdaRuntime } from './middleware.ts';
-import { sqsQueues } from './queues.ts';
-import { dynamoTable } from './table.ts';
+import { sqsClient, sqsQueues } from './queues.ts';
+import { openTable } from './table.ts';
 
 export function ledgerTable(component: string): Table {
-  return dynamoTable(new DynamoDBClient(awsClientOptions(component)), requiredEnv('STOWAGE_TABLE'));
+  return openTable(requiredEnv('STOWAGE_TABLE'), awsClientOptions(component));
 }
 
 /** Each metric names its deployment, since two in one account must not set off each other's alarms. */

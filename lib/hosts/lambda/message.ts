@@ -10,7 +10,7 @@ const MAX_MESSAGE_LENGTH = 4096;
 const MAX_NAME_LENGTH = 253;
 
 /** A message as format 1 has it. `fromStoredKey` gives it its type. */
-export type StoredMessage = Message<ObjectRequest>;
+type StoredMessage = Message<ObjectRequest>;
 
 const messageSchema = z.object({
   v: z.literal(MESSAGE_FORMAT, `this release reads only format ${MESSAGE_FORMAT}`),

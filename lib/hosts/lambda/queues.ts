@@ -2,8 +2,9 @@ import {
   ChangeMessageVisibilityCommand,
   SendMessageBatchCommand,
   SendMessageCommand,
-  type SQSClient,
+  SQSClient,
 } from '@aws-sdk/client-sqs';
+import { awsClientOptions, type ClientOverrides } from '../../aws/clients.ts';
 import { SECOND } from '../../clock.ts';
 import { digest } from '../../digest.ts';
 import type { Queues } from '../../runtime/ports.ts';
@@ -34,6 +35,17 @@ const seconds = (ms: number, max: number): number => Math.min(max, Math.max(0, M
 function tenantOf(message: Message): string {
   const id = `${message.cluster}/${toStoredKey(message).namespace}`;
   return id.length <= MAX_GROUP_ID_LENGTH ? id : digest(id);
+}
+
+/**
+ * Lambda's loop detection counts invocations by the trace header, and stops the 17th of a chain. One invocation has one
+ * header for its whole batch, so a message could inherit an unrelated message's count. This client sends no such header.
+ */
+export function sqsClient(component: string, requestTimeout?: number, overrides?: ClientOverrides): SQSClient {
+  const options = { ...awsClientOptions(component, requestTimeout), ...overrides };
+  const client = new SQSClient({ ...options, useQueueUrlAsEndpoint: false });
+  client.middlewareStack.removeByTag('RECURSION_DETECTION');
+  return client;
 }
 
 export function sqsQueues(client: SQSClient, urlPrefix: string): SqsQueues {

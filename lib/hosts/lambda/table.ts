@@ -1,7 +1,8 @@
 import {
   type AttributeValue,
   DeleteItemCommand,
-  type DynamoDBClient,
+  DynamoDBClient,
+  type DynamoDBClientConfig,
   GetItemCommand,
   PutItemCommand,
   paginateQuery,
@@ -132,3 +133,6 @@ export function dynamoTable(client: DynamoDBClient, TableName: string): Table {
     },
   };
 }
+
+export const openTable = (name: string, config: DynamoDBClientConfig): Table =>
+  dynamoTable(new DynamoDBClient(config), name);

@@ -1,4 +1,3 @@
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { namesOf, stackFunctions } from '../../../../deploy/stack/functions.ts';
 import { functionId } from '../../../../deploy/stack/names.ts';
 import { CONTROLLERS } from '../../../../functions/index.ts';
@@ -6,7 +5,7 @@ import { type ClusterSettings, isEnabled } from '../../../../lib/config/schema.t
 import { errorMessage } from '../../../../lib/errors.ts';
 import { type CheckResult, fault, warning } from '../../../../lib/health/check.ts';
 import { readReport } from '../../../../lib/health/report.ts';
-import { dynamoTable } from '../../../../lib/hosts/lambda/table.ts';
+import { lazyTable } from '../../../../lib/hosts/lambda/client-ports.ts';
 import { clusterCredentials } from '../../../../lib/kube/access.ts';
 import { Kube } from '../../../../lib/kube/client.ts';
 import { Connection } from '../../../../lib/kube/transport.ts';
@@ -77,7 +76,7 @@ async function checkCluster(
   off: Controller[],
   contexts: string[] | undefined,
 ): Promise<CheckResult[]> {
-  const table = dynamoTable(new DynamoDBClient(clientOptions(plan.region)), `${plan.stackName}-ledger`);
+  const table = lazyTable('cli', `${plan.stackName}-ledger`, clientOptions(plan.region));
   const [uid, report] = await Promise.all([boundUid(table, name), readReport(table, name)]);
   if (!uid || uid.startsWith(uninstalledUid(''))) return [];
   // The sweep reports on the controllers that are on. One that was off already and keeps its function loses nothing.

@@ -1,12 +1,14 @@
 import { CloudWatchClient, PutMetricDataCommand } from '@aws-sdk/client-cloudwatch';
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
-import { awsClientOptions } from '../lib/aws/clients.ts';
-import { SECOND } from '../lib/clock.ts';
-import type { RelayOptions } from './webhook/relay.ts';
+import { awsClientOptions } from '../../aws/clients.ts';
+import { SECOND } from '../../clock.ts';
+import { requiredEnv } from '../../required-env.ts';
+import type { BridgePorts } from '../ports.ts';
+import { clientPorts } from './client-ports.ts';
 
 /** Invokes the deployment's admission functions. */
-export function lambdaInvoker(deployment: string): RelayOptions['invoke'] {
-  // One repeat covers a reset connection. After the API server has given up, it would only reserve quota for nothing.
+export function lambdaInvoker(deployment: string): BridgePorts['invoke'] {
+  // One retry covers a reset connection. More would come after the API server has given up, and only waste reservations.
   const client = new LambdaClient({ ...awsClientOptions('bridge'), maxAttempts: 2 });
   return async (name, event) => {
     const command = new InvokeCommand({ FunctionName: `${deployment}-${name}`, Payload: JSON.stringify(event) });
@@ -19,14 +21,21 @@ export function lambdaInvoker(deployment: string): RelayOptions['invoke'] {
 }
 
 /** Sends counts to CloudWatch, where a cluster's alarms read them. */
-export function cloudWatchReporter(
-  deployment: string,
-  cluster: string,
-): (counts: Record<string, number>) => Promise<unknown> {
+function cloudWatchReporter(deployment: string, cluster: string): BridgePorts['heartbeat'] {
   const client = new CloudWatchClient(awsClientOptions('bridge'));
   const Dimensions = Object.entries({ deployment, cluster }).map(([Name, Value]) => ({ Name, Value }));
   return (counts) => {
     const MetricData = Object.entries(counts).map(([MetricName, Value]) => ({ MetricName, Value, Dimensions }));
     return client.send(new PutMetricDataCommand({ Namespace: 'Stowage', MetricData }));
+  };
+}
+
+/** Builds the ports from the environment variables that the chart gives the bridge. */
+export function bridgePorts(cluster: string): BridgePorts {
+  const deployment = requiredEnv('STOWAGE_DEPLOYMENT');
+  return {
+    ...clientPorts('bridge', { table: `${deployment}-ledger`, queuePrefix: requiredEnv('STOWAGE_QUEUE_PREFIX') }),
+    invoke: lambdaInvoker(deployment),
+    heartbeat: cloudWatchReporter(deployment, cluster),
   };
 }
