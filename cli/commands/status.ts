@@ -1,4 +1,3 @@
-import { type QueueDepth } from '../../lib/hosts/ports.ts';
 import { CONTROLLER_NAMES, enabledControllers } from '../../functions/index.ts';
 import { whoServes } from '../../lib/adoption/leadership.ts';
 import { type CommonOptions, type Report, section, span, table } from '../../lib/commands/format.ts';
@@ -7,6 +6,7 @@ import { errorMessage } from '../../lib/errors.ts';
 import type { DriverHealth } from '../../lib/health/build-report.ts';
 import { isFault } from '../../lib/health/check.ts';
 import { diagnose, readHealth } from '../../lib/health/diagnose.ts';
+import type { QueueDepth } from '../../lib/hosts/ports.ts';
 import { loadCommandHooks } from '../target/hooks.ts';
 import { readableEntries } from '../target/ledger.ts';
 import { requireNamespace } from '../target/namespace.ts';

@@ -64,8 +64,10 @@ export interface Config {
   clusters: ReadonlyMap<string, ClusterSettings>;
 }
 
-export const isEnabled = ({ concerns, offByDefault }: Pick<ClusterSettings, 'concerns' | 'offByDefault'>, controller: string): boolean =>
-  concerns[controller] ?? !offByDefault?.includes(controller);
+export const isEnabled = (
+  { concerns, offByDefault }: Pick<ClusterSettings, 'concerns' | 'offByDefault'>,
+  controller: string,
+): boolean => concerns[controller] ?? !offByDefault?.includes(controller);
 
 /** A function may not log in to a cluster in which its controller is off, so it asks this before it connects. */
 export function isOffIn({ clusters }: Config, cluster: string, controller: string): boolean {
