@@ -7,23 +7,22 @@ import { attributesClasses, claims, persistentVolumes } from '../../lib/kube/res
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { done, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
+import { severityOf } from './decide.ts';
+import { capacityOf } from './expansion.ts';
 import { parametersHash } from './modification.ts';
 import { type ManagedVolume, managedVolumeOf } from './observe.ts';
-import { notePartial } from './partial.ts';
-import { partialParametersOf } from './partial-parameters.ts';
-import { capacityOf } from './pre-resize.ts';
-import { severityOf } from './severity.ts';
+import { partialParametersOf, recordPartialParameters } from './partial-parameters.ts';
 import type { LastModification, ResizeState } from './state.ts';
 import { modificationPending } from './status.ts';
 import { keysLeftBehind, withoutUndo } from './undo.ts';
 import { type Change, prepareCall, updateVolume } from './volume.ts';
 
-type Repeated = 'applied' | 'PV changed' | { refusal: string };
+type RepeatOutcome = 'applied' | 'PV changed' | { refusal: string };
 
-const LOOK_AGAIN = requeueAfter(0, 'the PersistentVolume changed hands during the call');
+const PV_REBOUND = requeueAfter(0, 'the PersistentVolume changed hands during the call');
 
-/** Throws while the call has to be repeated. */
-async function repeat(scope: LeasedScope<ResizeState>, managed: ManagedVolume, change: Change): Promise<Repeated> {
+/** Repeats an uncertain call. Throws if its result is still uncertain, so that the request is retried. */
+async function repeat(scope: LeasedScope<ResizeState>, managed: ManagedVolume, change: Change): Promise<RepeatOutcome> {
   try {
     const send = await prepareCall(scope, managed, change);
     await scope.lease.checkpoint(scope.lease.state);
@@ -60,10 +59,10 @@ function warnOfPartialChange(scope: Scope, pv: PersistentVolume, { target }: Las
 }
 
 /**
- * The PV has been freed, bound anew or restored, so the old claim's calls are not repeated. A new claim's status was
- * copied from the PV, and may not be true: marking it Pending has that claim's own class applied again.
+ * The PV has been unbound, bound to a new claim or restored, so the old claim's calls are not repeated. A new claim's
+ * current class was copied from the PV and may be wrong. Marking it Pending has its class applied again.
  */
-async function handOver(scope: LeasedScope<ResizeState>, pv: PersistentVolume): Promise<Result> {
+async function warnAndResetNewClaim(scope: LeasedScope<ResizeState>, pv: PersistentVolume): Promise<Result> {
   const { kube } = scope;
   const { modify, expand } = scope.lease.state ?? {};
   if (expand?.uncertain) {
@@ -90,18 +89,23 @@ async function finishModification(
   const to = last.uncertain ? await classToRepeat(scope, managed.pv, last) : undefined;
   const result =
     to && (await repeat(scope, managed, { to, undo: withoutUndo(keysLeftBehind(managed.pv, last.keys, to)) }));
-  if (result === 'PV changed') return LOOK_AGAIN;
+  if (result === 'PV changed') return PV_REBOUND;
   if (result === 'applied') return done;
-  // A call that was cut short has left no note, and the PV's next claim has to be told.
+  // A call that was interrupted has not been recorded on the PV, whose next claim must show what may have changed.
   const unknown = Object.fromEntries(last.keys.map((key) => [key, '']));
-  await notePartial(scope, managed.pv, { ...unknown, ...partialParametersOf(managed.pv), ...to?.parameters });
+  await recordPartialParameters(scope, managed.pv, {
+    ...unknown,
+    ...partialParametersOf(managed.pv),
+    ...to?.parameters,
+  });
   await warnOfPartialChange(scope, managed.pv, last);
   return done;
 }
 
 /**
- * The claim is gone. A retained PV may be bound again, and its next claim's status is copied from it, so an uncertain
- * call is still repeated until the PV can be told the result. A volume that is to be deleted is left alone.
+ * Finishes the work for a deleted claim. A PV under Retain may be bound again, and the next claim's status is copied
+ * from it, so an uncertain call is repeated until its result can be written to the PV. A volume that is about to be
+ * deleted is left alone.
  */
 export async function finishAbandoned(scope: LeasedScope<ResizeState>): Promise<Result> {
   const { volume = '', volumeUid, restored, modify, expand } = scope.lease.state ?? {};
@@ -110,13 +114,13 @@ export async function finishAbandoned(scope: LeasedScope<ResizeState>): Promise<
   if (!managed) return done;
   const replaced = volumeUid !== undefined && volumeUid !== pv.metadata.uid;
   // Repeating an older call could undo a later one, which a restored ledger has forgotten.
-  if (replaced || restored || pv.spec.claimRef?.uid !== scope.request.uid) return handOver(scope, pv);
+  if (replaced || restored || pv.spec.claimRef?.uid !== scope.request.uid) return warnAndResetNewClaim(scope, pv);
   if (pv.spec.persistentVolumeReclaimPolicy !== 'Retain' || isTerminating(pv)) return done;
 
-  // A PV that already has the size was told the result, or has been grown further by hand.
+  // If the PV has the size already, the result has been written to it, or someone has expanded it further by hand.
   if (expand?.uncertain && capacityOf(pv) < BigInt(expand.target)) {
     const result = await repeat(scope, managed, { bytes: BigInt(expand.target) });
-    if (result === 'PV changed') return LOOK_AGAIN;
+    if (result === 'PV changed') return PV_REBOUND;
     if (result !== 'applied') await warn(scope, pv, 'VolumeResizeFailed', result.refusal);
     scope.lease.state = { volume, volumeUid, modify };
   }

@@ -1,3 +1,3 @@
-export { PARTIAL_PARAMETERS, partialParametersOf } from './partial-parameters.ts';
-export { MODIFY_SECRET } from './secret.ts';
+export { MODIFY_SECRET, PARTIAL_PARAMETERS } from './names.ts';
+export { partialParametersOf } from './partial-parameters.ts';
 export { RESIZE_ENTRIES, withoutResizeBackoff } from './state.ts';

@@ -1,15 +1,16 @@
 import { BackendError, type Expansion, isDeferred } from '../../lib/backends/backend.ts';
 import type { DriverSettings } from '../../lib/config/driver.ts';
+import { isForbidden } from '../../lib/kube/errors.ts';
 import type { VolumeAttributesClass } from '../../lib/kube/objects.ts';
 import { formatBytes, MAX_INT64 } from '../../lib/kube/quantity.ts';
-import { begin, OverBudgetError } from './begin.ts';
+import { annotationToAdmit } from '../quota/api.ts';
 import type { Task } from './decide.ts';
-import { sizesOf } from './expansion.ts';
-import { beforeModifying } from './modification.ts';
-import { notePartial } from './partial.ts';
+import { severityOf } from './decide.ts';
+import { expansionUncertain, sizesOf } from './expansion.ts';
+import { classNamed, classStatusOf, modificationToRecord } from './modification.ts';
+import { recordPartialParameters } from './partial-parameters.ts';
 import type { ModifyScope } from './scope.ts';
-import { backOff, stateOf, updateState, writeAnswer } from './scope.ts';
-import { severityOf } from './severity.ts';
+import { backOff, stateOf, updateState, writeAnswer, writeDecision } from './scope.ts';
 import * as status from './status.ts';
 import { keysLeftBehind, type Undo, undoOf, withoutUndo } from './undo.ts';
 import { type Change, prepareCall, updateVolume } from './volume.ts';
@@ -19,18 +20,18 @@ const NOUNS = { modify: 'modification', expand: 'expansion' };
 interface CallOptions {
   /** The other operation's task, which waits for this call's answer. */
   blocked?: Task;
-  /** The driver has refused the class together with earlier values. */
+  /** Sends no undo, because the driver has refused the class together with it. */
   classAlone?: boolean;
 }
 
-/** Native EBS checks a class before it changes anything, and `rollback: cancel` is for a driver that does. */
+/** Native EBS validates a class before it changes anything. `rollback: cancel` declares that a CSI driver does too. */
 const refusalChangesNothing = ({ native, rollback }: DriverSettings): boolean => native || rollback === 'cancel';
 
 function undoFor(scope: ModifyScope, to: VolumeAttributesClass, { classAlone }: CallOptions): Undo {
   const { observed } = scope;
   const last = stateOf(scope).modify;
-  const { keys: sent, partial } = beforeModifying(observed, last, to);
-  // Only the ledger can vouch that every call so far was Stowage's, and was refused.
+  const { keys: sent, partial } = modificationToRecord(observed, last, to);
+  // Only the ledger can prove that every call so far was Stowage's, and was refused without changing anything.
   const untouched = last && !partial && refusalChangesNothing(observed.settings);
   const keys = keysLeftBehind(observed.pv, untouched ? [] : sent, to);
   return classAlone ? withoutUndo(keys) : undoOf(observed, keys, to);
@@ -50,8 +51,57 @@ async function changeFor(scope: ModifyScope, tasks: Task[], options: CallOptions
   return change;
 }
 
+/** The quota webhook has refused the write that begins a modification. */
+class OverBudgetError extends Error {
+  override name = 'OverBudgetError';
+}
+
+async function writeTarget(scope: ModifyScope, to: VolumeAttributesClass): Promise<void> {
+  const { observed, settings } = scope;
+  const { state, target } = classStatusOf(observed.claim);
+  // If csi-resizer's call failed, the target that is about to be overwritten is the only record of what it sent.
+  const former =
+    target !== to.metadata.name && target !== stateOf(scope).modify?.target && classNamed(observed, target);
+  if (former) await recordPartialParameters(scope, observed.pv, former.parameters ?? {});
+  // If no change is unfinished, the classes that quota admitted for earlier ones are dropped from the annotation.
+  const annotations = annotationToAdmit(settings, observed.claim, [to], target ? undefined : []);
+  await writeDecision(scope, status.modificationBegun(to.metadata.name, annotations)).catch(async (error: Error) => {
+    if (!annotations || !isForbidden(error)) throw error;
+    if (!state) await writeDecision(scope, status.modificationPending);
+    throw new OverBudgetError(`Class "${to.metadata.name}" has to fit the claim's budgets: ${error.message}`);
+  });
+}
+
+/**
+ * The order matters: the claim's status names the target, the ledger records the call as uncertain, and only then may
+ * it be made.
+ */
+async function begin(scope: ModifyScope, { to, bytes }: Change): Promise<void> {
+  const { observed } = scope;
+  const before = stateOf(scope);
+  const volume = observed.pv.metadata.name;
+  if (bytes) {
+    await writeDecision(scope, status.expansionBegun(bytes));
+    updateState(scope, {
+      expand: { target: String(bytes), uncertain: expansionUncertain(observed.claim, before.expand) },
+    });
+    await scope.recorder.normal('Resizing', `Expanding volume ${volume} to ${formatBytes(bytes)}`);
+  }
+  if (to) {
+    await writeTarget(scope, to);
+    updateState(scope, { modify: modificationToRecord(observed, before.modify, to) });
+    await scope.recorder.normal('VolumeModify', `Modifying volume ${volume} to class "${to.metadata.name}"`);
+  }
+  const { modify, expand } = stateOf(scope);
+  await scope.lease.checkpoint({
+    ...stateOf(scope),
+    modify: to && modify ? { ...modify, uncertain: true } : modify,
+    expand: bytes && expand ? { ...expand, uncertain: true } : expand,
+  });
+}
+
 /** Until these writes land the call counts as uncertain, and is repeated. */
-async function succeed(scope: ModifyScope, change: Change, expansion: Expansion | undefined): Promise<void> {
+async function recordSuccess(scope: ModifyScope, change: Change, expansion: Expansion | undefined): Promise<void> {
   const { to, undo: { left = [] } = {} } = change;
   const { pv } = scope.observed;
   if (!(await updateVolume(scope, scope.observed, change, expansion))) return;
@@ -72,13 +122,15 @@ async function succeed(scope: ModifyScope, change: Change, expansion: Expansion 
   }
 }
 
-async function noteWhatWasSent(scope: ModifyScope, { to, undo }: Change, error: BackendError): Promise<void> {
+async function recordSentParameters(scope: ModifyScope, { to, undo }: Change, error: BackendError): Promise<void> {
   const changedNothing = error.code === 'InvalidArgument' && refusalChangesNothing(scope.observed.settings);
   if (to && !changedNothing && !isDeferred(error))
-    await notePartial(scope, scope.observed.pv, { ...undo?.parameters, ...to.parameters });
+    await recordPartialParameters(scope, scope.observed.pv, { ...undo?.parameters, ...to.parameters });
 }
 
-/** The ledger learns that a call has ended before the status says so: a restart cannot make it uncertain again. */
+/**
+ * The ledger records that a call has ended before the status does, so that a restart cannot make it uncertain again.
+ */
 async function recordFailure(scope: ModifyScope, tasks: Task[], { code }: BackendError): Promise<void> {
   for (const { operation } of tasks) {
     const severity = severityOf(operation, code);
@@ -112,12 +164,14 @@ async function reportFailure(
     sentences.push(`The ${NOUNS[task.operation]} may still be running, and is repeated until it ends`);
     if (blocked) sentences.push(`The ${NOUNS[blocked.operation]} waits for it`);
   }
-  // A call that only waited for its turn must not back off for minutes.
-  const pace = isDeferred(error) ? 'precheck' : 'backoff';
-  await backOff(scope, task, sentences.join('. '), infeasible ? 'infeasible' : pace);
+  // A call that was deferred by a request limit has not failed, so it must not back off for minutes.
+  const retry = isDeferred(error) ? 'precheck' : 'backoff';
+  await backOff(scope, task, sentences.join('. '), infeasible ? 'infeasible' : retry);
 }
 
-/** No watch event tells of room, so the modification asks again soon. An expansion goes on without it. */
+/**
+ * No watch event tells when a budget has room, so the modification is retried soon. An expansion goes on without it.
+ */
 async function awaitBudget(scope: ModifyScope, tasks: Task[], { message }: OverBudgetError): Promise<void> {
   const [modification, expansion] = ['modify', 'expand'].map((wanted) =>
     tasks.find(({ operation }) => operation === wanted),
@@ -126,7 +180,7 @@ async function awaitBudget(scope: ModifyScope, tasks: Task[], { message }: OverB
   if (expansion) await callDriver(scope, [expansion], {});
 }
 
-/** Makes one call for `tasks`, and writes down what came of it. */
+/** Makes one call for `tasks`, and records its result on the PV, in the ledger and on the claim. */
 export async function callDriver(scope: ModifyScope, tasks: [Task, ...Task[]], options: CallOptions): Promise<void> {
   const change = await changeFor(scope, tasks, options);
   const send = await prepareCall(scope, scope.observed, change);
@@ -140,14 +194,14 @@ export async function callDriver(scope: ModifyScope, tasks: [Task, ...Task[]], o
     if (error instanceof BackendError) return error;
     throw error;
   });
-  if (!(answer instanceof BackendError)) return succeed(scope, change, answer);
+  if (!(answer instanceof BackendError)) return recordSuccess(scope, change, answer);
 
   const refused = answer.code === 'InvalidArgument';
-  await noteWhatWasSent(scope, change, answer);
+  await recordSentParameters(scope, change, answer);
   await recordFailure(scope, tasks, answer);
-  // A combined call failed. Either the class or the size may be the cause, and neither must keep the other waiting.
+  // A combined call was refused. Either the class or the size may be the cause, so each is tried alone.
   if (tasks.length > 1 && refused) return callDriver(scope, [tasks[0]], options);
-  // The failed class may have named a key that the driver cannot change at all.
+  // The undo may name a key that the driver cannot change at all, so the class is tried without it.
   if (refused && Object.keys(change.undo?.parameters ?? {}).length > 0)
     return callDriver(scope, tasks, { ...options, classAlone: true });
   for (const task of tasks) await reportFailure(scope, task, answer, tasks.length > 1 ? undefined : options.blocked);

@@ -1,9 +1,10 @@
+import type { Code } from '../../lib/backends/backend.ts';
 import type { DriverSettings } from '../../lib/config/driver.ts';
 import { digest } from '../../lib/digest.ts';
 import { backoffDelay, inputBackoff } from '../../lib/runtime/backoff.ts';
 import { done, failed, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { type ExpandStep, expandStep, expansionUncertain, sizesOf } from './expansion.ts';
-import { type ModifyStep, modificationUncertain, modifyStep, termsOf } from './modification.ts';
+import { classStatusOf, type ModifyStep, modificationUncertain, modifyStep } from './modification.ts';
 import type { Observed } from './observe.ts';
 import type { Operation, OperationBackoff, ResizeState } from './state.ts';
 
@@ -11,7 +12,7 @@ import type { Operation, OperationBackoff, ResizeState } from './state.ts';
 export interface Task {
   operation: Operation;
   step: ModifyStep | ExpandStep;
-  /** A digest of what the user wants and of where the step leads. While it is unchanged, a backoff is waited out. */
+  /** A digest of the claim's spec and the step's target. A backoff ends as soon as it changes. */
   specHash: string;
   /** The operation's last call may still be running. */
   uncertain: boolean;
@@ -31,7 +32,7 @@ export interface Run {
 /** Expansion comes first: a class's values may be allowed only at the new size. */
 export function tasksOf(observed: Observed, state: ResizeState): Task[] {
   const { claim } = observed;
-  const { spec } = termsOf(claim);
+  const { spec } = classStatusOf(claim);
   const task = (operation: Operation, step: Task['step'] | undefined, uncertain: boolean, wanted: unknown): Task[] => {
     const specHash = digest(wanted);
     const last = state.waits?.[operation];
@@ -93,20 +94,39 @@ export function withoutFinished(state: ResizeState, tasks: Task[]): ResizeState 
  * How soon a failed task is tried again. `precheck` is for a failure before any call. It is retried often, because no
  * watch event tells of a corrected Secret or of a driver that is back.
  */
-export type Pace = 'backoff' | 'infeasible' | 'precheck';
+export type RetryKind = 'backoff' | 'infeasible' | 'precheck';
 
 export function nextBackoff(
   { specHash, backoff: last }: Task,
-  { reason, pace, now, jitter }: { reason: string; pace: Pace; now: number; jitter: number },
+  { reason, retry, now, jitter }: { reason: string; retry: RetryKind; now: number; jitter: number },
   { backoff, infeasibleRetry }: DriverSettings,
 ): OperationBackoff {
-  const common = { specHash, reason: reason.slice(0, 1024), infeasible: pace === 'infeasible' };
-  if (pace === 'precheck') {
+  const common = { specHash, reason: reason.slice(0, 1024), infeasible: retry === 'infeasible' };
+  if (retry === 'precheck') {
     const precheckFailures = (last?.precheckFailures ?? 0) + 1;
     const until = now + backoffDelay(inputBackoff(backoff), precheckFailures, jitter);
     return { ...common, failures: last?.failures ?? 0, precheckFailures, until };
   }
   const failures = (last?.failures ?? 0) + 1;
-  const delay = pace === 'infeasible' ? infeasibleRetry : backoffDelay(backoff, failures, jitter);
+  const delay = retry === 'infeasible' ? infeasibleRetry : backoffDelay(backoff, failures, jitter);
   return { ...common, failures, until: now + delay };
+}
+
+type Severity =
+  /** The call may still be running. The same target is repeated until the driver gives another kind of answer. */
+  | 'non-final'
+  /** The call has ended, perhaps half done. */
+  | 'final'
+  /** The driver refuses the target, so repeating the call soon would not help. */
+  | 'infeasible';
+
+const NON_FINAL: Code[] = ['Canceled', 'DeadlineExceeded', 'Unavailable', 'ResourceExhausted', 'Aborted'];
+const INFEASIBLE: Record<Operation, Code[]> = {
+  modify: ['InvalidArgument'],
+  expand: ['InvalidArgument', 'OutOfRange', 'NotFound'],
+};
+
+export function severityOf(operation: Operation, code: Code): Severity {
+  if (NON_FINAL.includes(code)) return 'non-final';
+  return INFEASIBLE[operation].includes(code) ? 'infeasible' : 'final';
 }

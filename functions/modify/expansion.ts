@@ -1,17 +1,17 @@
-import type { Claim } from '../../lib/kube/objects.ts';
+import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { MAX_INT64, parseBytes } from '../../lib/kube/quantity.ts';
 import { listNames } from '../../lib/list-names.ts';
-import { mayBeRunning } from './last-call.ts';
+import { PRE_RESIZE_CAPACITY } from './names.ts';
 import type { Observed } from './observe.ts';
-import { capacityOf } from './pre-resize.ts';
 import type { LastExpansion } from './state.ts';
+import { mayBeRunning } from './state.ts';
 
 export type ExpandStep =
   | { kind: 'expand'; bytes: bigint }
   | { kind: 'in use'; why: string }
   /** CSI cannot express the size. */
   | { kind: 'too large' }
-  /** The kubelet tries again only when it is handed the volume anew, which follows a pause. */
+  /** The kubelet reported NodeResizeInfeasible. It tries again only if the expansion is repeated, after a backoff. */
   | { kind: 'node refused'; bytes: bigint };
 
 interface Sizes {
@@ -38,8 +38,8 @@ export function wantsExpansion(claim: Claim): boolean {
   return requested > capacity;
 }
 
-/** Older resizers and API servers show this by the condition alone. */
-export function isNodesTurn({ status }: Claim): boolean {
+/** Whether the kubelet has yet to expand the file system. Older resizers and API servers show only the condition. */
+export function awaitsNode({ status }: Claim): boolean {
   const state = status?.allocatedResourceStatuses?.storage;
   if (state) return state === 'NodeResizePending' || state === 'NodeResizeInProgress';
   return (status?.conditions ?? []).some(({ type }) => type === 'FileSystemResizePending');
@@ -48,7 +48,7 @@ export function isNodesTurn({ status }: Claim): boolean {
 export function expansionUncertain(claim: Claim, last: LastExpansion | undefined): boolean {
   const { state, allocated } = sizesOf(claim);
   // Before Kubernetes 1.32 the API server drops the state, and only the condition is left.
-  const isResizing = Boolean(claim.status?.conditions?.some(({ type }) => type === 'Resizing')) && !isNodesTurn(claim);
+  const isResizing = Boolean(claim.status?.conditions?.some(({ type }) => type === 'Resizing')) && !awaitsNode(claim);
   return (state ? state === 'ControllerResizeInProgress' : isResizing) && mayBeRunning(last, String(allocated));
 }
 
@@ -60,8 +60,8 @@ export function expandStep({ claim, pv, podNames }: Observed, last: LastExpansio
     bytes > MAX_INT64 ? { kind: 'too large' } : { kind: 'expand', bytes };
 
   if (expansionUncertain(claim, last)) return sendable(allocated);
-  // The kubelet goes by the PV, so it would never finish for one that is smaller, such as one from an older backup.
-  if (isNodesTurn(claim)) return capacityOf(pv) >= allocated ? undefined : sendable(allocated);
+  // The kubelet expands to the PV's capacity, so it would never finish if that is too small, as in an older backup.
+  if (awaitsNode(claim)) return capacityOf(pv) >= allocated ? undefined : sendable(allocated);
   if (requested > MAX_INT64) return { kind: 'too large' };
   if (state === 'NodeResizeInfeasible') {
     return { kind: last?.heldBy === 'node' ? 'expand' : 'node refused', bytes: allocated };
@@ -70,4 +70,19 @@ export function expandStep({ claim, pv, podNames }: Observed, last: LastExpansio
     return { kind: 'in use', why: `The driver cannot expand a volume in use: waiting for Pod ${listNames(podNames)}` };
   }
   return { kind: 'expand', bytes: requested };
+}
+
+export const preResizeCapacityOf = ({ metadata }: PersistentVolume): string | undefined =>
+  metadata.annotations?.[PRE_RESIZE_CAPACITY];
+
+export const capacityOf = ({ spec }: PersistentVolume): bigint => parseBytes(spec.capacity?.storage ?? 0);
+
+/** Whether an earlier expansion still waits for the node. Only the claim's capacity can show that it has ended. */
+export function needsNodeExpansion(pv: PersistentVolume, claim: Claim | undefined): boolean {
+  return preResizeCapacityOf(pv) !== undefined && parseBytes(claim?.status?.capacity?.storage ?? 0) < capacityOf(pv);
+}
+
+/** The last known size of the file system, for `PRE_RESIZE_CAPACITY`. `pv` must not have its new capacity yet. */
+export function fileSystemSize(pv: PersistentVolume, claim: Claim | undefined): string | undefined {
+  return claim?.status?.capacity?.storage ?? preResizeCapacityOf(pv) ?? pv.spec.capacity?.storage;
 }

@@ -1,23 +1,24 @@
 import { classFits } from '../../lib/backends/ownership.ts';
 import { digest } from '../../lib/digest.ts';
 import type { Claim, VolumeAttributesClass } from '../../lib/kube/objects.ts';
-import { mayBeRunning } from './last-call.ts';
 import type { Observed } from './observe.ts';
-import { bySetting } from './partial.ts';
+import { withTagsByName } from './partial-parameters.ts';
 import type { LastModification } from './state.ts';
+import { mayBeRunning } from './state.ts';
 
 export type ModifyStep =
   | { kind: 'modify'; to: VolumeAttributesClass }
-  /** The wanted class cannot be used. */
+  /** The class in the spec cannot be used. */
   | { kind: 'pending'; why: string }
-  /** The class that must be sent again cannot be used. */
+  /** An uncertain call must be repeated, but its class can no longer be used. */
   | { kind: 'stuck'; why: string }
-  /** Back to no class: there is nothing to send, and the failure stays visible. */
+  /** The spec names no class any more, so there is nothing to send. The failure stays in the status. */
   | { kind: 'give up' }
-  /** Back to the current class without a call. */
+  /** The spec names the current class again, and `rollback: cancel` allows that without a call. */
   | { kind: 'cancel' };
 
-interface Terms {
+/** The names of a claim's VolumeAttributesClasses, with the empty string for none. */
+interface ClassStatus {
   spec: string;
   current: string;
   target: string;
@@ -25,7 +26,7 @@ interface Terms {
   state: string | undefined;
 }
 
-export function termsOf({ spec, status }: Claim): Terms {
+export function classStatusOf({ spec, status }: Claim): ClassStatus {
   return {
     spec: spec.volumeAttributesClassName ?? '',
     current: status?.currentVolumeAttributesClassName ?? '',
@@ -35,15 +36,17 @@ export function termsOf({ spec, status }: Claim): Terms {
 }
 
 export function wantsModification(claim: Claim): boolean {
-  const { spec, current, state } = termsOf(claim);
+  const { spec, current, state } = classStatusOf(claim);
   if (claim.status?.phase !== 'Bound') return false;
   if (spec) return state !== undefined || spec !== current;
   return state === 'InProgress' || (claim.status.conditions ?? []).some(({ type }) => type === 'ModifyingVolume');
 }
 
-/** The classes that the next step may send. After a failed change, some values of the current one may go with it. */
-export function classesInPlay(claim: Claim): string[] {
-  const { spec, current, target } = termsOf(claim);
+/**
+ * The classes that the next step may need. After a failed change, the current class supplies the values to put back.
+ */
+export function classesToRead(claim: Claim): string[] {
+  const { spec, current, target } = classStatusOf(claim);
   return wantsModification(claim) ? [...new Set([spec, target, target && current])].filter(Boolean) : [];
 }
 
@@ -52,11 +55,11 @@ export function classNamed({ classes }: Observed, name: string): VolumeAttribute
 }
 
 export function modificationUncertain(claim: Claim, last: LastModification | undefined): boolean {
-  const { state, target } = termsOf(claim);
+  const { state, target } = classStatusOf(claim);
   return state === 'InProgress' && target !== '' && mayBeRunning(last, target);
 }
 
-function send(observed: Observed, name: string, otherwise: 'pending' | 'stuck'): ModifyStep {
+function modifyTo(observed: Observed, name: string, otherwise: 'pending' | 'stuck'): ModifyStep {
   const to = classNamed(observed, name);
   if (!to) return { kind: otherwise, why: `VolumeAttributesClass "${name}" does not exist` };
   if (observed.pv.spec.awsElasticBlockStore) {
@@ -70,32 +73,32 @@ function send(observed: Observed, name: string, otherwise: 'pending' | 'stuck'):
 /** Returns the modification's next step. The first rule that matches wins. `nextTask` says when the step is due. */
 export function modifyStep(observed: Observed, last: LastModification | undefined): ModifyStep | undefined {
   const { claim, settings } = observed;
-  const { spec, current, target, state } = termsOf(claim);
+  const { spec, current, target, state } = classStatusOf(claim);
   const goingBack = spec === current && target !== current;
 
   if (!wantsModification(claim)) return undefined;
   if (!spec && state !== 'InProgress') return { kind: 'give up' };
-  if (!spec || modificationUncertain(claim, last)) return send(observed, target, 'stuck');
+  if (!spec || modificationUncertain(claim, last)) return modifyTo(observed, target, 'stuck');
   if (goingBack && state === 'Infeasible' && !last?.partial && settings.rollback === 'cancel') {
     return { kind: 'cancel' };
   }
-  return send(observed, spec, 'pending');
+  return modifyTo(observed, spec, 'pending');
 }
 
 export const parametersHash = ({ parameters }: VolumeAttributesClass): string => digest(parameters ?? {});
 
-/** What is known of the unfinished modification as a call for `to` is about to be made. */
-export function beforeModifying(
+/** The ledger's record of the modification, just before a call for `to` is made. */
+export function modificationToRecord(
   observed: Observed,
   last: LastModification | undefined,
   to: VolumeAttributesClass,
 ): LastModification {
-  const { state, target } = termsOf(observed.claim);
+  const { state, target } = classStatusOf(observed.claim);
   const uncertain = modificationUncertain(observed.claim, last);
   // The ledger entry may be older than a success, so the claim's status decides whether anything is unfinished.
   const known = target ? last : undefined;
   const sent = [classNamed(observed, target), to].flatMap((sent) =>
-    Object.keys(bySetting(observed.pv, sent?.parameters)),
+    Object.keys(withTagsByName(observed.pv, sent?.parameters)),
   );
   return {
     target: to.metadata.name,

@@ -5,7 +5,7 @@ import type { Claim, PersistentVolume, Pod, VolumeAttributesClass } from '../../
 import { attributesClasses, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { wantsExpansion } from './expansion.ts';
-import { classesInPlay, wantsModification } from './modification.ts';
+import { classesToRead, wantsModification } from './modification.ts';
 import type { ResizeState } from './state.ts';
 
 /** A PV, and the configured driver that changes its volume. */
@@ -20,7 +20,7 @@ export interface ManagedVolume {
 /** All that the decisions read from the cluster. */
 export interface Observed extends ManagedVolume {
   claim: Claim;
-  /** Those of `classesInPlay` that exist. */
+  /** Those of `classesToRead` that exist. */
   classes: VolumeAttributesClass[];
   /** The pods that use the claim. They are looked up only once the driver has refused it as in use. */
   podNames: string[];
@@ -45,26 +45,33 @@ export function managedVolumeOf({ settings: { drivers } }: Scope, pv: Persistent
   return settings ? { pv, driver, settings } : undefined;
 }
 
-/** Returns undefined unless the PV belongs to this claim and to a configured driver. */
-export async function readVolume(scope: Scope, name = ''): Promise<ManagedVolume | undefined> {
+/** Returns undefined unless the PV is bound to that claim and belongs to a configured driver. */
+export async function readVolume(
+  scope: Scope,
+  name = '',
+  claimUid = scope.request.uid,
+): Promise<ManagedVolume | undefined> {
   const pv = await scope.kube.get(persistentVolumes, { name });
-  return pv?.spec.claimRef?.uid === scope.request.uid ? managedVolumeOf(scope, pv) : undefined;
+  return pv?.spec.claimRef?.uid === claimUid ? managedVolumeOf(scope, pv) : undefined;
 }
 
-/** Undefined if the claim asks for nothing or its volume is not Stowage's to change. */
+/**
+ * Returns undefined if the claim asks for no change, or its driver is not configured. `volume`, if it was read after
+ * the claim, saves reading the PV again.
+ */
 export async function observe(
   scope: Scope,
   state: ResizeState,
-  claim: Claim | undefined,
-): Promise<Observed | 'claim gone' | undefined> {
+  claim: Claim,
+  volume?: ManagedVolume,
+): Promise<Observed | undefined> {
   const { kube, request } = scope;
-  if (!claim) return 'claim gone';
   if (!wantsChange(claim)) return undefined;
-  const [managed, classes, neighbours] = await Promise.all([
-    readVolume(scope, claim.spec.volumeName),
-    Promise.all(classesInPlay(claim).map((name) => kube.getShared(attributesClasses, { name }))),
+  const [managed, classes, users] = await Promise.all([
+    volume ?? readVolume(scope, claim.spec.volumeName),
+    Promise.all(classesToRead(claim).map((name) => kube.getShared(attributesClasses, { name }))),
     state.expand?.heldBy === 'pods' ? kube.listAs(pods, { namespace: request.namespace }, claimUserOf) : [],
   ]);
-  const podNames = neighbours.filter((pod) => pod.claims.includes(request.name)).map(({ name }) => name);
+  const podNames = users.filter((pod) => pod.claims.includes(request.name)).map(({ name }) => name);
   return managed && { ...managed, claim, classes: classes.filter((found) => found !== undefined), podNames };
 }

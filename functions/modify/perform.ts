@@ -5,7 +5,7 @@ import { formatBytes, MAX_INT64 } from '../../lib/kube/quantity.ts';
 import { LeaseLostError } from '../../lib/runtime/lease.ts';
 import { callDriver } from './call.ts';
 import type { Run } from './decide.ts';
-import { termsOf } from './modification.ts';
+import { classStatusOf } from './modification.ts';
 import { partialParametersOf } from './partial-parameters.ts';
 import type { ModifyScope } from './scope.ts';
 import { backOff, updateState, writeDecision } from './scope.ts';
@@ -13,7 +13,7 @@ import * as status from './status.ts';
 
 async function takeStep(scope: ModifyScope, { task, companion, blocked }: Run): Promise<void> {
   const { step } = task;
-  const { current, target } = termsOf(scope.observed.claim);
+  const { current, target } = classStatusOf(scope.observed.claim);
   switch (step.kind) {
     case 'modify':
     case 'expand': {
@@ -39,10 +39,8 @@ async function takeStep(scope: ModifyScope, { task, companion, blocked }: Run): 
       await writeDecision(scope, status.modificationGivenUp);
       return scope.recorder.normal('VolumeModifyCanceled', `Stopped the change to class "${target}"`);
     case 'cancel': {
-      await writeDecision(
-        scope,
-        status.modificationEnded(current, Object.keys(partialParametersOf(scope.observed.pv))),
-      );
+      const left = Object.keys(partialParametersOf(scope.observed.pv));
+      await writeDecision(scope, status.modificationEnded(current, left));
       const message = `Stopped the change to class "${target}" without applying "${current}" again: partial changes may remain`;
       return scope.recorder.warning('VolumeModifyCanceled', message);
     }
@@ -52,7 +50,9 @@ async function takeStep(scope: ModifyScope, { task, companion, blocked }: Run): 
   }
 }
 
-/** A failure that is not the driver's answer changes neither the status nor what is known of the last call. */
+/**
+ * Takes one step. An error other than the driver's answer changes neither the status nor the record of the last call.
+ */
 export async function perform(scope: ModifyScope, run: Run): Promise<void> {
   try {
     await takeStep(scope, run);

@@ -1,30 +1,72 @@
 import { SECOND } from '../../lib/clock.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { withLease } from '../../lib/runtime/lease.ts';
-import { done, type Result, terminal } from '../../lib/runtime/result.ts';
+import { type LeasedScope, withLease } from '../../lib/runtime/lease.ts';
+import { done, failed, type Result, requeueAfter, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { fingerprintOf, tasksOf } from './decide.ts';
-import { observe, readVolume } from './observe.ts';
+import { finishAbandoned } from './abandoned.ts';
+import { fingerprintOf, nextTask, type Task, tasksOf, withoutFinished } from './decide.ts';
+import { type Observed, observe, readVolume, wantsChange } from './observe.ts';
 import { partialMessageOf } from './partial-parameters.ts';
-import { clearPreResizeCapacity } from './pre-resize.ts';
-import { resize } from './resize.ts';
-import { showPartial, showPartialOf } from './show-partial.ts';
-import { isUncertain, leaveToSidecars } from './standby.ts';
-import type { ResizeState } from './state.ts';
+import { perform } from './perform.ts';
+import { reconcilePv, syncPartialCondition } from './reconcile-pv.ts';
+import { stateOf } from './scope.ts';
+import { leaveToSidecars } from './standby.ts';
+import { isUncertain, type ResizeState } from './state.ts';
 
-/** Classes and PVs change seldom, so reads of this age are as good as reads under the lease. */
-const READS_HOLD = 5 * SECOND;
+/** Classes and PVs seldom change, so reads from this long before the lease was taken need not be repeated under it. */
+const MAX_READ_AGE = 5 * SECOND;
+
+/** Enough to repeat an uncertain call, then modify and expand, and meet a conflict or two. */
+const MAX_STEPS = 6;
+/** No further step is begun after this long, so that a slow call has a whole invocation to end in. */
+const STEP_WINDOW = 5 * SECOND;
+
+/**
+ * The entry's backoff is stored under the lease's fingerprint. If the spec has changed since, a user who went back to
+ * the old spec would have to wait out that backoff. So the request starts again, under the new fingerprint.
+ */
+function requeueIfSpecChanged(result: Result, tasks: Task[], fingerprint: string): Result {
+  return result.kind !== 'done' && fingerprintOf(tasks) !== fingerprint ? requeueAfter(0, result.reason) : result;
+}
+
+/**
+ * Observes, decides and performs until the claim has what it asks for, or must wait. `fingerprint` is the lease's.
+ * `first` saves the first step its reads.
+ */
+async function resize(scope: LeasedScope<ResizeState>, fingerprint: string, first?: Observed): Promise<Result> {
+  const { clock, lease } = scope;
+  const began = clock.now();
+  let known = first;
+  for (let steps = 0; steps < MAX_STEPS; steps++) {
+    const state = stateOf(scope);
+    const claim = known?.claim ?? (await scope.kube.get(claims, scope.request));
+    if (!claim) return finishAbandoned(scope);
+    const observed = known ?? (await observe(scope, state, claim));
+    known = undefined;
+    if (!observed) return done;
+    const tasks = tasksOf(observed, state);
+    lease.state = withoutFinished(state, tasks);
+
+    const next = nextTask(tasks, began, clock.now());
+    if (next.kind !== 'run') return requeueIfSpecChanged(next, tasks, fingerprint);
+    if (steps > 0 && clock.now() - began > STEP_WINDOW) return requeueAfter(0, 'another step is due');
+    const claimStatus = scope.statusOf(claims, observed.claim);
+    await perform({ ...scope, observed, claimStatus }, next);
+    // The last write returned the live claim, so it need not be read again. A later change brings its own request.
+    if (!wantsChange(claimStatus.object)) return done;
+  }
+  return failed('the claim keeps changing');
+}
 
 async function reconcileClaim(scope: Scope<ResizeState>): Promise<Result> {
   const readAt = scope.clock.now();
   const entry = await scope.readEntry();
   const state = entry?.state ?? {};
   const read = await scope.kube.get(claims, scope.request);
-  // This comes before any expansion, which may wait for good and does not write the condition.
-  const claim = read && partialMessageOf(read) !== undefined ? await showPartial(scope, read) : read;
-  const found = await observe(scope, state, claim);
-  const observed = found === 'claim gone' ? undefined : found;
+  // The condition is corrected first, since an expansion does not write it and may wait for ever.
+  const synced = read && partialMessageOf(read) !== undefined ? await syncPartialCondition(scope, read) : undefined;
+  const observed = read && (await observe(scope, state, synced?.claim ?? read, synced?.volume));
   const tasks = observed ? tasksOf(observed, state) : [];
   if (tasks.length === 0 && !entry) return done;
 
@@ -32,21 +74,14 @@ async function reconcileClaim(scope: Scope<ResizeState>): Promise<Result> {
   const volume = observed ?? (await readVolume(scope, state.volume));
   const gate = volume && (await scope.gate(volume.driver));
   // While the driver is being released, only a call whose result is not known is repeated.
-  const goesOn = !gate || gate.isLeader || (gate.mayCall && isUncertain(state));
-  if (!goesOn) return leaveToSidecars(scope, gate, { entry, pv: volume.pv, claimGone: found === 'claim gone' });
+  const mayProceed = !gate || gate.isLeader || (gate.mayCall && isUncertain(state));
+  if (!mayProceed) return leaveToSidecars(scope, gate, { entry, pv: volume.pv, claimGone: !read });
   const { timeout, backoff } = volume?.settings ?? driverSettings.parse({});
   return withLease(scope, { entry, fingerprint, timeout, backoff }, (leased) => {
     // Every call follows a write to the claim, which conflicts if another worker has acted since these reads.
-    const stillGood = !entry && scope.clock.now() - readAt < READS_HOLD;
-    return resize(leased, fingerprint, stillGood ? observed : undefined);
+    const isFresh = !entry && scope.clock.now() - readAt < MAX_READ_AGE;
+    return resize(leased, fingerprint, isFresh ? observed : undefined);
   });
-}
-
-async function reconcileVolume(scope: Scope): Promise<Result> {
-  const pv = await scope.kube.get(persistentVolumes, scope.request);
-  if (!pv) return done;
-  await clearPreResizeCapacity(scope, pv);
-  return showPartialOf(scope, pv);
 }
 
 export async function reconcile(scope: Scope<ResizeState>): Promise<Result> {
@@ -54,7 +89,7 @@ export async function reconcile(scope: Scope<ResizeState>): Promise<Result> {
     case claims.kind:
       return reconcileClaim(scope);
     case persistentVolumes.kind:
-      return reconcileVolume(scope);
+      return reconcilePv(scope);
     default:
       return terminal(`modify does not handle ${scope.request.kind}`);
   }

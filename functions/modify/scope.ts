@@ -2,7 +2,7 @@ import type { MergePatch } from '../../lib/kube/client.ts';
 import type { Claim } from '../../lib/kube/objects.ts';
 import type { StatusWriter } from '../../lib/kube/status-writer.ts';
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
-import { nextBackoff, type Pace, type Task } from './decide.ts';
+import { nextBackoff, type RetryKind, type Task } from './decide.ts';
 import type { Observed } from './observe.ts';
 import type { ResizeState } from './state.ts';
 import type { StatusChange } from './status.ts';
@@ -39,9 +39,9 @@ export async function writeAnswer(scope: ModifyScope, change: StatusChange): Pro
 }
 
 /** Makes the task's operation wait before its next try, and records why on the claim. */
-export function backOff(scope: ModifyScope, task: Task, reason: string, pace: Pace = 'backoff'): Promise<void> {
+export function backOff(scope: ModifyScope, task: Task, reason: string, retry: RetryKind = 'backoff'): Promise<void> {
   const { clock, random, observed, recorder } = scope;
-  const backoff = nextBackoff(task, { reason, pace, now: clock.now(), jitter: random() }, observed.settings);
+  const backoff = nextBackoff(task, { reason, retry, now: clock.now(), jitter: random() }, observed.settings);
   updateState(scope, { waits: { ...stateOf(scope).waits, [task.operation]: backoff } });
   return recorder.warning(FAILURE_REASONS[task.operation], reason);
 }

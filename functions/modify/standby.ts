@@ -8,22 +8,18 @@ import type { Result } from '../../lib/runtime/result.ts';
 import { done } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import type { ResizeState } from './state.ts';
-
-export const isUncertain = ({ modify, expand }: ResizeState): boolean =>
-  Boolean(modify?.uncertain || expand?.uncertain);
-
-interface Left {
-  entry: Entry<ResizeState> | undefined;
-  pv: PersistentVolume;
-  claimGone: boolean;
-}
+import { isUncertain } from './state.ts';
 
 /**
- * A claim's status shows a change that has not ended, and csi-resizer goes on from there. What the entry knows of the last
- * call is then no longer true, so it goes. With the claim gone, only an Event on the PV can keep the doubt.
+ * csi-resizer continues an unfinished change from the claim's status. The ledger entry would then be out of date, so it
+ * is removed. If the claim is gone, an Event on the PV records that the last call's result is unknown.
  */
-export async function leaveToSidecars(scope: Scope, gate: Gate, { entry, pv, claimGone }: Left): Promise<Result> {
-  // No sidecar has led while the Leases have only lapsed, so the entry still holds.
+export async function leaveToSidecars(
+  scope: Scope,
+  gate: Gate,
+  { entry, pv, claimGone }: { entry: Entry<ResizeState> | undefined; pv: PersistentVolume; claimGone: boolean },
+): Promise<Result> {
+  // If Stowage's Leases have only lapsed, no sidecar has been the leader, so the entry is still true.
   if (gate.state === 'lapsed') return gate.standBy();
   if (claimGone && entry?.state && isUncertain(entry.state)) {
     const message =

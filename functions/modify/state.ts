@@ -14,20 +14,20 @@ const lastModification = lastCall.extend({
   keys: z.array(z.string()),
   /** Since the last success, some call has ended in a way that may leave half of its changes behind. */
   partial: z.boolean(),
-  /** Tells the class that was sent from a later one of the same name. Older entries have none. */
+  /** Distinguishes the class that was sent from a later one of the same name. Older entries have none. */
   parametersHash: z.string().optional(),
   /** The class that the PV named when the call was made, or '' for none. Older entries do not say. */
   from: z.string().optional(),
 });
 
 const lastExpansion = lastCall.extend({
-  /** Who stands in the way: the pods that use the claim, or the node that could not grow it. */
+  /** What blocks the expansion: the pods that use the claim, or the node that could not expand it. */
   heldBy: z.enum(['pods', 'node']).optional(),
 });
 
 const backoffFields = { failures: z.number(), until: z.number(), reason: z.string() };
 
-/** Each operation backs off alone, so that a busy expansion does not hurry an infeasible modification. */
+/** Each operation backs off alone, so that frequent retries of one do not also retry the other. */
 const operationBackoff = z.codec(
   z.object({ ...backoffFields, wish: z.string(), looks: z.number().optional(), slow: z.boolean() }),
   z.object({
@@ -58,9 +58,9 @@ const operationBackoff = z.codec(
 const resizeState = z.object({
   /** The PV's name, which outlives the claim. */
   volume: z.string().optional(),
-  /** Tells that PV from one that was restored under its name. Older entries have none. */
+  /** Distinguishes that PV from one that was restored under its name. Older entries have none. */
   volumeUid: z.string().optional(),
-  /** The state is from before a restore, so later calls may have followed these. */
+  /** The ledger was restored from a backup, so there may have been later calls than these. */
   restored: z.boolean().optional(),
   modify: lastModification.optional(),
   expand: lastExpansion.optional(),
@@ -68,7 +68,7 @@ const resizeState = z.object({
 });
 
 export type Operation = 'modify' | 'expand';
-export type LastCall = z.infer<typeof lastCall>;
+type LastCall = z.infer<typeof lastCall>;
 export type LastModification = z.infer<typeof lastModification>;
 export type LastExpansion = z.infer<typeof lastExpansion>;
 export type OperationBackoff = z.infer<typeof operationBackoff>;
@@ -80,7 +80,7 @@ export type ResizeState = z.infer<typeof resizeState>;
 export const RESIZE_ENTRIES: EntryOwner<ResizeState> = {
   name: 'modify',
   state: resizeState,
-  // The entry can no longer vouch that a call has ended, or that it left nothing behind.
+  // The entry no longer proves that a call has ended, or that it left nothing behind.
   afterRestore: ({ modify, expand, ...state }) => ({
     ...state,
     restored: true,
@@ -97,3 +97,14 @@ export function withoutResizeBackoff(entry: Entry): Entry {
   const waits = { modify: modify && { ...modify, until: 0 }, expand: expand && { ...expand, until: 0 } };
   return { ...entry, state: { ...state, waits } };
 }
+
+/**
+ * Whether the call for a target that the claim shows as in progress may still be running. Only the ledger can prove
+ * that it has ended, so a call that csi-resizer began counts as running.
+ */
+export function mayBeRunning(last: LastCall | undefined, target: string): boolean {
+  return last?.target !== target || last.uncertain;
+}
+
+export const isUncertain = ({ modify, expand }: ResizeState): boolean =>
+  Boolean(modify?.uncertain || expand?.uncertain);

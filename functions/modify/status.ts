@@ -5,7 +5,7 @@ import type { Claim } from '../../lib/kube/objects.ts';
 import { formatBytes } from '../../lib/kube/quantity.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { sizesOf } from './expansion.ts';
-import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from './partial-parameters.ts';
+import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from './names.ts';
 
 /** A change to a claim's status. `now` dates the conditions that it raises. */
 export type StatusChange = (claim: Claim, now: number) => MergePatch;
@@ -69,7 +69,7 @@ const partiallyModified = (left: string[]): Record<string, Raised | null> => ({
   [PARTIALLY_MODIFIED]: left.length > 0 ? { reason: 'VolumeModifyPartial', message: describePartial(left) } : null,
 });
 
-export function leftBehind(left: string[]): StatusChange {
+export function partialCondition(left: string[]): StatusChange {
   return (claim, now) => ({ status: { conditions: conditions(claim, now, partiallyModified(left)) } });
 }
 

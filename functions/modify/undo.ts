@@ -14,10 +14,9 @@ import {
 import { createdAt } from '../quota/api.ts';
 import { classNamed } from './modification.ts';
 import type { Observed } from './observe.ts';
-import { bySetting, isTagSetting } from './partial.ts';
-import { partialParametersOf } from './partial-parameters.ts';
+import { isTagKey, partialParametersOf, withTagsByName } from './partial-parameters.ts';
 
-/** What becomes of the keys that failed changes have sent, and that the next class does not name. */
+/** How a call undoes the keys that failed modifications have sent, and that its own class does not name. */
 export interface Undo {
   /** Sent beside the class's own, to put earlier values back. */
   parameters: Parameters;
@@ -27,7 +26,10 @@ export interface Undo {
 
 type Values = ReadonlyMap<string, string>;
 
-/** What the volume would have under `to` if no change had failed. Another resizer does not renew the record. */
+/**
+ * What the volume would have under `to` if no modification had failed. Undefined if the PV's record of its parameters
+ * is missing, or out of date because csi-resizer has changed the class.
+ */
 function intendedValues({ pv }: Observed, to: VolumeAttributesClass): Values | undefined {
   const record = recordedParameters(pv);
   if (!record || (record.attributesClass ?? '') !== (pv.spec.volumeAttributesClassName ?? '')) return undefined;
@@ -40,7 +42,7 @@ function lastAppliedParameters(observed: Observed): Parameters {
   return (current && createdAt(current) <= createdAt(observed.pv) && current.parameters) || {};
 }
 
-/** EC2 takes IOPS and throughput only for some types, and a volume of any other keeps neither. */
+/** The parameters that put one key back on EBS. EC2 accepts IOPS and throughput only for some volume types. */
 function restoreOnEbs(key: string, intended: Values): Parameters | undefined {
   const sending = (name: string, value: string | undefined): Parameters => (value ? { [name]: value } : {});
   const iops = takesIops(typeOf(intended)) ? intended.get('iops') : undefined;
@@ -66,10 +68,10 @@ export function keysLeftBehind(pv: PersistentVolume, sent: readonly string[], to
   const onEbs = isEbs(driverOf(pv));
   // EBS reads a parameter in any case, but tags whose names differ in case are different tags.
   const settingOf = (key: string): string =>
-    onEbs && !isTagSetting(key) ? ebsKeyOf(key).replace('iopspergb', 'iops') : key;
-  const named = new Set(Object.keys(bySetting(pv, to.parameters)).map(settingOf));
+    onEbs && !isTagKey(key) ? ebsKeyOf(key).replace('iopspergb', 'iops') : key;
+  const named = new Set(Object.keys(withTagsByName(pv, to.parameters)).map(settingOf));
   const partial = partialParametersOf(pv);
-  // Another type brings its own IOPS and throughput. A repeated call must not change, though.
+  // A failed change of type may have reset IOPS and throughput too. A retry for the same type must stay the same call.
   const [failedType, wantedType] = [partial, to.parameters ?? {}].map((each) =>
     valuesOf(driverOf(pv), each).get('type'),
   );

@@ -16,10 +16,10 @@ import { readSecret, type SecretRef } from '../../lib/kube/secrets.ts';
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { annotationAfterChange } from '../../lib/volumes/parameters.ts';
+import { fileSystemSize, needsNodeExpansion } from './expansion.ts';
+import { MODIFY_SECRET, PRE_RESIZE_CAPACITY } from './names.ts';
 import type { ManagedVolume } from './observe.ts';
-import { partialAfterChange } from './partial.ts';
-import { fileSystemLags, fileSystemSize, PRE_RESIZE_CAPACITY } from './pre-resize.ts';
-import { MODIFY_SECRET } from './secret.ts';
+import { partialAnnotationAfterChange } from './partial-parameters.ts';
 import type { ResizeState } from './state.ts';
 import type { Undo } from './undo.ts';
 
@@ -59,7 +59,7 @@ async function readCredentials(
   }
 }
 
-function usageOf({ metadata, spec }: PersistentVolume, capabilities: Capabilities): VolumeCapability {
+function volumeCapabilityOf({ metadata, spec }: PersistentVolume, capabilities: Capabilities): VolumeCapability {
   const [widest = '', next] = WIDEST_FIRST.filter((mode) => spec.accessModes?.includes(mode));
   if (widest === 'ReadWriteOnce' && next === 'ReadOnlyMany') {
     throw new InputError(
@@ -74,8 +74,8 @@ function usageOf({ metadata, spec }: PersistentVolume, capabilities: Capabilitie
   };
 }
 
-/** Zero is a driver's way to say that it does not know the size. */
-function checked(expansion: Expansion, wanted: bigint): Expansion {
+/** A driver answers zero if it does not know the size. */
+function checkedSize(expansion: Expansion, wanted: bigint): Expansion {
   const bytes = expansion.bytes || wanted;
   if (bytes >= wanted) return { ...expansion, bytes };
   throw new BackendError('Internal', `the driver answered OK with ${formatBytes(bytes)}, not ${formatBytes(wanted)}`);
@@ -106,16 +106,16 @@ export async function prepareCall(
   const parameters = { ...undo?.parameters, ...to?.parameters, ...metadata };
   if (!bytes) return async () => void (await backend.modify(handle, parameters, call()));
 
-  const capability = usageOf(pv, capabilities);
+  const capability = volumeCapabilityOf(pv, capabilities);
   return async () => {
     const both = to && backend.modifyAndExpand?.(handle, parameters, bytes, capability, call());
-    const expansion = checked(await (both ?? backend.expand(handle, bytes, capability, call())), bytes);
-    // A driver that finds the volume large enough may not say again that the node has to follow.
-    return fileSystemLags(pv, managed.claim) ? { ...expansion, nodeExpansionRequired: true } : expansion;
+    const expansion = checkedSize(await (both ?? backend.expand(handle, bytes, capability, call())), bytes);
+    // A driver that finds the volume large enough already may not report again that the node must expand it.
+    return needsNodeExpansion(pv, managed.claim) ? { ...expansion, nodeExpansionRequired: true } : expansion;
   };
 }
 
-/** Writes what a call achieved to the PV, and says whether it did: a PV that has left the claim is not touched. */
+/** Writes a call's result to the PV. Returns false, and writes nothing, if the PV is no longer bound to the claim. */
 export async function updateVolume(
   { kube, lease }: LeasedScope<ResizeState>,
   { pv, claim }: ManagedVolume,
@@ -132,7 +132,7 @@ export async function updateVolume(
     if (!stillBound(live)) return undefined;
     const annotations = {
       ...preResize,
-      ...(undo && partialAfterChange(live, undo.left)),
+      ...(undo && partialAnnotationAfterChange(live, undo.left)),
       ...annotationAfterChange(live, to, expansion?.bytes),
     };
     return { metadata: { annotations }, spec: { volumeAttributesClassName: to?.metadata.name, capacity } };

@@ -1,29 +1,28 @@
 import { resizerOf } from '../../lib/backends/ownership.ts';
 import { attributesClasses, claims, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { defineWatch, type Watch } from '../../lib/runtime/watch.ts';
-import { isNodesTurn, sizesOf, wantsExpansion } from './expansion.ts';
-import { classesInPlay, termsOf, wantsModification } from './modification.ts';
+import { awaitsNode, preResizeCapacityOf, sizesOf, wantsExpansion } from './expansion.ts';
+import { classesToRead, classStatusOf, wantsModification } from './modification.ts';
 import { claimsInUseBy } from './observe.ts';
 import { partialMessageOf, partialParametersOf } from './partial-parameters.ts';
-import { preResizeCapacityOf } from './pre-resize.ts';
 
-interface Wanted {
+interface RequestedChange {
   attributes?: string;
   bytes?: string;
   /** A larger request waits for the kubelet, and goes on when this changes. */
-  nodesTurn: boolean;
-  /** The classes whose arrival may let the claim go on. */
+  awaitsNode: boolean;
+  /** The claim is enqueued again when one of these classes is created. */
   classes: string[];
 }
 
-const wanting = defineWatch({
+const claimsWithWork = defineWatch({
   resource: claims,
-  project(claim, { drivers }): Wanted | undefined {
+  project(claim, { drivers }): RequestedChange | undefined {
     if (drivers.size === 0) return undefined;
-    const attributes = wantsModification(claim) ? termsOf(claim).spec : undefined;
+    const attributes = wantsModification(claim) ? classStatusOf(claim).spec : undefined;
     const bytes = wantsExpansion(claim) ? String(sizesOf(claim).requested) : undefined;
     if (attributes === undefined && !bytes) return undefined;
-    return { attributes, bytes, nodesTurn: isNodesTurn(claim), classes: classesInPlay(claim) };
+    return { attributes, bytes, awaitsNode: awaitsNode(claim), classes: classesToRead(claim) };
   },
   // A deleted claim may leave an entry behind.
   enqueue: ({ key, after, deleted }) => (after || deleted ? [key] : []),
@@ -33,13 +32,13 @@ const classArrives = defineWatch({
   resource: attributesClasses,
   project: ({ metadata }) => metadata.uid,
   enqueue: ({ key, after }, store) =>
-    [...store.all(wanting)]
+    [...store.all(claimsWithWork)]
       .filter(({ projection }) => after && projection.classes.includes(key.name))
       .map((item) => item.key),
   sweep: 'never',
 });
 
-const podLetsGo = defineWatch({
+const podStopsUsingClaim = defineWatch({
   resource: pods,
   project(pod, { drivers }) {
     const names = drivers.size > 0 ? claimsInUseBy(pod) : [];
@@ -48,21 +47,22 @@ const podLetsGo = defineWatch({
   enqueue: ({ key, before = [], after = [] }, store) =>
     before
       .filter((name) => !after.includes(name))
-      .map((name) => store.find(wanting, key.namespace, name))
+      .map((name) => store.find(claimsWithWork, key.namespace, name))
       .flatMap((item) => (item?.projection.bytes ? [item.key] : [])),
   sweep: 'never',
 });
 
-/** A PV whose file system has yet to grow, by the UID of its claim. */
+/** The PVs with `PRE_RESIZE_CAPACITY`, each with the UID of its claim. */
 const awaitingNode = defineWatch({
   resource: persistentVolumes,
   project: (pv, { drivers }) =>
     preResizeCapacityOf(pv) !== undefined && resizerOf(pv, drivers) ? pv.spec.claimRef?.uid : undefined,
 });
 
+/** Enqueues such a PV when the kubelet has finished, so that the annotation is removed. */
 const nodeFinishes = defineWatch({
   resource: claims,
-  project: (claim) => (isNodesTurn(claim) ? claim.spec.volumeName : undefined),
+  project: (claim) => (awaitsNode(claim) ? claim.spec.volumeName : undefined),
   enqueue({ before, after }, store) {
     const volume = before && !after ? store.find(awaitingNode, '', before) : undefined;
     return volume ? [volume.key] : [];
@@ -70,14 +70,16 @@ const nodeFinishes = defineWatch({
   sweep: 'never',
 });
 
-/** A claim that says that a failed change left values. */
-const showsPartial = defineWatch({
+const partiallyModifiedClaims = defineWatch({
   resource: claims,
   project: (claim, { drivers }) => (drivers.size > 0 && partialMessageOf(claim) !== undefined) || undefined,
 });
 
-/** A bound PV that has such values. Once it has none, only a claim that still says so has anything to do. */
-const hasPartial = defineWatch({
+/**
+ * Enqueues a bound PV that has `PARTIAL_PARAMETERS`. When that is removed, it enqueues a claim that still has the
+ * condition.
+ */
+const partiallyModifiedPvs = defineWatch({
   resource: persistentVolumes,
   project(pv, { drivers }) {
     const [keys, { namespace = '', name = '', uid } = {}] = [Object.keys(partialParametersOf(pv)), pv.spec.claimRef];
@@ -86,17 +88,17 @@ const hasPartial = defineWatch({
   },
   enqueue({ key, before, after }, store) {
     if (after) return [key];
-    const claim = before && store.find(showsPartial, before.namespace, before.name);
+    const claim = before && store.find(partiallyModifiedClaims, before.namespace, before.name);
     return claim ? [claim.key] : [];
   },
 });
 
 export const watches: Watch[] = [
-  wanting,
+  claimsWithWork,
   classArrives,
-  podLetsGo,
+  podStopsUsingClaim,
   awaitingNode,
   nodeFinishes,
-  showsPartial,
-  hasPartial,
+  partiallyModifiedClaims,
+  partiallyModifiedPvs,
 ];

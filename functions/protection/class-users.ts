@@ -19,7 +19,7 @@ export async function describeClassUsers(scope: Scope): Promise<string> {
   // One live user is enough to hold the class. Only its release needs every user to be found.
   const found = await Promise.all(viewed.map(({ lookUp, view }) => lookUp.among(scope, name, view?.names ?? [])));
   const users = found.flat();
-  // If the named ones have gone, each of the others brings a request as it goes, and the last has a whole view.
+  // The view was cut short, so there are more users. Each sends a request as it goes, and the last has a full view.
   if (viewed.some(({ view }) => view?.more))
     return users.length > 0 ? `${users.slice(0, SHOWN).join(', ')} and others` : 'its last users to go';
   if (users.length > 0) return listNames(users);

@@ -2,10 +2,21 @@ import { EXEMPT_NAMESPACES, isEnabled } from '../../lib/config/schema.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import { hasFinalizer } from '../../lib/kube/finalizers.ts';
 import { attributesClasses, groupOf, mutatingWebhooks, persistentVolumes } from '../../lib/kube/resources.ts';
-import type { Webhook } from '../../lib/runtime/webhook.ts';
-import { admit } from './admit.ts';
+import type { AdmissionRequest, AdmissionResponse, Webhook } from '../../lib/runtime/webhook.ts';
 import { addsFinalizers } from './decide.ts';
 import { PROTECTED, VOLUME } from './kinds.ts';
+
+/** Adds the in-use finalizer to a new object. It never refuses. */
+export function admit({ uid, kind, operation, subResource, object }: AdmissionRequest): AdmissionResponse {
+  const finalizer = PROTECTED.find(({ resource }) => resource.kind === kind.kind)?.finalizer;
+  if (!finalizer || operation !== 'CREATE' || subResource || !object?.metadata || hasFinalizer(object, finalizer)) {
+    return { uid, allowed: true };
+  }
+  const patch = [
+    { op: 'add', path: '/metadata/finalizers', value: [...(object.metadata.finalizers ?? []), finalizer] },
+  ];
+  return { uid, allowed: true, patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
+}
 
 /** The webhook fails open, so only its effect shows that it was reached. */
 async function diagnose(kube: Kube): Promise<string | undefined> {

@@ -5,8 +5,8 @@ import { isTerminating } from '../../lib/kube/objects.ts';
 import { type LeasedScope, LeaseLostError, withLease } from '../../lib/runtime/lease.ts';
 import { done, failed, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { finalize } from './offboard.ts';
-import { desiredStateOf, Fault, FINALIZER, type StorageClient, storageClients } from './resource.ts';
+import { finalize } from './finalize.ts';
+import { ConditionError, FINALIZER, type StorageClient, storageClients, syncTriggersOf } from './resource.ts';
 import { clientScope, writeStatus } from './scope.ts';
 import { storageClientSettings } from './settings.ts';
 import type { Onboarding } from './state.ts';
@@ -16,7 +16,10 @@ import { sync } from './sync.ts';
 /** A failing client is still tried every minute. */
 const BACKOFF = { start: SECOND, max: MINUTE };
 
-/** The finalizer comes before anything that it would have to undo. Returns undefined if the client goes without it. */
+/**
+ * Adds the finalizer before anything is made that needs cleaning up. Returns undefined if the client is gone, or is
+ * being deleted without it.
+ */
 async function readWithFinalizer({ kube, request }: Scope): Promise<StorageClient | undefined> {
   const found = await kube.get(storageClients, request);
   if (!found) return undefined;
@@ -37,7 +40,7 @@ async function syncOrFinalize(leased: LeasedScope<Onboarding>): Promise<Result> 
   } catch (error) {
     if (error instanceof LeaseLostError) throw error;
     const message = scope.redactor.quote(error);
-    const reason = error instanceof Fault ? error.reason : 'SyncFailed';
+    const reason = error instanceof ConditionError ? error.reason : 'SyncFailed';
     const conditions = [conditionFalse('Ready', { reason, message })];
     await writeStatus(scope, { conditions }).catch(() => {});
     return failed(message, { cause: scope.redactor.redactError(error) });
@@ -51,7 +54,7 @@ export async function reconcile(scope: Scope<Onboarding>): Promise<Result> {
   const entry = await scope.readEntry();
   if (!client && !entry) return done;
 
-  const fingerprint = digest(client && desiredStateOf(client));
+  const fingerprint = digest(client && syncTriggersOf(client));
   const { timeout } = storageClientSettings.of(settings);
   return withLease(scope, { entry, fingerprint, timeout, backoff: BACKOFF }, syncOrFinalize);
 }

@@ -12,6 +12,7 @@ export interface ObjectRef {
   name: string;
 }
 
+/** Why something failed or was skipped, as a condition or an Event states it. */
 export interface Cause {
   reason: string;
   message: string;
@@ -49,10 +50,10 @@ export const storageClients = resource<StorageClient>('stowage.dev/v1alpha1', 'S
 });
 
 /**
- * All that a user can change to ask for a sync at once.
- * The ticket is in the spec and its annotations: neither is copied.
+ * The fields whose change starts a sync at once. The spec and the other annotations are left out, since they may
+ * contain the ticket.
  */
-export function desiredStateOf({ metadata }: StorageClient): {
+export function syncTriggersOf({ metadata }: StorageClient): {
   generation?: number;
   terminating: boolean;
   asks: string[];
@@ -64,9 +65,9 @@ export function desiredStateOf({ metadata }: StorageClient): {
   };
 }
 
-/** A failure whose reason and message are fit for a condition. */
-export class Fault extends Error implements Cause {
-  override name = 'Fault';
+/** An error whose reason and message can go into a condition as they are: they contain no secret. */
+export class ConditionError extends Error implements Cause {
+  override name = 'ConditionError';
   readonly reason: string;
 
   constructor(reason: string, message: string) {

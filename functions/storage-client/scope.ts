@@ -2,8 +2,8 @@ import type { Provider } from '../../lib/backends/provider/provider.ts';
 import type { StatusWriter } from '../../lib/kube/status-writer.ts';
 import { Redactor } from '../../lib/redact.ts';
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
-import { difference } from './objects/plan.ts';
-import { Fault, type StorageClient, storageClients } from './resource.ts';
+import { mergePatchBetween } from './objects/decide.ts';
+import { ConditionError, type StorageClient, storageClients } from './resource.ts';
 import type { Onboarding } from './state.ts';
 import { nextStatus, type StatusChange } from './status.ts';
 
@@ -32,18 +32,23 @@ export function clientScope(scope: LeasedScope<Onboarding>, client: StorageClien
   };
 }
 
+/** The options for a write that must end while this worker still has the lease. */
+export const withinLease = async ({ lease }: ClientScope): Promise<{ deadline: number }> => ({
+  deadline: await lease.renewedDeadline(),
+});
+
 /** Writes `change` to the status if that would change it, and returns whether it did. */
 export async function writeStatus({ status, clock }: ClientScope, change: StatusChange): Promise<boolean> {
   const client = status.object;
   const { generation } = client.metadata;
   let changed = false;
   const exists = await status.update((live) => {
-    const patch = difference(live.status ?? {}, nextStatus(live, change, generation, clock.now()));
+    const patch = mergePatchBetween(live.status ?? {}, nextStatus(live, change, generation, clock.now()));
     changed = Object.keys(patch).length > 0;
     return changed ? { status: patch } : undefined;
   });
-  if (!exists) throw new Fault('Deleted', 'The StorageClient is gone');
-  // A newer spec belongs to the next attempt. This one keeps the old resourceVersion, so its next write reads again.
+  if (!exists) throw new ConditionError('Deleted', 'The StorageClient is gone');
+  // A newer spec is left to the next attempt. Keeping the old resourceVersion makes this one's next write read again.
   if (status.object.metadata.generation !== generation) status.object = { ...client, status: status.object.status };
   return changed;
 }

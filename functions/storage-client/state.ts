@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** What the ledger holds between sending a ticket and saving the consumer's id in the status. */
+/** The ledger entry's state, from sending the ticket until the consumer's id is in the status. */
 export const onboarding = z.object({
   /** Absent while the provider's answer is unknown. */
   id: z.string().optional(),

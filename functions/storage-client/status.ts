@@ -6,7 +6,7 @@ import type { Cause, ClientStatus, Condition, ObjectStatus, StorageClient } from
 
 export type ConditionChange = Omit<Condition, 'lastTransitionTime' | 'observedGeneration'>;
 
-/** What a run has learned. A field that is absent stays as it is, and one that is `undefined` goes. */
+/** A change to the status. A field that is absent stays as it is, and one that is `undefined` is removed. */
 export type StatusChange = Omit<ClientStatus, 'phase' | 'conditions'> & { conditions?: ConditionChange[] };
 
 export const conditionTrue = (type: ConditionChange['type'], reason: string, message: string): ConditionChange => ({
@@ -23,7 +23,7 @@ export const conditionFalse = (type: ConditionChange['type'], { reason, message 
   message: message.slice(0, 2048),
 });
 
-/** Skips that may pass by themselves, as opposed to those that are the client's policy. */
+/** The reasons for a skip that count as a failure and are retried, each with the condition's reason. */
 const FAILURES = new Map([
   ['Malformed', 'MalformedState'],
   ['Failed', 'ApplyFailed'],
@@ -54,7 +54,7 @@ function phaseOf(client: StorageClient, { id, conditions }: ClientStatus): Clien
     : 'Disconnected';
 }
 
-/** `generation` is the one that the run acted on, which `client` may since have passed. */
+/** `generation` is the one that this attempt acted on. `client` may have a later one by now. */
 export function nextStatus(
   client: StorageClient,
   { conditions: changes = [], ...fields }: StatusChange,

@@ -5,10 +5,9 @@ import { applyObject } from './objects/apply.ts';
 import { assertComplete, guardedClasses, type Inventory, takeInventory } from './objects/inventory.ts';
 import { allowedKinds } from './objects/kinds.ts';
 import { prune } from './objects/prune.ts';
-import { identityOf } from './provider/credentials.ts';
-import { type Desired, readDesired, secretValues } from './provider/desired.ts';
-import { causeOf } from './provider/faults.ts';
-import { ensureOnboarded } from './provider/onboard.ts';
+import { type DesiredState, readDesired, secretValues } from './provider/desired.ts';
+import { causeOf } from './provider/errors.ts';
+import { ensureOnboarded, identityOf } from './provider/onboard.ts';
 import type { Cause, ObjectRef, ObjectStatus } from './resource.ts';
 import type { ClientScope } from './scope.ts';
 import { writeStatus } from './scope.ts';
@@ -22,9 +21,9 @@ interface SyncOutcome {
 
 const CONNECTED = conditionTrue('Connected', 'Connected', 'The provider answers');
 
-async function askProvider(
+async function fetchDesiredState(
   scope: ClientScope,
-): Promise<{ desired: Desired; maintenance: boolean; reportError: unknown }> {
+): Promise<{ desired: DesiredState; maintenance: boolean; reportError: unknown }> {
   const id = await ensureOnboarded(scope);
   const provider = await scope.provider();
   // The report goes first, since the provider judges the client by the version that it last reported.
@@ -40,11 +39,11 @@ async function askProvider(
   return { desired, maintenance: maintenanceMode, reportError };
 }
 
-async function applyAll(scope: ClientScope, inventory: Inventory, desired: Desired): Promise<SyncOutcome> {
+async function applyAll(scope: ClientScope, inventory: Inventory, desired: DesiredState): Promise<SyncOutcome> {
   // A failed adoption is reported last, so that the provider's Secrets stay current meanwhile.
   const [adoption] = await Promise.allSettled([adoptLegacyClaims(scope, inventory)]);
   if (adoption.status === 'rejected' && adoption.reason instanceof LeaseLostError) throw adoption.reason;
-  // Written before any class is deleted, so that its dependents are not forgotten with it.
+  // The status lists the classes before any is deleted, so that a deleted class's volumes still block offboarding.
   await writeStatus(scope, { guardedClasses: guardedClasses(scope, inventory) });
   const applied: ObjectRef[] = [];
   const skipped: ObjectStatus[] = [...desired.skipped];
@@ -72,7 +71,7 @@ async function trySync(scope: ClientScope): Promise<SyncOutcome> {
   try {
     const inventory = await takeInventory(scope);
     stage = 'Connected';
-    const { desired, maintenance, reportError } = await askProvider(scope);
+    const { desired, maintenance, reportError } = await fetchDesiredState(scope);
     const { change, failure } = await applyAll(scope, inventory, desired).catch((error) => failed('Synced', error));
     const unreported = reportError ? { ...(await causeOf(scope, reportError)), reason: 'ReportFailed' } : undefined;
     const conditions = [CONNECTED, ...(change.conditions ?? [])];

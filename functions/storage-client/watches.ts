@@ -3,11 +3,11 @@ import { persistentVolumes, snapshotContents } from '../../lib/kube/resources.ts
 import type { Request } from '../../lib/runtime/request.ts';
 import { defineWatch, type ProjectionChange, type Store, type Watch } from '../../lib/runtime/watch.ts';
 import { contentDependencies, volumeDependencies } from './objects/dependents.ts';
-import { desiredStateOf, storageClients } from './resource.ts';
+import { storageClients, syncTriggersOf } from './resource.ts';
 
-const clients = defineWatch({ resource: storageClients, project: desiredStateOf, sweep: 'every-run' });
+const clients = defineWatch({ resource: storageClients, project: syncTriggersOf, sweep: 'every-run' });
 
-/** Only a client that is being deleted waits for a dependent to let go. */
+/** When a PV or a snapshot stops using a class or a Secret, a client whose deletion waits for that may go on. */
 function enqueueTerminating({ before = [], after = [] }: ProjectionChange<string[]>, store: Store): Request[] {
   if (before.every((key) => after.includes(key))) return [];
   return [...store.all(clients)].filter(({ projection }) => projection.terminating).map(({ key }) => key);

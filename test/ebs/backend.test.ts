@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { severityOf } from '../../functions/modify/severity.ts';
+import { severityOf } from '../../functions/modify/decide.ts';
 import { classifyCreate } from '../../functions/pv-save/provision/decide.ts';
 import { metadataParameters } from '../../lib/backends/access-mode.ts';
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';

@@ -1,6 +1,5 @@
 import { expect, it } from 'vitest';
-import { bySetting } from '../../functions/modify/partial.ts';
-import { partialAnnotation } from '../../functions/modify/partial-parameters.ts';
+import { partialAnnotation, withTagsByName } from '../../functions/modify/partial-parameters.ts';
 import { keysLeftBehind, undoOf } from '../../functions/modify/undo.ts';
 import { annotationAtCreation } from '../../lib/volumes/parameters.ts';
 import { World } from './world.ts';
@@ -9,7 +8,7 @@ const EBS = 'ebs.csi.aws.com';
 
 function undo(pv, parameters, classes = []) {
   const to = { metadata: { name: 'next' }, parameters };
-  return undoOf({ pv, classes }, keysLeftBehind(pv, Object.keys(bySetting(pv, parameters)), to), to);
+  return undoOf({ pv, classes }, keysLeftBehind(pv, Object.keys(withTagsByName(pv, parameters)), to), to);
 }
 
 it.for([
@@ -31,7 +30,10 @@ it.for([
   ([made, failed, next, parameters, left]) => {
     const record = annotationAtCreation(EBS, { parameters: made, mutableParameters: {} }, 100n * 2n ** 30n, undefined);
     const spec = { csi: { driver: EBS } };
-    const pv = { metadata: { annotations: { ...record, ...partialAnnotation(bySetting({ spec }, failed)) } }, spec };
+    const pv = {
+      metadata: { annotations: { ...record, ...partialAnnotation(withTagsByName({ spec }, failed)) } },
+      spec,
+    };
     expect(undo(pv, next)).toEqual({ parameters, left });
   },
 );
@@ -61,4 +63,21 @@ it.for([
   expect(world.claim.status.modifyVolumeStatus).toBeUndefined();
   expect((world.claim.status.conditions ?? []).map(({ type }) => type)).toEqual(conditions);
   expect(world.pv.metadata.annotations?.['stowage.dev/partial-parameters']).toBe(noted);
+});
+
+it('expands a partially modified claim with one read of its PV', async () => {
+  const world = new World('reapply', EBS, { native: true });
+  world.answers = ['half'];
+  for (const attributes of ['b', 'a']) {
+    world.edit({ attributes });
+    await world.run();
+  }
+  world.pvReads = 0;
+  world.edit({ gibibytes: 2 });
+  await world.run();
+  expect(world.claim.status).toMatchObject({
+    capacity: { storage: '2Gi' },
+    conditions: [{ type: 'PartiallyModified' }],
+  });
+  expect(world.pvReads).toBe(1);
 });

@@ -29,6 +29,7 @@ export class World {
   answers = [];
   /** Calls that began while another, for something else, was still running. */
   overlaps = 0;
+  pvReads = 0;
   #running = undefined;
   #config;
   #interruption = undefined;
@@ -125,7 +126,11 @@ export class World {
       Object.assign(volume.attributes, half ? Object.fromEntries(Object.entries(parameters).slice(-1)) : parameters);
     };
     const grow = (bytes) => () => bytes > volume.bytes && Object.assign(volume, { bytes });
-    const { runtime } = runtimeOver((request) => io(() => this.#api.handle(request, 'modify')), {
+    const handle = (request) => {
+      if (request.method === 'GET' && request.path.includes('/persistentvolumes/')) this.pvReads++;
+      return this.#api.handle(request, 'modify');
+    };
+    const { runtime } = runtimeOver((request) => io(() => handle(request)), {
       config: this.#config,
       clock: { ...systemClock, now: () => this.now },
       random: () => 0,

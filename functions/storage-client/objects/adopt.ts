@@ -5,12 +5,13 @@ import { resource } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { secretNamespacesOf } from '../provider/desired.ts';
 import type { ClientScope } from '../scope.ts';
-import { writeStatus } from '../scope.ts';
+import { withinLease, writeStatus } from '../scope.ts';
 import { storageClientSettings } from '../settings.ts';
+import { ownersOf, withOwners } from './decide.ts';
 import { assertComplete, type Inventory, type Item, listKind, ownersFor } from './inventory.ts';
 import { allowedKinds, type Kind } from './kinds.ts';
-import { ownersOf, withOwners } from './plan.ts';
 
+/** A StorageClaim of ocs-client-operator, which owned the classes and Secrets before StorageClient did. */
 interface LegacyClaim extends KubeObject {
   spec?: { storageClient?: string };
 }
@@ -21,10 +22,10 @@ export const legacyClaims = resource<LegacyClaim>('ocs.openshift.io/v1alpha1', '
 const LEGACY_FINALIZER = 'storageclaim.ocs.openshift.io';
 
 /**
- * A claim kept its Secrets in its operator's namespace. Left there unadopted, they would go with the claim. Without the
- * right to list the whole cluster, that namespace is the one that its `classes` name.
+ * A StorageClaim's Secrets are in its operator's namespace, and would be garbage-collected with it unless they are
+ * adopted. Where Stowage may not list all namespaces, it looks in those that `classes` name.
  */
-async function itemsElsewhere(scope: ClientScope, classes: Item[]): Promise<Item[]> {
+async function findInOtherNamespaces(scope: ClientScope, classes: Item[]): Promise<Item[]> {
   const client = scope.status.object;
   const kinds = allowedKinds(storageClientSettings.of(scope.settings)).filter(({ namespaced }) => namespaced);
   const named = [...new Set(classes.flatMap(({ object }) => secretNamespacesOf(object)))];
@@ -38,28 +39,30 @@ async function itemsElsewhere(scope: ClientScope, classes: Item[]): Promise<Item
   return (await Promise.all(kinds.map(search))).flat().filter(({ ref }) => ref.namespace !== client.spec.namespace);
 }
 
-/** Takes over what the client's StorageClaims own, and then lets the claims go. `inventory` is kept up to date. */
+/**
+ * Takes over what the client's StorageClaims own, and then removes their finalizers. `inventory` is kept up to date.
+ */
 export async function adoptLegacyClaims(scope: ClientScope, inventory: Inventory): Promise<void> {
   const { kube } = scope;
   const { metadata, spec, status } = scope.status.object;
   const claims = (await kube.list(legacyClaims)).filter((claim) => claim.spec?.storageClient === metadata.name);
-  const held = claims.filter((claim) => hasFinalizer(claim, LEGACY_FINALIZER));
+  const withFinalizer = claims.filter((claim) => hasFinalizer(claim, LEGACY_FINALIZER));
   const isClaim = ({ uid }: { uid: string }): boolean => claims.some((claim) => claim.metadata.uid === uid);
   const adoptable = ({ object }: Item): boolean =>
     ownersOf(object).some(isClaim) &&
     ownersOf(object).every((owner) => !owner.controller || isClaim(owner) || owner.uid === metadata.uid);
 
   const known = [...inventory.items.values()].filter(adoptable);
-  // The Secrets come first, so that the classes still lead to them if this is cut short.
-  const found = [...(claims.length > 0 ? await itemsElsewhere(scope, known) : []), ...known];
+  // The Secrets are adopted first. If this is interrupted, the next attempt finds them through the remaining classes.
+  const found = [...(claims.length > 0 ? await findInOtherNamespaces(scope, known) : []), ...known];
   const items = new Map(found.filter(adoptable).map((item) => [describeKey(item.ref), item]));
-  const places = [...items.values()]
+  const otherNamespaces = [...items.values()]
     .flatMap(({ ref }) => ref.namespace ?? [])
     .filter((name) => name !== spec.namespace);
-  // Written first: once the claim's reference is gone, nothing else leads to these namespaces.
-  if (places.length > 0) {
+  // Written first: once the owner references are replaced, only the status tells which namespaces to look in.
+  if (otherNamespaces.length > 0) {
     await writeStatus(scope, {
-      adoptedNamespaces: [...new Set([...(status?.adoptedNamespaces ?? []), ...places])].sort(),
+      adoptedNamespaces: [...new Set([...(status?.adoptedNamespaces ?? []), ...otherNamespaces])].sort(),
     });
   }
 
@@ -67,13 +70,13 @@ export async function adoptLegacyClaims(scope: ClientScope, inventory: Inventory
     const others = ownersOf(item.object).filter((owner) => !isClaim(owner));
     const ownerReferences = withOwners(others, await ownersFor(scope, item.ref, item.object));
     // One write swaps the owners, so the garbage collector never sees the object without one.
-    const options = { deadline: await scope.lease.renewedDeadline() };
+    const options = await withinLease(scope);
     const object = await kube.patch(item.resource, item.object, { metadata: { ownerReferences } }, options);
     inventory.items.set(key, { ...item, object });
   }
-  // Without its finalizer a claim takes along all that it still owns, which may be of a kind that could not be listed.
-  if (held.length > 0) assertComplete(inventory);
-  for (const claim of held) {
+  // Deleting a StorageClaim deletes all that it still owns, which may include a kind that could not be listed.
+  if (withFinalizer.length > 0) assertComplete(inventory);
+  for (const claim of withFinalizer) {
     await kube.update(legacyClaims, claim, (current) => removingFinalizer(current, LEGACY_FINALIZER));
     await scope.recorder.normal('Adopted', `Took over from StorageClaim ${claim.metadata.name}, which can be deleted`);
   }

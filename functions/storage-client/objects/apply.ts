@@ -5,37 +5,32 @@ import { attributesClasses, claims, namespaces, type Resource } from '../../../l
 import { listNames } from '../../../lib/list-names.ts';
 import { LeaseLostError } from '../../../lib/runtime/lease.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
-import type { Wanted } from '../provider/desired.ts';
+import type { DesiredObject } from '../provider/desired.ts';
 import type { Cause, ObjectRef } from '../resource.ts';
 import type { ClientScope } from '../scope.ts';
+import { withinLease } from '../scope.ts';
+import { describeOwner, draftOf, isFromEarlierClient, isImmutableChange, owns, patchFor } from './decide.ts';
 import { dependentsOf } from './dependents.ts';
 import { type Inventory, type Item, itemOf, ownersFor } from './inventory.ts';
 import { listDependents } from './list-dependents.ts';
-import { describeOwner, draftOf, inherits, isImmutableChange, owns, patchFor } from './plan.ts';
 
 const TERMINATING: Cause = { reason: 'Terminating', message: 'its predecessor is still being deleted' };
 
-/** The namespace becomes an owner only afterwards, so a create that lands after the client is gone is collected. */
+/**
+ * The namespace is added as an owner in a second write. So if the create lands after the client is gone, the object has
+ * no live owner and is garbage-collected.
+ */
 async function create(scope: ClientScope, resource: Resource, draft: Draft<KubeObject>): Promise<KubeObject> {
   const { kube } = scope;
   const { ownerReferences = [] } = draft.metadata;
   const first = ownerReferences.filter(({ kind }) => kind !== namespaces.kind);
   const metadata = { ...draft.metadata, ownerReferences: first };
-  const created = await kube.create(
-    resource,
-    { ...draft, metadata },
-    { deadline: await scope.lease.renewedDeadline() },
-  );
+  const created = await kube.create(resource, { ...draft, metadata }, await withinLease(scope));
   if (first.length === ownerReferences.length) return created;
-  return kube.patch(
-    resource,
-    created,
-    { metadata: { ownerReferences } },
-    { deadline: await scope.lease.renewedDeadline() },
-  );
+  return kube.patch(resource, created, { metadata: { ownerReferences } }, await withinLease(scope));
 }
 
-/** Claims count too: one that is pending, or waits to be modified, keeps the class through its protection finalizer. */
+/** Claims count too: one that is Pending or waits to be modified keeps the class's protection finalizer in place. */
 async function attributesClassDependents(scope: ClientScope, ref: ObjectRef): Promise<string[]> {
   const wanting = (await scope.kube.list(claims)).filter((claim) => attributesClassesOf(claim).includes(ref.name));
   return [
@@ -44,16 +39,17 @@ async function attributesClassDependents(scope: ClientScope, ref: ObjectRef): Pr
   ];
 }
 
+/** Deletes an object and creates it again, to change a field that is immutable. */
 async function replace(
   scope: ClientScope,
   { ref, resource, object }: Item,
   draft: Draft<KubeObject>,
 ): Promise<KubeObject | Cause> {
   const { kube } = scope;
-  // The API server validates before it looks for the name: the old object goes only if the new one would be accepted.
+  // A dry run validates before it finds the name taken, so the old object is deleted only if the new one is valid.
   await kube.create(resource, draft, { dryRun: true }).catch(ignoreAlreadyExists);
   if (ref.kind === attributesClasses.kind) {
-    // Its protection would leave it terminating, of no use to anyone, for as long as it has dependents.
+    // Its protection finalizer would leave it terminating, and so unusable, for as long as it has dependents.
     const dependents = await attributesClassDependents(scope, ref);
     if (dependents.length > 0)
       return { reason: 'InUse', message: `it cannot change while used by ${listNames(dependents)}` };
@@ -71,14 +67,14 @@ async function replace(
   return replacement;
 }
 
-async function converge(
+async function createOrUpdate(
   scope: ClientScope,
-  wanted: Wanted,
+  wanted: DesiredObject,
   resource: Resource,
   item?: Item,
 ): Promise<KubeObject | Cause> {
   const client = scope.status.object;
-  if (item && !owns(client, item.object) && !inherits(client, item.object)) {
+  if (item && !owns(client, item.object) && !isFromEarlierClient(client, item.object)) {
     return { reason: 'NotOwned', message: describeOwner(item.object) };
   }
   if (item && isTerminating(item.object)) return TERMINATING;
@@ -86,16 +82,16 @@ async function converge(
   if (!item) return create(scope, resource, draft);
   const patch = patchFor(item.object, draft);
   if (!patch) return item.object;
-  return scope.kube
-    .patch(resource, item.object, patch, { deadline: await scope.lease.renewedDeadline() })
-    .catch((error) => {
-      if (!isImmutableChange(error)) throw error;
-      return replace(scope, item, draft);
-    });
+  return scope.kube.patch(resource, item.object, patch, await withinLease(scope)).catch((error) => {
+    if (!isImmutableChange(error)) throw error;
+    return replace(scope, item, draft);
+  });
 }
 
-/** The API server and its webhooks quote what they refuse, whole or in part. Of a Secret, only field names are kept. */
-function refusal(scope: ClientScope, { kind, namespace }: ObjectRef, error: unknown): string {
+/**
+ * The API server and its webhooks may quote what they refuse. So for a Secret, only the names of fields are reported.
+ */
+function describeRefusal(scope: ClientScope, { kind, namespace }: ObjectRef, error: unknown): string {
   if (kind !== 'Secret' || !(error instanceof KubeError)) return scope.redactor.quote(error);
   if (error.code === 404) return `it or its namespace ${namespace} does not exist`;
   const fields = (error.status.details?.causes ?? []).flatMap(({ field }) => field ?? []);
@@ -103,11 +99,11 @@ function refusal(scope: ClientScope, { kind, namespace }: ObjectRef, error: unkn
   return `the API server answered ${error.code} ${error.status.reason ?? ''}`.trim() + about;
 }
 
-/** Makes one object as the provider wants it, or says why not. `inventory` is kept up to date. */
+/** Applies one of the provider's objects, or returns why it did not. `inventory` is kept up to date. */
 export async function applyObject(
   scope: ClientScope,
   inventory: Inventory,
-  wanted: Wanted,
+  wanted: DesiredObject,
 ): Promise<Cause | undefined> {
   const key = describeKey(wanted.ref);
   const resource = inventory.resources.get(wanted.ref.kind);
@@ -115,12 +111,12 @@ export async function applyObject(
   if (unlisted) return { reason: 'Failed', message: scope.redactor.quote(unlisted) };
   if (!resource) return { reason: 'KindNotInstalled', message: `the cluster does not serve ${wanted.ref.kind}` };
   try {
-    const result = await converge(scope, wanted, resource, inventory.items.get(key));
+    const result = await createOrUpdate(scope, wanted, resource, inventory.items.get(key));
     if (!('metadata' in result)) return result;
     inventory.items.set(key, itemOf(resource, result));
     return undefined;
   } catch (error) {
     if (error instanceof LeaseLostError) throw error;
-    return { reason: 'Failed', message: refusal(scope, wanted.ref, error) };
+    return { reason: 'Failed', message: describeRefusal(scope, wanted.ref, error) };
   }
 }

@@ -2,12 +2,14 @@ import type { Draft, KubeObject } from '../../../lib/kube/objects.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import type { DraftVolume } from '../../pv-save/api.ts';
 
-/** A volume, a snapshot, an unfinished ledger entry, or a claim whose volume has no PV. */
+/**
+ * What may need a class or a Secret: a PV, a snapshot, an unfinished ledger entry, or a claim whose volume has no PV.
+ */
 export interface Dependent {
   name: string;
   /** The keys of the classes and Secrets that it needs. */
   uses: string[];
-  /** No PV shows it yet, so it may need any Secret that its class names. */
+  /** There is no PV to say which Secrets it needs, so it may need any that its class names. */
   withoutPv?: boolean;
 }
 
@@ -21,7 +23,7 @@ export const classKey = (kind: string, name: string | undefined): string[] =>
 export const secretKey = (ref: { name?: string; namespace?: string } | undefined): string[] =>
   ref?.name ? [describeKey({ kind: 'Secret', namespace: ref.namespace, name: ref.name })] : [];
 
-/** The Secrets for deleting and modifying are named in pairs of annotations. */
+/** Finds the Secrets that are named in pairs of annotations, `…-secret-name` and `…-secret-namespace`. */
 function annotatedSecrets({ metadata: { annotations = {} } }: Draft<KubeObject>): string[] {
   return Object.entries(annotations)
     .filter(([key]) => key.endsWith('-secret-name'))

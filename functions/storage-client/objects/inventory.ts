@@ -6,11 +6,11 @@ import { namespaces, type Resource, resource } from '../../../lib/kube/resources
 import { howToAllow } from '../../../lib/kube/secrets.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { secretValues } from '../provider/desired.ts';
-import { Fault, type ObjectRef } from '../resource.ts';
+import { ConditionError, type ObjectRef } from '../resource.ts';
 import type { ClientScope } from '../scope.ts';
 import { storageClientSettings } from '../settings.ts';
+import { type Owner, ownerReferences, owns } from './decide.ts';
 import { allowedKinds, isClass, type Kind } from './kinds.ts';
-import { type Owner, ownerReferences, owns } from './plan.ts';
 
 export interface Item {
   ref: ObjectRef;
@@ -20,9 +20,9 @@ export interface Item {
 
 /** The cluster's objects of the allow-listed kinds, whoever owns them. */
 export interface Inventory {
-  /** By kind. One that the cluster does not serve is missing. */
+  /** By kind. A kind that the cluster does not serve is missing. */
   resources: Map<string, Resource>;
-  /** By key. */
+  /** By `describeKey`. */
   items: Map<string, Item>;
   /** The kinds whose list failed, as it does while a conversion webhook is down. Nothing is known of their objects. */
   unlisted: Map<string, Error>;
@@ -35,6 +35,7 @@ export function itemOf(source: Resource, object: KubeObject): Item {
 
 export const NAMESPACE_NOT_ALLOWED = 'NamespaceNotAllowed';
 
+/** Lists a kind in the first of its versions that the cluster serves. Returns undefined if it serves none. */
 export async function listKind(
   kube: Kube,
   { apiVersions, kind, plural }: Kind,
@@ -45,8 +46,11 @@ export async function listKind(
     const pages = await Array.fromAsync(kube.pages(source, options)).catch((error: unknown) => {
       const { namespace } = options;
       if (kind !== 'Secret' || !namespace || !isForbidden(error)) throw error;
-      const cure = howToAllow(namespace, 'storageClient');
-      throw new Fault(NAMESPACE_NOT_ALLOWED, `Stowage may not use Secrets in the namespace ${namespace}: ${cure}`);
+      const remedy = howToAllow(namespace, 'storageClient');
+      throw new ConditionError(
+        NAMESPACE_NOT_ALLOWED,
+        `Stowage may not use Secrets in the namespace ${namespace}: ${remedy}`,
+      );
     });
     if (!pages[0]?.resourceVersion) continue;
     return { resource: source, items: pages.flatMap((page) => page.items).map((object) => itemOf(source, object)) };
@@ -81,7 +85,7 @@ export async function takeInventory(scope: ClientScope): Promise<Inventory> {
   return inventory;
 }
 
-/** Nothing is deleted on the strength of an inventory that lacks a kind. */
+/** Throws if a kind could not be listed. Nothing may be deleted on the basis of such an inventory. */
 export function assertComplete({ unlisted }: Inventory): void {
   const [error] = unlisted.values();
   if (error) throw error;
@@ -102,7 +106,7 @@ export async function ownersFor(
   ref: ObjectRef,
   existing?: KubeObject,
 ): Promise<Owner[]> {
-  const anchored = existing?.metadata.ownerReferences?.some(({ kind }) => kind === namespaces.kind);
-  if (ref.kind !== 'Secret' || anchored) return ownerReferences(client);
+  const hasNamespaceOwner = existing?.metadata.ownerReferences?.some(({ kind }) => kind === namespaces.kind);
+  if (ref.kind !== 'Secret' || hasNamespaceOwner) return ownerReferences(client);
   return ownerReferences(client, await kube.get(namespaces, { name: ref.namespace ?? '' }));
 }

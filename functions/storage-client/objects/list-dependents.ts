@@ -32,7 +32,7 @@ async function provisioningDependencies(
   const { object, state, leasedUntil } = entry;
   if (object.kind !== claims.kind || (!state?.storageClassName && leasedUntil === undefined)) return [];
   const claim = await kube.get(claims, object);
-  // A worker that has the lease may have read the class and be about to record it. With the claim gone, any class.
+  // A worker with the lease may have read a class and not yet recorded it. If the claim is gone, that may be any class.
   const storageClass = state?.storageClassName ?? (claim && storageClassOf(claim));
   if (storageClass === undefined) return classes;
   return [
@@ -43,7 +43,7 @@ async function provisioningDependencies(
   ];
 }
 
-/** A stock provisioner keeps no record of a call in flight. All that shows is the claim that waits for it. */
+/** csi-provisioner keeps no record of a call in flight, so any unbound claim of its may be getting a volume. */
 function awaitsSidecar(claim: Claim, { drivers }: Scope['settings']): boolean {
   const provisioner = requestedProvisioner(claim);
   if (!provisioner || claim.spec.volumeName) return false;
@@ -51,9 +51,10 @@ function awaitsSidecar(claim: Claim, { drivers }: Scope['settings']): boolean {
 }
 
 /**
- * The claims that stand for a volume whose PV may be missing: it is yet to be saved, or is held and being written anew.
+ * The claims whose volume may exist without a PV: a sidecar has yet to create the PV, or the trash is creating it
+ * again.
  */
-function listStandIns({ kube, settings }: Scope): Promise<readonly (Dependent & { pv?: string })[]> {
+function listClaimsOfMissingPvs({ kube, settings }: Scope): Promise<readonly (Dependent & { pv?: string })[]> {
   return kube.listAs(claims, {}, (claim) => {
     if (claim.metadata.namespace !== TRASH_NAMESPACE && !awaitsSidecar(claim, settings)) return undefined;
     return {
@@ -65,7 +66,9 @@ function listStandIns({ kube, settings }: Scope): Promise<readonly (Dependent & 
   });
 }
 
-/** Everything that might use one of `classes` or a Secret, from reads that begin now. */
+/**
+ * Lists all that might use one of `classes` or a Secret. The reads are live, so they miss nothing that exists by now.
+ */
 export async function listDependents(scope: Scope, classes: string[]): Promise<Dependent[]> {
   const { kube, entries } = scope;
   // A volume passes from the ledger to its PV, so the ledger is read first.
@@ -82,7 +85,7 @@ export async function listDependents(scope: Scope, classes: string[]): Promise<D
     uses: classKey('VolumeAttributesClass', state?.modify?.target),
     withoutPv: true,
   }));
-  const standIns = await listStandIns(scope);
+  const ofMissingPvs = await listClaimsOfMissingPvs(scope);
   const volumes = await kube.listAs(persistentVolumes, {}, (volume) => ({
     name: describeVolume(volume),
     uses: volumeDependencies(volume),
@@ -101,7 +104,7 @@ export async function listDependents(scope: Scope, classes: string[]): Promise<D
   return [
     ...provisioning,
     ...changing,
-    ...standIns.filter(({ pv }) => !present.has(pv)),
+    ...ofMissingPvs.filter(({ pv }) => !present.has(pv)),
     ...volumes,
     ...new Map(contents.flat().map((dependent) => [dependent.name, dependent])).values(),
   ];

@@ -3,22 +3,23 @@ import { listNames } from '../../../lib/list-names.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import type { ObjectStatus } from '../resource.ts';
 import type { ClientScope } from '../scope.ts';
+import { lastApplied } from './decide.ts';
 import { dependentsOf, dependentsOfSecret } from './dependents.ts';
 import { guardedClasses, type Inventory, type Item, ownedItems } from './inventory.ts';
 import { isClass } from './kinds.ts';
 import { listDependents } from './list-dependents.ts';
-import { lastApplied } from './plan.ts';
 
 export const isSecret = ({ ref }: Item): boolean => ref.kind === 'Secret';
+export const isNotSecret = (item: Item): boolean => !isSecret(item);
 
-export async function remove(scope: ClientScope, items: Item[]): Promise<void> {
+export async function deleteItems(scope: ClientScope, items: Item[]): Promise<void> {
   for (const { resource, object } of items.filter((item) => !isTerminating(item.object))) {
     await scope.lease.renewedDeadline();
     await scope.kube.delete(resource, object);
   }
 }
 
-/** Removes what the provider no longer names, but for Secrets that are still needed. */
+/** Deletes the objects that the provider no longer sends, except Secrets that are still in use. */
 export async function prune(
   scope: ClientScope,
   inventory: Inventory,
@@ -37,15 +38,12 @@ export async function prune(
     .map(({ ref }) => describeKey(ref));
   if (withdrawn.length === 0 && guarded.length === current.length) return { retained, guardedClasses: guarded };
 
-  // Classes go before the dependents are listed, so that no dependent can appear unseen.
-  await remove(
-    scope,
-    withdrawn.filter((item) => !isSecret(item)),
-  );
+  // The classes are deleted before the dependents are listed, so that no new dependent can appear after the list.
+  await deleteItems(scope, withdrawn.filter(isNotSecret));
   const dependents = await listDependents(scope, guarded);
   for (const item of withdrawn.filter(isSecret)) {
     const names = dependentsOfSecret(dependents, describeKey(item.ref), guarded).map(({ name }) => name);
-    if (names.length === 0) await remove(scope, [item]);
+    if (names.length === 0) await deleteItems(scope, [item]);
     else retained.push({ ...item.ref, reason: 'InUse', message: `it is withdrawn, but used by ${listNames(names)}` });
   }
   return {

@@ -2,33 +2,35 @@ import * as z from 'zod';
 import { CREATE_OR_UPDATE, type SentObject } from '../../../lib/backends/provider/provider.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { isClass, type Kind } from '../objects/kinds.ts';
-import { type Cause, Fault, type ObjectRef, type ObjectStatus } from '../resource.ts';
+import { type Cause, ConditionError, type ObjectRef, type ObjectStatus } from '../resource.ts';
 
 export type Strings = Record<string, string>;
 
 /** One of the provider's objects, as it should stand in the cluster. */
-export interface Wanted {
+export interface DesiredObject {
   ref: ObjectRef;
   labels: Strings;
   annotations: Strings;
-  /** The fields beside `apiVersion`, `kind`, `metadata` and `status`. */
   body: Record<string, unknown>;
 }
 
-export interface Desired {
+export interface DesiredState {
   /** Secrets come first, so that no class appears before them. */
-  wanted: Wanted[];
+  wanted: DesiredObject[];
   skipped: ObjectStatus[];
   /** The keys of all that the provider named, whether or not it can be applied. */
   named: Set<string>;
-  /** Some object could not be read, so nothing is known to be withdrawn. */
+  /** Some object could not be parsed. It might be any of the client's, so nothing may be pruned. */
   malformed: boolean;
 }
 
 const MAX_OBJECTS = 500;
 /** Kubernetes fills the first with a service account's token, and accepts the second as a login. */
 const CREDENTIAL_TYPES: unknown[] = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token'];
-/** Stowage's own, and kubectl's copy of the whole object, which would show a Secret's values in its metadata. */
+/**
+ * Stowage's own annotations, and kubectl's copy of the whole object, which would show a Secret's values in its
+ * metadata.
+ */
 const RESERVED_ANNOTATION = /^(stowage\.dev\/(applied|closed)|kubectl\.kubernetes\.io\/last-applied-configuration)$/;
 const SECRET_PARAMETER = /^(csi\.storage\.k8s\.io\/(?:.+-)?secret-name|csi\w+SecretName)(?:space)?$/;
 
@@ -62,13 +64,13 @@ function decode(bytes: Uint8Array): Manifest | string {
   return data && !issue ? data : `is malformed: its JSON has no valid ${issue?.path.join('.') || 'object'}`;
 }
 
-/** Every Secret that a class names is looked for in the client's namespace, wherever the provider pointed. */
+/** Points every Secret that a class names at the client's namespace, whatever namespace the provider gave. */
 function withSecretNamespaces(parameters: Record<string, unknown>, namespace: string): Record<string, unknown> {
   const names = Object.keys(parameters).flatMap((key) => SECRET_PARAMETER.exec(key)?.[1] ?? []);
   return { ...parameters, ...Object.fromEntries(names.map((name) => [`${name}space`, namespace])) };
 }
 
-/** The namespaces in which a class names Secrets, but for those that depend on the claim. */
+/** The namespaces in which a class names Secrets, except templates such as `${pvc.namespace}`. */
 export function secretNamespacesOf(object: object): string[] {
   return Object.entries((object as { parameters?: Strings }).parameters ?? {})
     .filter(([key, value]) => SECRET_PARAMETER.test(key) && key.endsWith('space') && /^[-a-z0-9]+$/.test(value))
@@ -78,13 +80,15 @@ export function secretNamespacesOf(object: object): string[] {
 const isEmpty = (value: unknown): boolean =>
   value === null || value === undefined || (typeof value === 'object' && Object.keys(value).length === 0);
 
-/** Without what the API server would not store. */
+/**
+ * The fields beside `apiVersion`, `kind`, `metadata` and `status`, without the empty ones that the API server drops.
+ */
 export function bodyOf(object: object): Record<string, unknown> {
   const { apiVersion: _a, kind: _k, metadata: _m, status: _s, ...body } = object as Record<string, unknown>;
   return Object.fromEntries(Object.entries(body).filter(([, value]) => !isEmpty(value)));
 }
 
-function wantedBody(sent: Manifest, { kind, defaults }: Kind, namespace: string): Record<string, unknown> {
+function desiredBody(sent: Manifest, { kind, defaults }: Kind, namespace: string): Record<string, unknown> {
   const body = { ...defaults, ...bodyOf(sent) };
   if (isClass(kind) && isMap(body.parameters)) body.parameters = withSecretNamespaces(body.parameters, namespace);
   if (kind !== 'Secret') return body;
@@ -93,29 +97,32 @@ function wantedBody(sent: Manifest, { kind, defaults }: Kind, namespace: string)
   return bodyOf({ ...rest, data: { ...data, ...Object.fromEntries(encoded) } });
 }
 
-function objection(sent: Manifest, op: number, repeated: boolean): Cause | undefined {
+function whySkipped(sent: Manifest, op: number, repeated: boolean): Cause | undefined {
   if (op > CREATE_OR_UPDATE) return { reason: 'UnsupportedOperation', message: 'only whole objects are applied' };
   if (repeated) return { reason: 'Duplicate', message: 'the provider sent it twice, and the first one counts' };
   if (sent.kind !== 'Secret' || !CREDENTIAL_TYPES.includes(sent.type)) return undefined;
   return { reason: 'TypeNotAllowed', message: `a Secret of type ${sent.type} would give access to the cluster` };
 }
 
-function wantedOf(sent: Manifest, ref: ObjectRef, kind: Kind, namespace: string): Wanted {
+function desiredObjectOf(sent: Manifest, ref: ObjectRef, kind: Kind, namespace: string): DesiredObject {
   const annotations = Object.entries(sent.metadata.annotations ?? {}).filter(([key]) => !RESERVED_ANNOTATION.test(key));
   return {
     ref,
     labels: sent.metadata.labels ?? {},
     annotations: Object.fromEntries(annotations),
-    body: wantedBody(sent, kind, namespace),
+    body: desiredBody(sent, kind, namespace),
   };
 }
 
 /** Sorts the provider's answer into what may be applied and what may not. */
-export function readDesired(objects: SentObject[], kinds: Kind[], namespace: string): Desired {
+export function readDesired(objects: SentObject[], kinds: Kind[], namespace: string): DesiredState {
   if (objects.length > MAX_OBJECTS) {
-    throw new Fault('TooManyObjects', `the provider sent ${objects.length} objects, and the limit is ${MAX_OBJECTS}`);
+    throw new ConditionError(
+      'TooManyObjects',
+      `the provider sent ${objects.length} objects, and the limit is ${MAX_OBJECTS}`,
+    );
   }
-  const wanted = new Map<string, Wanted>();
+  const wanted = new Map<string, DesiredObject>();
   const skipped: ObjectStatus[] = [];
   const named = new Set<string>();
   for (const [index, { bytes, op }] of objects.entries()) {
@@ -132,11 +139,11 @@ export function readDesired(objects: SentObject[], kinds: Kind[], namespace: str
       skipped.push({ ...ref, reason: 'KindNotAllowed', message });
       continue;
     }
-    const cause = objection(sent, op, wanted.has(describeKey(ref)));
+    const cause = whySkipped(sent, op, wanted.has(describeKey(ref)));
     if (cause) skipped.push({ ...ref, ...cause });
-    else wanted.set(describeKey(ref), wantedOf(sent, ref, kind, namespace));
+    else wanted.set(describeKey(ref), desiredObjectOf(sent, ref, kind, namespace));
   }
-  const rank = ({ ref }: Wanted): string => `${ref.kind === 'Secret' ? 0 : 1}${describeKey(ref)}`;
+  const rank = ({ ref }: DesiredObject): string => `${ref.kind === 'Secret' ? 0 : 1}${describeKey(ref)}`;
   return {
     wanted: [...wanted.values()].sort((a, b) => (rank(a) < rank(b) ? -1 : 1)),
     skipped,
@@ -145,7 +152,7 @@ export function readDesired(objects: SentObject[], kinds: Kind[], namespace: str
   };
 }
 
-/** A Secret's values in each spelling in which a peer might quote them. */
+/** A Secret's values, both in base64 and decoded, since an error may quote either. */
 export function secretValues(secret: object): string[] {
   const values = Object.values((secret as { data?: Strings }).data ?? {});
   return values.flatMap((encoded) => [encoded, Buffer.from(encoded, 'base64').toString()]);

@@ -17,17 +17,17 @@ import {
   takeInventory,
 } from './objects/inventory.ts';
 import { listDependents } from './objects/list-dependents.ts';
-import { isSecret, remove } from './objects/prune.ts';
-import { causeOf } from './provider/faults.ts';
+import { deleteItems, isNotSecret, isSecret } from './objects/prune.ts';
+import { causeOf } from './provider/errors.ts';
 import { consumerName, ensureOnboarded } from './provider/onboard.ts';
-import { Fault, FINALIZER, SKIP_OFFBOARDING, storageClients } from './resource.ts';
+import { ConditionError, FINALIZER, SKIP_OFFBOARDING, storageClients } from './resource.ts';
 import type { ClientScope } from './scope.ts';
-import { writeStatus } from './scope.ts';
+import { withinLease, writeStatus } from './scope.ts';
 import { conditionFalse, conditionTrue } from './status.ts';
 import { sync } from './sync.ts';
 
 const MAX_NAMED_DEPENDENTS = 50;
-/** No watch event tells when a ledger entry ends or a waiting claim goes, so a deletion that waits for one polls. */
+/** No watch event tells when a ledger entry or a Pending claim goes away, so a deletion that waits for one polls. */
 const POLL = { start: SECOND, max: 10 * SECOND };
 
 async function blockDeletion(scope: ClientScope, dependents: Dependent[]): Promise<Result> {
@@ -37,26 +37,24 @@ async function blockDeletion(scope: ClientScope, dependents: Dependent[]): Promi
   if (await writeStatus(scope, { blockedBy: names.slice(0, MAX_NAMED_DEPENDENTS), conditions })) {
     await scope.recorder.normal('DeletionHeld', message, { single: true });
   }
-  // The remaining volumes still need the provider's Secrets to be current. A failure must not delay the next look.
+  // The remaining volumes still need the provider's Secrets to be current. A failure must not delay the next check.
   if (scope.status.object.status?.id) await sync(scope);
   const mustPoll = dependents.every((dependent) => dependent.withoutPv);
   return mustPoll || scope.lease.state ? requeueAfter(POLL, message) : done;
 }
 
+/** Annotates the client's StorageClasses, so that pv-save provisions no new volume from them. */
 async function closeClasses(scope: ClientScope, items: Item[]): Promise<void> {
   const annotations = { [CLOSED_CLASS]: `StorageClient ${scope.status.object.metadata.name} is being deleted` };
   for (const { ref, resource, object } of items) {
     if (ref.kind !== storageClasses.kind || object.metadata.annotations?.[CLOSED_CLASS]) continue;
-    await scope.kube.patch(
-      resource,
-      object,
-      { metadata: { annotations } },
-      { deadline: await scope.lease.renewedDeadline() },
-    );
+    await scope.kube.patch(resource, object, { metadata: { annotations } }, await withinLease(scope));
   }
 }
 
-/** An onboarding whose answer was lost gets one more try. A consumer with no known id cannot be offboarded. */
+/**
+ * The provider needs the id to offboard a consumer. If the answer to the onboarding was lost, it is tried once more.
+ */
 async function consumerId(scope: ClientScope): Promise<string | undefined> {
   const known = scope.status.object.status?.id ?? scope.lease.state?.id;
   if (known || !scope.lease.state) return known;
@@ -98,25 +96,30 @@ async function offboardingFailed(scope: ClientScope, error: unknown): Promise<Re
 }
 
 /**
- * A client is given the condition `Connected` once it has first asked its provider, and applies nothing before that.
+ * A client gets the condition `Connected`, true or false, when it first calls its provider. Until then it owns nothing.
  */
-function neverAskedProvider({ status, lease }: ClientScope): boolean {
+function hasNeverConnected({ status, lease }: ClientScope): boolean {
   const { id, conditions = [] } = status.object.status ?? {};
   return !id && !lease.state && !conditions.some(({ type }) => type === 'Connected');
 }
 
-async function release({ kube, status }: ClientScope): Promise<Result> {
+async function removeFinalizer({ kube, status }: ClientScope): Promise<Result> {
   await kube.update(storageClients, status.object, (current) => removingFinalizer(current, FINALIZER));
   return done;
 }
 
-/** The deletion guard. Each step that cannot be undone follows a fresh look for dependents. */
+/**
+ * Offboards a deleted client and deletes its objects, once nothing uses them. The dependents are listed again before
+ * each step that cannot be undone.
+ */
 export async function finalize(scope: ClientScope): Promise<Result> {
   const inventory = await takeInventory(scope).catch((error: unknown) => {
-    // Its namespace cannot be changed, so deleting it is the only way to correct one that was a mistake.
-    if (!(error instanceof Fault && error.reason === NAMESPACE_NOT_ALLOWED && neverAskedProvider(scope))) throw error;
+    // `spec.namespace` is immutable, so a client with a forbidden one must be deletable, or it could never be
+    // corrected.
+    if (!(error instanceof ConditionError && error.reason === NAMESPACE_NOT_ALLOWED && hasNeverConnected(scope)))
+      throw error;
   });
-  if (!inventory) return release(scope);
+  if (!inventory) return removeFinalizer(scope);
   const owned = ownedItems(scope, inventory);
   const classes = guardedClasses(scope, inventory);
   const keys = [...classes, ...owned.filter(isSecret).map(({ ref }) => describeKey(ref))];
@@ -130,17 +133,14 @@ export async function finalize(scope: ClientScope): Promise<Result> {
   let result = await blockIfUsed();
   if (result) return result;
   assertComplete(inventory);
-  // From here on Stowage begins no provisioning, and the next look sees any that it had begun.
+  // Once the classes are closed Stowage begins no provisioning, and the next check sees any that it had begun.
   await closeClasses(scope, owned);
   result = (await blockIfUsed()) ?? (await offboard(scope).catch((error: unknown) => offboardingFailed(scope, error)));
   if (result) return result;
-  // Other provisioners stop only when the classes are gone, so the Secrets wait for one more look.
-  await remove(
-    scope,
-    owned.filter((item) => !isSecret(item)),
-  );
+  // Other provisioners stop only when the classes are gone, so the Secrets wait for one more check.
+  await deleteItems(scope, owned.filter(isNotSecret));
   result = await blockIfUsed();
   if (result) return result;
-  await remove(scope, owned.filter(isSecret));
-  return release(scope);
+  await deleteItems(scope, owned.filter(isSecret));
+  return removeFinalizer(scope);
 }

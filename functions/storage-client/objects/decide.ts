@@ -3,19 +3,21 @@ import type { MergePatch } from '../../../lib/kube/client.ts';
 import { KubeError } from '../../../lib/kube/errors.ts';
 import type { Draft, KubeObject, Metadata } from '../../../lib/kube/objects.ts';
 import { CLOSED_CLASS } from '../../pv-save/api.ts';
-import { bodyOf, isMap, type Strings, type Wanted } from '../provider/desired.ts';
+import { bodyOf, type DesiredObject, isMap, type Strings } from '../provider/desired.ts';
 import { type StorageClient, storageClients } from '../resource.ts';
 
 export type Owner = NonNullable<Metadata['ownerReferences']>[number];
 
-/** Says which labels and annotations are the provider's, so that others' are left alone. */
+/**
+ * The annotation that records which labels and annotations came from the provider, so that the others are left alone.
+ */
 const APPLIED = 'stowage.dev/applied';
 
 interface Applied {
   client: string;
-  /** Tells the client from an earlier one of its name. Older annotations have none. */
+  /** Distinguishes the client from an earlier one of the same name. Older annotations have none. */
   clientUid?: string;
-  /** Tells the object from a copy of it. */
+  /** The object's own name, so that a user's copy of it under another name is not taken for the provider's. */
   name: string;
   labels: string[];
   annotations: string[];
@@ -34,8 +36,8 @@ export function lastApplied({ metadata }: KubeObject): Applied | undefined {
 export const ownersOf = ({ metadata }: KubeObject): Owner[] => metadata.ownerReferences ?? [];
 
 /**
- * The client, and for a Secret its namespace too. A foreground deletion has the garbage collector delete what a
- * terminating owner owns, in use or not, unless it has another owner.
+ * The client, and for a Secret also its namespace. When the client is deleted in the foreground, the garbage collector
+ * deletes at once whatever has no other owner, even a Secret that volumes still use.
  */
 export function ownerReferences({ metadata: { name, uid } }: StorageClient, namespace?: KubeObject): Owner[] {
   const client = { apiVersion: storageClients.apiVersion, kind: storageClients.kind, name, uid, controller: true };
@@ -47,13 +49,13 @@ export function owns({ metadata: client }: StorageClient, object: KubeObject): b
   const owners = ownersOf(object);
   if (owners.some(({ uid, controller }) => controller && uid !== client.uid)) return false;
   if (owners.some(({ uid }) => uid === client.uid)) return true;
-  // A Secret from which the garbage collector has taken the client's reference.
-  const anchored = owners.length > 0 && owners.every(({ kind }) => kind === 'Namespace');
+  // In a foreground deletion the garbage collector removes the client's reference from a Secret. It is still ours.
+  const onlyNamespaceOwns = owners.length > 0 && owners.every(({ kind }) => kind === 'Namespace');
   const applied = lastApplied(object);
-  return anchored && applied?.client === client.name && (applied.clientUid ?? client.uid) === client.uid;
+  return onlyNamespaceOwns && applied?.client === client.name && (applied.clientUid ?? client.uid) === client.uid;
 }
 
-const namesPredecessor = ({ metadata }: StorageClient, owner: Owner): boolean =>
+const isEarlierClient = ({ metadata }: StorageClient, owner: Owner): boolean =>
   owner.apiVersion === storageClients.apiVersion &&
   owner.kind === storageClients.kind &&
   owner.name === metadata.name &&
@@ -63,13 +65,13 @@ const namesPredecessor = ({ metadata }: StorageClient, owner: Owner): boolean =>
  * Whether an earlier client of this name applied the object, as when both are restored from a backup, with or without
  * their owner references. Such an object is taken over if the provider sends it, and is otherwise left alone.
  */
-export function inherits(client: StorageClient, object: KubeObject): boolean {
+export function isFromEarlierClient(client: StorageClient, object: KubeObject): boolean {
   const applied = lastApplied(object);
   const owners = ownersOf(object);
   if (applied?.client !== client.metadata.name) return false;
-  if (owners.some((owner) => owner.controller && !namesPredecessor(client, owner))) return false;
+  if (owners.some((owner) => owner.controller && !isEarlierClient(client, owner))) return false;
   const appliedByAnother = applied.clientUid !== undefined && applied.clientUid !== client.metadata.uid;
-  return appliedByAnother || owners.some((owner) => namesPredecessor(client, owner));
+  return appliedByAnother || owners.some((owner) => isEarlierClient(client, owner));
 }
 
 export function describeOwner(object: KubeObject): string {
@@ -89,7 +91,7 @@ export function withOwners(existing: Owner[], owners: Owner[]): Owner[] {
 
 /** The object as it should be. Others' labels, annotations and owners carry over from `existing`. */
 export function draftOf(
-  wanted: Wanted,
+  wanted: DesiredObject,
   client: StorageClient,
   owners: Owner[],
   existing?: KubeObject,
@@ -97,8 +99,8 @@ export function draftOf(
   const { ref, labels, annotations, body } = wanted;
   const before = existing && lastApplied(existing);
   // A class that was closed for an earlier client's deletion is open for this one.
-  const outdated = existing && inherits(client, existing) ? [CLOSED_CLASS] : [];
-  const otherOwners = (existing ? ownersOf(existing) : []).filter((owner) => !namesPredecessor(client, owner));
+  const outdated = existing && isFromEarlierClient(client, existing) ? [CLOSED_CLASS] : [];
+  const otherOwners = (existing ? ownersOf(existing) : []).filter((owner) => !isEarlierClient(client, owner));
   const applied: Applied = {
     client: client.metadata.name,
     clientUid: client.metadata.uid,
@@ -121,12 +123,12 @@ export function draftOf(
 }
 
 /** The JSON merge patch that turns `from` into `to`. It is empty when they are the same. */
-export function difference(from: object, to: object): Record<string, unknown> {
+export function mergePatchBetween(from: object, to: object): Record<string, unknown> {
   const old = new Map(Object.entries(from));
   const changes = Object.entries(to).flatMap(([key, value]): [string, unknown][] => {
     const before = old.get(key);
     if (value === undefined || isDeepStrictEqual(before, value)) return [];
-    return [[key, isMap(before) && isMap(value) ? difference(before, value) : value]];
+    return [[key, isMap(before) && isMap(value) ? mergePatchBetween(before, value) : value]];
   });
   const kept = new Map(Object.entries(to));
   const removals = [...old.keys()].filter((key) => kept.get(key) === undefined).map((key) => [key, null]);
@@ -139,11 +141,14 @@ export function patchFor(existing: KubeObject, draft: Draft<KubeObject>): MergeP
     const { labels = {}, annotations = {}, ownerReferences } = object.metadata;
     return { ...bodyOf(object), metadata: { labels, annotations, ownerReferences } };
   };
-  const patch = difference(comparable(existing), comparable(draft));
+  const patch = mergePatchBetween(comparable(existing), comparable(draft));
   return Object.keys(patch).length > 0 ? patch : undefined;
 }
 
-/** The API server words this in two ways. An admission policy's refusal names no field. */
+/**
+ * Whether the API server refused to change an immutable field. It words that in two ways. An admission policy's
+ * refusal, also a 422, names no field.
+ */
 export function isImmutableChange(error: unknown): boolean {
   if (!(error instanceof KubeError) || error.code !== 422) return false;
   return (error.status.details?.causes ?? []).some(
