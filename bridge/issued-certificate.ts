@@ -26,7 +26,7 @@ const API_POLL_INTERVAL = 10 * SECOND;
 const fileIn = ({ data }: Secret, name: string): string => atob(data?.[name] ?? '');
 
 /** A certificate is replaced when two thirds of its life have passed, or when the chart asks for another generation. */
-export function needsIssuing(secret: Secret, now: number): boolean {
+function needsIssuing(secret: Secret, now: number): boolean {
   const cert = fileIn(secret, 'tls.crt');
   if (!cert || fileIn(secret, 'generation') !== (secret.metadata.annotations?.[GENERATION] ?? '')) return true;
   const { validFromDate, validToDate } = new X509Certificate(cert);
@@ -70,7 +70,7 @@ async function sync(kube: Kube, settings: ClusterSettings): Promise<TlsFiles> {
 }
 
 /** Returns the certificate that all replicas share, once the webhooks trust it. The first replica to write issues it. */
-export async function readIssuedCertificate(kube: Kube, settings: ClusterSettings): Promise<TlsFiles> {
+async function readIssuedCertificate(kube: Kube, settings: ClusterSettings): Promise<TlsFiles> {
   for (let conflicts = 0; ; conflicts++) {
     try {
       return await sync(kube, settings);

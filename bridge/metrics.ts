@@ -9,10 +9,12 @@ import { type AdmissionResponse, admissionFunction } from '../lib/runtime/webhoo
 import type { Forwarder } from './forwarder/forwarder.ts';
 import type { RelayOptions } from './webhook/relay.ts';
 
-/** A failure that is not repeated in this time was of a watch that is no longer wanted. */
+/** A failed call is retried within this time. If no retry has failed since, the watch has been stopped. */
 const RETRIED_WITHIN = MINUTE;
 
-/** Any tenant's quota can name a kind that the bridge may not watch, and that must not silence it. */
+/**
+ * Only these watches can stop the heartbeat. A tenant's object can name a dynamic kind that the bridge may not watch.
+ */
 const OWN_WATCHES = new Set(
   CONTROLLERS.flatMap(({ watches }) => watches.map(({ resource }) => resourcePath(resource))),
 );
@@ -25,7 +27,7 @@ function resultOf({ allowed, status }: AdmissionResponse): 'allowed' | 'refused'
   return (status?.code ?? 0) >= 500 ? 'error' : 'refused';
 }
 
-/** Wraps the bridge's three ways out, and tells Prometheus and the heartbeat how they fare. */
+/** Instruments the bridge's calls to the API server, the queues and admission, for Prometheus and the heartbeat. */
 export class BridgeMetrics {
   readonly registry = new Registry();
   /** When each watch or queue whose last call failed did so. */
@@ -113,7 +115,7 @@ export class BridgeMetrics {
       const stopTimer = this.#invocations.startTimer({ function: name });
       try {
         const result = await invoke(name, event);
-        // Stowage's own probes of its webhook are dry runs that it refuses, and nobody was turned away by those.
+        // A denied dry run is not counted as a refusal, because Stowage's own probes of its webhook are such dry runs.
         const dryRuns = new Set(event.requests.filter(({ dryRun }) => dryRun).map(({ uid }) => uid));
         for (const response of result.responses) {
           const outcome = resultOf(response);

@@ -7,9 +7,8 @@ export function keepHeapSmall(): void {
 }
 
 /**
- * The young generation stays as large as loading the code has made it. Left alone, a long listing grows it by over
- * 100 MB. This is for a process whose flags Stowage cannot set: a command, or a function. Lambda's bootstrap gives Node
- * a size on the command line, which wins over NODE_OPTIONS.
+ * Stops V8's young generation from growing, which a long list would make it do by over 100 MB. This is for a process
+ * whose flags Stowage cannot set: a command, or a function, where Lambda's command line overrides NODE_OPTIONS.
  */
 export function keepYoungGenerationSmall(): void {
   process.getBuiltinModule('node:v8').setFlagsFromString('--semi-space-growth-factor=1');

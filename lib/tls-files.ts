@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { errorMessage, InputError } from './errors.ts';
 
-/** PEM texts. `ca` is whom to trust, where the peer has a certificate to check. */
+/** PEM texts. `ca` verifies the peer's certificate, for mutual TLS. */
 export interface TlsFiles {
   cert: string;
   key: string;
@@ -15,7 +15,7 @@ export interface TlsFiles {
 export function checkTlsFiles<T extends TlsFiles>(files: T, origin: string): T {
   try {
     createSecureContext(files);
-    // TLS itself would pass over an authority that it cannot read, and over a key of another type.
+    // createSecureContext accepts a CA that it cannot parse, and a key of another type than the certificate's.
     if (files.ca !== undefined) new X509Certificate(files.ca);
     if (!new X509Certificate(files.cert).checkPrivateKey(createPrivateKey(files.key))) {
       throw new Error('tls.key is not the key of tls.crt');

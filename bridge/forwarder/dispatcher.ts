@@ -13,10 +13,10 @@ import {
 import { Projections } from './projections.ts';
 import type { WatchSink } from './reflector.ts';
 
-/** Told when one of `watch`'s functions throws on an object. */
+/** Called when one of `watch`'s functions throws on an object. */
 export type OnError = (error: unknown, watch: Watch, key: ObjectKey) => void;
 
-/** Every controller's indexes, by name. One that needs another's reads it there, so that the bridge keeps it once. */
+/** Every controller's indexes, by name. Controllers share them, so that the bridge keeps each only once. */
 export type SharedIndexes = Map<string, Projections>;
 
 /** Turns watch events into one controller's requests. It remembers the watches' projections and nothing else. */
@@ -128,7 +128,8 @@ export class Dispatcher implements Store {
     const item = projections.find(key.namespace, key.name);
     if (item && item.key.uid !== key.uid) this.#forget(watch, projections, item);
     const before = item?.key.uid === key.uid ? item.projection : undefined;
-    // An object that cannot be read keeps its last projection, so that it does not seem to have let go of anything.
+    // An object that cannot be projected keeps its last projection, so that it does not seem to have stopped using
+    // anything.
     const after = deleted ? undefined : this.#guarded(watch, key, before, () => watch.project(object, this.#settings));
     projections.set(key, after);
     projections.resourceVersion &&= object.metadata.resourceVersion;
@@ -141,8 +142,8 @@ export class Dispatcher implements Store {
   }
 
   /**
-   * A list follows a gap, in which an object may have come and gone unseen: so every stored projection
-   * is enqueued again.
+   * Enqueues every stored object again. A list follows a gap in the watch, in which an object may have been created and
+   * deleted unseen.
    */
   #resync(): void {
     if (this.#neverListed.size > 0) return;

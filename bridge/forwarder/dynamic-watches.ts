@@ -26,7 +26,7 @@ export class DynamicWatches {
     this.#signal = signal;
   }
 
-  /** One look serves all the changes of a list or of a chunk of events. */
+  /** Starts and stops watches. It is deferred, so that a whole list or chunk of events causes one comparison. */
   update(): void {
     if (this.#scheduled) return;
     this.#scheduled = true;

@@ -12,7 +12,7 @@ import { DynamicWatches } from './dynamic-watches.ts';
 import { Debouncer, Outbox } from './outbox.ts';
 import { Reflector, type WatchSink } from './reflector.ts';
 
-export interface ForwarderOptions {
+interface ForwarderOptions {
   cluster: string;
   settings: ClusterSettings;
   connection: Connection;

@@ -11,7 +11,9 @@ const RESEND = { start: SECOND / 4, max: 10 * SECOND };
 /** Bounds the bridge's memory while the queue is unreachable. The sweep finds whatever is dropped. */
 const MAX_PENDING = 100_000;
 
-/** Sends one queue's requests in batches, each key once, and keeps trying. A lone request waits for nothing. */
+/**
+ * Sends one queue's requests in batches, merges duplicates, and retries failures. It never waits for a batch to fill.
+ */
 export class Outbox {
   readonly #send: (requests: Request[]) => Promise<void>;
   readonly #log: Logger;
@@ -43,7 +45,7 @@ export class Outbox {
 
   #startSender(): void {
     if (this.#senders.size >= CONCURRENT_SENDS) return;
-    // Starting a turn later lets the requests of one chunk of events share a batch.
+    // Starting on the next turn of the event loop lets the requests of one chunk of events share a batch.
     const sender: Promise<void> = new Promise(setImmediate).then(async () => {
       while (this.#pending.size > 0) await this.#deliver(this.#takeBatch());
       this.#senders.delete(sender);
@@ -72,7 +74,9 @@ export class Outbox {
 
 const INTERVAL = 500;
 
-/** Passes a key's first request at once, and then one per interval for as long as more come. None is lost: they merge. */
+/**
+ * Emits a key's first request at once, and then at most one per interval. The requests in between are merged into it.
+ */
 export class Debouncer {
   readonly #emit: (request: Request) => void;
   /** The keys that were passed within the interval, each with the request that is being held back. */

@@ -12,10 +12,10 @@ export class Interner {
     if (typeof value !== 'object') return value;
     const text = JSON.stringify(value);
     const known = this.#recent.get(text);
-    // The text does not show a field that is undefined, which the dispatcher's comparison does see.
+    // JSON omits undefined fields, which the dispatcher's comparison does see, so the values are compared too.
     if (isDeepStrictEqual(known, value)) return known;
     if (this.#recent.size >= MAX_REMEMBERED) this.#recent.clear();
-    // An array that was built up has room to grow, and its copy has none.
+    // An array that was pushed to has spare capacity, and its copy has none.
     const compact = Array.isArray(value) ? value.slice() : value;
     this.#recent.set(text, compact);
     return compact;
@@ -82,7 +82,7 @@ export class Projections {
   set({ namespace, name, uid }: ObjectKey, projection: unknown): void {
     const names = this.#namespaces.get(namespace) ?? new Map<string, Stored>();
     const compact = this.#interner.intern(projection);
-    // Every parsed object has its own copy of its namespace's name.
+    // Reuse one string per namespace, since every parsed object has its own copy.
     const shared = names.values().next().value?.namespace ?? namespace;
     const stored =
       compact === undefined ? undefined : { namespace: shared, name, uid, projection: compact, list: this.#list };

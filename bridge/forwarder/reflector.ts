@@ -18,7 +18,7 @@ export interface WatchSink {
   endList(): void;
 }
 
-export interface ReflectorOptions {
+interface ReflectorOptions {
   /** The objects hold nothing but `metadata`. */
   metadataOnly?: boolean;
   /** End when the cluster no longer serves the resource. */
@@ -37,10 +37,7 @@ const RECONNECT = { start: SECOND / 4, max: 10 * SECOND };
 const MAX_RETRY_AFTER = MINUTE;
 const MISSING_RESOURCE_POLL = 10 * SECOND;
 
-/**
- * The server is up and turns this client away.
- * That says nothing against the resourceVersion, and a list would not help.
- */
+/** After these errors the resourceVersion is still good, and a new list would not help. */
 const keepsVersion = (error: unknown): boolean =>
   error instanceof KubeError && [401, 403, 405, 429].includes(error.code);
 
@@ -94,7 +91,7 @@ export class Reflector {
     else await systemClock.sleep(MISSING_RESOURCE_POLL, signal);
   }
 
-  /** A restore takes resourceVersions back, and the API server answers a watch from the future with silence. */
+  /** A restore of etcd takes resourceVersions back, and a watch from a future version gets no events and no error. */
   async #checkVersion(kube: Kube): Promise<void> {
     const current = await kube.currentVersion(this.#resource);
     if (current && Number(current) < Number(this.#version)) {

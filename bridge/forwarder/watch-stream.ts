@@ -10,7 +10,7 @@ export interface WatchEvent {
   object: KubeObject;
 }
 
-/** A connection that dies without a word is noticed this long after its last packet, plus about 10 s of probes. */
+/** A connection that dies silently is noticed this long after its last packet, plus about 10 s of probes. */
 const TCP_KEEP_ALIVE = 30 * SECOND;
 
 async function refusalOf(response: IncomingMessage): Promise<KubeError> {

@@ -26,7 +26,7 @@ export interface GatewayOptions {
   log: Logger;
 }
 
-export interface Gateway {
+interface Gateway {
   port: number;
   /** Lets the calls under way finish. */
   stop(): Promise<void>;
@@ -60,7 +60,7 @@ function driverConnection(address: string): { session(): ClientHttp2Session; clo
       current = path
         ? connect('http://localhost', { createConnection: () => createConnection(path) })
         : connect(`http://${address}`);
-      // Each call hears of the failure through its own stream.
+      // Each call gets the error on its own stream.
       return current.on('error', () => {});
     },
     close: () => current?.close(),
@@ -163,7 +163,7 @@ export async function startGateway({ csiAddress, tlsDir, host, port, log }: Gate
 
   const rotate = (next: typeof files): void => {
     server.setSecureContext(next);
-    // A client whose authority was withdrawn must not stay on through an open connection.
+    // A client whose CA has been removed must not keep access through an open connection.
     closeSessions();
   };
   const stopFollowing = followCertificate(files, read, rotate, log);

@@ -13,8 +13,8 @@ type Queued = Waiting & { answer: PromiseWithResolvers<AdmissionResponse> };
 /** As many requests as one ledger record holds, in fewer bytes than Lambda's 6 MB. */
 const MAX_REQUESTS = 100;
 const MAX_BYTES = 4 * 1024 * 1024;
-/** A request with less time than this is not worth another invocation. */
-const SECOND_CHANCE = SECOND / 2;
+/** A request with less time left than this is not worth sending again. */
+const MIN_RESEND_TIME = SECOND / 2;
 /** The function's timer may fire a moment before the bridge's clock shows the deadline. */
 const TIMER_SLACK = 20;
 
@@ -49,7 +49,9 @@ export class Batcher {
     this.#queues.delete(key);
   }
 
-  /** Returns the requests to send again: those that another's deadline cut short, and that have time of their own. */
+  /**
+   * Returns the requests to send again: those that were cut short by another request's deadline, and still have time.
+   */
   async #deliver(batch: Queued[]): Promise<Queued[]> {
     const sentAt = Date.now();
     // A request whose answer would come too late must not reserve anything.
@@ -68,7 +70,7 @@ export class Batcher {
     const again: Queued[] = [];
     for (const [index, queued] of live.entries()) {
       const response = responses[index];
-      if (cutShort && !response?.allowed && queued.deadline > Date.now() + SECOND_CHANCE) again.push(queued);
+      if (cutShort && !response?.allowed && queued.deadline > Date.now() + MIN_RESEND_TIME) again.push(queued);
       else if (response) queued.answer.resolve(response);
       else queued.answer.reject(failure);
     }

@@ -12,12 +12,12 @@ import { waitAtMost } from '../../lib/timeouts.ts';
 export type CallerCheck = (webhook: Webhook, path: string) => Promise<boolean>;
 
 const FRESH_FOR = 10 * SECOND;
-/** How long a call to a path that was right at the last read waits for the next read. */
+/** How long a call to a path that was valid at the last read waits for the configuration to be read again. */
 const MAX_REFRESH_WAIT = SECOND;
 /** Calls to wrong paths cause no more reads than one in this time. */
 const READ_INTERVAL = 100;
 
-/** Hashes are compared, so the time that it takes says nothing about the secret. */
+/** Paths are compared by their hashes, so that timing reveals nothing of the secret. */
 const fingerprint = (path: string): string => hash('sha256', path);
 
 /**

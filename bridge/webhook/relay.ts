@@ -35,7 +35,7 @@ export interface RelayOptions {
   invoke: BridgePorts['invoke'];
   /** Guards the webhooks whose path holds a secret. Without it, anyone may call `/<name>`. */
   checkCaller?: CallerCheck;
-  /** Told of every answer that a function gave. */
+  /** Called with every answer that a function gave. */
   onAnswer?(webhook: string, response: AdmissionResponse): void;
   log: Logger;
 }
@@ -89,7 +89,7 @@ const byDeadline = <T>(work: Promise<T>, deadline: number): Promise<T> =>
 
 type Answerer = (request: AdmissionRequest, deadline: number) => Promise<AdmissionResponse>;
 
-/** How one webhook's reviews get their answers. */
+/** Returns the function that batches one webhook's reviews and gets their answers. */
 function answerer(webhook: Webhook, options: RelayOptions): Answerer {
   const name = admissionFunction(webhook);
   const send = async (batch: Waiting[]): Promise<AdmissionResponse[]> => {
@@ -106,7 +106,10 @@ function answerer(webhook: Webhook, options: RelayOptions): Answerer {
   const batcher = new Batcher(send);
   const inFlight = new Map<string, Promise<AdmissionResponse>>();
 
-  /** The API server calls each hook that matches a create. The object's UID shows such calls to be about one write. */
+  /**
+   * The API server calls every hook that matches a create. Calls with the same content, the object's UID included, are
+   * about one write, so they share one answer.
+   */
   const ask: Answerer = async (request, deadline) => {
     const { uid, ...content } = request;
     const write = request.operation === 'CREATE' && request.object?.metadata?.uid ? digest(content) : uid;

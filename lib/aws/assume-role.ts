@@ -17,7 +17,7 @@ const RENEW_WITH_LEFT = 25 * MINUTE;
 const USABLE_WITH_LEFT = 6 * MINUTE;
 const STS_TIMEOUT = 2 * SECOND;
 
-/** By this name, the EBS backend knows that no request reached EC2. */
+/** The SDK's name for this error. It tells the EBS backend that no request reached EC2. */
 class CredentialsProviderError extends Error {
   override name = 'CredentialsProviderError';
 }

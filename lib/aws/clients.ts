@@ -16,7 +16,7 @@ interface Dispatcher {
   addRequest(...request: unknown[]): void;
 }
 
-/** It goes by the wall clock when a request comes, since a frozen process runs no timer. */
+/** Closes idle sockets when a request comes, by the wall clock, since a frozen process runs no timer. */
 function closingIdle(agent: Agent): Agent {
   const idleSince = new WeakMap<Duplex, number>();
   agent.on('free', (socket: Duplex) => idleSince.set(socket, Date.now()));
@@ -31,14 +31,13 @@ function closingIdle(agent: Agent): Agent {
   return agent;
 }
 
-export interface Agents {
+interface Agents {
   httpAgent: Agent;
   httpsAgent: Agent;
 }
 
 /**
- * Pools for one AWS client, which never use a connection that has long been idle. The SDK would spend an attempt on each
- * dropped one until it had none left.
+ * Connection pools that never reuse a long-idle connection. The SDK would waste one of its attempts on each dead one.
  */
 export const awsAgents = (): Agents => ({
   httpAgent: closingIdle(new HttpAgent(POOL)),

@@ -4,14 +4,14 @@ import { TAG } from '../backends/ebs/tags.ts';
 import type { IamNeeds } from '../runtime/permissions.ts';
 import { allow, arn, STACK_REGION, type Statement } from './iam.ts';
 
-/** What one role serves. */
+/** The regions, cluster ids and KMS keys that one role needs. */
 interface EbsUse {
   locations: Location[];
   kmsKeys: string[];
 }
 
 /** The volumes of one region whose tag `key` has one of `values`. */
-interface Reach {
+interface TagScope {
   region: string;
   key: string;
   values: string[];
@@ -21,14 +21,14 @@ interface Reach {
  * Clusters of one region share their statements, since IAM limits a policy's size. A tag counts only in its own
  * cluster's region: a cluster elsewhere may have the same name.
  */
-function reachesOf(locations: Location[]): Reach[] {
-  const reaches = new Map<string, Reach>();
+function tagScopesOf(locations: Location[]): TagScope[] {
+  const scopes = new Map<string, TagScope>();
   for (const { region = STACK_REGION, clusterId } of locations) {
     const [key, value] = reachTag(clusterId);
-    const known = reaches.get(`${region} ${key}`)?.values ?? [];
-    reaches.set(`${region} ${key}`, { region, key, values: [...new Set([...known, value])] });
+    const known = scopes.get(`${region} ${key}`)?.values ?? [];
+    scopes.set(`${region} ${key}`, { region, key, values: [...new Set([...known, value])] });
   }
-  return [...reaches.values()];
+  return [...scopes.values()];
 }
 
 const regionsOf = (locations: Pick<Location, 'region'>[]): string[] => [
@@ -40,7 +40,7 @@ const volumes = (region: string): object => arn('ec2', 'volume/*', region);
 const existingVolumes = (region: string): object => arn('ec2', 'volume/vol-*', region);
 const snapshots = (region: string): object => ({ 'Fn::Sub': `arn:\${AWS::Partition}:ec2:${region}::snapshot/*` });
 
-const tagged = ({ key, values }: Reach): { StringEquals: object } => ({
+const tagged = ({ key, values }: TagScope): { StringEquals: object } => ({
   StringEquals: { [`aws:ResourceTag/${key}`]: values },
 });
 
@@ -50,8 +50,10 @@ export function describeIn(locations: Pick<Location, 'region'>[], actions: strin
   return allow(actions, ['*'], { StringEquals: { 'aws:RequestedRegion': regions } });
 }
 
-/** Spares the tags that say whose a volume is. DeleteTags without any key would remove every tag. */
-const SPARING_OWNERSHIP = {
+/**
+ * Excludes the tags that say who owns a volume. It also requires a key, since DeleteTags without one removes every tag.
+ */
+const EXCEPT_OWNERSHIP_TAGS = {
   Null: { 'aws:TagKeys': 'false' },
   'ForAllValues:StringNotLike': {
     'aws:TagKeys': [TAG.managed, TAG.clusterName, TAG.volumeName, TAG.clusterUid, 'kubernetes.io/*'],
@@ -67,21 +69,21 @@ const KEY_USE = [
   'kms:ReEncryptTo',
 ];
 
-function createAndDeleteIn(reach: Reach): Statement[] {
-  const { region, key, values } = reach;
+function createAndDeleteIn(scope: TagScope): Statement[] {
+  const { region, key, values } = scope;
   return [
     ...allow(['ec2:CreateVolume', 'ec2:CopyVolumes'], [volumes(region)], {
       StringEquals: { [`aws:RequestTag/${key}`]: values },
       // A clone's source has such an ARN too, and the request's tags must not open another cluster's.
-      StringEqualsIfExists: tagged(reach).StringEquals,
+      StringEqualsIfExists: tagged(scope).StringEquals,
     }),
     ...allow(
       ['ec2:DeleteVolume', 'ec2:CopyVolumes', 'ec2:CreateVolume'],
       [existingVolumes(region), snapshots(region)],
-      tagged(reach),
+      tagged(scope),
     ),
     ...allow(['ec2:CreateTags'], [volumes(region)], {
-      ...tagged(reach),
+      ...tagged(scope),
       'ForAllValues:StringEquals': { 'aws:TagKeys': [TAG.clusterUid] },
       Null: { 'aws:TagKeys': 'false', [`aws:ResourceTag/${TAG.clusterUid}`]: 'true' },
     }),
@@ -91,7 +93,7 @@ function createAndDeleteIn(reach: Reach): Statement[] {
 /** What the native EBS backend's `create` and `delete` need. */
 const createAndDeleteVolumes = ({ locations, kmsKeys }: EbsUse): Statement[] => [
   ...describeIn(locations, ['ec2:DescribeVolumes', 'ec2:DescribeSnapshots', 'ec2:DescribeAvailabilityZones']),
-  ...reachesOf(locations).flatMap(createAndDeleteIn),
+  ...tagScopesOf(locations).flatMap(createAndDeleteIn),
   ...allow(['ec2:CreateTags'], regionsOf(locations).map(volumes), {
     StringEquals: { 'ec2:CreateAction': ['CreateVolume', 'CopyVolumes'] },
   }),
@@ -101,11 +103,11 @@ const createAndDeleteVolumes = ({ locations, kmsKeys }: EbsUse): Statement[] => 
 /** What its `modify` and `expand` need. */
 const modifyVolumes = ({ locations }: EbsUse): Statement[] => [
   ...describeIn(locations, ['ec2:DescribeVolumes', 'ec2:DescribeVolumesModifications']),
-  ...reachesOf(locations).flatMap((reach) => [
-    ...allow(['ec2:ModifyVolume'], [volumes(reach.region)], tagged(reach)),
-    ...allow(['ec2:CreateTags', 'ec2:DeleteTags'], [volumes(reach.region)], {
-      ...tagged(reach),
-      ...SPARING_OWNERSHIP,
+  ...tagScopesOf(locations).flatMap((scope) => [
+    ...allow(['ec2:ModifyVolume'], [volumes(scope.region)], tagged(scope)),
+    ...allow(['ec2:CreateTags', 'ec2:DeleteTags'], [volumes(scope.region)], {
+      ...tagged(scope),
+      ...EXCEPT_OWNERSHIP_TAGS,
     }),
   ]),
 ];

@@ -112,8 +112,8 @@ function withEbsDefaults(drivers: unknown): unknown {
 }
 
 /**
- * A probe, or the question of a driver's capabilities, is a function's first call to the driver. So it includes the
- * connection's set-up, which a short `timeout` may not cover. It changes no volume, so no lease needs it to end sooner.
+ * A probe or a capabilities call is a function's first call to the driver, so it includes setting up the connection,
+ * which a short `timeout` may not cover. It changes no volume, so it may safely outlast the lease.
  */
 export const MIN_PROBE_TIMEOUT = 10 * SECOND;
 export const probeTimeout = ({ timeout }: DriverSettings): number => Math.max(timeout, MIN_PROBE_TIMEOUT);

@@ -17,7 +17,7 @@ export const clusterName = z
   .regex(/^[a-zA-Z0-9][-.\w]{0,99}$/, 'expected letters, digits, dots, dashes and underscores');
 
 /**
- * The settings that no one controller owns. They are given at the top of the file for all clusters, and a section
+ * The settings that belong to no single controller. The top of the file gives them for all clusters, and a section
  * under one cluster replaces them there.
  */
 export const sharedSettings = z.object({
@@ -69,7 +69,7 @@ export const isEnabled = (
   controller: string,
 ): boolean => concerns[controller] ?? !offByDefault?.includes(controller);
 
-/** A function may not log in to a cluster in which its controller is off, so it asks this before it connects. */
+/** A function has no access to a cluster in which its controller is off, so it checks this before it connects. */
 export function isOffIn({ clusters }: Config, cluster: string, controller: string): boolean {
   const settings = clusters.get(cluster);
   return settings !== undefined && !isEnabled(settings, controller);

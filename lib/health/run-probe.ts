@@ -8,9 +8,10 @@ import { readBreaker } from '../runtime/breaker/breaker.ts';
 import type { Controller } from '../runtime/controller.ts';
 import type { RbacRule } from '../runtime/permissions.ts';
 import type { Cluster, Runtime } from '../runtime/ports.ts';
+import type { Message, Probe } from '../runtime/request.ts';
 import { abortable } from '../timeouts.ts';
 import { findOutage } from './outage.ts';
-import { type Problem, probeKey } from './probe.ts';
+import { type Problem, probeKey, writeAnswer } from './probe.ts';
 
 interface Right {
   group: string;
@@ -108,7 +109,7 @@ async function tryDriver(
   if (outage) throw new Error(`every create fails: ${outage.cause}`);
 }
 
-/** Answers a probe: tries the cluster, the ledger, the RBAC rules and the drivers under the controller's own identity. It changes no tenant's object. */
+/** Tries the cluster, the ledger, the RBAC rules and the drivers under the controller's own identity. It changes no tenant's object. */
 export async function findProblems(
   runtime: Runtime,
   controller: Controller,
@@ -133,4 +134,16 @@ export async function findProblems(
     ),
   ]);
   return problems;
+}
+
+/** Writes the answer to a probe to the ledger, where the next sweep reads it. */
+export async function runProbe(
+  runtime: Runtime,
+  controller: Controller,
+  { cluster, sentAt }: Message<Probe>,
+  signal: AbortSignal,
+): Promise<void> {
+  const answeredAt = runtime.clock.now();
+  const problems = await findProblems(runtime, controller, cluster, signal);
+  await writeAnswer(runtime.table, probeKey(cluster, controller.name), { sentAt, answeredAt, problems });
 }

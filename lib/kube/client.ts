@@ -10,7 +10,7 @@ import type { KubeRequest, Transport } from './transport.ts';
 export interface ObjectName {
   name: string;
   namespace?: string;
-  /** When given, another object of the same name does not count. */
+  /** If given, an object of the same name with another UID counts as missing. */
   uid?: string;
 }
 
@@ -22,7 +22,7 @@ export interface ListOptions {
   metadataOnly?: boolean;
 }
 
-export interface PageOptions extends ListOptions {
+interface PageOptions extends ListOptions {
   /** If etcd is compacted between two pages, go on from the newest state. The pages are then no longer one snapshot. */
   allowInconsistent?: boolean;
 }
@@ -38,7 +38,7 @@ export interface Page<T> {
   resourceVersion: string;
 }
 
-export interface WriteOptions {
+interface WriteOptions {
   subresource?: 'status';
   dryRun?: boolean;
   deadline?: number;
@@ -190,7 +190,7 @@ export class Kube {
     return this.#write('POST', path, { apiVersion: resource.apiVersion, kind: resource.kind, ...draft }, options);
   }
 
-  /** Conflicts unless the stored object is still exactly `object`. */
+  /** Throws a conflict unless the stored object still has `object`'s UID and resourceVersion. */
   patch<T extends KubeObject>(resource: Resource<T>, object: T, patch: MergePatch, options?: WriteOptions): Promise<T> {
     const { uid, resourceVersion } = object.metadata;
     const body = { ...patch, metadata: { ...patch.metadata, uid, resourceVersion } };
@@ -198,8 +198,8 @@ export class Kube {
   }
 
   /**
-   * Patches with what `change` makes of the object, asking again about the live object after a conflict.
-   * No patch means no write. Returns the object as it then is, or undefined if it is gone.
+   * Applies the patch that `change` returns, if any. After a conflict it reads the object and calls `change` again.
+   * Returns the resulting object, or undefined if it is gone.
    */
   async update<T extends KubeObject>(
     resource: Resource<T>,
@@ -221,7 +221,7 @@ export class Kube {
     return current;
   }
 
-  /** Server-side apply, for objects that are Stowage's alone. */
+  /** Server-side apply with force, for objects that only Stowage manages. */
   apply<T extends KubeObject>(resource: Resource<T>, draft: Draft<T> & Record<string, unknown>): Promise<T> {
     return this.request({
       method: 'PATCH',
@@ -231,7 +231,7 @@ export class Kube {
     });
   }
 
-  /** Deletes this very object, never a successor of the same name. One that is already gone counts as deleted. */
+  /** Deletes with a UID precondition. An object that is already gone, or has been replaced, counts as deleted. */
   async delete(resource: Resource, { metadata }: KubeObject, { dryRun }: WriteOptions = {}): Promise<void> {
     // With a body, the API server reads no options from the query.
     const body = { preconditions: { uid: metadata.uid }, dryRun: dryRun ? ['All'] : undefined };

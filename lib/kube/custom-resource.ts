@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Resource } from './resources.ts';
 
-export interface PrinterColumn {
+interface PrinterColumn {
   name: string;
   type: 'string' | 'boolean' | 'integer' | 'date';
   jsonPath: string;
@@ -20,7 +20,7 @@ export interface CustomResourceSpec {
 /** A kind that Stowage defines. The chart's CRD is generated from it. */
 export interface CustomResource {
   resource: Resource;
-  /** Stowage writes its objects whole, status included, and can write them again. */
+  /** Stowage generates its objects, status included, and can generate them again. */
   derived?: boolean;
   spec(): Promise<CustomResourceSpec>;
 }

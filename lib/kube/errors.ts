@@ -49,7 +49,7 @@ export const isNamespaceTerminating = (error: unknown): boolean =>
   hasCode(error, 403) && Boolean(error.status.details?.causes?.some(({ reason }) => reason === 'NamespaceTerminating'));
 export const isConflict = (error: unknown): boolean => hasCode(error, 409) && !isAlreadyExists(error);
 
-/** A write that failed this way did not land, and never will. After any other failure it may. */
+/** A write that failed this way was not applied, and never will be. After any other failure it may have been. */
 export const isRefusal = (error: unknown): boolean =>
   error instanceof KubeError && error.code >= 400 && error.code < 500 && error.code !== 408;
 

@@ -16,7 +16,10 @@ export function removingFinalizer(object: KubeObject, finalizer: string): MergeP
   return { metadata: { finalizers: object.metadata.finalizers?.filter((other) => other !== finalizer) } };
 }
 
-/** On an object that is being deleted, an annotation that guards a finalizer has to go in an earlier write than that. */
+/**
+ * On a terminating object, an annotation that guards a finalizer must be removed in an earlier write than the
+ * finalizer.
+ */
 export function removingAnnotations({ metadata }: KubeObject, annotations: readonly string[]): MergePatch | undefined {
   const present = annotations.filter((key) => metadata.annotations?.[key] !== undefined);
   return present.length > 0

@@ -67,8 +67,8 @@ async function watch<T extends KubeObject>(
 }
 
 /** As much of a replay as the API server gave. */
-export interface PartialReplay<T> extends Replay<T> {
-  /** What ended it early. The code 410 means that the rest is forgotten for good. */
+interface PartialReplay<T> extends Replay<T> {
+  /** What ended the replay early. A 410 means that the rest of the history has been compacted. */
   failure?: KubeError;
 }
 
@@ -117,8 +117,8 @@ export async function readHistory<T extends KubeObject>(
   resourceVersion: string,
 ): Promise<T[] | undefined> {
   const range = { from: Number(resourceVersion), to: await readPresentVersion(reader.kube, resource) };
-  // No bookmark repeats the version of an event that a selector has hidden. If that was etcd's last write, only the event
-  // itself is proof.
+  // If etcd's last write was to an object that the selector hides, no bookmark carries its version. Then only an
+  // unfiltered watch can prove that the replay is complete.
   const replay =
     (await replayChanges(reader, resource, { ...range, fieldSelector: `metadata.name=${name}` })) ??
     (await replayChanges(reader, resource, range));

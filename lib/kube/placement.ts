@@ -26,7 +26,7 @@ export interface PodConstraints {
 export interface NodeInfo {
   name: string;
   labels: Labels;
-  /** Those that keep pods off. A cordon counts as its taint. */
+  /** The taints that prevent scheduling. A cordon counts as its taint. */
   taints: Taint[];
 }
 
@@ -43,7 +43,7 @@ const CORDON = 'node.kubernetes.io/unschedulable';
 const isZoneKey = (key: string): boolean => key.endsWith('/zone');
 const currentKey = (key: string): string => CURRENT_KEYS.get(key) ?? key;
 
-/** Undefined if every node can reach it. */
+/** Returns undefined if every node can reach the volume. */
 export function volumeAffinityOf({
   metadata: { labels: own = {} },
   spec,

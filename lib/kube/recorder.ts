@@ -6,7 +6,7 @@ import type { Kube } from './client.ts';
 import { isAlreadyExists } from './errors.ts';
 import { events } from './resources.ts';
 
-export interface EventOptions {
+interface EventOptions {
   /** The object gets one Event for this reason, which is rewritten only when its message changes. */
   single?: boolean;
 }

@@ -15,8 +15,8 @@ export const howToAllow = (namespace: string, grant: string): string =>
   `add ${namespace} to the chart's rbac.secretNamespaces.${grant}`;
 
 /**
- * The Secret's keys, each with its value in base64. One that may not be read may well exist, so that failure is no
- * InputError, which callers take for a Secret that they must do without.
+ * Returns the Secret's keys, each with its value in base64. Callers take an InputError to mean that the Secret does not
+ * exist, so a forbidden read throws a plain Error.
  */
 async function readEntries(kube: Kube, ref: SecretRef, grant: string): Promise<[string, string][]> {
   const secret = await kube.get(secrets, ref).catch((cause: unknown) => {
@@ -37,8 +37,8 @@ function decode({ namespace, name }: SecretRef, key: string, encoded: string): s
 }
 
 /**
- * A Secret's values, to be used for one call to `driver` and stored nowhere. No reference gives none. Nor does a native
- * driver, which has no use for them.
+ * Returns a Secret's values, for one call to `driver`. They must not be stored. Returns none without a reference, or
+ * for a native driver, which takes no secrets.
  */
 export async function readSecret(
   { kube, settings }: { kube: Kube; settings: ClusterSettings },
@@ -50,7 +50,7 @@ export async function readSecret(
   return Object.fromEntries(entries.map(([key, encoded]) => [key, decode(ref, key, encoded)]));
 }
 
-/** One of a Secret's values, whatever the others hold. Undefined if it has no such key. */
+/** Returns one of a Secret's values, even if the others are not text. Returns undefined if it has no such key. */
 export async function readSecretValue(
   kube: Kube,
   ref: SecretRef,

@@ -41,8 +41,8 @@ function spell({ key, operator, values = [] }: Requirement): string | undefined 
 }
 
 /**
- * A list's `labelSelector` that takes all that `requirements` select. Not every selector can be sent as text, so it may
- * take more, and `selects` has the last word.
+ * Returns a `labelSelector` that matches at least what `requirements` match. Not every selector can be sent as text, so
+ * filter the list with `selects`.
  */
 export function selectorQuery(requirements: readonly Requirement[]): string {
   const terms = requirements.flatMap((each) => spell(each) ?? []).toSorted((a, b) => a.length - b.length);

@@ -36,7 +36,7 @@ export class ServedVersion {
     for (const apiVersion of ATTRIBUTES_CLASS_VERSIONS) {
       const discovery = await transport({ method: 'GET', path: `/apis/${apiVersion}`, deadline, signal });
       if (discovery.status === 404) continue;
-      // A failure must not pass for a cluster without the kind.
+      // A failed discovery must not look like a cluster that lacks the kind.
       if (discovery.status !== 200) return discovery;
       const { resources }: { resources: { name: string }[] } = JSON.parse(discovery.body);
       if (!resources.some(({ name }) => name === attributesClasses.plural)) continue;

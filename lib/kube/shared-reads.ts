@@ -1,6 +1,6 @@
 import { type Clock, SECOND, systemClock } from '../clock.ts';
 
-/** How long callers wait for the read before theirs. After that it may be hanging, and theirs begins beside it. */
+/** How long callers wait for the running read to end. After that it may be hanging, so theirs starts anyway. */
 const MAX_WAIT = SECOND;
 
 /** Lets concurrent callers share a read, with the guarantee that it began after each of them asked. */

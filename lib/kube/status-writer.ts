@@ -20,13 +20,13 @@ export class StatusWriter<T extends KubeObject> {
     this.object = object;
   }
 
-  /** For a status that follows from `object`. Throws a conflict if someone else has changed the object since. */
+  /** For a status that was computed from `object`. Throws a conflict if someone else has changed the object since. */
   async patch(patch: MergePatch): Promise<void> {
     this.object = await this.#kube.patch(this.#resource, this.object, patch, STATUS);
   }
 
   /**
-   * For a status that holds whatever else has changed: after a conflict, `change` is applied to the live object.
+   * For a status that stays true whatever else has changed: after a conflict, `change` is applied to the live object.
    * Returns false if the object is gone.
    */
   async update(change: (live: T) => MergePatch | undefined): Promise<boolean> {

@@ -58,13 +58,10 @@ export const NO_TIMEOUT = 2 ** 31 - 1;
 const MAX_RETRIES = 10;
 /** Short enough for an admission review to have time for the second try. */
 const STALL_TIMEOUT = 2 * SECOND;
-/**
- * NAT gateways and load balancers forget an idle connection without a word, and a frozen Lambda sends
- * no keep-alives.
- */
+/** NAT gateways and load balancers drop an idle connection silently, and a frozen Lambda sends no keep-alives. */
 const MAX_IDLE = MINUTE;
 
-const isCut = (error: unknown): boolean =>
+const isReset = (error: unknown): boolean =>
   ['ECONNRESET', 'EPIPE'].includes((error as NodeJS.ErrnoException).code ?? '');
 
 /** Returns the Retry-After header in milliseconds. Kubernetes gives it in seconds, never as a date. */
@@ -74,8 +71,9 @@ export function retryAfterOf({ headers }: IncomingMessage): number | undefined {
 }
 
 /**
- * Returns how long to wait before repeating a request, or undefined if the answer stands. client-go also repeats a write
- * after a 5xx, but such a write may have landed, and a refusal of its repeat would be taken for proof that it did not.
+ * Returns how long to wait before retrying a request, or undefined if the answer is final. Unlike client-go, it does
+ * not retry a write after a 5xx: the write may have been applied, and a 4xx for the retry would wrongly suggest that it
+ * was not.
  */
 function retryDelay({ method }: KubeRequest, { status, retryAfter }: Answer): number | undefined {
   return status === 429 || (status >= 500 && method === 'GET') ? retryAfter : undefined;
@@ -131,8 +129,8 @@ export class Connection {
   }
 
   /**
-   * The time that a login takes counts against a request's own deadline, but not against the default one. A request that
-   * got a 401 had no effect, so it is sent once more after a new login.
+   * The time that a login takes counts against an explicit deadline, but not against the default timeout. A request
+   * that got a 401 had no effect, so it is sent once more after a new login.
    */
   async #loggedIn(request: KubeRequest, mayRepeat: boolean): Promise<Answer> {
     const { logIn } = this.#credentials;
@@ -150,18 +148,18 @@ export class Connection {
     return this.#loggedIn(request, false);
   }
 
-  /** Repeats a request that was told to come back later, and a read whose connection was cut. */
+  /** Retries a request that got a Retry-After, and a read whose connection was reset. */
   async #withRetries(request: KubeRequest, deadline: number, signal: AbortSignal): Promise<Answer> {
     for (let retries = 0; ; retries++) {
       const mayRetry = (delay: number): boolean => retries < MAX_RETRIES && Date.now() + delay < deadline;
-      const delayAfterCut = Math.min(retries, 1) * SECOND;
+      const delayAfterReset = Math.min(retries, 1) * SECOND;
       const sent = request.method === 'GET' ? this.#hedged(request, signal) : this.#exchange(request, { signal });
       const answer = await sent.catch((error: unknown) => {
-        // What cut one connection, such as a restart of the server, has probably cut the others.
-        if (isCut(error)) this.#closeIdle(0);
-        if (!isCut(error) || request.method !== 'GET' || !mayRetry(delayAfterCut)) throw error;
+        // Whatever reset this connection, such as a restart of the server, has probably reset the idle ones too.
+        if (isReset(error)) this.#closeIdle(0);
+        if (!isReset(error) || request.method !== 'GET' || !mayRetry(delayAfterReset)) throw error;
       });
-      const delay = answer ? retryDelay(request, answer) : delayAfterCut;
+      const delay = answer ? retryDelay(request, answer) : delayAfterReset;
       if (answer && (delay === undefined || !mayRetry(delay))) return answer;
       await systemClock.sleep(delay ?? 0, signal);
     }

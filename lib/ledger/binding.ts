@@ -2,7 +2,7 @@ import type { Kube } from '../kube/client.ts';
 import { namespaces } from '../kube/resources.ts';
 import { checkFormat, ITEM_ABSENT, type Key, LEDGER_FORMAT, type Table } from './table.ts';
 
-/** The name now leads to another cluster, in which every claim that the ledger knows would look deleted. */
+/** The cluster's name now points to a different cluster, in which every claim in the ledger would look deleted. */
 export class ClusterMismatchError extends Error {
   override name = 'ClusterMismatchError';
 

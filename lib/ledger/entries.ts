@@ -2,7 +2,7 @@ import { errorMessage } from '../errors.ts';
 import { type Entry, type EntryOwner, entryFromItem, entryToAttributes } from './entry.ts';
 import { atRevision, ITEM_ABSENT, type Item, type Key, replacing, type Table } from './table.ts';
 
-/** An item that is damaged, or that a later release wrote. It may stand for a volume. */
+/** An item that is damaged, or that a later release wrote. It may be the only record of a volume. */
 export interface UnreadableItem {
   key: Key;
   reason: string;

@@ -18,7 +18,7 @@ export interface Entry<State = unknown> {
   /** A digest of the desired state. `attempts` and `notBefore` count only while it is unchanged. */
   fingerprint: string;
   attempts: number;
-  /** The attempts that were followed by the usual backoff. Waiting for something else does not lengthen that. */
+  /** The attempts that got the default backoff. An attempt that chose its own delay does not lengthen that backoff. */
   failures?: number;
   /** Set while a worker has the lease, and still set if that worker died. */
   leasedUntil?: number;
@@ -27,9 +27,9 @@ export interface Entry<State = unknown> {
   /** Names the one copy of the request that stays in the queue until `notBefore`. */
   retryToken?: string;
   lastError?: string;
-  /** Those of the last request that had some. The sweep passes them on to the next attempt. */
+  /** The views of the last request that had any. The sweep passes them on to the next attempt. */
   views?: View[];
-  /** What the controller must not forget. It never holds a secret's value. */
+  /** The controller's own durable state. It never holds a secret's value. */
   state?: State;
 }
 
@@ -39,7 +39,7 @@ export interface EntryOwner<State = unknown> {
   name: string;
   /** The schema of its entries' state. A codec may map the stored names to others. */
   state: z.ZodType<State>;
-  /** Returns what can still be believed of a state from before a restore. Without it, all can. */
+  /** Returns the part of a state that is still valid after a restore from a backup. By default all of it is. */
   afterRestore?(state: State): State;
 }
 
@@ -51,7 +51,9 @@ export const isRunning = (entry: Entry, now: number): boolean => (entry.leasedUn
 /** When a worker may next take the entry's lease. */
 export const dueAt = (entry: Entry): number => entry.leasedUntil ?? entry.notBefore ?? 0;
 
-/** An item holds 400 KB, and a request that lists every node of a large cluster is several times that. */
+/**
+ * A DynamoDB item holds 400 KB, and a create request that lists every node of a large cluster is several times that.
+ */
 const PACK_ABOVE = 100_000;
 
 /** An entry's attributes under the names that ledger format 1 gives them. */

@@ -11,7 +11,7 @@ import { checkFormat, type Key, LEDGER_FORMAT, replacing } from './table.ts';
 type Stores = Pick<Cluster, 'cluster' | 'clusterUid' | 'table' | 'kube' | 'clock' | 'newId' | 'log'>;
 
 export const markLeases = resource('coordination.k8s.io/v1', 'Lease', 'leases', { namespaced: true });
-/** Holds the cluster's copy of the mark. Nobody is elected through it. */
+/** Holds the cluster's copy of the mark, in an annotation. It is not used for leader election. */
 export const MARK_LEASE = { namespace: SYSTEM_NAMESPACE, name: 'stowage-ledger' };
 
 const CHECK_ATTEMPTS = 4;
@@ -19,11 +19,11 @@ const RESTORE_NOTICED = 'a restore was noticed: quotas count again, and older en
 
 const markSchema = z.object({
   revision: z.string(),
-  /** Only ever rises, and always before the cluster's copy does. */
+  /** Only rises, and always before the cluster's copy does, so the ledger is never behind unless it was restored. */
   count: z.number(),
   /** A count that the cluster with this UID is known to have had. */
   seen: z.object({ clusterUid: z.string(), count: z.number() }),
-  /** The last restore that was noticed. What the ledger holds from another era is not to be trusted. */
+  /** The last restore that was noticed. `era` is the stored name of its `restoreId`. */
   restore: z
     .object({
       era: z.string(),
@@ -35,7 +35,10 @@ const markSchema = z.object({
     .optional(),
 });
 
-/** A number that is kept both in the ledger and in the cluster. Whichever has gone back was restored from a backup. */
+/**
+ * A high-water mark that detects restores from a backup. The ledger and the cluster each keep a copy, and the one whose
+ * copy has gone back was restored.
+ */
 export type Mark = z.infer<typeof markSchema>;
 
 export const wasRestored = (
@@ -57,7 +60,7 @@ export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'clust
   return item && validate(markSchema, checkFormat(item), 'ledger item mark');
 }
 
-/** Undefined if the Lease may not be read, as until the chart is upgraded. That must not stop admission. */
+/** Returns undefined if RBAC forbids the read, as it does until the chart is upgraded. That must not stop admission. */
 function readClustersCount({ kube, cluster }: Stores): Promise<number | undefined> {
   return kube.get(markLeases, MARK_LEASE).then(
     (lease) => countOn(lease, cluster),
@@ -72,8 +75,8 @@ function replaceMark({ table, cluster }: Stores, previous: Mark | undefined, nex
   return table.put({ ...markKey(cluster), v: LEDGER_FORMAT, ...next }, replacing(previous?.revision, next.revision));
 }
 
-/** Says which of the two has gone back, if either has. A cluster that `stowage rebind` put in another's place has not. */
-export function whichIsBehind(
+/** Says whose copy has gone back, if either has. After `stowage rebind` the new cluster's lower count is no restore. */
+function whichIsBehind(
   mark: Mark | undefined,
   inCluster: { clusterUid: string; count: number },
 ): 'ledger' | 'cluster' | undefined {
@@ -82,8 +85,9 @@ export function whichIsBehind(
 }
 
 /**
- * Compares the two copies, and begins a new era if one is behind. The cluster's is read after the ledger's, and the write
- * holds only if the ledger's has not changed since, so an advance that comes between the reads is never taken for a restore.
+ * Compares the two copies, and records a restore if one is behind. The cluster's is read after the ledger's, and the
+ * write is conditional on the ledger's being unchanged, so an advance between the two reads is never taken for a
+ * restore.
  */
 async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count: number | undefined }> {
   const { clusterUid, clock, newId, log } = stores;
@@ -92,7 +96,7 @@ async function compare(stores: Stores): Promise<{ mark: Mark | undefined; count:
     const count = await readClustersCount(stores);
     const behind = count !== undefined && whichIsBehind(mark, { clusterUid, count });
     if (!behind) return { mark, count };
-    // In a burst of advances, one may come between the reads every time.
+    // In a burst of advances that write could fail every time, so first see whether the ledger has caught up.
     const later = behind === 'ledger' ? await readMark(stores) : undefined;
     if (later && later.count >= count) return { mark: later, count };
     const next: Mark = {
@@ -113,7 +117,7 @@ export async function checkRestore(stores: Stores): Promise<Mark['restore']> {
   return (await compare(stores)).mark?.restore;
 }
 
-/** Returns the ledger's present era, which is undefined until a restore has been noticed. */
+/** Returns the id of the last restore, or undefined if none has been noticed. */
 export async function checkRestoreId(stores: Stores): Promise<string | undefined> {
   return (await checkRestore(stores))?.era;
 }
@@ -143,18 +147,18 @@ async function raiseInLedger(stores: Stores): Promise<Mark> {
   const { clusterUid, newId } = stores;
   const { mark, count = 0 } = await compare(stores);
   const next: Mark = { ...mark, revision: newId(), count: (mark?.count ?? 0) + 1, seen: { clusterUid, count } };
-  // If another came first, its advance will do.
+  // If another worker wrote first, its advance serves this caller too.
   return (await replaceMark(stores, mark, next)) ? next : ((await readMark(stores)) ?? next);
 }
 
-/** The Lease as this execution environment left it, and when. */
-type Sighting = { lease: KubeObject; at: number };
+/** The Lease as this process last wrote it, and when. */
+type LastWrite = { lease: KubeObject; at: number };
 
 /**
- * The two copies agree if both were restored. The sweep's execution environment is seldom idle for long enough to be
- * reclaimed, so it is likely to remember a higher count on the very same Lease.
+ * Detects a restore of both the ledger and etcd, after which the two copies agree. The sweep's process is seldom idle
+ * long enough to be reclaimed, so it is likely to remember a higher count on the same Lease.
  */
-async function compareWithSighting(stores: Stores, { lease: earlier, at }: Sighting): Promise<void> {
+async function compareWithLastWrite(stores: Stores, { lease: earlier, at }: LastWrite): Promise<void> {
   const { kube, cluster, clusterUid, clock, newId, log } = stores;
   const lease = await kube.get(markLeases, earlier.metadata);
   const [had, count] = [countOn(earlier, cluster), countOn(lease, cluster)];
@@ -174,15 +178,16 @@ async function compareWithSighting(stores: Stores, { lease: earlier, at }: Sight
 
 /** Once this has returned, a restore of the ledger to any earlier moment is noticed. */
 export async function advanceMark(stores: Stores & Pick<Cluster, 'memo'>): Promise<void> {
-  const memory = stores.memo.get(MARK_LEASE, (): { last?: Sighting } => ({}));
-  if (memory.last) await compareWithSighting(stores, memory.last);
+  const memory = stores.memo.get(MARK_LEASE, (): { last?: LastWrite } => ({}));
+  if (memory.last) await compareWithLastWrite(stores, memory.last);
   const lease = await raiseInCluster(stores, (await raiseInLedger(stores)).count);
   memory.last = lease && { lease, at: stores.clock.now() };
 }
 
 /**
- * Advances the mark for a step after which an older ledger would be dangerous: a volume stays without a PV, or is deleted
- * without having had one. Returns the present era. A Lease that may not be written stops no work, and fails the sweep instead.
+ * Advances the mark at a step after which an older ledger would be dangerous: a volume is left without a PV, or is
+ * deleted without having had one. Returns the current `restoreId`. If RBAC forbids writing the Lease, the work goes on,
+ * and the sweep reports the error.
  */
 export async function outdateBackups(stores: Stores): Promise<string | undefined> {
   const { count, restore } = await raiseInLedger(stores);

@@ -20,9 +20,9 @@ export type Change =
   | { path: Path; remove: true };
 
 /**
- * The ledger's table: strongly consistent reads and single-item conditional writes.
- * A write that throws may have landed. So may one that reports a failed condition, since the SDK's retry can meet
- * its own first try: every write must be safe to repeat, or recognise its own result.
+ * The ledger's table: strongly consistent reads and single-item conditional writes. A write that throws may have been
+ * applied. So may one that reports a failed condition, since a client's retry can conflict with its own first try. So
+ * every write must be safe to repeat, or recognise its own result.
  */
 export interface Table {
   get(key: Key): Promise<Item | undefined>;

@@ -16,5 +16,8 @@ export function atMost(limit: number, { start, max }: Backoff): Backoff {
   return { start: Math.min(start, limit), max: Math.min(max, limit) };
 }
 
-/** For failures before any call. No event tells of a corrected Secret or a driver that is back, so look often. */
+/**
+ * The backoff for a failure that comes before any call to the driver, such as a missing Secret. No watch reports that
+ * it has been fixed, so the retries stay frequent.
+ */
 export const inputBackoff = (backoff: Backoff): Backoff => atMost(30 * SECOND, backoff);

@@ -12,8 +12,8 @@ import type { Watch } from './watch.ts';
 import type { Admitter, Webhook } from './webhook.ts';
 
 /**
- * All that the rest of Stowage knows about a controller. The bridge, the sweep, the commands, the chart and the stack
- * work from this declaration alone. What only one of them needs is behind a function that imports it.
+ * A controller's declaration. The bridge, the sweep, the commands, the chart and the stack all work from it alone. Code
+ * that only one of them needs is behind a function that imports it, which keeps it out of the others' bundles.
  */
 export interface Controller<State = unknown> extends EntryOwner<State>, SettingsOwner, Permissions, Replacer {
   /** The kinds that it defines. */
@@ -21,9 +21,9 @@ export interface Controller<State = unknown> extends EntryOwner<State>, Settings
   watches: Watch[];
   /** The kinds of its `Task`s. A stored request of one of these kinds is read back as a task. */
   taskKinds?: readonly string[];
-  /** For a controller with times of its own in the ledger: what is due. Every sweep enqueues it. */
+  /** Returns the requests that are due by time, for which no watch event comes. Every sweep enqueues them. */
   dueRequests?(cluster: Cluster): Promise<Request[]>;
-  /** Names what waits for an operator without having a ledger entry. Every sweep counts it for the alarm `stuck-entry`. */
+  /** Names work that needs an operator but has no ledger entry. Every sweep counts it for the alarm `stuck-entry`. */
   stuck?(ledger: Pick<Cluster, 'table' | 'cluster' | 'newId'>): Promise<string[]>;
   reconcile(): Promise<Reconciler<State>>;
   webhook?: Webhook;
@@ -42,8 +42,8 @@ export interface Controller<State = unknown> extends EntryOwner<State>, Settings
 }
 
 /**
- * Infers a controller's `State` from its schema, and holds the rest of the declaration to it. Callers need not know
- * the type, since the only states that they can hand back are those that the schema has let through.
+ * Infers `State` from the controller's schema, checks the declaration against it, and then erases it. That is safe
+ * because every state that a caller passes back was parsed by that schema.
  */
 export function defineController<State>(controller: Controller<State>): Controller {
   return controller as Controller;

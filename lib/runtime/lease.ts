@@ -5,7 +5,7 @@ import { type ObjectRequest, type Request, toStoredKey } from './request.ts';
 import { done, failedWith, type Result, requeueAfter } from './result.ts';
 import type { Scope } from './scope.ts';
 
-/** A call ends this long before its lease, which covers the difference between two workers' clocks. */
+/** A call's deadline is this long before the lease expires, which allows for clock skew between workers. */
 const CLOCK_MARGIN = 2 * SECOND;
 /** The time that a lease allows for the reads between taking it and making the call. */
 const READ_ALLOWANCE = 8 * SECOND;
@@ -16,20 +16,20 @@ export class LeaseLostError extends Error {
   override message = 'the lease ran out';
 }
 
-export interface LeaseOptions<State> {
+interface LeaseOptions<State> {
   /** The object's ledger entry as it was last read. The lease is refused if the entry has changed since. */
   entry: Entry<State> | undefined;
   /** A digest of the desired state. When it changes, the backoff and the count of attempts start over. */
   fingerprint: string;
   /** How long one call to the driver may take. */
   timeout: number;
-  /** Is stored in the write that takes the lease, in place of the entry's own state. */
+  /** Replaces the entry's state, in the same write that takes the lease. */
   state?: State;
 }
 
 /**
- * The sole right, for a limited time, to call a driver about one object. It is a field of the object's ledger entry,
- * and has nothing to do with Kubernetes' Lease objects.
+ * A time-limited lock on calling a driver about one object. It is a field of the object's ledger entry, and has nothing
+ * to do with Kubernetes' Lease objects.
  */
 export class Lease<State> {
   /** What the entry will hold when the attempt ends unfinished. Only `checkpoint` makes it survive a crash. */
@@ -72,7 +72,7 @@ export class Lease<State> {
     return this.#entry.attempts;
   }
 
-  /** Counts this attempt towards the usual backoff, and returns the count. */
+  /** Counts this attempt as a failure, which lengthens the default backoff, and returns the count. */
   countFailure(): number {
     this.#entry.failures = (this.#entry.failures ?? 0) + 1;
     return this.#entry.failures;
@@ -144,8 +144,8 @@ export class Lease<State> {
   }
 }
 
-/** The lease's holder may have read the object before the change that this request is about, so the request returns. */
-export const leaseHeld: Result = requeueAfter(SECOND, 'another worker holds the lease');
+/** The lease's holder may have read the object before the change that caused this request, so it is requeued. */
+const leaseHeld: Result = requeueAfter(SECOND, 'another worker holds the lease');
 
 /** Returns undefined if an attempt may begin. Otherwise returns what to do with the request instead. */
 export function checkBackoff(

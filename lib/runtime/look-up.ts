@@ -5,8 +5,8 @@ import type { KubeObject } from '../kube/objects.ts';
 import type { Cluster } from './ports.ts';
 import { type Index, parseViewName, type View, viewName } from './view.ts';
 
-/** The callers of one batch ask within moments of each other, and one watch serves them all. */
-const GATHER = 50;
+/** How long to wait for more callers. Concurrent reconciles ask at nearly the same time, and one watch serves all. */
+const BATCH_WINDOW = 50;
 
 type Reader = Pick<Cluster, 'kube' | 'clock' | 'log' | 'memo'>;
 
@@ -17,23 +17,23 @@ interface Span {
   names: Map<string, Set<string>>;
 }
 
-/** The names of a span that has reached `now`, which was etcd's version after its callers had asked. */
+/** A span that has reached `now`, which is etcd's resourceVersion as read after its callers had asked. */
 type CaughtUp = Pick<Span, 'names'> & { now: number };
 
 /** The callers that wait for the next read. `oldest` is the earliest version that one of them asked about. */
-interface Gathering {
+interface PendingRead {
   oldest: number;
   span: Promise<CaughtUp | undefined>;
 }
 
 /**
- * Tells which objects have come under an index's keys since some resourceVersion, from the API server's own history.
- * It remembers what it has read, so an execution environment that works through a backlog reads each change once.
+ * Finds the objects that were written with an index's key since some resourceVersion, by replaying a watch. It
+ * remembers what it has replayed, so a process that works through a backlog reads each change once.
  */
 export class ChangeLog<T extends KubeObject> {
   readonly #index: Index<T>;
   #span: Span | undefined;
-  #gathering: Gathering | undefined;
+  #pending: PendingRead | undefined;
 
   constructor(index: Index<T>) {
     this.#index = index;
@@ -44,21 +44,21 @@ export class ChangeLog<T extends KubeObject> {
    * others. Returns undefined unless the replay is proven to have reached the present.
    */
   async namesSince(reader: Reader, resourceVersion: string, key: string): Promise<string[] | undefined> {
-    const gathering = this.#gathering ?? this.#gather(reader);
-    gathering.oldest = Math.min(gathering.oldest, Number(resourceVersion));
-    const span = await gathering.span;
+    const pending = this.#pending ?? this.#scheduleRead(reader);
+    pending.oldest = Math.min(pending.oldest, Number(resourceVersion));
+    const span = await pending.span;
     // A version from the future means that etcd has been restored.
     return span && Number(resourceVersion) <= span.now ? [...(span.names.get(key) ?? [])] : undefined;
   }
 
-  #gather(reader: Reader): Gathering {
-    const span = reader.clock.sleep(GATHER).then(() => {
-      this.#gathering = undefined;
-      return this.#readUpToNow(reader, gathering.oldest);
+  #scheduleRead(reader: Reader): PendingRead {
+    const span = reader.clock.sleep(BATCH_WINDOW).then(() => {
+      this.#pending = undefined;
+      return this.#readUpToNow(reader, pending.oldest);
     });
-    const gathering: Gathering = { oldest: Infinity, span };
-    this.#gathering = gathering;
-    return gathering;
+    const pending: PendingRead = { oldest: Infinity, span };
+    this.#pending = pending;
+    return pending;
   }
 
   async #readUpToNow(reader: Reader, oldest: number): Promise<CaughtUp | undefined> {
@@ -72,12 +72,12 @@ export class ChangeLog<T extends KubeObject> {
 
     const replay = await replayChanges(reader, resource, { from: span.to, to: now });
     if (!replay) return undefined;
-    for (const object of replay.objects) this.#file(span, object);
+    for (const object of replay.objects) this.#addToSpan(span, object);
     this.#span = { ...span, to: replay.reached };
     return { names: span.names, now };
   }
 
-  #file({ names }: Span, object: T): void {
+  #addToSpan({ names }: Span, object: T): void {
     for (const key of this.#index.keys(object))
       names.set(key, (names.get(key) ?? new Set()).add(viewName(object.metadata)));
   }
@@ -94,9 +94,9 @@ export class LookUp<T extends KubeObject> {
   }
 
   /**
-   * Describes every object that has had `key` from before this call until now. A view only says where to begin: what
-   * has changed since comes from the API server's history, and each object is read live. Without a view, or without
-   * that history, the whole kind is listed.
+   * Describes every object that has `key` throughout this call. The candidates are the view's names, and the objects
+   * written with that key since the view was taken. Each is read live. If there is no view, or the changes cannot be
+   * replayed, the whole kind is listed.
    */
   async all(reader: Reader, key: string, view: View | undefined): Promise<string[]> {
     const candidates = view && !view.more ? await this.#candidates(reader, view) : undefined;

@@ -25,7 +25,7 @@ export interface IamNeeds {
   ledger?: ('DeleteItem' | 'Query' | 'UpdateItem')[];
   /** It sends to its controller's queue. */
   enqueues?: boolean;
-  /** It calls drivers, and makes these calls of EC2 where native EBS is configured. */
+  /** It calls drivers. Where native EBS is configured, this says which EC2 actions it is granted. */
   ebs?: 'provision' | 'modify';
 }
 

@@ -30,7 +30,7 @@ interface Basics {
   newId(): string;
   log: Logger;
   table: Table;
-  /** Connects to a StorageClient's storage provider. */
+  /** Connects to a storage provider's gRPC service. */
   openProvider: OpenProvider;
 }
 
@@ -43,31 +43,33 @@ export interface Ports extends Basics {
   openBackend(cluster: string, driver: string, settings: DriverSettings): Promise<VolumeBackend>;
 }
 
-/** One cluster, known to be the one that its name is bound to. */
+/**
+ * A connection to one cluster, whose kube-system UID has been checked against the one that the ledger has for its name.
+ */
 export interface Cluster extends Basics {
   cluster: string;
   /** kube-system's UID. */
   clusterUid: string;
   /** Names the last restore of the ledger or of etcd from a backup. Undefined if none has been noticed. */
   restoreId?: string;
-  /** Reaches each cluster in which a controller is on, by name. A command reaches only its own, and has none. */
+  /** Returns a connector, by name, for each cluster in which a controller is on. Absent in a command. */
   fleet?(controller: string): ReadonlyMap<string, () => Promise<Cluster>>;
   settings: ClusterSettings;
   kube: Kube;
   entries: Entries;
-  /** What this execution environment keeps between invocations. It can be lost at any time, so it only spares reads. */
+  /** A cache that lasts as long as the process. It can be lost at any time, so it may only be used to save reads. */
   memo: Memo;
   backend(driver: string): Promise<VolumeBackend>;
 }
 
 export interface Runtime extends Ports {
-  /** Rejects while the cluster is unreachable or halted. */
+  /** Rejects if the cluster is unreachable, or with a ClusterMismatchError if it is halted. */
   cluster(name: string): Promise<Cluster>;
 }
 
 const BINDING_CHECK_INTERVAL = 5 * SECOND;
 
-/** Shares each key's result for `lifetime`. A failure is not kept. */
+/** Caches each key's result for `lifetime`. A failure is not cached. */
 function cached<T>(clock: Clock, lifetime: number, load: (key: string) => Promise<T>): (key: string) => Promise<T> {
   const results = new Map<string, { value: Promise<T>; until: number }>();
   return (key) => {

@@ -98,7 +98,7 @@ export function queueKey(request: Request | Renewal | Probe): string {
 }
 
 /** As many as a message has room for. */
-export const MAX_CHANGED_NAMESPACES = 50;
+const MAX_CHANGED_NAMESPACES = 50;
 
 /** Merges two requests with the same `queueKey` into one that asks for all that both do. */
 export function mergeRequests<R extends Request | Renewal | Probe>(earlier: R, later: R): R {

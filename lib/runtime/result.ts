@@ -10,7 +10,7 @@ export type Result =
   | { kind: 'done' }
   /** Nothing has failed, but the request must be reconciled again. `retryToken` picks the copy that comes back. */
   | { kind: 'requeue'; reason: string; after: Delay; retryToken?: string }
-  /** The attempt failed, and is repeated. Without `after`, the usual backoff applies. */
+  /** The attempt failed, and is retried. Without `after`, the default backoff applies. */
   | { kind: 'error'; reason: string; after?: Delay; cause?: unknown }
   /** The attempt failed, and repeating it cannot help. */
   | { kind: 'terminal'; reason: string };

@@ -12,7 +12,7 @@ import { checkRestoreId } from '../ledger/mark.ts';
 import type { Table } from '../ledger/table.ts';
 import { abortable } from '../timeouts.ts';
 import { Breaker } from './breaker/breaker.ts';
-import { guarded } from './breaker/guard.ts';
+import { withBreaker } from './breaker/guard.ts';
 import { type Gate, readGate } from './gate.ts';
 import { Memo } from './memo.ts';
 import type { Cluster } from './ports.ts';
@@ -31,16 +31,16 @@ export interface Scope<State = unknown, R = ObjectRequest> extends Cluster {
   /** Records Events on the request's object. */
   recorder: EventRecorder;
   /**
-   * Returns the driver's backend, behind its circuit breaker. While that is open, each controller and namespace gets a
-   * trial call of its own. `lane` sets this attempt apart from the other ones there. `besideSidecars` lifts the limit
-   * that the gate sets on calls, for a volume that no sidecar has to do with.
+   * Returns the driver's backend, behind its circuit breaker. While the breaker is open, each combination of
+   * controller, namespace and `lane` gets a trial call of its own. `besideSidecars` allows calls whatever the gate
+   * says, for a volume that no sidecar works on.
    */
   backend(driver: string, lane?: string, options?: { besideSidecars: boolean }): Promise<VolumeBackend>;
-  /** Reads whether the controller leads for the driver, once in an attempt. The backend makes only the calls that this allows. */
+  /** Reads the driver's leader election, once per attempt. The backend makes only the calls that the gate allows. */
   gate(driver: string): Promise<Gate>;
   /**
-   * Reads this controller's ledger entry for the request's object. Returns undefined if it has none. A state from before
-   * a restore has been through the controller's `afterRestore`.
+   * Reads this controller's ledger entry for the request. If the entry was written before the last restore from a
+   * backup, its state has been passed through the controller's `afterRestore`.
    */
   readEntry(): Promise<Entry<State> | undefined>;
   statusOf<T extends KubeObject>(resource: Resource<T>, object: T): StatusWriter<T>;
@@ -57,10 +57,10 @@ export type TaskScope<State = unknown> = Scope<State, Task>;
 export const isTask = <State>(scope: Scope<State> | TaskScope<State>): scope is TaskScope<State> =>
   scope.request.type === 'task';
 
-/** Reads live state and moves it a step on. An error that it throws counts as `failed`. */
+/** Reads live state and takes the next step. An error that it throws counts as `failed`. */
 export type Reconciler<State = unknown> = (scope: Scope<State>) => Promise<Result>;
 
-/** Writes are left as they are: a worker that is out of time must still record what it has learnt. */
+/** Writes are not aborted, because a worker that is out of time must still record a call's result. */
 function withAbortableReads(table: Table, signal: AbortSignal): Table {
   return {
     ...table,
@@ -89,14 +89,17 @@ function driverAccess(
       lane: digest([controller.name, namespace, lane]),
       callsUntil: async () => (besideSidecars ? Infinity : (await gate(driver)).callsUntil),
     };
-    return guarded(await cluster.backend(driver), breaker, caller);
+    return withBreaker(await cluster.backend(driver), breaker, caller);
   };
   const backend: Scope['backend'] = (driver, lane = '', { besideSidecars } = { besideSidecars: false }) =>
     backends.get(`${driver} ${besideSidecars}`, () => open(driver, lane, besideSidecars));
   return { gate, backend };
 }
 
-/** The cluster's era may be some seconds old, so work that is taken up again checks it anew, after its entry was read. */
+/**
+ * `cluster.restoreId` is cached for a few seconds, and a restore in that time could have brought this entry back. So an
+ * entry whose work is about to be resumed is compared with a `restoreId` that is read after the entry.
+ */
 async function readEntry<State>(
   cluster: Cluster,
   owner: EntryOwner<State>,
@@ -105,7 +108,7 @@ async function readEntry<State>(
   const entry = await cluster.entries.get(owner, uid);
   if (entry?.state === undefined || !owner.afterRestore) return entry;
   if (entry.restoreId === cluster.restoreId) {
-    // Another worker's entry is not worth the check. Without its revision it cannot be taken up, even if the lease ends now.
+    // An entry that another worker holds is not checked. The false revision makes any attempt to take its lease fail.
     if (isRunning(entry, cluster.clock.now())) return { ...entry, revision: 'unchecked' };
     if (entry.restoreId === (await checkRestoreId(cluster))) return entry;
   }

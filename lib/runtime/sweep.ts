@@ -17,8 +17,8 @@ import { type ListComparison, reportUnreadable, requestsForListed, type Watch } 
 const SWEEP_INTERVAL = MINUTE;
 
 /**
- * Returns how long to delay a message for an entry, or undefined if a later sweep will be in time.
- * A message that came early would be dropped as a duplicate of the entry's retry message, which may have been lost.
+ * Returns how long to delay a message so that it arrives when its entry is due, or undefined if a later sweep will be
+ * in time. An early message would be dropped as a duplicate of the one that waits out the backoff, which may be lost.
  */
 export function enqueueDelay(entry: Entry, now: number): number | undefined {
   const remaining = dueAt(entry) - now;
@@ -31,14 +31,14 @@ export function listIsDue(listedAt: number, listInterval: number, now: number): 
 }
 
 export interface SweepOptions {
-  /** List the cluster now, whatever the pace. */
+  /** List every kind now, without waiting for `sweep.listInterval`. */
   full?: boolean;
-  /** Also probe the controllers, and report on each cluster's health. No promise rests on that. */
+  /** Also probe the controllers, and write each cluster's health report. */
   survey?: boolean;
 }
 
 /** One cluster's sweep. */
-export interface SweepScope extends Cluster, Pick<Runtime, 'queues' | 'metrics'> {
+interface SweepScope extends Cluster, Pick<Runtime, 'queues' | 'metrics'> {
   controllers: readonly Controller[];
 }
 
@@ -82,7 +82,7 @@ async function enqueueEntries(scope: SweepScope): Promise<void> {
       return queues.send(controller, messages);
     }),
   );
-  // The sweep's errors raise an alarm, and nothing else would show that this work is stuck.
+  // A failed sweep raises an alarm. Nothing else would show that an unreadable entry's work is stuck.
   if (unreadable.length > 0) throw new Error(`${unreadable.length} of the ledger's entries cannot be read`);
 }
 
@@ -91,7 +91,7 @@ async function enqueueDue(scope: SweepScope, { name, dueRequests }: Controller):
   if (messages) await scope.queues.send(name, messages);
 }
 
-/** Returns what a page's objects enqueue. One on which the watch throws is reported and passed over. */
+/** Returns the requests for a page of objects. An object on which the watch throws is reported and skipped. */
 async function requestsForPage(scope: SweepScope, watch: Watch, objects: KubeObject[]): Promise<Request[]> {
   const reports: Promise<void>[] = [];
   const requests = objects.flatMap((object) => {
@@ -106,7 +106,7 @@ async function requestsForPage(scope: SweepScope, watch: Watch, objects: KubeObj
   return requests;
 }
 
-/** Begins a listener's comparison. If that fails, `end` says so, and the list still serves every watch. */
+/** Begins a watch's `compareList`. A failure is thrown only by `end`, so that the list still serves every watch. */
 async function beginComparison(scope: SweepScope, { controller, watch }: Listener): Promise<Comparison> {
   let comparison: ListComparison | undefined;
   const errors: unknown[] = [];
@@ -149,7 +149,9 @@ async function enqueueListed(
   ]);
 }
 
-/** A kind whose list fails is tried again by each later sweep, alone. The other kinds keep their slow pace. */
+/**
+ * Lists the watched kinds every `listInterval`. A kind whose list failed is listed again by each sweep until it works.
+ */
 async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promise<void> {
   const { table, settings, clock, restoreId } = scope;
   const key = { pk: `${scope.cluster}#cluster`, sk: 'sweep' };
@@ -168,7 +170,7 @@ async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promis
   await Promise.all(
     [...byResource.values()].map(async (group) => {
       const { resource } = (group[0] as Listener).watch;
-      // Lost events are made up for at the pace of the lists. The runs in between report no change.
+      // Only a full list makes up for lost events. Between those, `changedIn: []` says that no namespace has changed.
       const changedIn = listAll || unlisted.includes(resource.kind) ? undefined : [];
       await enqueueListed(scope, resource, group, changedIn).catch((error: unknown) =>
         failures.set(resource.kind, error),
@@ -194,8 +196,8 @@ export function sweepCluster(scope: SweepScope, options: SweepOptions = {}): Pro
 }
 
 /**
- * Enqueues, in every cluster, the ledger's entries that are due and the objects that have work.
- * No lost message matters for long.
+ * Enqueues, in every cluster, the ledger entries that are due and the objects that have work. So a lost message only
+ * delays its work.
  */
 export function sweep(runtime: Runtime, controllers: readonly Controller[], options: SweepOptions = {}): Promise<void> {
   const { queues, metrics } = runtime;

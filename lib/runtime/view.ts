@@ -9,8 +9,8 @@ export const MAX_VIEW_NAMES = 10;
 const version = z.string().regex(/^[1-9]\d*$/);
 
 /**
- * What the bridge's store held under one key of an index, at one resourceVersion. It tells a reconciler where to look
- * without a list of the whole cluster. It may be old by the time that it is read, or be missing.
+ * The objects that the bridge's cache held under one key of an index, at one resourceVersion. It travels with a
+ * request, so that the reconciler need not list the whole kind. It may be stale or missing.
  */
 export const viewSchema = z.object({
   index: z.string(),
@@ -26,7 +26,7 @@ export const viewSchema = z.object({
 
 export type View = z.infer<typeof viewSchema>;
 
-/** Files one kind's objects under keys that the API server cannot select by, such as a PV's volume handle. */
+/** Indexes one kind's objects by keys that no field selector offers, such as a PV's volume handle. */
 export interface Index<T extends KubeObject = KubeObject> {
   name: string;
   resource: Resource<T>;

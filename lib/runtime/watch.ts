@@ -36,7 +36,7 @@ export interface Store {
   listedAt(watch: Watch): string | undefined;
 }
 
-/** Further kinds that are watched for as long as some object names them, as a quota names the kinds that it counts. */
+/** Kinds that are watched only while some watched object names them. */
 export interface DynamicKinds<Projection = unknown> {
   /** Returns the kinds that an object names, each spelled like `deployments.apps`. */
   names(projection: Projection): string[];
@@ -81,9 +81,9 @@ export function defineWatch<T extends KubeObject, Projection>(watch: Watch<Proje
 }
 
 /**
- * Has the bridge keep an index. List it before the watches whose views use it, so that it hears of each event first.
- * `enqueue` is told when an object's keys change. A controller that does not list it reads an earlier controller's
- * index of that name, and gets no views while that one is switched off.
+ * Returns a watch by which the bridge keeps an index. Put it before the watches whose views use it, so that it gets
+ * each event first. `enqueue` is called when an object's keys change. A controller may use an index that only an
+ * earlier controller lists in its watches, and then gets no views while that controller is off.
  */
 export function indexWatch<T extends KubeObject>(
   { name, resource, keys }: Index<T>,
@@ -133,7 +133,9 @@ const EMPTY_STORE: Store = {
   listedAt: () => undefined,
 };
 
-/** Returns the requests for an object that is met in a list, with nothing known of its past or of other objects. */
+/**
+ * Returns the requests for an object in one of the sweep's lists, where there is no earlier projection and no store.
+ */
 export function requestsForListed(watch: Watch, object: KubeObject, settings: ClusterSettings): Request[] {
   const after = watch.project(object, settings);
   const change = { key: keyOf(watch.resource, object), before: undefined, after, deleted: false };
@@ -141,8 +143,8 @@ export function requestsForListed(watch: Watch, object: KubeObject, settings: Cl
 }
 
 /**
- * Tells an object's owner that a watch threw on it, so that the bridge or the sweep passed it over.
- * It never rejects.
+ * Logs, and records as an Event, that the bridge or the sweep skipped an object because a watch threw on it. It never
+ * rejects.
  */
 export function reportUnreadable(sink: EventSink, resource: Resource, key: ObjectKey, error: unknown): Promise<void> {
   sink.log.error({ key: describeKey(key), uid: key.uid, ...errorFields(error) }, 'object skipped');

@@ -28,14 +28,14 @@ export interface AdmissionResponse {
   patch?: string;
 }
 
-/** A refusal that says nothing about the request: it could not be judged. */
+/** The 503 for a request that could not be checked. */
 export function unavailable(uid: string, message: string): AdmissionResponse {
   return { uid, allowed: false, status: { code: 503, reason: 'ServiceUnavailable', message } };
 }
 
 export const ADMISSION_FORMAT = 1;
 
-/** What the bridge invokes an admission function with. */
+/** A batch of reviews, as the bridge sends it to an admission function. */
 export interface AdmissionEvent {
   v: typeof ADMISSION_FORMAT;
   cluster: string;
@@ -68,7 +68,7 @@ export interface Webhook {
   probe(kube: Kube): Promise<unknown>;
   /** For `stowage doctor`. Returns why the webhook does not work, or undefined if it does. */
   diagnose(kube: Kube): Promise<string | undefined>;
-  /** Of its function. A webhook has either these or `answer`. */
+  /** The admission function's permissions. A webhook has either these or `answer`. */
   permissions?: Permissions;
   /** For a webhook that needs no state. The bridge answers with this, and there is no function. */
   answer?(request: AdmissionRequest): AdmissionResponse;

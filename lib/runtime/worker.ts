@@ -1,9 +1,7 @@
 import { sidecarReplacedBy } from '../adoption/election.ts';
-import { renewLease } from '../adoption/renew.ts';
 import { MINUTE } from '../clock.ts';
 import { isOffIn } from '../config/schema.ts';
 import { errorFields, errorMessage } from '../errors.ts';
-import { probeKey, writeAnswer } from '../health/probe.ts';
 import { isConflict, isThrottled, NoAnswerError } from '../kube/errors.ts';
 import type { Logger } from '../log.ts';
 import { abortable } from '../timeouts.ts';
@@ -37,6 +35,14 @@ export interface Attempt {
   /** Aborts when the attempt's time is up. */
   signal: AbortSignal;
   log: Logger;
+}
+
+let renewal: Promise<typeof import('../adoption/renew.ts')> | undefined;
+
+/** No claim waits for a renewal, so its code is left out of a cold start. */
+export function loadRenewal(): NonNullable<typeof renewal> {
+  renewal ??= import('../adoption/renew.ts');
+  return renewal;
 }
 
 async function rerunOnConflict(run: () => Promise<Result>, reruns = CONFLICT_RERUNS): Promise<Result> {
@@ -74,7 +80,7 @@ async function reconcileMessage(
     // Only a controller that declares `taskKinds` is sent tasks, and its reconciler takes them.
     if (request.type !== 'renewal') return reconcile(scope as Scope);
     const sidecar = sidecarReplacedBy(controller);
-    return sidecar ? renewLease({ ...scope, request }, sidecar) : done;
+    return sidecar ? (await loadRenewal()).renewLease({ ...scope, request }, sidecar) : done;
   };
   try {
     return await rerunOnConflict(run);
@@ -88,17 +94,15 @@ async function reconcileMessage(
 /** A probe is not retried: the next sweep sends another, and reports a controller that stays silent. */
 async function answerProbe(
   { runtime, controller }: Worker,
-  { cluster, sentAt }: Message<Probe>,
+  probe: Message<Probe>,
   { log, signal }: Attempt,
 ): Promise<Result> {
-  const answeredAt = runtime.clock.now();
   try {
     // No claim waits for a probe, so its code is left out of a cold start.
-    const { findProblems } = await import('../health/run-probe.ts');
-    const problems = await findProblems(runtime, controller, cluster, signal);
-    await writeAnswer(runtime.table, probeKey(cluster, controller.name), { sentAt, answeredAt, problems });
+    const { runProbe } = await import('../health/run-probe.ts');
+    await runProbe(runtime, controller, probe, signal);
   } catch (error) {
-    log.error({ cluster, ...errorFields(error) }, 'could not answer the probe');
+    log.error({ cluster: probe.cluster, ...errorFields(error) }, 'could not answer the probe');
   }
   return done;
 }

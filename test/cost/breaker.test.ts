@@ -8,7 +8,7 @@ import { DEFAULT_CLASS } from '../../lib/kube/claims.ts';
 import { claims, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import { createLogger } from '../../lib/log.ts';
 import { Breaker, readBreaker } from '../../lib/runtime/breaker/breaker.ts';
-import { guarded } from '../../lib/runtime/breaker/guard.ts';
+import { withBreaker } from '../../lib/runtime/breaker/guard.ts';
 import { afterTimeout, beforeCall, openSince } from '../../lib/runtime/breaker/state.ts';
 import { runStowage } from '../cli/run.ts';
 import { grpcError } from '../support/driver.ts';
@@ -137,7 +137,7 @@ it("shows an outage's cause in status and doctor, until a volume is made", async
 
 it('does not take a driver for hung because connecting to it outlasts a short timeout', async () => {
   const { distant } = drivers;
-  const backend = guarded(
+  const backend = withBreaker(
     new CsiBackend(distant.name, distant.endpoint, credentials.createInsecure()),
     new Breaker(
       { table: stowage.table, cluster: 'dev', clock: systemClock, newId: randomUUID, log: createLogger('test') },

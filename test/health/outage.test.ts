@@ -7,7 +7,7 @@ import { systemClock } from '../../lib/clock.ts';
 import { failsForEveryone } from '../../lib/health/outage.ts';
 import { createLogger } from '../../lib/log.ts';
 import { Breaker, readBreaker } from '../../lib/runtime/breaker/breaker.ts';
-import { guarded } from '../../lib/runtime/breaker/guard.ts';
+import { withBreaker } from '../../lib/runtime/breaker/guard.ts';
 import { afterDenial, afterTimeout } from '../../lib/runtime/breaker/state.ts';
 import { failure, steppedClock } from '../ebs/calls.ts';
 import { startEc2 } from '../ebs/scripted-ec2.ts';
@@ -77,7 +77,14 @@ describe('EC2 behind the breaker', () => {
     const ledger = { table: ledgerInMemory(), cluster: 'dev', clock, newId: randomUUID, log: createLogger('test') };
     const breaker = new Breaker(ledger, 'ebs');
     const about = (uid) =>
-      guarded(backend, breaker, { clock, namespace: 'a', name: uid, uid, lane: '', callsUntil: async () => Infinity });
+      withBreaker(backend, breaker, {
+        clock,
+        namespace: 'a',
+        name: uid,
+        uid,
+        lane: '',
+        callsUntil: async () => Infinity,
+      });
     const call = () => ({ deadline: clock.now() + timeout, secrets: {} });
     const request = { bytes: String(GI), usages: [MOUNT], parameters: {}, mutableParameters: {} };
     return {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { Metrics as EmbeddedMetrics } from '@aws-lambda-powertools/metrics';
+import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import { awsClientOptions } from '../../aws/clients.ts';
 import { openBackend, openProvider } from '../../backends/open.ts';
@@ -13,7 +14,7 @@ import type { Table } from '../../ledger/table.ts';
 import { createLogger } from '../../log.ts';
 import { requiredEnv } from '../../required-env.ts';
 import { Memo } from '../../runtime/memo.ts';
-import { createRuntime, type Metrics } from '../../runtime/ports.ts';
+import { createRuntime, type Metrics, type Runtime } from '../../runtime/ports.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../small-heap.ts';
 import type { LambdaRuntime } from './middleware.ts';
 import { sqsClient, sqsQueues } from './queues.ts';
@@ -65,11 +66,10 @@ function runtimeFromEnvironment(component: string, controllers: readonly Setting
 type Handler<Event, Answer> = (event: Event, context: Context) => Promise<Answer>;
 
 /**
- * Returns a function's Lambda handler. The first invocation builds the runtime, which is kept, with its connections,
- * for the later ones. `controllers` are those whose sections of the settings the function reads.
- *
- * Each execution environment has a log stream of its own. On Lambda a process is one environment. `stowage dev` runs
- * many in one process, and they must not share what Lambda's could not.
+ * Returns a function's Lambda handler. The first invocation builds the runtime, and later ones reuse it and its
+ * connections. `controllers` are those whose sections of the settings the function reads. There is one runtime per log
+ * stream, because `stowage dev` runs many execution environments in one process, and they must share no more than
+ * Lambda's do.
  */
 export function withRuntime<Event, Answer>(
   component: string,
@@ -82,4 +82,15 @@ export function withRuntime<Event, Answer>(
       event,
       context,
     );
+}
+
+/** The handler of a function that has no queue: the bridge invokes admission, and a schedule invokes the sweep. */
+export function directHandler<Event, Answer>(
+  component: string,
+  controllers: readonly SettingsOwner[],
+  run: (runtime: Runtime, event: Event) => Promise<Answer>,
+): Handler<Event, Answer> {
+  return withRuntime(component, controllers, (runtime) =>
+    middy<Event, Answer>().handler((event) => run(runtime, event)),
+  );
 }

@@ -21,7 +21,7 @@ const messageSchema = z.object({
   uid: z.string().min(1).max(128),
   deleted: z.boolean().default(false),
   hops: z.number().optional().catch(undefined),
-  // These only spare reads, so a request does without one that cannot be read.
+  // These are only hints, so one that cannot be parsed is dropped.
   views: z.array(viewSchema).optional().catch(undefined),
   changedIn: z.array(z.string()).optional().catch(undefined),
   lastSeen: z
@@ -30,13 +30,13 @@ const messageSchema = z.object({
     .catch(undefined),
 });
 
-/** SQS refuses some characters that JSON leaves unescaped, and a refused message would hold up its queue's others. */
+/** SQS rejects some characters that JSON leaves unescaped, and one rejected message would fail its whole send. */
 const toAsciiJson = (value: object): string =>
   JSON.stringify(value).replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
 /**
- * A few kinds that a quota can count, such as Roles, allow longer names than a message does. Such a name is cut:
- * nothing looks those objects up, and their deletion goes by the UID.
+ * A few kinds, such as Roles, allow longer names than a message does. Such a name is cut: only the deletion of those
+ * objects is reported, and that goes by the UID. The hints are left out if they make the message too long.
  */
 export function encodeMessage(message: Message): string {
   const { kind, namespace, name, uid } = toStoredKey(message);

@@ -1,6 +1,6 @@
 import { SECOND } from '../../clock.ts';
 
-/** What proves who the user is. */
+/** The token or client certificate that a login gives. */
 export interface Credential {
   authorization?: string;
   cert?: string | Buffer;
@@ -35,7 +35,7 @@ export class Login {
     return this.#pending;
   }
 
-  /** A late refusal of an older credential says nothing about the present one. */
+  /** Discards a credential that got a 401, unless a newer one has already replaced it. */
   forget(refused: Credential): void {
     if (this.#credential === refused) this.#credential = undefined;
   }

@@ -6,7 +6,7 @@ import type { Cluster } from '../ports.ts';
 import type { BreakerState, Denial } from './state.ts';
 import { afterDenial, afterTimeout, beforeCall, breakerState, CLOSED } from './state.ts';
 
-/** One read of the ledger serves a whole batch. */
+/** How long the breaker's state is cached, so that concurrent reconciles share one read. */
 const FRESH_FOR = SECOND;
 const CONFLICT_RETRIES = 3;
 /** DynamoDB's TTL removes the item of a driver that nothing calls any more. */
@@ -19,7 +19,10 @@ interface Stored {
   state?: BreakerState;
 }
 
-/** Creates and deletions, or changes. Each has a function of its own, which only its own calls can fill. */
+/**
+ * Creates and deletes share a breaker, and modifications have their own: one kind's hanging calls do not hold up the
+ * other's workers.
+ */
 export type Calls = 'provision' | 'modify';
 
 const keyOf = (cluster: string, driver: string, calls: Calls): Key => ({
@@ -37,8 +40,8 @@ export async function readBreaker(
 }
 
 /**
- * The circuit breaker for one driver's calls of one kind, which execution environments share through the ledger. No
- * promise rests on it, so when the ledger fails, calls go ahead.
+ * The circuit breaker for one kind of call to one driver, which all workers share through the ledger. It only protects
+ * capacity, so calls go ahead if the ledger fails.
  */
 export class Breaker {
   readonly #ledger: Ledger;
@@ -69,7 +72,10 @@ export class Breaker {
     await this.change((state, at) => afterDenial(state, key, { ...denial, error: denial.error.slice(0, 512), at }));
   }
 
-  /** Any answer ends the timeouts, and only a volume the denials. Costs nothing unless this environment has seen either. */
+  /**
+   * Records an answer, which clears the timeouts. Only a created volume also clears the denials. It writes nothing
+   * unless the cached state has either.
+   */
   async answered({ created = false } = {}): Promise<void> {
     const { table, cluster, log } = this.#ledger;
     const { state } = this.#stored;
@@ -83,7 +89,10 @@ export class Breaker {
     if (state.openedAt !== undefined) log.info({ driver: this.#driver }, 'circuit breaker closed');
   }
 
-  /** A batch's attempts take turns, so that they do not conflict with each other. Returns false for a hold. */
+  /**
+   * Applies `decide` to the stored state. Calls run one at a time, so that they do not conflict with each other.
+   * Returns false if `decide` says 'hold', or if other workers keep winning the write.
+   */
   change(
     decide: (state: BreakerState | undefined, now: number) => BreakerState | undefined | 'hold',
   ): Promise<boolean> {

@@ -10,8 +10,8 @@ const NO_ANSWER: Code[] = ['DeadlineExceeded', 'Unavailable', 'Canceled'];
 
 type OnAnswer = (error?: BackendError) => unknown;
 
-/** The breaker held an attempt back before any call. */
-export class BreakerOpenError extends Error {
+/** The breaker is open, and no call was made. */
+class BreakerOpenError extends Error {
   override name = 'BreakerOpenError';
 }
 
@@ -22,21 +22,21 @@ export interface Caller {
   name: string;
   uid: string;
   lane: string;
-  /** No call about a volume lasts beyond this, however long its worker has stalled. */
+  /** The latest deadline that leadership allows for a call about a volume. */
   callsUntil(): Promise<number>;
 }
 
 /**
- * Returns `backend` behind its circuit breaker, for one attempt. Only `capabilities` is ever held back: every call
- * follows it, and its failure leaves nothing in doubt. A failure that comes promptly keeps no invocation waiting, so it
- * counts as an answer. A call that only waits for its turn counts as nothing.
+ * Returns `backend` behind its circuit breaker, for one attempt. An open breaker refuses only `capabilities`: it
+ * precedes every other call, and its failure cannot have changed a volume. A quick failure ties up no worker, so it
+ * counts as an answer. A call that the backend deferred is not counted.
  */
-export function guarded(
+export function withBreaker(
   backend: VolumeBackend,
   breaker: Breaker,
   { clock, namespace, name, uid, lane, callsUntil }: Caller,
 ): VolumeBackend {
-  /** Reports a call in which one request went unanswered for half of the call's time or more. */
+  /** Counts a timeout if one of the call's requests went unanswered for half of the call's time or more. */
   const timed = async <T>(deadline: number, call: () => Promise<T>, onAnswer: OnAnswer): Promise<T> => {
     const began = clock.now();
     const result = await call().catch(async (error: unknown) => {
@@ -48,13 +48,15 @@ export function guarded(
     await onAnswer();
     return result;
   };
-  /** A source is the tenant's choice, and may be one that Stowage is not meant to read. So its denial tells nothing. */
+  /**
+   * A denied clone or restore is not counted: the tenant chose its source, which Stowage may rightly be unable to read.
+   */
   const afterCreate = async (request: CreateRequest, error?: BackendError): Promise<void> => {
     await breaker.answered({ created: !error });
     if (!error?.denial || request.source) return;
     await breaker.denied(digest([lane, request.mutableParameters]), {
       claim: { namespace, name, uid },
-      // Only a policy can go by the size. A key or a credential that fails would fail the smallest volume too.
+      // Only a policy can deny by size. A bad key or credential would fail a volume of any size.
       bytes: error.code === 'PermissionDenied' ? Math.min(Number(request.bytes), Number.MAX_SAFE_INTEGER) : 0,
       cause: error.denial,
       error: error.message,
@@ -74,7 +76,7 @@ export function guarded(
     const held = await breaker.admit(lane, callDeadline);
     if (held) throw new BreakerOpenError(held);
     const deadline = Math.max(callDeadline, clock.now() + MIN_PROBE_TIMEOUT);
-    // A backend remembers its capabilities, so they do not show that the driver answers.
+    // A backend caches its capabilities, so getting them does not prove that the driver answers.
     return timed(
       deadline,
       () => backend.capabilities(deadline),

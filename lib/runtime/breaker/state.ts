@@ -1,17 +1,19 @@
 import * as z from 'zod';
 import { MINUTE, SECOND } from '../../clock.ts';
 
-/** One object whose calls always hang is not a sick driver. */
+/**
+ * The breaker opens when calls for this many objects time out. One object whose calls hang says little of the driver.
+ */
 export const OBJECTS_TO_OPEN = 5;
 const COUNTED_FOR = MINUTE;
-/** So an open breaker's driver holds at most this many invocations. */
+/** The most trial calls at a time, and so the most workers that a hanging driver can tie up. */
 const MAX_TRIALS = 10;
-/** Lanes whose trial has timed out get fewer, which leaves room for one that has not been tried. */
+/** A lower limit for lanes that have had a trial, which leaves room for a lane that has not. */
 const MAX_REPEATED_TRIALS = 5;
 const MAX_LANES_KEPT = 500;
 
 const MAX_DENIALS = 20;
-/** So a flood of denied claims costs few writes. */
+/** The same denial is rewritten at most this often, so that a flood of denied claims costs few writes. */
 const DENIAL_RENEWED_AFTER = 10 * SECOND;
 
 const denialSchema = z.object({
@@ -24,10 +26,10 @@ const denialSchema = z.object({
   error: z.string(),
 });
 
-/** A create that failed, perhaps for want of a right of Stowage's. */
+/** A create that failed, perhaps because Stowage lacks a permission. */
 export type Denial = z.infer<typeof denialSchema>;
 
-/** A driver's circuit breaker. It has no state while the driver answers and makes volumes. */
+/** A driver's circuit breaker. No item is stored while the driver answers and creates volumes. */
 export const breakerState = z.object({
   /** When calls timed out since the last answer, by the UID of their object. */
   timeouts: z.record(z.string(), z.number()),
@@ -37,9 +39,9 @@ export const breakerState = z.object({
   trials: z.record(z.string(), z.number()),
   /** Since the last create that succeeded: the smallest that was denied, for each namespace and class. */
   denials: z.record(z.string(), denialSchema).optional(),
-  /** Set once a probe has found that the denials are everyone's. */
+  /** Set once a probe has concluded that the denials affect all tenants. */
   outage: z.object({ since: z.number(), cause: z.string(), error: z.string() }).optional(),
-  /** A digest of what that probe went by. */
+  /** A digest of the denials that the last probe judged. */
   judged: z.string().optional(),
 });
 
@@ -51,7 +53,7 @@ export const CLOSED: BreakerState = { timeouts: {}, lastError: '', openedAt: und
 const after = (times: Record<string, number> | undefined, limit: number): Record<string, number> =>
   Object.fromEntries(Object.entries(times ?? {}).filter(([, time]) => time > limit));
 
-/** A breaker that no call has come to for a while says nothing of the driver any more. */
+/** Returns when the breaker opened. One that has had no trial call for a minute counts as closed. */
 export function openSince(state: BreakerState | undefined, now: number): number | undefined {
   if (state?.openedAt === undefined) return undefined;
   return Math.max(state.openedAt, ...Object.values(state.trials)) > now - COUNTED_FOR ? state.openedAt : undefined;
@@ -79,8 +81,9 @@ export function afterDenial(state: BreakerState | undefined, key: string, denial
 }
 
 /**
- * Returns the state under which a call may go ahead, which is `state` itself unless the breaker is open.
- * Each lane gets one trial at a time, so that calls which hang for one tenant or class leave room for another's.
+ * Returns the state to store before a call, which is `state` itself unless the breaker is open, or 'hold' if the call
+ * must wait. A lane is a group of similar calls, such as one namespace's. Each gets one trial at a time, so that calls
+ * which hang for one tenant or class leave room for another's.
  */
 export function beforeCall(
   state: BreakerState | undefined,

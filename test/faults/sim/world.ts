@@ -6,6 +6,7 @@ import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { queueHandler } from '../../../lib/hosts/lambda/queue-handler.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
+import { loadRenewal } from '../../../lib/runtime/worker.ts';
 import { configOf } from '../../support/in-process.ts';
 import { ApiServer } from './api-server.ts';
 import { RESYNC, startBinder } from './binder.ts';
@@ -29,7 +30,7 @@ await Promise.allSettled(
     RECONCILERS.get('pv-save')({ request: { kind, type: kind === 'VolumeRecord' ? 'task' : undefined } }),
   ),
 );
-await Promise.all([loadRecordSweep(), loadTwinSweep(), loadRecovery()]);
+await Promise.all([loadRecordSweep(), loadTwinSweep(), loadRecovery(), loadRenewal()]);
 export const FUNCTION_TIMEOUT = 2 * MINUTE;
 
 export const toJson = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
