@@ -1,6 +1,6 @@
-export { CLOSED_CLASS } from './closed-class.ts';
 export type { DriverScope } from './commands/hand-over.ts';
-export { PROOF_KIND } from './proofs/kind.ts';
+export { CLOSED_CLASS, PROOF_KIND } from './names.ts';
+export { type Answer, type Names, Proof, type Question, type VolumeFindings } from './proofs/proof.ts';
 export { type DraftVolume, PROVISION_ENTRIES, type ProvisionState } from './provision/state.ts';
 
 /** Loaded on first use, so that no function that imports this file carries the commands' code. */

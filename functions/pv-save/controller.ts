@@ -1,13 +1,12 @@
-import { PLACEHOLDER_RBAC } from '../../lib/hold/placeholder.ts';
+import { PLACEHOLDER_RBAC } from '../../lib/hold/names.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
 import { finalizers } from './finalizers.ts';
-import { PROOF_KIND } from './proofs/kind.ts';
+import { PROOF_KIND } from './names.ts';
 import { PROVISION_ENTRIES } from './provision/state.ts';
-import { VOLUME_RECORD } from './records/request.ts';
-import { loadRecordSweep } from './sweep-parts.ts';
-import { watches } from './watches.ts';
+import { VOLUME_RECORD } from './records/record.ts';
+import { loadRecordSweep, watches } from './watches.ts';
 
 /** Provisions volumes for claims and deletes those of released PVs, in place of csi-provisioner. */
 export const pvSave = defineController({

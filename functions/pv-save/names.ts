@@ -13,7 +13,10 @@ export function volumeName(claimUid: string, { volumeNamePrefix, volumeNameUuidL
   return `${volumeNamePrefix}-${id}`;
 }
 
-/** The name under which the driver is asked. Each correction has its own, within the length that the settings allow. */
+/**
+ * The name under which the driver is asked. Each superseding request has its own, within the length that the settings
+ * allow.
+ */
 export function requestName(claimUid: string, settings: DriverSettings, corrections = 0): string {
   if (corrections === 0) return volumeName(claimUid, settings);
   if (settings.volumeNameUuidLength) return volumeName(hash('sha256', `${claimUid}#${corrections}`), settings);
@@ -31,3 +34,17 @@ export function awaitedDriver(claim: Claim, { drivers }: ClusterSettings): strin
 
 /** On a claim or a snapshot whose source finalizer Stowage added. Its value is new with each copy that begins. */
 export const SOURCE_HOLD = 'stowage.dev/source-hold';
+
+/**
+ * On a StorageClass: no new provisioning may begin. The value says why. Provisioning reads the class under its lease,
+ * so whoever sets this and then reads the ledger sees every volume that the class will ever make.
+ */
+export const CLOSED_CLASS = 'stowage.dev/closed';
+
+/**
+ * The kind of the task by which `stowage adopt` has pv-save run a check with its own role. Its name is the driver's.
+ */
+export const PROOF_KIND = 'StowageProof';
+
+/** The name of the volume that such a check may make and delete. */
+export const trialVolumeName = (uid: string): string => `stowage-trial-${uid}`;

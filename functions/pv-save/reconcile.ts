@@ -1,23 +1,19 @@
 import { RETIRED_EBS } from '../../lib/config/driver.ts';
 import { requestedProvisioner } from '../../lib/kube/claims.ts';
 import { claims, persistentVolumes, snapshots } from '../../lib/kube/resources.ts';
-import { Memo } from '../../lib/runtime/memo.ts';
+import { lazy } from '../../lib/runtime/memo.ts';
 import { done, type Result, terminal } from '../../lib/runtime/result.ts';
 import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
 import { provision } from './provision/provision.ts';
 import type { ProvisionState } from './provision/state.ts';
-import { VOLUME_RECORD } from './records/request.ts';
+import { VOLUME_RECORD } from './records/record.ts';
 import { CLONE, RESTORE } from './request/source.ts';
 import { releaseSource } from './source-guard.ts';
 
 // A cold start loads only provisioning, which is what a pod waits for.
-const loaded = new Memo();
-const loadReclaim = (): Promise<typeof import('./reclaim/reclaim.ts')> =>
-  loaded.get('reclaim', () => import('./reclaim/reclaim.ts'));
-const loadRecords = (): Promise<typeof import('./records/update.ts')> =>
-  loaded.get('records', () => import('./records/update.ts'));
-const loadRetiredName = (): Promise<typeof import('./retired-name.ts')> =>
-  loaded.get('retired-name', () => import('./retired-name.ts'));
+const loadReclaim = lazy(() => import('./reclaim/reclaim.ts'));
+const loadRecords = lazy(() => import('./records/update.ts'));
+const loadRetiredName = lazy(() => import('./retired-name.ts'));
 
 /** A claim may want a volume, and may be the source of another claim's clone. */
 async function reconcileClaim(scope: Scope<ProvisionState>): Promise<Result> {

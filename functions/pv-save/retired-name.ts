@@ -10,8 +10,8 @@ import type { Scope } from '../../lib/runtime/scope.ts';
 import { keepVolume } from './reclaim/hold.ts';
 
 /**
- * Gives a PV of the retired name to the EBS CSI driver. A sidecar may then delete its volume at once, so one that must
- * stay is held first. The write fails if the PV has changed since that was judged.
+ * Gives a PV of EBS's retired provisioner name to the EBS CSI driver. A sidecar may then delete its volume at once, so
+ * one that must stay is held first. The write fails if the PV has changed since that was judged.
  */
 export async function migrateVolume(scope: Scope, pv: PersistentVolume): Promise<Result> {
   if (pv.status?.phase === 'Released' && pv.spec.persistentVolumeReclaimPolicy === 'Delete') {

@@ -3,9 +3,7 @@ import type { ObjectKey } from '../../lib/runtime/request.ts';
 import type { View } from '../../lib/runtime/view.ts';
 import type { Store, Watch } from '../../lib/runtime/watch.ts';
 import { defineWatch, viewOf } from '../../lib/runtime/watch.ts';
-
-/** The name of the view that has one node for each of a driver's topology segments. */
-export const NODES_BY_SEGMENT = 'node-per-segment';
+import { NODES_BY_SEGMENT } from './indexes.ts';
 
 const nodeLabels = defineWatch({
   resource: nodes,

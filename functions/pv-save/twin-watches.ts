@@ -8,8 +8,9 @@ import { RETAINED_BY_HANDLE } from './indexes.ts';
 type TwinsByUid = Map<string, Map<string, ObjectKey>>;
 
 /**
- * The twins under Retain that a bridge has seen beside each PV, until that PV is marked for them. The queue keeps no
- * order, so every request for the PV names them, even once they are gone.
+ * Twins are PVs with the same volume. For each PV under Delete, this holds the twins under Retain that the bridge has
+ * seen, until the PV's annotation names them. The queue keeps no order, so every request for the PV carries them, even
+ * once they are gone.
  */
 const unmarkedTwins = new WeakMap<Store, TwinsByUid>();
 
@@ -25,7 +26,7 @@ function noteTwins(store: Store, pv: ObjectKey, volume: string): boolean {
   return true;
 }
 
-/** Forgets the twins that a PV's mark names, and all of them once a user or a purge has overruled that mark. */
+/** Forgets the twins that a PV's annotation names, and all of them once a user or a purge has allowed the deletion. */
 export const keepMarks: Watch<{ keep: string; twins: string[] }> = defineWatch({
   resource: persistentVolumes,
   project(pv) {

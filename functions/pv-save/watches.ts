@@ -1,4 +1,4 @@
-import { hasRetiredName } from '../../lib/backends/ownership.ts';
+import { hasRetiredName, provisionerOf } from '../../lib/backends/ownership.ts';
 import { RETIRED_EBS } from '../../lib/config/driver.ts';
 import { KEEP_VOLUME } from '../../lib/hold/keep-mark.ts';
 import { requestedProvisioner, storageClassOf } from '../../lib/kube/claims.ts';
@@ -11,17 +11,23 @@ import {
   type Resource,
   storageClasses,
 } from '../../lib/kube/resources.ts';
+import { lazy } from '../../lib/runtime/memo.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import type { View } from '../../lib/runtime/view.ts';
 import { defineWatch, indexView, indexWatch, type Store, viewOf, type Watch } from '../../lib/runtime/watch.ts';
+import { volumeKeyOf } from '../../lib/volumes/identity.ts';
 import { ATTACHMENTS_BY_VOLUME, VOLUMES_BY_NAME } from './indexes.ts';
 import { awaitedDriver, selectedNodeOf, volumeName } from './names.ts';
 import { reclaimStep } from './reclaim/decide.ts';
-import { recordWatch } from './records/watch.ts';
+import { lastStateOf } from './records/decide.ts';
+import { recordIdOf, recordRequest } from './records/record.ts';
 import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './request/source.ts';
-import { loadTwinSweep } from './sweep-parts.ts';
 import { topologyView, topologyWatches } from './topology-view.ts';
 import { keepMarks, retainedByHandle, volumesByHandle } from './twin-watches.ts';
+
+// Only the sweep runs these, so pv-save's cold start does not load them.
+export const loadRecordSweep = lazy(() => import('./records/sweep.ts'));
+export const loadTwinSweep = lazy(() => import('./reclaim/missed-twins.ts'));
 
 const attachmentsByVolume = indexWatch(ATTACHMENTS_BY_VOLUME, ({ before }, store) =>
   dueForDeletion(store, before?.[0]),
@@ -107,6 +113,29 @@ const protectedSources = ({ resource, finalizer }: SourceKind): Watch<{ terminat
 const protectedClaims = protectedSources(CLONE);
 const protectedSnapshots = protectedSources(RESTORE);
 
+/**
+ * Updates a volume's record when its PV gets a new reclaim policy or size, or is deleted. It must come before
+ * `volumesByHandle` in `watches`, so that this index still has the volume of a PV that has just been deleted.
+ */
+const recordedVolumes = defineWatch({
+  resource: persistentVolumes,
+  project: (pv, { drivers }) =>
+    drivers.has(provisionerOf(pv) ?? '') && volumeKeyOf(pv)
+      ? { state: lastStateOf(pv), size: pv.spec.capacity?.storage }
+      : undefined,
+  enqueue({ key, before, after, deleted }, store) {
+    const [volume] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
+    if (!before || !volume) return [];
+    const request = recordRequest(recordIdOf(volume), key.name);
+    if (deleted) {
+      const views = indexView(store, volumesByHandle, volume);
+      return [{ ...request, deleted, views, lastSeen: { ...before.state, uid: key.uid } }];
+    }
+    return after && (after.state.retained !== before.state.retained || after.size !== before.size) ? [request] : [];
+  },
+  compareList: async (cluster) => (await loadRecordSweep()).compareRecords(cluster),
+});
+
 const retiredVolumes = defineWatch({
   resource: persistentVolumes,
   project: (pv) => (hasRetiredName(pv) ? { phase: pv.status?.phase } : undefined),
@@ -117,8 +146,21 @@ const retiredClaims = defineWatch({
   project: (claim) => (requestedProvisioner(claim) === RETIRED_EBS ? { volume: claim.spec.volumeName } : undefined),
 });
 
+/** A claim that stops waiting for its source enqueues that source, whose finalizer may now go. */
+const copyingClaims = defineWatch({
+  resource: claims,
+  project: pendingSourceOf,
+  enqueue({ before }, store) {
+    const guarded =
+      before &&
+      store.find(before.kind === claims.kind ? protectedClaims : protectedSnapshots, before.namespace, before.name);
+    return guarded ? [guarded.key] : [];
+  },
+  sweep: 'never',
+});
+
 export const watches: Watch[] = [
-  recordWatch(volumesByHandle),
+  recordedVolumes,
   keepMarks,
   retainedByHandle,
   volumesByHandle,
@@ -133,15 +175,5 @@ export const watches: Watch[] = [
   protectedSnapshots,
   classOf(storageClasses, 'storageClass'),
   classOf(attributesClasses, 'attributesClass'),
-  defineWatch({
-    resource: claims,
-    project: pendingSourceOf,
-    enqueue({ before }, store) {
-      const guarded =
-        before &&
-        store.find(before.kind === claims.kind ? protectedClaims : protectedSnapshots, before.namespace, before.name);
-      return guarded ? [guarded.key] : [];
-    },
-    sweep: 'never',
-  }),
+  copyingClaims,
 ];

@@ -1,6 +1,5 @@
 import { describeBackoff, type Subcommand } from '../../lib/commands/hooks.ts';
-import { TRASHED } from '../../lib/hold/names.ts';
-import { PLACEHOLDER_RBAC } from '../../lib/hold/placeholder.ts';
+import { PLACEHOLDER_RBAC, TRASHED } from '../../lib/hold/names.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { isTerminating } from '../../lib/kube/objects.ts';
 import * as kinds from '../../lib/kube/resources.ts';

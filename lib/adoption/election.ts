@@ -3,10 +3,13 @@ import * as z from 'zod';
 import { MINUTE, SECOND } from '../clock.ts';
 import type { DriverSettings } from '../config/driver.ts';
 import type { ClusterSettings } from '../config/schema.ts';
+import { digest } from '../digest.ts';
 import type { Kube } from '../kube/client.ts';
 import type { KubeObject, Wire } from '../kube/objects.ts';
 import { resource } from '../kube/resources.ts';
-import { containerRunSchema } from './leaders.ts';
+import { checkFormat, ITEM_ABSENT, LEDGER_FORMAT } from '../ledger/table.ts';
+import type { Cluster } from '../runtime/ports.ts';
+import { containerRunSchema } from './last-leader.ts';
 
 /** The Kubernetes Lease through which a driver's csi-provisioners, or its csi-resizers, elect their leader. */
 export interface SidecarLease extends KubeObject {
@@ -75,7 +78,7 @@ export const leaseKeys = ({ name, sidecars: { namespace } }: Adoptable): LeaseKe
 
 export const qualifiedLeaseName = ({ namespace, name }: LeaseKey): string => `${namespace}/${name}`;
 
-/** A sidecar makes its Lease anew, so this gives it back with no help from Stowage. */
+/** The command that gives Leases back without Stowage's help: a sidecar creates a missing Lease again. */
 export const deleteCommand = (keys: LeaseKey[]): string =>
   [...Map.groupBy(keys, ({ namespace }) => namespace)]
     .map(([namespace, own]) => `kubectl -n ${namespace} delete lease ${own.map(({ name }) => name).join(' ')}`)
@@ -90,26 +93,29 @@ export function readLeases(kube: Kube, driver: Adoptable): Promise<(SidecarLease
 export const ADOPTION = 'stowage.dev/adoption';
 export const HOLDER_PREFIX = 'stowage.dev/';
 
-const markSchema = z.object({
+const adoptionSchema = z.object({
   holder: z.string(),
   phase: z.enum(['adopting', 'serving', 'releasing', 'released']),
-  /** Until Stowage has served: how long the last leader may go on, and, once a function has seen that, until when. */
+  /** While adopting: how long the last leader may go on working after it lost the Lease. */
   waitSeconds: z.number().optional(),
+  /** While adopting: the end of that wait, by the clock of the first function that saw the annotation. */
   servesAt: z.number().optional(),
-  /** Until then too, where its pod could be seen: the containers of which the last leader is one. */
+  /** While adopting: the containers that may be the last leader, if their pods could be read. */
   lastLeader: z.array(containerRunSchema).optional(),
-  /** On csi-provisioner's Lease: there was none of a csi-resizer to take, so Stowage changes no volume of the driver. */
+  /**
+   * On csi-provisioner's Lease: the driver had no csi-resizer Lease, so Stowage does not modify or expand its volumes.
+   */
   provisionerOnly: z.boolean().optional(),
 });
 
-/** How far one deployment has come with one Lease. */
-export type Mark = z.infer<typeof markSchema>;
+/** The value of the annotation `ADOPTION`: how far one deployment has come with one Lease. */
+export type Adoption = z.infer<typeof adoptionSchema>;
 
 /** Returns undefined unless `holder` wrote the Lease's annotation. */
-export function markOf(lease: SidecarLease | undefined, holder: string): Mark | undefined {
+export function adoptionOf(lease: SidecarLease | undefined, holder: string): Adoption | undefined {
   try {
-    const mark = markSchema.parse(JSON.parse(lease?.metadata.annotations?.[ADOPTION] ?? ''));
-    return mark.holder === holder ? mark : undefined;
+    const adoption = adoptionSchema.parse(JSON.parse(lease?.metadata.annotations?.[ADOPTION] ?? ''));
+    return adoption.holder === holder ? adoption : undefined;
   } catch {
     return undefined;
   }
@@ -118,30 +124,60 @@ export function markOf(lease: SidecarLease | undefined, holder: string): Mark | 
 export const isHeldBy = (lease: SidecarLease | undefined, holder: string): boolean =>
   lease?.spec?.holderIdentity === holder;
 
-/** Like `markOf`, but only while `holder` has the Lease. */
-export const heldMarkOf = (lease: SidecarLease | undefined, holder: string): Mark | undefined =>
-  isHeldBy(lease, holder) ? markOf(lease, holder) : undefined;
+/** Like `adoptionOf`, but only while `holder` has the Lease. */
+export const heldAdoptionOf = (lease: SidecarLease | undefined, holder: string): Adoption | undefined =>
+  isHeldBy(lease, holder) ? adoptionOf(lease, holder) : undefined;
 
 /**
  * Whether only csi-provisioner's Lease counts. A csi-resizer that appears after such an adoption leads undisturbed.
- * If Stowage took both Leases, one that has gone still counts, since its sidecar is about to make it anew.
+ * If Stowage took both Leases, one that was deleted still counts, since its sidecar is about to create it again.
  */
 export function isProvisionerOnly([provisioner, resizer]: (SidecarLease | undefined)[], holder: string): boolean {
   if (!provisioner || isHeldBy(resizer, holder)) return false;
-  return markOf(provisioner, holder)?.provisionerOnly ?? (!resizer && !isHeldBy(provisioner, holder));
+  return adoptionOf(provisioner, holder)?.provisionerOnly ?? (!resizer && !isHeldBy(provisioner, holder));
 }
 
 export const sidecarsOf = (provisionerOnly = false): Sidecar[] => SIDECARS.slice(0, provisionerOnly ? 1 : undefined);
 
-/** By the clock of whoever renewed it. A standby counts from when it saw that write, so it takes over no sooner. */
+/**
+ * When a Lease expires, by its renewer's clock. A standby counts from when it saw the renewal, so it takes over no
+ * sooner.
+ */
 export const expiryOf = ({ spec }: SidecarLease): number =>
   (Date.parse(spec?.renewTime ?? '') || 0) + (spec?.leaseDurationSeconds ?? 0) * SECOND;
 
-/** A sidecar that ran would have taken or renewed it by now. */
+/** Whether a Lease expired so long ago that a running sidecar would have taken or renewed it. */
 export const isUnattended = (lease: SidecarLease, now: number): boolean => expiryOf(lease) < now - MINUTE;
 
-/** Returns the other Stowage deployment that holds the Lease, if one does. Only a sidecar takes a Lease that has run out. */
+/**
+ * Returns the other Stowage deployment that holds the Lease, if one does. Only a sidecar takes a Lease that has run
+ * out.
+ */
 export function rivalOf(lease: SidecarLease | undefined, holder: string): string | undefined {
   const other = lease?.spec?.holderIdentity;
   return other?.startsWith(HOLDER_PREFIX) && other !== holder ? other : undefined;
+}
+
+/**
+ * Returns this deployment's `holderIdentity` in a Lease. It is random, made on first use and kept in the ledger, so two
+ * deployments differ even if all their settings agree.
+ */
+export async function holderIdentity({
+  cluster,
+  table,
+  newId,
+  memo,
+}: Pick<Cluster, 'cluster' | 'table' | 'newId' | 'memo'>): Promise<string> {
+  const known = memo.get<{ holder?: string }>(holderIdentity, () => ({}));
+  const key = { pk: `${cluster}#cluster`, sk: 'holder' };
+  while (!known.holder) {
+    const item = await table.get(key);
+    if (item) known.holder = String(checkFormat(item).holder);
+    else
+      await table.put(
+        { ...key, v: LEDGER_FORMAT, holder: `${HOLDER_PREFIX}${cluster}-${digest(newId())}` },
+        ITEM_ABSENT,
+      );
+  }
+  return known.holder;
 }

@@ -1,40 +1,43 @@
 import { MINUTE, SECOND } from '../clock.ts';
 import { errorMessage, InputError } from '../errors.ts';
 import type { MergePatch } from '../kube/client.ts';
-import type { Cluster, Queues } from '../runtime/ports.ts';
+import type { Cluster } from '../runtime/ports.ts';
 import type { Adoptable, SidecarLease } from './election.ts';
 import {
-  heldMarkOf,
+  heldAdoptionOf,
+  holderIdentity,
   isHeldBy,
   leaseName,
-  type Replacer,
   readLeases,
   rivalOf,
   SIDECARS,
   sidecarLeases,
 } from './election.ts';
-import { holderIdentity } from './holder.ts';
-import { type ContainerRun, describeRuns, leaderStillRuns } from './leaders.ts';
+import { type ContainerRun, describeRuns, leaderStillRuns } from './last-leader.ts';
 import type { DriverLeadership } from './leadership.ts';
 import { callWindow, isLeader, readLeadership, whoServes } from './leadership.ts';
 import { released, releasing, taking, vacating, waitBeforeVacating, waitForLeader } from './patches.ts';
-import { enqueueRenewals } from './sweep.ts';
+import { enqueueRenewals, type Sender } from './renew.ts';
 
-/** Beyond the wait for the last leaders: a lost message is sent again several times within this. */
-const ADOPTION_PATIENCE = MINUTE;
-const FINISHING_PATIENCE = MINUTE;
+/**
+ * How long `adopt` waits beyond the last leaders' time to stop. A lost renewal is sent again several times within it.
+ */
+const ADOPTION_TIMEOUT = MINUTE;
+const FINISHING_TIMEOUT = MINUTE;
 const POLL = SECOND;
 const ASK_AGAIN = 10 * SECOND;
 
-/** One driver, as an operator's command reaches it. Every step may be repeated, so a command that died is run again. */
+/**
+ * What `adopt` and `release` need for one driver. Every step may be repeated, so a command that died can be run again.
+ */
 export interface HandOver {
-  cluster: Cluster & { queues: Queues; controllers: readonly Replacer[] };
+  cluster: Cluster & Sender;
   driver: Adoptable;
   /** Ends the backoffs, and enqueues all that has work. */
   enqueueAll(): Promise<unknown>;
-  /** Names what Stowage has begun with this driver, and does not know the end of. */
+  /** Names Stowage's calls to this driver whose result is not known. */
   listUncertain(): Promise<string[]>;
-  /** Reads the sidecars' pods. Its result gives the containers of which a Lease's holder is one, if they can be seen. */
+  /** Reads the sidecars' pods. The returned function gives the containers that may be a Lease's holder. */
   findLeaders?(): Promise<(lease: SidecarLease) => ContainerRun[]>;
   progress(message: string): void;
 }
@@ -51,9 +54,9 @@ async function changeLeases({ cluster, driver }: HandOver, change: LeaseChange):
   return changed.filter((lease) => lease !== undefined);
 }
 
-async function awaitServing({ cluster, driver }: HandOver, patience: number): Promise<DriverLeadership> {
+async function awaitServing({ cluster, driver }: HandOver, timeout: number): Promise<DriverLeadership> {
   const { clock } = cluster;
-  const deadline = clock.now() + patience;
+  const deadline = clock.now() + timeout;
   for (let askedAt = clock.now(); ; await clock.sleep(POLL)) {
     const leadership = await readLeadership(cluster, driver.name);
     if (leadership.state !== 'adopting' || clock.now() > deadline) return leadership;
@@ -66,7 +69,7 @@ async function awaitServing({ cluster, driver }: HandOver, patience: number): Pr
 async function refuseBesideLeader({ cluster, driver }: HandOver, holder: string): Promise<void> {
   const { namespace } = driver.sidecars;
   for (const lease of await readLeases(cluster.kube, driver)) {
-    const runs = heldMarkOf(lease, holder)?.lastLeader ?? [];
+    const runs = heldAdoptionOf(lease, holder)?.lastLeader ?? [];
     if (await leaderStillRuns(cluster.kube, namespace, runs))
       throw new Error(`${describeRuns(namespace, runs)} led, and has not exited. Delete its pod, and adopt again`);
   }
@@ -91,7 +94,7 @@ async function takeLeases(handOver: HandOver): Promise<void> {
   await enqueueRenewals(cluster, driver);
   // The claims that wait now may have a call under way, which Stowage must remember even if they are deleted meanwhile.
   await handOver.enqueueAll();
-  const leadership = await awaitServing(handOver, seconds * SECOND + ADOPTION_PATIENCE);
+  const leadership = await awaitServing(handOver, seconds * SECOND + ADOPTION_TIMEOUT);
   if (leadership.state === 'adopting') await refuseBesideLeader(handOver, holder);
   // A function has just renewed the Leases, so only this machine's clock can make them look lapsed.
   if (!isLeader(leadership) && leadership.state !== 'lapsed')
@@ -124,7 +127,7 @@ export async function takeOver(handOver: HandOver): Promise<void> {
 
 async function finishUncertain({ cluster, driver, enqueueAll, listUncertain, progress }: HandOver): Promise<void> {
   const { clock } = cluster;
-  const deadline = clock.now() + FINISHING_PATIENCE;
+  const deadline = clock.now() + FINISHING_TIMEOUT;
   const canFinish = async (): Promise<boolean> =>
     clock.now() < deadline &&
     (await readLeadership(cluster, driver.name)).state === 'releasing' &&

@@ -5,19 +5,19 @@ import type { Cluster } from '../runtime/ports.ts';
 import type { SidecarLease } from './election.ts';
 import {
   adoptableNamed,
+  adoptionOf,
   expiryOf,
-  heldMarkOf,
+  heldAdoptionOf,
+  holderIdentity,
   isHeldBy,
   isProvisionerOnly,
   isUnattended,
-  markOf,
   type Replacer,
   readLeases,
   rivalOf,
   SIDECARS,
   withControllers,
 } from './election.ts';
-import { holderIdentity } from './holder.ts';
 
 /** Covers the difference between the clocks of the function that renews and the one that calls. */
 export const CLOCK_SKEW = 5 * SECOND;
@@ -45,16 +45,16 @@ export type LeadershipState =
   | 'another-deployment'
   | 'no-lease';
 
-/** Who serves a driver, as one attempt read it. */
+/** Who leads for a driver, Stowage or the sidecars, according to one read of its Leases. */
 export interface DriverLeadership {
   state: LeadershipState;
   /** When the present holder took over. Undefined for a driver without sidecars, and when the Leases do not tell. */
   since?: number;
   /** The sidecars may lead, but nobody renews one of their Leases. */
   unattended?: boolean;
-  /** All this is about csi-provisioner's work. Stowage leaves csi-resizer's alone. */
+  /** Stowage replaces only csi-provisioner, so the other fields are about that sidecar's Lease alone. */
   provisionerOnly?: boolean;
-  /** The attempt's calls must end by then. It is zero if it may make none. */
+  /** Calls to the driver that rely on this read must end by then. Zero if none may be made. */
   callsUntil: number;
   /** When work that has to wait should look again. */
   retryAt: number;
@@ -67,7 +67,7 @@ export const isLeader = ({ state }: DriverLeadership): boolean => state === 'ser
 export const willLead = ({ state }: DriverLeadership): boolean => state === 'adopting' || state === 'lapsed';
 
 /** Stowage holds no Lease, and neither does another deployment. */
-export const sidecarsLead = ({ state }: DriverLeadership): boolean => PARTY[state] === 'sidecars';
+export const sidecarsLead = ({ state }: DriverLeadership): boolean => SERVED_BY[state] === 'sidecars';
 
 /** Stowage has stopped serving, and no operator asked it to. */
 export const isLost = ({ state }: DriverLeadership): boolean =>
@@ -79,21 +79,21 @@ export const callWindow = ({ timeout }: DriverSettings): number => timeout + REA
 const leasesThatCount = (found: (SidecarLease | undefined)[], holder: string): (SidecarLease | undefined)[] =>
   isProvisionerOnly(found, holder) ? found.slice(0, 1) : found;
 
-export function stateOf(found: (SidecarLease | undefined)[], holder: string): LeadershipState {
+export function leadershipStateOf(found: (SidecarLease | undefined)[], holder: string): LeadershipState {
   const leases = leasesThatCount(found, holder);
-  const phases = leases.map((lease) => heldMarkOf(lease, holder)?.phase);
+  const phases = leases.map((lease) => heldAdoptionOf(lease, holder)?.phase);
   const holdsOne = leases.some((lease) => isHeldBy(lease, holder));
   if (leases.includes(undefined) && !holdsOne) return 'no-lease';
   if (leases.some((lease) => rivalOf(lease, holder))) return 'another-deployment';
   if (leases.some((lease, index) => !phases[index] && isHeldBy(lease, holder))) return 'unmarked';
-  if (leases.some((lease, index) => !phases[index] && markOf(lease, holder)?.phase === 'serving'))
+  if (leases.some((lease, index) => !phases[index] && adoptionOf(lease, holder)?.phase === 'serving'))
     return holdsOne ? 'failing-back' : 'failed-back';
   if (phases.includes(undefined) || phases.includes('released')) return holdsOne ? 'letting-go' : 'standing-by';
   if (phases.includes('adopting')) return 'adopting';
   return phases.includes('releasing') ? 'releasing' : 'serving';
 }
 
-/** A Lease keeps the time of its last taking, which says nothing once that holder has stopped or left. */
+/** The latest `acquireTime`. Undefined once its holder has stopped or left, since the Lease still shows that time. */
 function sinceOf(leases: SidecarLease[], state: LeadershipState): number | undefined {
   const stopped = state === 'unmarked' || state === 'letting-go' || state === 'no-lease';
   if (stopped || leases.some(({ spec }) => !spec?.holderIdentity)) return undefined;
@@ -108,17 +108,17 @@ export function leadershipOf(
   now: number,
 ): DriverLeadership {
   const leases = leasesThatCount(found, holder).filter((lease) => lease !== undefined);
-  const state = stateOf(found, holder);
+  const state = leadershipStateOf(found, holder);
   const since = sinceOf(leases, state);
   const provisionerOnly = isProvisionerOnly(found, holder) || undefined;
   if (state === 'adopting') {
-    const servesAt = Math.max(now + 2 * SECOND, ...leases.map((lease) => markOf(lease, holder)?.servesAt ?? 0));
+    const servesAt = Math.max(now + 2 * SECOND, ...leases.map((lease) => adoptionOf(lease, holder)?.servesAt ?? 0));
     return { state, since, provisionerOnly, callsUntil: 0, retryAt: servesAt + SECOND };
   }
   const callsUntil = now + callWindow(settings);
   const longEnough = leases.every((lease) => callsUntil + CLOCK_SKEW <= expiryOf(lease));
   const calls = (state === 'serving' || state === 'releasing') && longEnough;
-  const unattended = PARTY[state] === 'sidecars' && leases.some((lease) => isUnattended(lease, now));
+  const unattended = SERVED_BY[state] === 'sidecars' && leases.some((lease) => isUnattended(lease, now));
   return {
     state: state === 'serving' && !calls ? 'lapsed' : state,
     since: unattended ? undefined : since,
@@ -182,10 +182,10 @@ export function whoServes(
     : WHO_SERVES[leadership.state];
 }
 
-/** Who serves the whole of a driver, in one word for programs. */
-export type Party = 'stowage' | 'sidecars' | 'another-deployment' | 'nobody';
+/** Who serves a driver, in one word, for JSON output and metrics. */
+export type ServedBy = 'stowage' | 'sidecars' | 'another-deployment' | 'nobody';
 
-const PARTY: Record<LeadershipState, Party> = {
+const SERVED_BY: Record<LeadershipState, ServedBy> = {
   serving: 'stowage',
   releasing: 'stowage',
   adopting: 'nobody',
@@ -199,7 +199,7 @@ const PARTY: Record<LeadershipState, Party> = {
   'another-deployment': 'another-deployment',
 };
 
-export function partyOf(leadership: ReportedLeadership): Party {
+export function servedByOf(leadership: ReportedLeadership): ServedBy {
   if (isAllOff(leadership)) return 'sidecars';
-  return leadership.unattended ? 'nobody' : PARTY[leadership.state];
+  return leadership.unattended ? 'nobody' : SERVED_BY[leadership.state];
 }

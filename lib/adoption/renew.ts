@@ -1,21 +1,52 @@
 import { SECOND } from '../clock.ts';
 import { probeTimeout } from '../config/driver.ts';
+import { isEnabled } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';
 import { standingOutage } from '../health/outage.ts';
 import { writeDriverProbe } from '../health/probe.ts';
 import { readBreaker } from '../runtime/breaker/breaker.ts';
+import type { Cluster, Queues } from '../runtime/ports.ts';
 import type { Renewal } from '../runtime/request.ts';
-import type { Result } from '../runtime/result.ts';
-import { done, failed, requeueAfter } from '../runtime/result.ts';
+import { done, failed, type Result, requeueAfter } from '../runtime/result.ts';
 import type { Scope } from '../runtime/scope.ts';
-import type { Adoptable, Sidecar } from './election.ts';
-import { adoptableNamed, expiryOf, heldMarkOf, readLeases, SIDECARS, sidecarLeases } from './election.ts';
-import { holderIdentity } from './holder.ts';
-import { leaderStillRuns } from './leaders.ts';
+import {
+  type Adoptable,
+  adoptableNamed,
+  expiryOf,
+  heldAdoptionOf,
+  holderIdentity,
+  leaseName,
+  type Replacer,
+  readLeases,
+  SIDECARS,
+  type Sidecar,
+  sidecarLeases,
+  withControllers,
+} from './election.ts';
+import { leaderStillRuns } from './last-leader.ts';
 import { leadershipOf } from './leadership.ts';
 import { renewing } from './patches.ts';
 
 const LEADER_POLL = 2 * SECOND;
+
+export type Sender = Pick<Cluster, 'cluster' | 'settings'> & {
+  queues: Queues;
+  controllers: readonly Replacer[];
+};
+
+/** Asks the controllers that replace a driver's sidecars to probe it, and to renew its Leases. */
+export async function enqueueRenewals(
+  { cluster, settings, queues, controllers }: Sender,
+  { name, sidecars }: Adoptable,
+): Promise<void> {
+  const sends = withControllers(controllers)
+    .filter(({ controller }) => isEnabled(settings, controller))
+    .map((sidecar) => {
+      const lease = { namespace: sidecars.namespace, name: leaseName(sidecar, name) };
+      return queues.send(sidecar.controller, [{ type: 'renewal', driver: name, ...lease, cluster }]);
+    });
+  await Promise.all(sends);
+}
 
 /** Returns why the function could not do this driver's work now, or undefined if it could. */
 async function findProblem(
@@ -32,9 +63,8 @@ async function findProblem(
 }
 
 /**
- * Renews the Lease of the sidecar that this controller replaces. The request came from the sweep through the
- * controller's own queue, and its own role reaches the driver, the ledger and the cluster: so a renewal shows that the
- * whole way of the work is open.
+ * Renews the Lease of the sidecar that this controller replaces. The request comes from the sweep, through the
+ * controller's own queue. So a renewal proves that the queue, the role, the ledger and the driver all work.
  */
 export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sidecar): Promise<Result> {
   const { kube, clock, request, controller } = scope;
@@ -54,12 +84,13 @@ export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sideca
 
   const index = SIDECARS.indexOf(sidecar);
   const [own, other] = [leases[index], leases[1 - index]];
-  const mark = heldMarkOf(own, holder);
-  if (!own || !mark) return done;
-  // An outage stays out of the probe's result, which `stowage adopt` reads: only a new adoption can show that it is over.
+  const adoption = heldAdoptionOf(own, holder);
+  if (!own || !adoption) return done;
+  // An outage stays out of the probe's result, which `stowage adopt` reads: only a new adoption can show that it is
+  // over.
   const { state } = await readBreaker(scope, driver.name, sidecar.calls).catch(() => ({ state: undefined }));
   const obstacle = problem ?? standingOutage(state, leadershipOf(leases, holder, driver.settings, clock.now()))?.error;
-  const leaderRuns = await leaderStillRuns(kube, driver.sidecars.namespace, mark.lastLeader);
+  const leaderRuns = await leaderStillRuns(kube, driver.sidecars.namespace, adoption.lastLeader);
   const patch = renewing({
     own,
     other,
@@ -69,7 +100,7 @@ export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sideca
     leaderRuns,
     now: clock.now(),
   });
-  const { phase, servesAt } = heldMarkOf(patch ? await kube.patch(sidecarLeases, own, patch) : own, holder) ?? {};
+  const { phase, servesAt } = heldAdoptionOf(patch ? await kube.patch(sidecarLeases, own, patch) : own, holder) ?? {};
   if (obstacle) return failed(`the Lease of ${driver.name} is not renewed: ${obstacle}`);
   const waiting = patch && phase === 'adopting' && servesAt !== undefined && expiryOf(own) > clock.now();
   if (!waiting) return done;

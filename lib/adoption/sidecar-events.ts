@@ -3,8 +3,8 @@ import type { KubeEvent } from '../kube/objects.ts';
 import { EVENT_SOURCE } from '../kube/recorder.ts';
 
 /**
- * A csi-provisioner that is still at work on a claim shows it within this time. It tries again every five minutes at
- * the least, and its client may then let only every other Event through.
+ * A csi-provisioner that is still at work on a claim records an Event within this time. It retries at least every five
+ * minutes, and its client's rate limit may drop every other Event.
  */
 export const SIDECAR_SILENCE = 11 * MINUTE;
 
@@ -12,7 +12,10 @@ const [BEGUN, FAILED, SAVED] = ['Provisioning', 'ProvisioningFailed', 'Provision
 /** After any other code, csi-provisioner takes it that no volume was made. */
 const FINAL_ERROR = /rpc error: code = (?!Canceled|DeadlineExceeded|Unavailable|Aborted)/;
 
-/** What a claim's Events tell of a csi-provisioner's work on it. They outlive the claim by an hour, but not its namespace. */
+/**
+ * What a claim's Events tell of a csi-provisioner's work on it. They outlive the claim by an hour, but not its
+ * namespace.
+ */
 export type SidecarWork =
   | 'saved'
   /** The driver refused every call for good. */
@@ -25,7 +28,7 @@ export type SidecarWork =
   | 'not-begun'
   | 'unknown';
 
-export const isSidecars = ({ reason = '', source }: KubeEvent): boolean =>
+export const isSidecarEvent = ({ reason = '', source }: KubeEvent): boolean =>
   [BEGUN, FAILED, SAVED].includes(reason) && source?.component !== EVENT_SOURCE;
 
 export const lastSeen = ({ lastTimestamp, metadata }: KubeEvent): number =>
@@ -33,7 +36,7 @@ export const lastSeen = ({ lastTimestamp, metadata }: KubeEvent): number =>
 
 /** `events` are all those of one claim. */
 export function sidecarWorkOf(events: readonly KubeEvent[], now: number): SidecarWork {
-  const theirs = events.filter(isSidecars);
+  const theirs = events.filter(isSidecarEvent);
   if (theirs.length === 0) return events.length > 0 ? 'not-begun' : 'unknown';
   if (theirs.some(({ reason }) => reason === SAVED)) return 'saved';
   const failures = theirs.filter(({ reason }) => reason === FAILED);

@@ -1,4 +1,4 @@
-import { isLeader, isLost, partyOf, type ReportedLeadership, willLead } from '../adoption/leadership.ts';
+import { isLeader, isLost, type ReportedLeadership, servedByOf, willLead } from '../adoption/leadership.ts';
 import type { BreakerState, Outage } from '../runtime/breaker/state.ts';
 import type { DriverProbe, ProbeAnswer, Problem } from './probe.ts';
 import { type ControllerHealth, type HealthReport, hasAnswered, type WorkSummary } from './report.ts';
@@ -78,7 +78,7 @@ export function buildReport(observed: Observations): FullReport {
     work,
     drivers: drivers.map((driver) => {
       const { leadership } = driver;
-      return { ...driver, tenure: leadership.state, servedBy: partyOf(leadership), lost: isLost(leadership) };
+      return { ...driver, tenure: leadership.state, servedBy: servedByOf(leadership), lost: isLost(leadership) };
     }),
   };
 }

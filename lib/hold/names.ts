@@ -1,10 +1,18 @@
 import type { Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
+import { claims } from '../kube/resources.ts';
+import type { RbacRule } from '../runtime/permissions.ts';
 
 /**
  * Stowage *holds* a volume by binding its PV to a *placeholder*: a claim in this namespace that has the PV's name.
  * Kubernetes then counts the volume as in use, so no provisioner deletes it, even while Stowage is down.
  */
 export const TRASH_NAMESPACE = 'stowage-trash';
+
+export const PLACEHOLDER_RBAC: RbacRule = {
+  resource: claims,
+  namespace: TRASH_NAMESPACE,
+  verbs: ['create', 'delete'],
+};
 
 /**
  * Why a volume is held:

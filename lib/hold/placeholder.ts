@@ -4,7 +4,6 @@ import { ignoreNotFound, isAlreadyExists } from '../kube/errors.ts';
 import type { Claim, Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
 import { isTerminating } from '../kube/objects.ts';
 import { claims, persistentVolumes } from '../kube/resources.ts';
-import type { RbacRule } from '../runtime/permissions.ts';
 import { viewName } from '../runtime/view.ts';
 import { validate } from '../validate.ts';
 import {
@@ -113,12 +112,6 @@ export function holdAnnotations({ metadata }: PersistentVolume, hold: Hold): Ann
     [EXPIRES_AS_WRITTEN]: expiry,
   };
 }
-
-export const PLACEHOLDER_RBAC: RbacRule = {
-  resource: claims,
-  namespace: TRASH_NAMESPACE,
-  verbs: ['create', 'delete'],
-};
 
 /** Whether the placeholder is only waiting to be removed. No PV is ever bound to such a placeholder again. */
 export const isHoldEnded = (placeholder: KubeObject, pv?: PersistentVolume): boolean =>

@@ -1,6 +1,6 @@
 import type { SidecarName } from '../adoption/election.ts';
-import type { DriverLeadership, Party } from '../adoption/leadership.ts';
-import { isLeader, partyOf, readLeadership, sidecarsLead, whoServes, willLead } from '../adoption/leadership.ts';
+import type { DriverLeadership, ServedBy } from '../adoption/leadership.ts';
+import { isLeader, readLeadership, servedByOf, sidecarsLead, whoServes, willLead } from '../adoption/leadership.ts';
 import type { Cluster } from './ports.ts';
 import { done, type Result, requeueAfter } from './result.ts';
 
@@ -14,7 +14,7 @@ export interface Gate extends DriverLeadership {
   willLead: boolean;
   /** Stowage holds no Lease, and neither does another deployment. */
   sidecarsLead: boolean;
-  servedBy: Party;
+  servedBy: ServedBy;
   /** The result for work that it may not begin: wait if it will lead, and otherwise leave the work to the sidecars. */
   standBy(): Result;
 }
@@ -32,7 +32,7 @@ export async function readGate(cluster: Cluster, driver: string, replaces?: Side
     mayCall: leadership.callsUntil > 0,
     willLead: willLead(leadership),
     sidecarsLead: sidecarsLead(leadership),
-    servedBy: partyOf({ ...leadership, switchedOff: undefined }),
+    servedBy: servedByOf({ ...leadership, switchedOff: undefined }),
     standBy: () =>
       willLead(leadership)
         ? requeueAfter(leadership.retryAt - cluster.clock.now(), `its driver is served by ${whoServes(leadership)}`)

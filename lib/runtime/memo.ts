@@ -8,3 +8,9 @@ export class Memo {
     return this.#values.get(key) as T;
   }
 }
+
+/** Returns a function that calls `create` on first use, and then keeps its result. */
+export function lazy<T>(create: () => T): () => T {
+  const memo = new Memo();
+  return () => memo.get(create, create);
+}

@@ -1,5 +1,5 @@
 import { adoptableDrivers } from '../adoption/election.ts';
-import { enqueueRenewals } from '../adoption/sweep.ts';
+import { enqueueRenewals } from '../adoption/renew.ts';
 import { MINUTE, SECOND } from '../clock.ts';
 import { type ClusterSettings, isEnabled } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';

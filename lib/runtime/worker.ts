@@ -6,6 +6,7 @@ import { isConflict, isThrottled, NoAnswerError } from '../kube/errors.ts';
 import type { Logger } from '../log.ts';
 import { abortable } from '../timeouts.ts';
 import type { Controller } from './controller.ts';
+import { lazy } from './memo.ts';
 import type { Runtime } from './ports.ts';
 import { describeKey, type Message, type Probe, type Renewal, type Request, toStoredKey } from './request.ts';
 import { done, failedWith, type Result } from './result.ts';
@@ -14,6 +15,9 @@ import { createScope, type Reconciler, type Scope } from './scope.ts';
 const CONFLICT_RERUNS = 3;
 /** A longer chain of requests may be a loop. It goes on at the sweep's pace, so it loses nothing and costs little. */
 const MAX_UNDELAYED_HOPS = 16;
+
+/** No pod waits for a renewal, so a cold start does not load it. */
+export const loadRenewal = lazy(() => import('../adoption/renew.ts'));
 
 /** A controller whose reconciler has been loaded, with the runtime that it works in. */
 export interface Worker {
@@ -35,14 +39,6 @@ export interface Attempt {
   /** Aborts when the attempt's time is up. */
   signal: AbortSignal;
   log: Logger;
-}
-
-let renewal: Promise<typeof import('../adoption/renew.ts')> | undefined;
-
-/** No claim waits for a renewal, so its code is left out of a cold start. */
-export function loadRenewal(): NonNullable<typeof renewal> {
-  renewal ??= import('../adoption/renew.ts');
-  return renewal;
 }
 
 async function rerunOnConflict(run: () => Promise<Result>, reruns = CONFLICT_RERUNS): Promise<Result> {

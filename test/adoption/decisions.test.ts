@@ -5,10 +5,11 @@ import { flagsOf, judgeEbsFlags, judgeFlags } from '../../cli/commands/adoption/
 import { refuseWithoutLedger } from '../../cli/commands/adoption/release.ts';
 import { candidateChecks } from '../../cli/commands/adoption/sidecar-checks.ts';
 import { findLeader } from '../../cli/commands/adoption/sidecar-pods.ts';
+import { Proof } from '../../functions/pv-save/proofs/proof.ts';
 import { nextStep } from '../../functions/pv-save/provision/decide.ts';
 import { allowedStep } from '../../functions/pv-save/provision/sidecar.ts';
 import { ADOPTION, SIDECARS } from '../../lib/adoption/election.ts';
-import { isLost, leadershipOf, partyOf, whoServes } from '../../lib/adoption/leadership.ts';
+import { isLost, leadershipOf, servedByOf, whoServes } from '../../lib/adoption/leadership.ts';
 import {
   released,
   releasing,
@@ -18,7 +19,6 @@ import {
   waitBeforeVacating,
   waitForLeader,
 } from '../../lib/adoption/patches.ts';
-import { Proof } from '../../lib/adoption/proofs.ts';
 import { SIDECAR_SILENCE, sidecarWorkOf } from '../../lib/adoption/sidecar-events.ts';
 import { inspectorOf } from '../../lib/backends/ebs/inspector.ts';
 import { pods } from '../../lib/kube/resources.ts';
@@ -104,8 +104,8 @@ describe('who serves', () => {
 
   it.each(['leader', ''])('is not the sidecars once nobody has renewed a Lease of %j for a minute', (holder) => {
     const later = (ms) => leadershipOf([lease(holder), lease('leader', 3600)], US, settings, NOW + ms);
-    expect(partyOf(later(75_000))).toBe('sidecars');
-    expect(partyOf(later(75_001))).toBe('nobody');
+    expect(servedByOf(later(75_000))).toBe('sidecars');
+    expect(servedByOf(later(75_001))).toBe('nobody');
     expect(whoServes(later(75_001))).toMatch(/nobody renews/);
   });
 

@@ -4,8 +4,7 @@ import { checkSwitchedOff } from '../../cli/commands/deploy/checks/switch-off.ts
 import { FUNCTIONS } from '../../deploy/stack/functions.ts';
 import { functionId } from '../../deploy/stack/names.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
-import { leaseName, SIDECARS, sidecarLeases } from '../../lib/adoption/election.ts';
-import { holderIdentity } from '../../lib/adoption/holder.ts';
+import { holderIdentity, leaseName, SIDECARS, sidecarLeases } from '../../lib/adoption/election.ts';
 import { readReport } from '../../lib/health/report.ts';
 import { claims } from '../../lib/kube/resources.ts';
 import { Memo } from '../../lib/runtime/memo.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { pvSave } from '../../functions/pv-save/controller.ts';
 import { reconcile } from '../../functions/pv-save/reconcile.ts';
-import { recordIdOf, recordRequest } from '../../functions/pv-save/records/request.ts';
+import { recordIdOf, recordRequest } from '../../functions/pv-save/records/record.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { claims, events, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import { advanceMark } from '../../lib/ledger/mark.ts';

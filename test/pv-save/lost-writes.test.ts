@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { runVanished } from '../../functions/pv-save/commands/vanished-actions.ts';
 import { pvSave } from '../../functions/pv-save/controller.ts';
-import { recordIdOf, recordRequest } from '../../functions/pv-save/records/request.ts';
+import { recordIdOf, recordRequest } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { advanceMark, MARK_LEASE, markLeases, readClusterRestoredAt } from '../../lib/ledger/mark.ts';

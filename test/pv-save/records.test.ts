@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { fateOf } from '../../functions/pv-save/records/fate.ts';
-import { findPv } from '../../functions/pv-save/records/find-pv.ts';
+import { fateOf } from '../../functions/pv-save/records/decide.ts';
+import { findPv } from '../../functions/pv-save/records/observe.ts';
 import { contentOf, recordOf } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
 import { vanishedVolumes } from '../../functions/pv-save/records/sweep.ts';
@@ -63,8 +63,8 @@ describe('a volume without a PV', () => {
     ],
     ['went unseen, and left its claim', record, { claimExists: true }, 'vanished', 'vanished'],
     ['went unseen with its claim', record, {}, 'unless-deleted', 'deleted'],
-  ])('is judged if its PV %s', ([, recorded, traces, underStowage, underSidecars]) => {
-    const fates = [false, true].map((sidecarsLed) => fateOf(recorded, { ...traces, sidecarsLed }));
+  ])('is judged if its PV %s', ([, recorded, evidence, underStowage, underSidecars]) => {
+    const fates = [false, true].map((sidecarsLed) => fateOf(recorded, { ...evidence, sidecarsLed }));
     expect(fates).toEqual([underStowage, underSidecars]);
   });
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { recordIdOf, recordRequest } from '../../functions/pv-save/records/request.ts';
+import { recordIdOf, recordRequest } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
 import { KEEP_VOLUME, KEPT_FOR } from '../../lib/hold/keep-mark.ts';
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';

@@ -1,12 +1,12 @@
 import {
   type Adoptable,
+  holderIdentity,
   type Sidecar,
   type SidecarLease,
   sidecarLeases,
   withControllers,
 } from '../../../lib/adoption/election.ts';
-import { holderIdentity } from '../../../lib/adoption/holder.ts';
-import { enqueueRenewals } from '../../../lib/adoption/sweep.ts';
+import { enqueueRenewals } from '../../../lib/adoption/renew.ts';
 import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';

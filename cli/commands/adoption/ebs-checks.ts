@@ -1,6 +1,13 @@
-import { PROOF_KIND, PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
+import {
+  type Answer,
+  type Names,
+  PROOF_KIND,
+  PROVISION_ENTRIES,
+  Proof,
+  type Question,
+  type VolumeFindings,
+} from '../../../functions/pv-save/api.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
-import { type Answer, type Names, Proof, type Question, type VolumeFindings } from '../../../lib/adoption/proofs.ts';
 import type { Parameters } from '../../../lib/backends/backend.ts';
 import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { reachTag, tagCommands } from '../../../lib/backends/ebs/reach.ts';

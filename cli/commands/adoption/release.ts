@@ -1,12 +1,12 @@
 import {
   type Adoptable,
   deleteCommand,
+  holderIdentity,
   leaseKeys,
   qualifiedLeaseName,
   readLeases,
 } from '../../../lib/adoption/election.ts';
 import { handBack } from '../../../lib/adoption/hand-over.ts';
-import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { isLeader, readLeadership, whoServes, willLead } from '../../../lib/adoption/leadership.ts';
 import { NOT_CONFIRMED, type Report, section } from '../../../lib/commands/format.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';

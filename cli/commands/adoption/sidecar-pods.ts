@@ -1,5 +1,5 @@
 import { HOLDER_PREFIX, leaseName, SIDECARS, type Sidecar, type SidecarLease } from '../../../lib/adoption/election.ts';
-import { type ContainerRun, runOf } from '../../../lib/adoption/leaders.ts';
+import { type ContainerRun, runOf } from '../../../lib/adoption/last-leader.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isTerminating, type Pod } from '../../../lib/kube/objects.ts';
 import { pods } from '../../../lib/kube/resources.ts';

@@ -2,6 +2,7 @@ import {
   adoptableDrivers,
   deleteCommand,
   HOLDER_PREFIX,
+  holderIdentity,
   isUnattended,
   leaseKeys,
   leaseName,
@@ -10,7 +11,6 @@ import {
   sidecarLeases,
   withControllers,
 } from '../../../lib/adoption/election.ts';
-import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import { type Check, fault } from '../../../lib/health/check.ts';

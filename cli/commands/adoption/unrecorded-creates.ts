@@ -1,6 +1,6 @@
 import { PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
 import { type Adoptable, HOLDER_PREFIX, isUnattended, type SidecarLease } from '../../../lib/adoption/election.ts';
-import { isSidecars, lastSeen, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
+import { isSidecarEvent, lastSeen, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { type CheckResult, fault, ok } from '../../../lib/health/check.ts';
 import type { KubeEvent } from '../../../lib/kube/objects.ts';
@@ -12,7 +12,7 @@ import type { Target } from '../../target/target.ts';
 const PATIENCE = 15 * SECOND;
 
 const isDrivers = (event: KubeEvent, driver: string): boolean =>
-  isSidecars(event) && event.source?.component?.split('_')[0] === driver;
+  isSidecarEvent(event) && event.source?.component?.split('_')[0] === driver;
 
 /**
  * Names the deleted claims whose create is known only to a csi-provisioner, which has worked on it at or after `since`.
@@ -25,7 +25,7 @@ export async function findUnrecordedCreates(target: Target, driver: string, sinc
   for (const [uid = '', own] of Map.groupBy(all, ({ involvedObject }) => involvedObject.uid)) {
     const recent = own.find((event) => isDrivers(event, driver) && lastSeen(event) > since - SECOND);
     // Stowage records an Event only on a claim that it has taken up.
-    const takenUp = own.some((event) => event.reason?.startsWith('Provisioning') && !isSidecars(event));
+    const takenUp = own.some((event) => event.reason?.startsWith('Provisioning') && !isSidecarEvent(event));
     if (!recent || takenUp || sidecarWorkOf(own, clock.now()) !== 'under-way') continue;
     const { namespace, name = '' } = recent.involvedObject;
     if ((await kube.get(claims, { namespace, name, uid })) || (await entries.get(PROVISION_ENTRIES, uid))) continue;

@@ -1,6 +1,6 @@
 import type { SidecarLease } from '../../../lib/adoption/election.ts';
 import { expiryOf, HOLDER_PREFIX, leaseName, SIDECARS, sidecarLeases } from '../../../lib/adoption/election.ts';
-import { stateOf, whoServes } from '../../../lib/adoption/leadership.ts';
+import { leadershipStateOf, whoServes } from '../../../lib/adoption/leadership.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -47,7 +47,7 @@ function installFirst({ installation, mayBeInstalled }: Site): string {
 }
 
 function describeHeld(leases: (SidecarLease | undefined)[], holder: string): string {
-  const state = stateOf(leases, holder);
+  const state = leadershipStateOf(leases, holder);
   if (state !== 'serving') return `It is served by ${whoServes({ state })}`;
   const hasLapsed = leases.some((lease) => lease && expiryOf(lease) < Date.now());
   return hasLapsed ? `It is served by ${whoServes({ state: 'lapsed' })}` : 'Stowage has adopted it';

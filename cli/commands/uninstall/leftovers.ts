@@ -1,11 +1,11 @@
 import {
   adoptableDrivers,
+  holderIdentity,
   isHeldBy,
   leaseName,
   sidecarLeases,
   sidecarReplacedBy,
 } from '../../../lib/adoption/election.ts';
-import { holderIdentity } from '../../../lib/adoption/holder.ts';
 import { count } from '../../../lib/commands/format.ts';
 import type { ClusterSettings } from '../../../lib/config/schema.ts';
 import { listNames } from '../../../lib/list-names.ts';

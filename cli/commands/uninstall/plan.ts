@@ -1,7 +1,12 @@
 import { CONTROLLERS, WEBHOOKS } from '../../../functions/index.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
-import { adoptableDrivers, HOLDER_PREFIX, isHeldBy, readLeases } from '../../../lib/adoption/election.ts';
-import { holderIdentity } from '../../../lib/adoption/holder.ts';
+import {
+  adoptableDrivers,
+  HOLDER_PREFIX,
+  holderIdentity,
+  isHeldBy,
+  readLeases,
+} from '../../../lib/adoption/election.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
 import type { Finalizer, UninstallScope } from '../../../lib/commands/uninstall.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';

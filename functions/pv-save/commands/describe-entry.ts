@@ -1,9 +1,11 @@
 import type { EntryDescription } from '../../../lib/commands/hooks.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
-import { missingSecretIn } from '../missing-secret.ts';
-import { PROOF_KIND, trialVolumeName } from '../proofs/kind.ts';
+import { PROOF_KIND, trialVolumeName } from '../names.ts';
 import type { Creating, Discarding, ProvisionState, Saving } from '../provision/state.ts';
+
+/** Returns the Secret's `namespace/name` if `deleteWith` threw the error because that Secret is gone. */
+const missingSecretIn = (lastError = ''): string | undefined => /^Bring back the Secret (\S+): /.exec(lastError)?.[1];
 
 function describeUncertainCall({
   driver,

@@ -17,9 +17,8 @@ import type { Claim, KubeObject, PersistentVolume, StorageClass } from '../../..
 import { claims, persistentVolumes, snapshots } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { readGate } from '../../../lib/runtime/gate.ts';
-import { CLOSED_CLASS } from '../closed-class.ts';
-import { findAttachedNodes } from '../look-ups.ts';
-import { awaitedDriver, selectedNodeOf } from '../names.ts';
+import { findAttachedNodes } from '../indexes.ts';
+import { awaitedDriver, CLOSED_CLASS, selectedNodeOf } from '../names.ts';
 import { reclaimStep } from '../reclaim/decide.ts';
 import { readClasses } from '../request/prepare.ts';
 import { CLONE, RESTORE, type SourceKind, sourceNameOf } from '../request/source.ts';

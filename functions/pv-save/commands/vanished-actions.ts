@@ -12,7 +12,7 @@ import { boundUid } from '../../../lib/ledger/binding.ts';
 import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import { type DraftVolume, PROVISION_ENTRIES } from '../provision/state.ts';
-import { findPv } from '../records/find-pv.ts';
+import { findPv } from '../records/observe.ts';
 import { recordOf } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
 import { CHOICES, claimNameOf, describeVanished, listVanished, vanishedTable } from './vanished.ts';

@@ -4,8 +4,7 @@ import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
-import { volumeKeyIn } from '../records/record.ts';
-import { recordIdOf } from '../records/request.ts';
+import { recordIdOf, volumeKeyIn } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
 import { readVanished } from '../records/sweep.ts';
 

@@ -9,7 +9,7 @@ import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/re
 import { annotationToAdmit } from '../../quota/api.ts';
 import { ALPHA_SELECTED_NODE, SELECTED_NODE, selectedNodeOf } from '../names.ts';
 import { InfeasibleError, stateAfterCreate } from '../request/options.ts';
-import type { PendingClaim } from '../request/pending-claim.ts';
+import type { PendingClaim } from '../request/prepare.ts';
 import { type Classes, prepareOptions, readSource } from '../request/prepare.ts';
 import { WrongNodeError } from '../request/read-topology.ts';
 import { protectSource } from '../source-guard.ts';
@@ -51,9 +51,9 @@ export async function callCreateVolume(
 }
 
 /**
- * Writes the volume's handle to the ledger. A worker that stalled may find the entry gone, and then writes a `discarding`
- * entry, which deletes the volume unless it has or had a PV. A `creating` entry would be wrong: its repeated request
- * would make the volume again, if other workers have deleted it.
+ * Writes the volume's handle to the ledger. A worker that stalled may find the entry gone, and then writes a
+ * `discarding` entry, which deletes the volume unless it has or had a PV. A `creating` entry would be wrong: its
+ * repeated request would make the volume again, if other workers have deleted it.
  */
 export async function recordAnswer({ lease, clock }: ProvisionScope, next: Saving | Discarding): Promise<void> {
   try {
@@ -69,8 +69,8 @@ export async function recordAnswer({ lease, clock }: ProvisionScope, next: Savin
 }
 
 /**
- * The annotation whose write makes the quota webhook charge the claim for classes that are newer than it. Undefined if the
- * claim is the newer, since its own admission then charged for them.
+ * The annotation whose write makes the quota webhook charge the claim for classes that are newer than it. Undefined if
+ * the claim is the newer, since its own admission then charged for them.
  */
 export const classesToAdmit = (
   { settings }: ClaimScope,

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { BackendError, type Code } from '../../../lib/backends/backend.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { type Claim, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
-import type { PendingClaim } from '../request/pending-claim.ts';
+import type { PendingClaim } from '../request/prepare.ts';
 import type { SidecarWork } from './sidecar.ts';
 import {
   type Creating,
@@ -16,8 +16,8 @@ import {
 } from './state.ts';
 
 /**
- * For a volume that has no PV now: what the API server's watch history says of an earlier one.
- * `reclaimed`: the PV was deleted when it was Released under the policy Delete. `removed`: it was deleted in another state.
+ * For a volume that has no PV now: what the API server's watch history says of an earlier one. `reclaimed`: the PV was
+ * deleted when it was Released under the policy Delete. `removed`: it was deleted in another state.
  */
 export type History = 'never-existed' | 'removed' | 'reclaimed' | 'unknown';
 
@@ -58,7 +58,9 @@ export type Step =
   | { do: 'replay'; state: Creating; wanted: boolean }
   /** Moves the request to an entry of its own, which leaves the claim free to make another. */
   | { do: 'supersede'; state: Creating }
-  /** Returns to `creating`: the volume may be gone, or may not be the one that has a PV, and only the driver can tell. */
+  /**
+   * Returns to `creating`: the volume may be gone, or may not be the one that has a PV, and only the driver can tell.
+   */
   | { do: 'ask-again'; state: Creating }
   | { do: 'save'; state: Saving }
   | { do: 'confirm-saved'; state: Saving }
@@ -145,7 +147,10 @@ function afterRemoval(state: Saving | Discarding, { history, claim }: Observed):
   return history === 'unknown' && (state.mayHaveHadPv || namedByClaim) ? { do: 'await-operator', state } : undefined;
 }
 
-/** Returns `state` once it is known that no user has had a PV for the volume. Only saves that can still land stay in doubt. */
+/**
+ * Returns `state` once it is known that no user has had a PV for the volume. Only saves that can still land stay in
+ * doubt.
+ */
 function withDoubtCleared<State extends Saving | Discarding>(state: State, { now, resourceVersion }: Observed): State {
   const pvCreates = state.lastCreateMayApplyUntil > now ? {} : NO_PV_CREATED;
   return { ...state, ...pvCreates, absentAt: resourceVersion ?? state.absentAt, kept: undefined, restored: undefined };
@@ -209,7 +214,10 @@ export function nextStep(observed: Observed): Step {
   }
 }
 
-/** What a failed CreateVolume means. `needs-new-token`: the call made no volume, and the backend will refuse the same request for good. */
+/**
+ * What a failed CreateVolume means. `needs-new-token`: the call made no volume, and the backend will refuse the same
+ * request for good.
+ */
 type CreateFailure = 'uncertain' | 'needs-new-token' | 'infeasible' | 'reschedule' | 'final';
 
 const MAY_STILL_SUCCEED: Code[] = ['Canceled', 'DeadlineExceeded', 'Unavailable', 'Aborted'];

@@ -4,7 +4,7 @@ import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { findView, type View } from '../../../lib/runtime/view.ts';
 import { VOLUMES_BY_NAME } from '../indexes.ts';
 import { volumeName } from '../names.ts';
-import type { PendingClaim } from '../request/pending-claim.ts';
+import type { PendingClaim } from '../request/prepare.ts';
 import { sourceNameOf } from '../request/source.ts';
 import { classesToAdmit, type FirstCall, prepareFirstCall, provisioningMessage } from './create.ts';
 import { isReservedFor, nextStep, type Observed, type Step } from './decide.ts';
@@ -18,8 +18,8 @@ function viewOfFreeName({ views, driverSettings }: ClaimScope, claim: Claim): Vi
 }
 
 /**
- * Whether the claim's PV is saved, so that only Kubernetes' binder has work left. The binder falls behind in a burst, and
- * the sweep enqueues every claim that is still unbound. A stale view can only make this false, which costs a lease.
+ * Whether the claim's PV is saved, so that only Kubernetes' binder has work left. The binder falls behind in a burst,
+ * and the sweep enqueues every claim that is still unbound. A stale view can only make this false, which costs a lease.
  */
 export async function awaitsBinding(scope: ClaimScope, claim: Claim): Promise<boolean> {
   if (viewOfFreeName(scope, claim)) return false;
@@ -32,7 +32,10 @@ export async function awaitsBinding(scope: ClaimScope, claim: Claim): Promise<bo
 /** No volume can be made, bound, used and given up in less time than this. */
 const MAX_READ_AGE = 5 * SECOND;
 
-/** A new claim's first step, chosen and prepared before the lease, so that one ledger write takes the lease and records it. */
+/**
+ * A new claim's first step, chosen and prepared before the lease, so that one ledger write takes the lease and records
+ * it.
+ */
 export interface FastPath {
   step: Step;
   call: FirstCall;
@@ -40,7 +43,10 @@ export interface FastPath {
   validUntil: number;
 }
 
-/** What `observe` would find under the lease, from the reads before it and the bridge's view. Undefined if those cannot tell. */
+/**
+ * What `observe` would find under the lease, from the reads before it and the bridge's view. Undefined if those cannot
+ * tell.
+ */
 function observeBeforeLease(scope: ClaimScope, claim: Claim, pending: PendingClaim): Observed | undefined {
   const view = viewOfFreeName(scope, claim);
   // A shortened name may be another claim's too, which only a live read rules out.
@@ -49,8 +55,9 @@ function observeBeforeLease(scope: ClaimScope, claim: Claim, pending: PendingCla
 }
 
 /**
- * Whether something must happen under the lease before the request is recorded. A source must be protected, a class that
- * has an owner must be read again since the owner may close it, and a class that is newer than the claim must be charged.
+ * Whether something must happen under the lease before the request is recorded. A source must be protected, a class
+ * that has an owner must be read again since the owner may close it, and a class that is newer than the claim must be
+ * charged.
  */
 const needsLeaseFirst = (scope: ClaimScope, claim: Claim, pending: PendingClaim): boolean =>
   Boolean(
@@ -76,9 +83,9 @@ export async function prepareFastPath(
 }
 
 /**
- * Whether the step still holds now that the lease is taken. If not, its request is taken out of the ledger. Another worker
- * may have provisioned the claim since the view was taken, but every worker records the same Event before its first call,
- * so only the first finds that Event new.
+ * Whether the step still holds now that the lease is taken. If not, its request is taken out of the ledger. Another
+ * worker may have provisioned the claim since the view was taken, but every worker records the same Event before its
+ * first call, so only the first finds that Event new.
  */
 export async function confirmFastPath(scope: ProvisionScope, { validUntil }: FastPath): Promise<boolean> {
   const isFirst = await scope.recorder.once('Provisioning', provisioningMessage(scope.claimKey));

@@ -6,8 +6,7 @@ import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { namesVolume } from '../indexes.ts';
 import { volumeName } from '../names.ts';
-import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
-import { prepareOptions } from '../request/prepare.ts';
+import { type PendingClaim, prepareOptions, readPendingClaim } from '../request/prepare.ts';
 import { type History, isUnbound, type Observed, wantsVolume } from './decide.ts';
 import { listClaimEvents, type ProvisionScope, readDriver } from './scope.ts';
 import {
@@ -28,8 +27,9 @@ async function readClaim(scope: ProvisionScope): Promise<Facts> {
 }
 
 async function beforeAnyCall(scope: ProvisionScope): Promise<Facts> {
-  // The PV is read before the claim. Nobody else saves a PV while this worker has the lease, and an earlier PV goes only
-  // after its claim was bound or deleted. So no PV, and then an unbound claim, show that the claim has never had one.
+  // The PV is read before the claim. Nobody else saves a PV while this worker has the lease, and an earlier PV goes
+  // only after its claim was bound or deleted. So no PV, and then an unbound claim, show that the claim has never had
+  // one.
   const name = volumeName(scope.request.uid, scope.driverSettings);
   const { object: pvWithSameName, resourceVersion } = await scope.kube.getWithVersion(persistentVolumes, { name });
   return { pvWithSameName, resourceVersion, ...(await readClaim(scope)) };
@@ -50,8 +50,8 @@ async function readCorrection(
 }
 
 /**
- * Looks for a PV that the entry knows nothing of: a sidecar's, or one that a restore has made the ledger forget. A first
- * request names the volume and the PV alike, so a PV of that name for this claim has its volume.
+ * Looks for a PV that the entry knows nothing of: a sidecar's, or one that a restore has made the ledger forget. A
+ * first request names the volume and the PV alike, so a PV of that name for this claim has its volume.
  */
 async function readUnknownPv(scope: ProvisionScope, state: Creating): Promise<Facts> {
   const { name } = state.pv.metadata;
@@ -104,7 +104,10 @@ async function historyOf(
   return reclaimed ? 'reclaimed' : 'removed';
 }
 
-/** Whether the PVs all belong to other claims, while this one still waits. A class may give all its claims one directory. */
+/**
+ * Whether the PVs all belong to other claims, while this one still waits. A class may give all its claims one
+ * directory.
+ */
 async function areOtherClaims({ kube, claimKey }: ProvisionScope, names: string[]): Promise<boolean> {
   const pvs = await Promise.all(names.map((name) => kube.get(persistentVolumes, { name })));
   const areOthers = pvs.every((pv) => (pv?.spec.claimRef?.uid ?? claimKey.uid) !== claimKey.uid);

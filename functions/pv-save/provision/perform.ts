@@ -1,5 +1,5 @@
 import { inputBackoff } from '../../../lib/runtime/backoff.ts';
-import { Memo } from '../../../lib/runtime/memo.ts';
+import { lazy } from '../../../lib/runtime/memo.ts';
 import type { Result } from '../../../lib/runtime/result.ts';
 import { done, requeueAfter } from '../../../lib/runtime/result.ts';
 import { create, type FirstCall } from './create.ts';
@@ -9,10 +9,8 @@ import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts'
 import { inherit } from './sidecar.ts';
 import { withoutVolume } from './state.ts';
 
-const loaded = new Memo();
 /** Few claims need these steps, so a cold start does not load them. */
-export const loadRecovery = (): Promise<typeof import('./recovery.ts')> =>
-  loaded.get('recovery', () => import('./recovery.ts'));
+export const loadRecovery = lazy(() => import('./recovery.ts'));
 
 async function wait(scope: ProvisionScope, reason: string, until: number | undefined): Promise<Result> {
   const { lease, clock, driverSettings } = scope;
@@ -23,7 +21,10 @@ async function wait(scope: ProvisionScope, reason: string, until: number | undef
   return requeueAfter(after, reason);
 }
 
-/** Carries out the step that `nextStep` chose. `recorded` is a `create`'s call, if the fast path has put it in the ledger. */
+/**
+ * Carries out the step that `nextStep` chose. `recorded` is a `create`'s call, if the fast path has put it in the
+ * ledger.
+ */
 export async function perform(scope: ProvisionScope, step: Step, recorded?: FirstCall): Promise<StepResult> {
   const { lease, driverSettings: settings } = scope;
   switch (step.do) {

@@ -8,7 +8,7 @@ import { removeIdleEntry, withLease } from '../../../lib/runtime/lease.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { awaitedDriver } from '../names.ts';
-import { type PendingClaim, readPendingClaim } from '../request/pending-claim.ts';
+import { type PendingClaim, readPendingClaim } from '../request/prepare.ts';
 import { sourceNameOf } from '../request/source.ts';
 import { isUnbound, nextStep, type Step } from './decide.ts';
 import { awaitsBinding, confirmFastPath, type FastPath, prepareFastPath } from './fast-path.ts';
@@ -29,8 +29,8 @@ interface FirstReads {
 }
 
 /**
- * After these steps, a volume that was to be discarded is deleted or has an owner. A backup of the ledger that still has
- * the `discarding` entry must then be known to be out of date.
+ * After these steps, a volume that was to be discarded is deleted or has an owner. A backup of the ledger that still
+ * has the `discarding` entry must then be known to be out of date.
  */
 const ENDS_DISCARDING: Step['do'][] = ['delete-volume', 'forget-volume', 'finish'];
 
@@ -68,7 +68,8 @@ function claimScope(
   const { request, clock, settings } = scope;
   const claimKey = claimKeyOf(request);
   const longFailing = stored && clock.now() - stored.createdAt > settings.sweep.listInterval;
-  // Calls may hang for one class only, or only when repeated, so each of those gets its own trial call from the breaker.
+  // Calls may hang for one class only, or only when repeated, so each of those gets its own trial call from the
+  // breaker.
   const lane = `${claim && storageClassOf(claim)} ${stored?.state?.phase === 'creating'}`;
   return {
     ...scope,

@@ -4,12 +4,9 @@ import { errorMessage } from '../../../lib/errors.ts';
 import { readSecret } from '../../../lib/kube/secrets.ts';
 import { type Backoff, backoffDelay, inputBackoff } from '../../../lib/runtime/backoff.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import { readLocationHints } from '../landmarks.ts';
-import { deleteWith } from '../missing-secret.ts';
-import { isVolumeMissing } from '../missing-volume.ts';
-import { readSecretIfPresent } from '../reclaim/deletion-secret.ts';
-import { isRemembered, rememberRemoved } from '../records/remember.ts';
+import { isRemembered, rememberRemoved } from '../records/store.ts';
 import { stateAfterCreate } from '../request/options.ts';
+import { deleteWith, isVolumeMissing, readLocationHints, readSecretIfPresent } from '../volume-calls.ts';
 import { callCreateVolume, recordAnswer } from './create.ts';
 import { classifyCreate } from './decide.ts';
 import { fail, type ProvisionScope, proceed, readDriver, type StepResult } from './scope.ts';
@@ -57,7 +54,8 @@ function afterFailure(scope: ProvisionScope, replay: Replay, error: unknown): Pr
 
   const backoff = unwantedBackoff(settings.backoff);
   const failures = lease.countFailure();
-  // If the driver can never serve a request, it refused the sidecar too, and made no volume. One refusal may be a fluke.
+  // If the driver can never serve a request, it refused the sidecar too, and made no volume. One refusal may be a
+  // fluke.
   const isNeverServed = error instanceof BackendError && NEVER_SERVED.includes(error.code) && !secretMissing;
   if (state.inherited && isNeverServed && failures >= REFUSALS_AS_PROOF) return done;
   // A request that may never succeed must not keep its source, and so the source's namespace, for ever.
@@ -133,7 +131,8 @@ export async function supersede(scope: ProvisionScope, creating: Creating): Prom
 export async function deleteVolume(scope: ProvisionScope, state: Discarding): Promise<Result> {
   const { lease, driverSettings: settings } = scope;
   lease.state = state;
-  // A restore of etcd can make a bound claim Pending again. The driver then answers with its old volume, which holds data.
+  // A restore of etcd can make a bound claim Pending again. The driver then answers with its old volume, which holds
+  // data.
   if (await isRemembered(scope, state.driver, state.handle)) return forgetVolume(scope, state);
   try {
     const [backend, secrets] = await Promise.all([
@@ -179,7 +178,10 @@ export async function forgetVolume(scope: ProvisionScope, state: Saving | Discar
   return done;
 }
 
-/** Keeps a volume that a user may want. Once the driver no longer has it, and no save can land, there is nothing to keep. */
+/**
+ * Keeps a volume that a user may want. Once the driver no longer has it, and no save can land, there is nothing to
+ * keep.
+ */
 export async function awaitOperator(scope: ProvisionScope, state: Saving | Discarding): Promise<StepResult> {
   const { driver, handle, secret, lastCreateMayApplyUntil } = state;
   if (lastCreateMayApplyUntil <= scope.clock.now() && (await isVolumeMissing(scope, { driver, handle, secret }))) {

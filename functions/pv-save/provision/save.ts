@@ -6,7 +6,7 @@ import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { atMost, backoffDelay } from '../../../lib/runtime/backoff.ts';
 import { done } from '../../../lib/runtime/result.ts';
 import { namesVolume } from '../indexes.ts';
-import { rememberSaved } from '../records/remember.ts';
+import { rememberSaved } from '../records/store.ts';
 import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
 import type { Saving } from './state.ts';
 import { LATE_WRITE, pvMayBeCreatedUntil } from './state.ts';
@@ -14,7 +14,9 @@ import { LATE_WRITE, pvMayBeCreatedUntil } from './state.ts';
 /** With `LATE_WRITE`, a save that gets no answer can land up to 44 s after it was sent. */
 const SAVE_TIMEOUT = 8 * SECOND;
 
-/** Returns the PV, or why it is not known to be saved. The lease's state notes until when the create may still apply. */
+/**
+ * Returns the PV, or why it is not known to be saved. The lease's state notes until when the create may still apply.
+ */
 async function trySave({ kube, lease }: ProvisionScope, state: Saving): Promise<PersistentVolume | string> {
   const deadline = lease.deadline(SAVE_TIMEOUT);
   const tried = { ...state, tries: state.tries + 1 };

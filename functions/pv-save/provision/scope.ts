@@ -19,7 +19,10 @@ export interface ClaimScope extends Scope<ProvisionState> {
   driverGate: Gate;
   /** A sidecar may have worked on the claim since its entry was made, and may have saved a PV for it. */
   sidecarsLed: boolean;
-  /** The request's views. A claim that has been failing for long has none, so that it reads the nodes live and sees new ones. */
+  /**
+   * The request's views. A claim that has been failing for long has none, so that it reads the nodes live and sees new
+   * ones.
+   */
   views: View[] | undefined;
 }
 

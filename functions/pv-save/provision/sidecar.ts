@@ -1,21 +1,26 @@
 import { CLOCK_SKEW, whoServes } from '../../../lib/adoption/leadership.ts';
-import { isSidecars, SIDECAR_SILENCE, type SidecarWork, sidecarWorkOf } from '../../../lib/adoption/sidecar-events.ts';
+import {
+  isSidecarEvent,
+  SIDECAR_SILENCE,
+  type SidecarWork,
+  sidecarWorkOf,
+} from '../../../lib/adoption/sidecar-events.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { claimUidWriters } from '../../../lib/hold/keep.ts';
 import type { Claim, KubeEvent, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import type { Gate } from '../../../lib/runtime/gate.ts';
 import { type Result, requeueAfter } from '../../../lib/runtime/result.ts';
-import type { PendingClaim } from '../request/pending-claim.ts';
+import type { PendingClaim } from '../request/prepare.ts';
 import { WrongNodeError } from '../request/read-topology.ts';
 import { prepareFirstCall, provisioningMessage } from './create.ts';
 import { finish, isUnbound, type Observed, type Step, type StepThat } from './decide.ts';
 import { listClaimEvents, type ProvisionScope } from './scope.ts';
 import { type Creating, type Holding, type ProvisionState, withoutVolume } from './state.ts';
 
-// A csi-provisioner may lead before Stowage or after it, and keeps its calls in memory only. This file is all that pv-save
-// does about that: it reads what a sidecar did from the claim's Events, holds back the steps that could overlap with a
-// sidecar's, and records a sidecar's requests, so that their volumes do not leak.
+// A csi-provisioner may lead before Stowage or after it, and keeps its calls in memory only. This file is all that
+// pv-save does about that: it reads what a sidecar did from the claim's Events, holds back the steps that could overlap
+// with a sidecar's, and records a sidecar's requests, so that their volumes do not leak.
 
 export type { SidecarWork };
 
@@ -32,7 +37,7 @@ export async function readSidecarTrace(scope: ProvisionScope): Promise<SidecarTr
   const all = await readEvents(scope);
   if (sidecarWorkOf(all, scope.clock.now()) === 'saved') return 'saved';
   const provisioning = all.filter(({ reason }) => reason === 'Provisioning' || reason === 'ProvisioningSucceeded');
-  return provisioning.length > 0 && !provisioning.some(isSidecars) ? 'left-alone' : 'unknown';
+  return provisioning.length > 0 && !provisioning.some(isSidecarEvent) ? 'left-alone' : 'unknown';
 }
 
 export async function readSidecarWork(scope: ProvisionScope): Promise<SidecarWork> {
@@ -56,8 +61,8 @@ export function sidecarMayDiffer(
 }
 
 /**
- * Whether a claim that a sidecar may have worked on is now gone or bound. Call this before the PVs are read: a claim never
- * becomes unbound again, so those reads then show any PV that the sidecar saved for it.
+ * Whether a claim that a sidecar may have worked on is now gone or bound. Call this before the PVs are read: a claim
+ * never becomes unbound again, so those reads then show any PV that the sidecar saved for it.
  */
 export async function isAbandonedBesideSidecars(scope: ProvisionScope): Promise<boolean> {
   const { state } = scope.lease;
@@ -130,8 +135,8 @@ function allowedReplay(step: StepThat<'replay'>, observed: Observed, gate: Gate)
 }
 
 /**
- * Whether a repeated CreateVolume may have made the volume again just after a sidecar deleted it. The entry then waits for
- * the Released PV to go, and saves a new one.
+ * Whether a repeated CreateVolume may have made the volume again just after a sidecar deleted it. The entry then waits
+ * for the Released PV to go, and saves a new one.
  */
 function racedWithDeletion({ state }: StepThat<'confirm-saved'>, { pvWithSameName }: Observed): boolean {
   const due =
@@ -140,8 +145,8 @@ function racedWithDeletion({ state }: StepThat<'confirm-saved'>, { pvWithSameNam
 }
 
 /**
- * Returns `step` if Stowage's leadership of the driver allows it, and otherwise what to do instead. Saving a PV needs no
- * leadership: it calls no driver, and a sidecar would save the same PV under the same name.
+ * Returns `step` if Stowage's leadership of the driver allows it, and otherwise what to do instead. Saving a PV needs
+ * no leadership: it calls no driver, and a sidecar would save the same PV under the same name.
  */
 export function allowedStep(step: Step, observed: Observed, gate: Gate): Step {
   if (step.do === 'replay') return allowedReplay(step, observed, gate);
@@ -161,7 +166,10 @@ export function allowedStep(step: Step, observed: Observed, gate: Gate): Step {
   }
 }
 
-/** Records the request that a sidecar would have sent, and makes no call. If the claim is invalid, the sidecar sent none. */
+/**
+ * Records the request that a sidecar would have sent, and makes no call. If the claim is invalid, the sidecar sent
+ * none.
+ */
 export async function inherit(
   scope: ProvisionScope,
   claim: Claim,

@@ -26,7 +26,9 @@ const common = z.object({
   corrections: z.number().optional(),
   /** A digest of the classes and the node from which the request was made. */
   fingerprint: z.string().optional(),
-  /** The claim's class or node changed, and a new request replaced this one. A volume that this one makes is deleted. */
+  /**
+   * The claim's class or node changed, and a new request replaced this one. A volume that this one makes is deleted.
+   */
   superseded: z.boolean().optional(),
   /** A resourceVersion at which the volume had no PV. The PV's history is read from here. */
   absentAt: z.string().optional(),
@@ -68,8 +70,8 @@ const created = common.extend({
   handle: z.string(),
   quietAt: z.number(),
   /**
-   * The handle comes from a repeated call, or from a worker that had stalled. Other workers may have saved a PV before that,
-   * so the volume may be there even if that PV was reclaimed.
+   * The handle comes from a repeated call, or from a worker that had stalled. Other workers may have saved a PV before
+   * that, so the volume may be there even if that PV was reclaimed.
    */
   recreated: z.boolean().optional(),
   /** A user may have had a PV for the volume, and removed it to keep the data. Stowage leaves the volume alone. */
@@ -84,7 +86,10 @@ const saving = withPvCreates(
     tries: z.number(),
     /** The request that made the volume. After a restore it is repeated, since the volume may have been given up. */
     request: createRequest.optional(),
-    /** Set after a failed save, and cleared in the ledger before the next: a worker that died with it set sent no create. */
+    /**
+     * Set after a failed save, and cleared in the ledger before the next: a worker that died with it set sent no
+     * create.
+     */
     betweenSaves: z.boolean().optional(),
   }),
 );
@@ -101,9 +106,14 @@ const creating = common.extend({
   request: createRequest,
   /** The PV to save, without the handle, the size and the topology, which come with the driver's answer. */
   pv: draftVolume,
-  /** Stowage did not send the request. It recorded it because a sidecar led while the claim waited, and may have sent it. */
+  /**
+   * Stowage did not send the request. It recorded it because a sidecar led while the claim waited, and may have sent
+   * it.
+   */
   inherited: z.boolean().optional(),
-  /** Set while the request is only a record of a sidecar's. Unless Stowage serves, it makes no call before this time. */
+  /**
+   * Set while the request is only a record of a sidecar's. Unless Stowage serves, it makes no call before this time.
+   */
   leftToSidecarUntil: z.number().optional(),
   /** Only release 0.1.0 wrote this: the answer to a worker that outlived its entry. That volume may be gone since. */
   answered: z.discriminatedUnion('phase', [saving, discarding]).optional(),
@@ -147,7 +157,9 @@ function withCurrentName(entry: Entry<ProvisionState>): ProvisionState | undefin
   return { ...state, pv: { ...pv, metadata }, ...(request && { request: { ...request, findOnlyFrom } }) };
 }
 
-/** Returns the entry's state, with what follows from the entry's other fields, such as a lease that was never released. */
+/**
+ * Returns the entry's state, with what follows from the entry's other fields, such as a lease that was never released.
+ */
 export function stateOf(entry: Entry<ProvisionState>): ProvisionState | undefined {
   const { leasedUntil, fingerprint } = entry;
   const state = withCurrentName(entry);

@@ -5,7 +5,10 @@ import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 
-/** `unclaimed`: it is being deleted, but Kubernetes will never release it, as it has no claim. */
+/**
+ * What a PV's reclaim policy calls for. `unclaimed`: it is being deleted, but Kubernetes will never release it, as it
+ * has no claim.
+ */
 export type ReclaimStep = 'add-finalizer' | 'remove-finalizer' | 'delete' | 'unclaimed';
 
 export function reclaimStep(pv: PersistentVolume, { drivers }: ClusterSettings): ReclaimStep | undefined {
@@ -22,8 +25,9 @@ export function reclaimStep(pv: PersistentVolume, { drivers }: ClusterSettings):
 }
 
 /**
- * Each PV has a lease of its own. So that calls for one volume do not overlap, its PVs go in an order: the unmarked ones
- * first, and otherwise by UID. Returns one of `others` that goes before `pv`, if there is one.
+ * Each PV has a lease of its own. So that calls for one volume do not overlap, its PVs are deleted in an order: those
+ * without the keep-volume annotation first, and otherwise by UID. Returns one of `others` that goes before `pv`, if
+ * there is one.
  */
 export function deletedBefore(
   pv: PersistentVolume,

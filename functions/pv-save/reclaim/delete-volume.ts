@@ -5,11 +5,12 @@ import { errorMessage } from '../../../lib/errors.ts';
 import { DELETION_ALLOWED, isMarkedToKeep } from '../../../lib/hold/keep-mark.ts';
 import { isHeldAsTwin } from '../../../lib/hold/names.ts';
 import { readReasonToKeep, type VolumeUsers } from '../../../lib/hold/twins.ts';
+import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { MergePatch } from '../../../lib/kube/client.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
 import { removingFinalizer } from '../../../lib/kube/finalizers.ts';
-import type { PersistentVolume } from '../../../lib/kube/objects.ts';
-import { persistentVolumes } from '../../../lib/kube/resources.ts';
+import type { Claim, PersistentVolume, Pod } from '../../../lib/kube/objects.ts';
+import { persistentVolumes, pods } from '../../../lib/kube/resources.ts';
 import type { SecretRef } from '../../../lib/kube/secrets.ts';
 import { isRunning } from '../../../lib/ledger/entry.ts';
 import { listNames } from '../../../lib/list-names.ts';
@@ -19,16 +20,46 @@ import { keyOf } from '../../../lib/runtime/request.ts';
 import { done, failedWith, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
-import { readLocationHints } from '../landmarks.ts';
-import { findAttachedNodes } from '../look-ups.ts';
-import { deleteWith } from '../missing-secret.ts';
-import { forgetDeleted } from '../records/remember.ts';
+import { findAttachedNodes } from '../indexes.ts';
+import { forgetDeleted } from '../records/store.ts';
+import { deleteWith, deletionSecret, readLocationHints, readSecretIfPresent } from '../volume-calls.ts';
 import { deletedBefore } from './decide.ts';
-import { deletionSecret, readSecretIfPresent } from './deletion-secret.ts';
 import { FAILED_DELETE, keepVolume } from './hold.ts';
-import { findUnprotectedUsers } from './unprotected-users.ts';
 
-/** Returns what the deletion has to wait for, although nothing calls for a hold. */
+interface User {
+  name: string;
+  createdAt: string;
+  claims: string[];
+}
+
+function userOf(pod: Pod): User | undefined {
+  const { name, creationTimestamp: createdAt = '' } = pod.metadata;
+  const mayRun = pod.spec.nodeName && pod.status?.phase !== 'Succeeded' && pod.status?.phase !== 'Failed';
+  const claims = mayRun ? claimsNamedBy(pod).map((claim) => claim.name) : [];
+  return claims.length > 0 ? { name, createdAt, claims } : undefined;
+}
+
+/**
+ * With `builtins: off`, a claim that is made and deleted while Stowage is down never has a protection finalizer, and so
+ * goes from under its pods. Returns those pods. One that is older than `successor`, a new claim of the name, counts
+ * too.
+ */
+async function findUnprotectedUsers(
+  { kube, settings }: Scope,
+  { spec: { claimRef } }: PersistentVolume,
+  successor: Claim | undefined,
+): Promise<string[]> {
+  const { namespace, name = '', uid } = claimRef ?? {};
+  if (settings.builtins || !namespace || successor?.metadata.uid === uid) return [];
+  const since = successor?.metadata.creationTimestamp;
+  return (await kube.listAs(pods, { namespace }, userOf))
+    .filter(({ claims, createdAt }) => claims.includes(name) && (!since || createdAt < since))
+    .map((user) => `${namespace}/${user.name}`);
+}
+
+/**
+ * Returns a result if a pod still uses the volume, or it is still attached. The deletion then waits, without a hold.
+ */
 async function findObstacle(
   scope: Scope,
   pv: PersistentVolume,
@@ -51,13 +82,14 @@ async function findObstacle(
   return done;
 }
 
-const lettingGo = (pv: PersistentVolume): MergePatch | undefined =>
+const allowingDeletion = (pv: PersistentVolume): MergePatch | undefined =>
   isMarkedToKeep(pv) || isHeldAsTwin(pv) ? { metadata: { annotations: DELETION_ALLOWED } } : undefined;
 
 /** Removes the PV of a volume that has been deleted. */
 async function removePv({ kube }: Scope, pv: PersistentVolume, others: PersistentVolume[]): Promise<void> {
-  // The other PVs were waiting for this one's policy to decide. They are told before this one goes.
-  await Promise.all(others.map((other) => kube.update(persistentVolumes, other, lettingGo)));
+  // The volume's other PVs wait for this one. Their deletion is allowed first, or its removal would look like a wish to
+  // keep it.
+  await Promise.all(others.map((other) => kube.update(persistentVolumes, other, allowingDeletion)));
   await kube.delete(persistentVolumes, pv);
   const terminating = await kube.get(persistentVolumes, pv.metadata);
   if (terminating) await kube.update(persistentVolumes, terminating, (it) => removingFinalizer(it, VOLUME_FINALIZER));
@@ -94,22 +126,23 @@ export async function deleteReleasedVolume(
   let others: PersistentVolume[] | undefined;
   let called = false;
   try {
-    // A volume is held whether or not its driver answers, and the look at its users comes as late as it can.
+    // The call is prepared first, so that the volume's users are read as late as possible. An error in that is thrown
+    // only after the read, so that a volume is held whether or not its driver answers.
     const preparing = prepareCall(scope, pv, driver.name);
     await preparing.catch(() => {});
-    const sharing = await readReasonToKeep(scope, pv, scope.request.views);
-    if (sharing.keep) return await keepVolume(scope, pv, sharing.keep);
+    const users = await readReasonToKeep(scope, pv, scope.request.views);
+    if (users.keep) return await keepVolume(scope, pv, users.keep);
     const { backend, attach, secret, secrets } = await preparing;
-    const obstacle = await findObstacle(scope, pv, sharing, attach);
+    const obstacle = await findObstacle(scope, pv, users, attach);
     if (obstacle) return obstacle;
-    others = sharing.others;
+    others = users.others;
     const first = deletedBefore(pv, others, scope.settings) ?? (await findLeased(scope, others));
     if (first) {
       // It may have been waiting for this PV, and no event of its own tells it that the wait is over.
       await scope.enqueue([keyOf(persistentVolumes, first)]);
       return requeueAfter(backoff, `the PV ${first.metadata.name} names the same volume, and is deleted first`);
     }
-    // This read is the last thing before the call, so that a user's second thought has the least time to be missed.
+    // This read is the last thing before the call, so that a user's change to Retain has the least time to be missed.
     const current = await kube.get(persistentVolumes, pv.metadata);
     if (current?.metadata.resourceVersion !== pv.metadata.resourceVersion) return requeueAfter(0, 'the PV has changed');
     called = true;

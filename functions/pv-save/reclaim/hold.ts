@@ -15,14 +15,14 @@ import { findView, type View } from '../../../lib/runtime/view.ts';
 import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
 import { reclaimStep } from './decide.ts';
-import { findMissedTwins, takesMarks } from './missed-twins.ts';
+import { findMissedTwins, isGuardedByTwins } from './missed-twins.ts';
 
 export const FAILED_DELETE = 'VolumeFailedDelete';
 
 function holdFor(reason: HoldReason, pv: PersistentVolume, now: number): Hold {
-  const cover = trashPolicyOf(pv);
-  const covered = cover && holdFromTrashPolicy(pv, cover, now);
-  return covered && reason === 'trash' ? covered : { reason, claim: covered?.claim ?? claimOfVolume(pv), heldAt: now };
+  const policy = trashPolicyOf(pv);
+  const trashed = policy && holdFromTrashPolicy(pv, policy, now);
+  return trashed && reason === 'trash' ? trashed : { reason, claim: trashed?.claim ?? claimOfVolume(pv), heldAt: now };
 }
 
 /** Holds the volume of a Released PV, so that it also stays when a sidecar serves the driver. */
@@ -51,7 +51,7 @@ export async function noteRetainedTwins(
   pv: PersistentVolume | undefined,
 ): Promise<PersistentVolume | undefined> {
   const { kube, request, settings } = scope;
-  if (!pv || !takesMarks(pv, settings)) return pv;
+  if (!pv || !isGuardedByTwins(pv, settings)) return pv;
   const viewIn = (index: string): View | undefined => findView(request.views, index, volumeKeyOf(pv) ?? '');
   const isDue = reclaimStep(pv, settings) === 'delete';
   const missed = isDue ? await findMissedTwins(scope, pv, viewIn(VOLUMES_BY_HANDLE.name)) : [];

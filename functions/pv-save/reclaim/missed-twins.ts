@@ -14,10 +14,13 @@ import { MAX_VIEW_NAMES, type View } from '../../../lib/runtime/view.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
 import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { RETAINED_BY_HANDLE } from '../indexes.ts';
-import { type ListMark, VolumeRecords } from '../records/store.ts';
+import { type ListStart, VolumeRecords } from '../records/store.ts';
 
-/** What it takes of a PV to find its twins. The sweep keeps this for a whole list. */
-interface Exposed {
+// Twins are PVs with the same volume. A twin under Retain keeps the volume, even once it is gone. The bridge may miss a
+// short-lived twin while it is down, so these functions find those in the API server's watch history.
+
+/** A PV under Delete, with only what it takes to find its twins. The sweep keeps this for a whole list. */
+interface DeletablePv {
   request: Request;
   volume: string;
   createdAt: string;
@@ -31,23 +34,27 @@ interface Twin {
   goneAt: string | undefined;
 }
 
-export const takesMarks = (pv: PersistentVolume, { drivers }: ClusterSettings): boolean =>
+/** Whether Stowage notes a PV's twins on it: it has one of Stowage's drivers, or the trash applies to it. */
+export const isGuardedByTwins = (pv: PersistentVolume, { drivers }: ClusterSettings): boolean =>
   drivers.has(provisionerOf(pv) ?? '') || trashPolicyOf(pv) !== undefined;
 
-/** A user who has let a volume go, or purged it, has overruled the twins that were. */
-function asExposed(pv: PersistentVolume, settings: ClusterSettings): Exposed | undefined {
+/**
+ * Returns undefined for a PV that needs no search. A user who allows the deletion, or purges the volume, overrules past
+ * twins.
+ */
+function asDeletable(pv: PersistentVolume, settings: ClusterSettings): DeletablePv | undefined {
   const { annotations, creationTimestamp: createdAt = '' } = pv.metadata;
   const overruled =
     isDeletionAllowed(pv) || (pv.status?.phase === 'Released' && annotations?.[HOLD_ENDED] !== undefined);
   const volume = volumeKeyOf(pv);
-  if (!volume || isRetained(pv) || overruled || !takesMarks(pv, settings)) return undefined;
+  if (!volume || isRetained(pv) || overruled || !isGuardedByTwins(pv, settings)) return undefined;
   return { request: keyOf(persistentVolumes, pv), volume, createdAt, noted: keptFor(pv) };
 }
 
 /** The PVs under Retain, by the volumes that they need. */
 class Twins {
   readonly #byVolume = new Map<string, Twin[]>();
-  /** The resourceVersion at which the history fell silent, if nothing proved that it was whole. */
+  /** The resourceVersion at which the watch history ended, if nothing proved that it was complete. */
   endedEarlyAt?: number;
 
   add(pv: PersistentVolume, { listed }: { listed: boolean }): void {
@@ -60,10 +67,10 @@ class Twins {
   }
 
   /**
-   * Adds each PV as it last was, from the earliest of `lists` that the API server still remembers, up to `until` or now.
-   * It throws if the read fails in a way that may pass.
+   * Adds each PV as it last was, from the earliest of `lists` that the API server still remembers, up to `until` or
+   * now. It throws if the read fails in a way that may pass.
    */
-  async addHistory(cluster: Cluster, lists: ListMark[], until?: number): Promise<void> {
+  async addHistory(cluster: Cluster, lists: ListStart[], until?: number): Promise<void> {
     for (const { resourceVersion } of lists) {
       const to = until ?? (await readPresentVersion(cluster.kube, persistentVolumes));
       try {
@@ -80,7 +87,7 @@ class Twins {
   }
 
   /** A PV that went before this one came is no twin: that is how a user moves a volume from one PV to another. */
-  unnotedOn({ request, volume, createdAt, noted }: Exposed): string[] {
+  unnotedOn({ request, volume, createdAt, noted }: DeletablePv): string[] {
     const overlaps = (twin: Twin): boolean =>
       twin.goneAt === undefined || twin.goneAt > createdAt || twin.createdAt >= createdAt;
     const names = (this.#byVolume.get(volume) ?? []).filter(overlaps).map(({ name }) => name);
@@ -92,20 +99,20 @@ class Twins {
 export async function compareTwins(cluster: Cluster): Promise<ListComparison<PersistentVolume>> {
   const lists = await new VolumeRecords(cluster).lastLists();
   const twins = new Twins();
-  const exposed: Exposed[] = [];
+  const deletable: DeletablePv[] = [];
   let resourceVersion = '';
   return {
     add(page) {
       resourceVersion = page.resourceVersion;
       for (const pv of page.items) twins.add(pv, { listed: true });
-      exposed.push(...page.items.flatMap((pv) => asExposed(pv, cluster.settings) ?? []));
+      deletable.push(...page.items.flatMap((pv) => asDeletable(pv, cluster.settings) ?? []));
     },
     async end() {
       // The twins in the list are noted all the same. A deletion reads this part of the history again.
       await twins
-        .addHistory(cluster, exposed.length > 0 ? lists.slice(-1) : [])
+        .addHistory(cluster, deletable.length > 0 ? lists.slice(-1) : [])
         .catch((error: unknown) => cluster.log.warn(errorFields(error), "could not read the PVs' history"));
-      return exposed.flatMap((pv) => {
+      return deletable.flatMap((pv) => {
         const names = twins.unnotedOn(pv).slice(0, MAX_VIEW_NAMES);
         const views = [{ index: RETAINED_BY_HANDLE.name, key: pv.volume, resourceVersion, names }];
         return names.length > 0 ? [{ ...pv.request, views }] : [];
@@ -138,16 +145,18 @@ function readGap(cluster: Cluster, until: number): Promise<Twins> {
 }
 
 /**
- * The same for one PV that is about to be deleted. `view` says since when the bridge has been watching, and without one it
- * may be down. It throws while the history cannot be read, so that the deletion is tried again.
+ * Finds the missed twins of one PV that is about to be deleted. `view` says since when the bridge has been watching,
+ * and without a view the bridge may be down. It throws while the history cannot be read, so that the deletion is tried
+ * again.
  */
 export async function findMissedTwins(cluster: Cluster, pv: PersistentVolume, view?: View): Promise<string[]> {
-  const exposed = asExposed(pv, cluster.settings);
-  if (!exposed) return [];
+  const deletable = asDeletable(pv, cluster.settings);
+  if (!deletable) return [];
   const twins = await (view ? readGap(cluster, Number(view.listedAt ?? 0)) : readMissed(cluster));
-  // On Kubernetes 1.30 a quiet kind's history never proves whole. But one that lacks this PV's own last change is behind.
+  // On Kubernetes 1.30, a history without recent changes can never be proved complete, so it is accepted. One that
+  // lacks this PV's own last change is certainly behind.
   if (twins.endedEarlyAt !== undefined && twins.endedEarlyAt < Number(pv.metadata.resourceVersion)) {
     throw new Error(`${WAITS}, in which the API server is behind`);
   }
-  return twins.unnotedOn(exposed);
+  return twins.unnotedOn(deletable);
 }

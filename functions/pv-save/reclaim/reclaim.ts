@@ -11,7 +11,7 @@ import type { Scope } from '../../../lib/runtime/scope.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import { namesVolume } from '../indexes.ts';
 import type { ProvisionState } from '../provision/state.ts';
-import { rememberIfRetained } from '../records/remember.ts';
+import { rememberIfRetained } from '../records/store.ts';
 import { migrateVolume } from '../retired-name.ts';
 import { type ReclaimStep, reclaimStep } from './decide.ts';
 import { deleteReleasedVolume } from './delete-volume.ts';
@@ -21,7 +21,10 @@ const UNCLAIMED =
   'Deletion waits, because the PV has no claim to be released from. ' +
   'Set its reclaim policy to Retain to remove the PV and keep the volume';
 
-/** A worker with a stale view may have recorded a request, and died, after another had saved its PV. */
+/**
+ * Whether a claim's entry is about `pv`. Even a `creating` entry may be: a worker with a stale view may have recorded
+ * its request, and died, after another had saved the PV.
+ */
 function isAbout(state: ProvisionState, pv: PersistentVolume): boolean {
   if (state.phase === 'creating') return !state.superseded && state.pv.metadata.name === pv.metadata.name;
   return 'handle' in state && namesVolume(pv, state.driver, state.handle);

@@ -6,11 +6,26 @@ import { digest } from '../../../lib/digest.ts';
 import { isHeld } from '../../../lib/hold/names.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import type { Task } from '../../../lib/runtime/request.ts';
 import { VOLUME_FINALIZER, volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { VOLUME_PARAMETERS } from '../../../lib/volumes/parameters.ts';
 import { PARTIAL_PARAMETERS } from '../../modify/api.ts';
 import type { DraftVolume } from '../provision/state.ts';
-import { recordIdOf } from './request.ts';
+
+/** The kind of a request to compare a volume's record with the cluster. */
+export const VOLUME_RECORD = 'VolumeRecord';
+
+/** A digest, since a handle can be longer than a ledger key or a message allows. */
+export const recordIdOf = (volumeKey: string): string => digest(volumeKey);
+
+/** `pvName` is the PV that has the volume, or last had it. */
+export const recordRequest = (id: string, pvName: string): Task => ({
+  type: 'task',
+  kind: VOLUME_RECORD,
+  namespace: '',
+  name: pvName,
+  id,
+});
 
 export const recordSchema = z.object({
   driver: storedDriverName,
@@ -30,15 +45,18 @@ export const recordSchema = z.object({
   resourceVersion: z.string().optional(),
   /** When the volume was found to have no PV. */
   vanishedAt: z.number().optional(),
-  /** Nothing showed how the PV went, so only this record says that its user did not keep the volume. */
+  /**
+   * No history showed how the PV went. That its user did not keep the volume rests on this record's reclaim policy
+   * alone.
+   */
   unwitnessed: z.boolean().optional(),
 });
 
-/** What the ledger keeps about a volume until it is deleted, or a user keeps it. It follows one of the volume's PVs. */
+/** What the ledger keeps about a volume until it is deleted, or a user keeps it. It mirrors one of the volume's PVs. */
 export type VolumeRecord = z.infer<typeof recordSchema>;
 
 /** The annotations that a provisioner reads. Other ones can be large, and may hold anything. */
-const isProvisioners = (key: string): boolean =>
+const isProvisionerAnnotation = (key: string): boolean =>
   [VOLUME_PARAMETERS, PARTIAL_PARAMETERS].includes(key) ||
   /^(pv\.kubernetes\.io\/(provisioned-by|migrated-to)$|volume\.(beta\.)?kubernetes\.io\/)/.test(key);
 
@@ -47,19 +65,21 @@ function claimOf(pv: PersistentVolume): VolumeRecord['claim'] {
   return namespace && name && !isHeld(pv) ? { namespace, name, uid } : undefined;
 }
 
-/** A sidecar removes its finalizer once it has deleted the volume, so only a PV that is still Bound shows this. */
+/**
+ * See `unguarded`. A Released PV may lack the finalizer because its volume was deleted, so only a Bound PV is evidence.
+ */
 function isUnguarded(pv: PersistentVolume, previous: Earlier | undefined): boolean {
   if (!isTerminating(pv) || hasFinalizer(pv, VOLUME_FINALIZER)) return false;
   return pv.status?.phase === 'Bound' || Boolean(previous?.unguarded);
 }
 
 /** What a record carries over from the one that it replaces. */
-export type Earlier = Pick<VolumeRecord, 'driver' | 'claim' | 'unguarded'>;
+type Earlier = Pick<VolumeRecord, 'driver' | 'claim' | 'unguarded'>;
 
 export function recordOf(pv: PersistentVolume, clusterUid: string, previous?: Earlier): VolumeRecord {
   const { name, uid, labels, annotations = {}, resourceVersion } = pv.metadata;
   const { claimRef: _claimRef, ...spec } = pv.spec;
-  const kept = Object.fromEntries(Object.entries(annotations).filter(([key]) => isProvisioners(key)));
+  const kept = Object.fromEntries(Object.entries(annotations).filter(([key]) => isProvisionerAnnotation(key)));
   return {
     driver: provisionerOf(pv) ?? previous?.driver ?? '',
     handle: handleOf(pv) ?? '',
@@ -71,7 +91,7 @@ export function recordOf(pv: PersistentVolume, clusterUid: string, previous?: Ea
   };
 }
 
-/** Changes when the record must be written again. A PV's resourceVersion alone is no reason to. */
+/** A digest that changes when the record must be written again. A PV's resourceVersion alone is no reason to. */
 export const contentOf = (record: VolumeRecord): string =>
   digest([record.driver, record.claim, record.pv, record.clusterUid, record.unguarded, record.vanishedAt]);
 
@@ -79,6 +99,10 @@ export const volumeKeyIn = ({ pv }: VolumeRecord): string => volumeKeyOf(pv as P
 
 export const idOf = (record: VolumeRecord): string => recordIdOf(volumeKeyIn(record));
 
-/** Whether the volume is a provisioner's business. One that an administrator brought in under Retain is not. */
+/**
+ * Whether a provisioner is responsible for the volume. A volume that an administrator brought in under Retain has none.
+ */
 export const isProvisioned = ({ metadata, spec }: PersistentVolume): boolean =>
   spec.persistentVolumeReclaimPolicy === 'Delete' || metadata.annotations?.[PROVISIONED_BY] !== undefined;
+
+export const recordIdOfPv = (pv: PersistentVolume): string => recordIdOf(volumeKeyOf(pv) ?? '');

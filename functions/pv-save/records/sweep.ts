@@ -6,9 +6,7 @@ import { readGate } from '../../../lib/runtime/gate.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { Request } from '../../../lib/runtime/request.ts';
 import type { ListComparison } from '../../../lib/runtime/watch.ts';
-import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
-import { contentOf, isProvisioned, recordOf } from './record.ts';
-import { recordIdOf, recordRequest } from './request.ts';
+import { contentOf, isProvisioned, recordIdOfPv, recordOf, recordRequest } from './record.ts';
 import { type RecordListing, VolumeRecords } from './store.ts';
 
 const CONCURRENT_READS = 16;
@@ -40,7 +38,7 @@ export async function compareRecords(cluster: Cluster): Promise<ListComparison<P
   let firstVersion: string | undefined;
 
   const see = (pv: PersistentVolume): void => {
-    const id = recordIdOf(volumeKeyOf(pv) ?? '');
+    const id = recordIdOfPv(pv);
     const record = records.get(id);
     const wanted = record || (served.has(provisionerOf(pv) ?? '') && isProvisioned(pv) && !unreadable.has(id));
     if (!wanted || listed.get(id)?.current) return;
@@ -68,7 +66,9 @@ export async function compareRecords(cluster: Cluster): Promise<ListComparison<P
   };
 }
 
-/** Returns the records of the volumes that had no PV when pv-save last looked. One that cannot be read hides no other. */
+/**
+ * Returns the records of the volumes that had no PV when pv-save last looked. One that cannot be read hides no other.
+ */
 export async function readVanished(ledger: Pick<Cluster, 'table' | 'cluster' | 'newId'>): Promise<RecordListing> {
   const store = new VolumeRecords(ledger);
   const unreadable: RecordListing['unreadable'] = [];

@@ -6,14 +6,11 @@ import { isRunning } from '../../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../../lib/ledger/mark.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { TaskScope } from '../../../lib/runtime/scope.ts';
-import { volumeKeyOf } from '../../../lib/volumes/identity.ts';
-import { isVolumeMissing } from '../missing-volume.ts';
-import { fateOf, lastStateSchema } from './fate.ts';
-import { findPv } from './find-pv.ts';
-import { contentOf, isProvisioned, recordOf } from './record.ts';
-import { recordIdOf } from './request.ts';
+import { isVolumeMissing } from '../volume-calls.ts';
+import { fateOf, lastStateSchema } from './decide.ts';
+import { findPv, readEvidence } from './observe.ts';
+import { contentOf, isProvisioned, recordIdOfPv, recordOf } from './record.ts';
 import { type StoredRecord, VolumeRecords } from './store.ts';
-import { readTraces } from './traces.ts';
 
 const changedMeanwhile = requeueAfter(SECOND, "the volume's record has changed");
 
@@ -21,7 +18,7 @@ const changedMeanwhile = requeueAfter(SECOND, "the volume's record has changed")
 async function beginRecord(scope: TaskScope, records: VolumeRecords, name: string): Promise<Result> {
   const { kube, request, entries, controller, clock } = scope;
   const pv = await kube.get(persistentVolumes, { name });
-  if (!pv || recordIdOf(volumeKeyOf(pv) ?? '') !== request.id) return done;
+  if (!pv || recordIdOfPv(pv) !== request.id) return done;
   const record = await records.replace(undefined, recordOf(pv, scope.clusterUid));
   if (!record) return done;
   // A deletion that was under way may have ended the record before it was written. Its entry outlasts its PV.
@@ -32,8 +29,8 @@ async function beginRecord(scope: TaskScope, records: VolumeRecords, name: strin
 }
 
 /**
- * Claims that share a directory share its record. The deletion for one of them may end that record just after another
- * has had the directory made anew.
+ * Records the volume again if another PV has it. Claims that share a directory share its record, and the deletion for
+ * one of them may remove that record just after the directory was made again for another.
  */
 async function recordSuccessor(scope: TaskScope, records: VolumeRecords): Promise<Result> {
   const { kube, request, settings } = scope;
@@ -48,17 +45,18 @@ async function recordSuccessor(scope: TaskScope, records: VolumeRecords): Promis
 }
 
 /** Ends the record of a volume that has no PV, or marks it as vanished. Returns false if it has changed meanwhile. */
-async function judge(scope: TaskScope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
+async function settleWithoutPv(scope: TaskScope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
   const { uid, ...state } = scope.request.lastSeen ?? {};
   const seenAs = lastStateSchema.safeParse(state).data;
-  // A verdict stands, unless the bridge's word about this very PV was still in the queue.
+  // A volume stays vanished, unless this is the bridge's report of how that very PV went, and it arrived late.
   if (record.vanishedAt && !(seenAs?.removable && uid === record.pv.metadata.uid)) return true;
 
-  const traces = await readTraces(scope, record, seenAs);
-  const likely = fateOf(record, traces);
+  const evidence = await readEvidence(scope, record, seenAs);
+  const likely = fateOf(record, evidence);
   const pv = { ...record.pv, spec: { ...record.pv.spec, claimRef: record.claim } } as PersistentVolume;
   const fate = likely === 'unless-deleted' && (await isVolumeMissing(scope, { ...record, pv })) ? 'deleted' : likely;
-  // The entry that provisioned the volume would save its PV again, and so have it deleted.
+  // A ledger backup may hold the entry that provisioned the volume. Restored, it would save the PV again, to be
+  // deleted.
   if (fate !== 'deleted') await outdateBackups(scope);
   const about = { driver: record.driver, handle: record.handle, pv: record.pv.metadata.name };
   if (fate === 'kept' || fate === 'deleted') {
@@ -67,7 +65,7 @@ async function judge(scope: TaskScope, records: VolumeRecords, record: StoredRec
   }
   if (record.vanishedAt) return true;
   scope.log.warn(about, "a volume's PV has vanished");
-  const unwitnessed = !(traces.removedAs || traces.lost) || undefined;
+  const unwitnessed = !(evidence.removedAs || evidence.lost) || undefined;
   return (await records.replace(record, { ...record, vanishedAt: scope.clock.now(), unwitnessed })) !== undefined;
 }
 
@@ -75,12 +73,12 @@ async function judge(scope: TaskScope, records: VolumeRecords, record: StoredRec
 async function update(scope: TaskScope, records: VolumeRecords, record: StoredRecord): Promise<boolean> {
   const pv = await findPv(scope, record, scope.request.views);
   if (pv === 'being-rewritten') return true;
-  if (!pv) return judge(scope, records, record);
+  if (!pv) return settleWithoutPv(scope, records, record);
   const current = recordOf(pv, scope.clusterUid, record);
   return contentOf(current) === contentOf(record) || (await records.replace(record, current)) !== undefined;
 }
 
-/** Brings one volume's record into line with the cluster. It changes nothing but the ledger and its mark. */
+/** Brings one volume's record into line with the cluster. It changes no PV and no volume. */
 export async function reconcileRecord(scope: TaskScope): Promise<Result> {
   const { id, deleted } = scope.request;
   const records = new VolumeRecords(scope);

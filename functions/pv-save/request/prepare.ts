@@ -1,6 +1,8 @@
 import type { Capabilities, ContentSource } from '../../../lib/backends/backend.ts';
 import { asCsiClass } from '../../../lib/backends/migration.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
+import type { ClusterSettings } from '../../../lib/config/schema.ts';
+import { digest } from '../../../lib/digest.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -16,6 +18,7 @@ import {
 import { keyOf, type ObjectKey } from '../../../lib/runtime/request.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import type { View } from '../../../lib/runtime/view.ts';
+import { awaitedDriver, selectedNodeOf } from '../names.ts';
 import type { ProvisionOptions } from '../provision/state.ts';
 import { provisionOptionsFor } from './options.ts';
 import { readTopology } from './read-topology.ts';
@@ -94,4 +97,25 @@ export async function prepareOptions(
   });
   const topology = capabilities.topology ? await readTopology(kube, claim, csiClass, settings, views) : undefined;
   return { ...options, request: { ...options.request, topology } };
+}
+
+/** What a claim asks of one of Stowage's drivers. */
+export interface PendingClaim extends Classes {
+  driver: string;
+  /** Changes when a class is replaced or another node is selected. */
+  fingerprint: string;
+}
+
+/** Returns undefined unless the claim wants a volume from one of Stowage's drivers now. */
+export async function readPendingClaim(
+  { kube, settings }: { kube: Kube; settings: ClusterSettings },
+  claim: Claim | undefined,
+): Promise<PendingClaim | undefined> {
+  const driver = claim && awaitedDriver(claim, settings);
+  if (!driver || sourceNameOf(claim) === 'populator') return undefined;
+  const classes = await readClasses(kube, claim);
+  const node = selectedNodeOf(claim);
+  if (classes.storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !node) return undefined;
+  const classUids = [classes.storageClass?.metadata.uid, classes.attributesClass?.metadata.uid];
+  return { ...classes, driver, fingerprint: digest([driver, node, classUids]) };
 }

@@ -7,8 +7,8 @@ import type { Kube } from '../../../lib/kube/client.ts';
 import type { Claim, CsiNode, KubeObject, StorageClass } from '../../../lib/kube/objects.ts';
 import { csiNodes, nodes } from '../../../lib/kube/resources.ts';
 import type { View } from '../../../lib/runtime/view.ts';
+import { NODES_BY_SEGMENT } from '../indexes.ts';
 import { selectedNodeOf } from '../names.ts';
-import { NODES_BY_SEGMENT } from '../topology-view.ts';
 import { allowedSegments, needsAllNodes, requirementFor, segmentOf } from './topology.ts';
 
 /** The volume cannot be made for the selected node, but might be for another. */
@@ -33,7 +33,9 @@ async function readNodeSegment(kube: Kube, name: string, driver: string): Promis
   return segment;
 }
 
-/** Returns undefined unless each node that the view names still stands for a segment of its own. */
+/**
+ * The bridge's view names one node for each segment. Returns undefined if a live read of those nodes contradicts it.
+ */
 async function readViewedSegments(
   kube: Kube,
   view: View,

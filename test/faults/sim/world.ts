@@ -1,6 +1,6 @@
 import { CONTROLLER_NAMES, CONTROLLERS, controllerNamed } from '../../../functions/index.ts';
 import { loadRecovery } from '../../../functions/pv-save/provision/perform.ts';
-import { loadRecordSweep, loadTwinSweep } from '../../../functions/pv-save/sweep-parts.ts';
+import { loadRecordSweep, loadTwinSweep } from '../../../functions/pv-save/watches.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { queueHandler } from '../../../lib/hosts/lambda/queue-handler.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { MINUTE, SECOND } from '../clock.ts';
-import { checkFormat, type Key, LEDGER_FORMAT } from '../ledger/table.ts';
-import type { Cluster } from '../runtime/ports.ts';
+import { MINUTE, SECOND } from '../../../lib/clock.ts';
+import { checkFormat, type Key, LEDGER_FORMAT } from '../../../lib/ledger/table.ts';
+import type { Cluster } from '../../../lib/runtime/ports.ts';
 
 const questionSchema = z.discriminatedUnion('about', [
   z.object({ about: z.literal('volumes') }),
@@ -10,18 +10,18 @@ const questionSchema = z.discriminatedUnion('about', [
 ]);
 
 /** `names` is cut short where the item would not hold them all. */
-const some = z.object({ count: z.number(), names: z.array(z.string()) });
+const someNames = z.object({ count: z.number(), names: z.array(z.string()) });
 
 const volumesSchema = z.object({
   count: z.number(),
   region: z.string(),
   location: z.union([z.enum(['right', 'unknown']), z.object({ problem: z.string() })]),
   /** Volume ids. */
-  untagged: some,
+  untagged: someNames,
   /** These three are names of PVs. `foreignRetained` are under the policy Retain. */
-  missing: some,
-  foreign: some,
-  foreignRetained: some,
+  missing: someNames,
+  foreign: someNames,
+  foreignRetained: someNames,
 });
 
 const answerSchema = z.object({
@@ -37,14 +37,17 @@ const proofSchema = z.object({ question: questionSchema, answer: answerSchema.op
 export type Question = z.infer<typeof questionSchema>;
 export type Answer = z.infer<typeof answerSchema>;
 export type VolumeFindings = z.infer<typeof volumesSchema>;
-export type Names = z.infer<typeof some>;
+export type Names = z.infer<typeof someNames>;
 
 type Ledger = Pick<Cluster, 'cluster' | 'table' | 'clock'>;
 
 /** DynamoDB's TTL removes the item of a command that was interrupted. */
 const LIFETIME = 60 * MINUTE;
 
-/** What only pv-save's own role can show. The command writes the question, and removes it with its answer. */
+/**
+ * The ledger item through which `stowage adopt` has pv-save check something with its own IAM role. The command writes
+ * the question, pv-save adds the answer, and the command removes the item.
+ */
 export class Proof {
   readonly #table: Ledger['table'];
   readonly #key: Key;

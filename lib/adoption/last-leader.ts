@@ -22,8 +22,9 @@ export function runOf({ metadata, status }: Pod, container: string, time = Infin
 }
 
 /**
- * Whether the last leader, which is one of `runs`, is known to be still there. A frozen one goes on with its work when it
- * thaws, however long ago it lost its Lease. Standbys do not exit, so any run that has ended was the leader's.
+ * Whether the last leader, which is one of `runs`, is known to be still there. A paused process goes on with its work
+ * when it resumes, however long ago it lost its Lease. Standbys do not exit, so any run that has ended was the
+ * leader's.
  */
 export async function leaderStillRuns(kube: Kube, namespace: string, runs: ContainerRun[] = []): Promise<boolean> {
   const goOn = runs.map(async ({ pod: name, uid, container, restarts }) => {

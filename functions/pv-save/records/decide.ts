@@ -5,7 +5,7 @@ import type { VolumeRecord } from './record.ts';
 export const lastStateSchema = z.object({
   retained: z.boolean(),
   released: z.boolean(),
-  /** One request could have removed it. */
+  /** It was terminating or had no finalizer, so a single request could have removed it. */
   removable: z.boolean(),
 });
 
@@ -19,7 +19,7 @@ export const lastStateOf = (pv: PersistentVolume): LastState => ({
 });
 
 /** What can be learnt about a volume that has no PV. */
-export interface Traces {
+export interface Evidence {
   /** The PV as it was when it was removed. */
   removedAs?: LastState;
   /** The PV as the bridge last saw it. Its watch may have had a gap since. */
@@ -32,11 +32,15 @@ export interface Traces {
   sidecarsLed: boolean;
 }
 
-/** `unless-deleted`: it has vanished, unless it was deleted and its record is out of date. */
-export type Fate = 'kept' | 'deleted' | 'vanished' | 'unless-deleted';
+/**
+ * What became of a volume that has no PV. `kept`: a user removed the PV under Retain. `vanished`: the PV went, though
+ * nobody kept or deleted the volume. `unless-deleted`: it has vanished, unless the driver says that it no longer
+ * exists.
+ */
+type Fate = 'kept' | 'deleted' | 'vanished' | 'unless-deleted';
 
-/** Stowage ends a record before it removes the PV, so only a sidecar's deletion leaves one behind. */
-export function fateOf(record: VolumeRecord, { removedAs, seenAs, lost, claimExists, sidecarsLed }: Traces): Fate {
+/** Stowage removes a deleted volume's record before its PV, so only a sidecar's deletion leaves a record behind. */
+export function fateOf(record: VolumeRecord, { removedAs, seenAs, lost, claimExists, sidecarsLed }: Evidence): Fate {
   const reclaimed = sidecarsLed && !record.unguarded ? 'deleted' : 'unless-deleted';
   if (removedAs?.retained) return 'kept';
   if (removedAs) return removedAs.released ? reclaimed : 'vanished';
