@@ -31,10 +31,10 @@ export interface ScraperOptions {
 const REPORT_INTERVAL = 15 * SECOND;
 const QUEUE_INTERVAL = MINUTE;
 /** Well within Prometheus' default of ten seconds for a scrape. */
-const PATIENCE = 4 * SECOND;
+const READ_TIMEOUT = 4 * SECOND;
 
 /** Reads at most once in `interval`, however often it is asked. A source that fails or hangs gives only `source_up` 0. */
-function paced(
+function cachedSource(
   { clock, log }: ScraperOptions,
   source: string,
   interval: number,
@@ -42,7 +42,10 @@ function paced(
 ): () => Promise<Sample[]> {
   const readInTime = async (): Promise<Sample[]> => {
     try {
-      return [['source_up', 1, { source }], ...(await within(clock, PATIENCE, 'it gave no answer in time', read()))];
+      return [
+        ['source_up', 1, { source }],
+        ...(await within(clock, READ_TIMEOUT, 'it gave no answer in time', read())),
+      ];
     } catch (error) {
       log.warn({ source, error: errorMessage(error) }, 'could not read a source of metrics');
       return [['source_up', 0, { source }]];
@@ -65,13 +68,13 @@ function exposition(samples: Sample[]): Promise<string> {
   return registry.metrics();
 }
 
-/** Returns the function that gives the text of /metrics: the replica's `own`, and those of the rest of Stowage. */
+/** Returns the function that renders /metrics: this replica's `own` metrics, the health report's and the queues'. */
 export function scraper(own: Registry, options: ScraperOptions): () => Promise<string> {
   const { sources, clock } = options;
   const readers = [
-    paced(options, 'ledger', REPORT_INTERVAL, async () => reportSamples(await sources.report(), clock.now())),
+    cachedSource(options, 'ledger', REPORT_INTERVAL, async () => reportSamples(await sources.report(), clock.now())),
     ...[...sources.queues].map(([concern, depth]) =>
-      paced(options, `queue/${concern}`, QUEUE_INTERVAL, async () => queueSamples(concern, await depth())),
+      cachedSource(options, `queue/${concern}`, QUEUE_INTERVAL, async () => queueSamples(concern, await depth())),
     ),
   ];
   return async () => {

@@ -5,7 +5,8 @@ import type { StatusPart } from '../../lib/commands/hooks.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import type { DriverHealth } from '../../lib/health/build-report.ts';
 import { isFault } from '../../lib/health/check.ts';
-import { diagnose, readHealth } from '../../lib/health/diagnose.ts';
+import { diagnose } from '../../lib/health/diagnose.ts';
+import { readHealth } from '../../lib/health/survey.ts';
 import type { QueueDepth } from '../../lib/hosts/ports.ts';
 import { loadCommandHooks } from '../target/hooks.ts';
 import { readableEntries } from '../target/ledger.ts';
@@ -17,14 +18,8 @@ const isoTime = (time: number | undefined): string | undefined =>
   time === undefined ? undefined : new Date(time).toISOString();
 
 /** One of `drivers` in the JSON output. */
-export function driverStatus({
-  name,
-  servedBy,
-  tenure,
-  leadership,
-  outage,
-  openBreaker,
-}: DriverHealth): Record<string, unknown> {
+export function driverStatus(driver: DriverHealth): Record<string, unknown> {
+  const { name, servedBy, tenure, leadership, outage, openBreaker } = driver;
   const { unattended, provisionerOnly, switchedOff, since } = leadership;
   return {
     driver: name,
@@ -76,14 +71,8 @@ export async function status(options: CommonOptions): Promise<Report> {
   const { cluster, settings, skipped } = target;
   const binding = await readBinding(target);
   await requireNamespace(target, options.namespace);
-  const [all, queues, health] = await Promise.all([
-    readableEntries(target),
-    readQueues(target),
-    readHealth(
-      target,
-      (error, driver) => void skipped.add(driver ? `The driver ${driver}` : 'The health report', errorMessage(error)),
-    ),
-  ]);
+  const [all, queues, health] = await Promise.all([readableEntries(target), readQueues(target), readHealth(target)]);
+  for (const { what, error } of health.errors) skipped.add(what, errorMessage(error));
   const now = target.clock.now();
   const checks = diagnose(health, now);
   const entries = all
@@ -98,13 +87,8 @@ export async function status(options: CommonOptions): Promise<Report> {
   ];
   const halted = haltReason(target, binding);
   const enabled = enabledControllers(settings).map(({ name }) => name);
-  const depths = queues.map((queue) => [
-    queue.concern,
-    queue.waiting,
-    queue.inFlight,
-    queue.delayed,
-    queue.deadLetters,
-  ]);
+  const faults = checks.filter(isFault).map(({ name, detail }) => `${name}: ${detail}`);
+  const depths = queues.map((each) => [each.concern, each.waiting, each.inFlight, each.delayed, each.deadLetters]);
 
   return {
     data: {
@@ -124,10 +108,7 @@ export async function status(options: CommonOptions): Promise<Report> {
     lines: [
       halted ?? `Cluster "${cluster}": builtins ${settings.builtins ? 'on' : 'off'}, serving ${enabled.join(', ')}`,
       totals.map(({ label, count }) => `${label}: ${count}.`).join(' '),
-      ...section(
-        'Faults',
-        checks.filter(isFault).map(({ name, detail }) => `${name}: ${detail}`),
-      ),
+      ...section('Faults', faults),
       ...section('Drivers', driverTable(health.drivers, now)),
       ...section('Unsettled work', workTable(entries)),
       ...parts.flatMap(({ lines = [] }) => lines),

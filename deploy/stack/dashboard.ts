@@ -1,5 +1,5 @@
 import type { Config } from '../../lib/config/schema.ts';
-import { canBeStuck, reviewedClusters } from './alarm-list.ts';
+import { canBeStuck, reviewedClusters } from './alarms.ts';
 import { controllersOf, namesOf, stackFunctions } from './functions.ts';
 import { bridgeMetric, functionMetric, type Metric, ownMetric, queueDepth } from './metrics.ts';
 import { DEPLOYMENT, isAdmission } from './names.ts';

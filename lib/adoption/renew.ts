@@ -3,7 +3,7 @@ import { probeTimeout } from '../config/driver.ts';
 import { isEnabled } from '../config/schema.ts';
 import { errorMessage } from '../errors.ts';
 import { standingOutage } from '../health/outage.ts';
-import { writeDriverProbe } from '../health/probe.ts';
+import { driverProbeKey, writeProbeResult } from '../health/probe.ts';
 import { readBreaker } from '../runtime/breaker/breaker.ts';
 import type { Cluster, Queues } from '../runtime/ports.ts';
 import type { Renewal } from '../runtime/request.ts';
@@ -71,8 +71,9 @@ export async function renewLease(scope: Scope<unknown, Renewal>, sidecar: Sideca
   const driver = adoptableNamed(scope.settings, request.driver);
   if (!driver) return done;
 
+  const key = driverProbeKey(scope.cluster, controller.name, driver.name);
   const report = (problem: string | undefined): Promise<void> =>
-    writeDriverProbe(scope, controller.name, driver.name, { revision: scope.newId(), at: clock.now(), problem });
+    writeProbeResult(scope.table, key, { revision: scope.newId(), at: clock.now(), problem });
   const problem = await findProblem(scope, driver, sidecar);
   const [holder, leases] = await Promise.all([holderIdentity(scope), readLeases(kube, driver)]).catch(
     async (error: unknown) => {

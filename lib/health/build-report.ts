@@ -27,12 +27,14 @@ export interface Observations {
   answers: Map<string, ProbeAnswer> | undefined;
   work: WorkSummary | undefined;
   drivers: ObservedDriver[];
+  /** What could not be read, and so is missing above. */
+  errors: { what: string; error: unknown }[];
 }
 
 export type DriverHealth = HealthReport['drivers'][number] & ObservedDriver;
 
-/** The report, with the details of each driver that are not stored. */
-export interface FullReport extends HealthReport {
+/** The report, with the details that only its maker has, since they are not stored. */
+export interface FullReport extends HealthReport, Pick<Observations, 'errors'> {
   drivers: DriverHealth[];
 }
 
@@ -65,20 +67,15 @@ function judgeController(controller: string, { at, previous, answers }: Observat
 
 /** Makes the one report that the alarms, the metrics, `doctor`, `status` and `adopt` all go by. */
 export function buildReport(observed: Observations): FullReport {
-  const { at, swept, controllers, answers, work, drivers } = observed;
+  const { at, swept, controllers, answers, work, errors } = observed;
+  const drivers = observed.drivers.map((driver) => {
+    const { leadership } = driver;
+    return { ...driver, tenure: leadership.state, servedBy: servedByOf(leadership), lost: isLost(leadership) };
+  });
   const consumers = (answers ? controllers : []).map((controller) => {
     const health = judgeController(controller, observed);
     const ofDrivers = drivers.flatMap((driver) => driverProblems(driver, controller));
     return { ...health, problems: [...health.problems, ...ofDrivers] };
   });
-  return {
-    at,
-    swept,
-    consumers,
-    work,
-    drivers: drivers.map((driver) => {
-      const { leadership } = driver;
-      return { ...driver, tenure: leadership.state, servedBy: servedByOf(leadership), lost: isLost(leadership) };
-    }),
-  };
+  return { at, swept, consumers, work, drivers, errors };
 }

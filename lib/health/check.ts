@@ -23,13 +23,26 @@ export const isFault = ({ result }: CheckResult): boolean => result === 'fault';
 
 const WORST_FIRST: CheckResult['result'][] = ['fault', 'warning', 'unknown', 'ok'];
 
-/** Of several that are equally bad, it returns the first. */
-export const worst = (results: CheckResult[]): CheckResult | undefined =>
-  results.toSorted((a, b) => WORST_FIRST.indexOf(a.result) - WORST_FIRST.indexOf(b.result))[0];
+export const worstFirst = (results: CheckResult[]): CheckResult[] =>
+  results.toSorted((a, b) => WORST_FIRST.indexOf(a.result) - WORST_FIRST.indexOf(b.result));
 
 /** Runs a check. If it throws, the error is a fault with this `fix`. */
 export async function check(name: string, fix: string, run: () => Promise<CheckResult>): Promise<Check> {
   return { name, ...(await run().catch((error: unknown) => fault(errorMessage(error), fix))) };
+}
+
+/** Runs a check that must not block a command by failing itself. If it throws, the error is a warning. */
+export async function checkOrWarn(name: string, run: () => Promise<CheckResult>): Promise<Check> {
+  return {
+    name,
+    ...(await run().catch((error: unknown) => warning(`It could not be checked: ${errorMessage(error)}`))),
+  };
+}
+
+/** Runs a search that gets a row only for what it finds, or if it throws. */
+export async function search(name: string, run: () => Promise<CheckResult[]>): Promise<Check[]> {
+  const results = await run().catch((error: unknown) => [unknown(`It could not be checked: ${errorMessage(error)}`)]);
+  return results.map((result) => ({ name, ...result }));
 }
 
 export function checkLines(checks: Check[]): string[] {

@@ -1,91 +1,27 @@
-import type { Replacer } from '../adoption/election.ts';
 import { whoServes } from '../adoption/leadership.ts';
 import { SECOND } from '../clock.ts';
 import { count, span } from '../commands/format.ts';
-import { isEnabled } from '../config/schema.ts';
-import { readBreaker } from '../runtime/breaker/breaker.ts';
-import { openSince } from '../runtime/breaker/state.ts';
-import type { Cluster } from '../runtime/ports.ts';
-import {
-  buildReport,
-  type DriverHealth,
-  dependsOnStowage,
-  type FullReport,
-  type ObservedDriver,
-} from './build-report.ts';
+import { errorMessage } from '../errors.ts';
+import { type DriverHealth, dependsOnStowage, type FullReport } from './build-report.ts';
 import { type Check, type CheckResult, fault, isFault, ok, unknown, warning } from './check.ts';
-import { standingOutage } from './outage.ts';
-import { type Problem, readAnswers } from './probe.ts';
-import {
-  type ControllerHealth,
-  hasAnswered,
-  isRecent,
-  MAX_SILENCE_SECONDS,
-  readReport,
-  silenceSeconds,
-} from './report.ts';
-import { observeDriver } from './survey.ts';
+import type { Problem } from './probe.ts';
+import { type ControllerHealth, hasAnswered, isRecent, MAX_SILENCE_SECONDS, silenceSeconds } from './report.ts';
 
-type Scope = Cluster & { controllers: readonly Replacer[] };
+const runbook = (heading: string): string => `See "${heading}" in the runbook.`;
 
-async function observeWithBreakers(cluster: Scope, name: string): Promise<ObservedDriver> {
-  const [driver, provision, modify] = await Promise.all([
-    observeDriver(cluster, cluster.controllers, name),
-    readBreaker(cluster, name, 'provision'),
-    readBreaker(cluster, name, 'modify'),
-  ]);
-  return {
-    ...driver,
-    outage: standingOutage(provision.state, driver.leadership),
-    openBreaker: [provision.state, modify.state].find((state) => openSince(state, cluster.clock.now()) !== undefined),
-  };
-}
-
-/**
- * The commands' part: the last sweep's report, with the answers and the Leases as they are now. Its `at` is zero if no
- * sweep has left one. What cannot be read is left out, and passed to `onError`, with its driver if it has one.
- */
-export async function readHealth(
-  cluster: Scope,
-  onError: (error: unknown, driver?: string) => undefined,
-): Promise<FullReport> {
-  const { table, settings, clock } = cluster;
-  const [previous, answers, ...drivers] = await Promise.all([
-    readReport(table, cluster.cluster).catch(onError),
-    readAnswers(table, cluster.cluster).catch(onError),
-    ...[...settings.drivers.keys()].map((name) =>
-      observeWithBreakers(cluster, name).catch((error: unknown) => onError(error, name)),
-    ),
-  ]);
-  const recent = previous && isRecent(previous, clock.now()) ? previous : undefined;
-  return buildReport({
-    at: previous?.at ?? 0,
-    swept: previous?.swept ?? false,
-    previous,
-    controllers:
-      recent?.consumers.map(({ controller }) => controller).filter((each) => isEnabled(settings, each)) ?? [],
-    answers,
-    work: recent?.work,
-    drivers: drivers.filter((driver) => driver !== undefined),
-  });
-}
-
-function diagnoseSweep(report: FullReport, now: number): CheckResult {
-  if (!report.at) return unknown('No sweep has left a report');
-  const detail = `It ran ${span(now - report.at)} ago`;
-  if (!isRecent(report, now)) return fault(detail, 'See "silent-sweep" in the runbook.');
-  return report.swept
-    ? ok(detail)
-    : warning(`${detail}, and did not do all of its work`, "Read the sweep function's log.");
+function diagnoseReport(report: FullReport, now: number): CheckResult {
+  const errors = report.errors.map(({ what, error }) => `${what} cannot be read: ${errorMessage(error)}`);
+  if (errors.length > 0) return fault(errors.join('; '), 'Run it as a cluster administrator who may read the ledger.');
+  if (!report.at) return unknown('No sweep has left one');
+  const detail = `The last sweep ran ${span(now - report.at)} ago`;
+  if (!isRecent(report, now)) return fault(detail, runbook('silent-sweep'));
+  return report.swept ? ok(detail) : warning(`${detail}, and met an error`, "Read the sweep function's log.");
 }
 
 const diagnoseStuck = (stuck: number): CheckResult =>
-  stuck === 0
-    ? ok('None')
-    : fault(
-        `The last sweep found ${count(stuck, 'entry', 'entries')} that only an operator can end`,
-        'See "stuck-entry" in the runbook.',
-      );
+  stuck > 0
+    ? fault(`Only an operator can end ${count(stuck, 'entry', 'entries')}`, runbook('stuck-entry'))
+    : ok('None');
 
 /** The report names the driver at the start of a problem's reason. */
 const isAbout = ({ check, reason }: Problem, { name }: DriverHealth): boolean =>
@@ -95,12 +31,12 @@ const isAbout = ({ check, reason }: Problem, { name }: DriverHealth): boolean =>
 export function diagnoseController(health: ControllerHealth, report: FullReport): CheckResult {
   const silence = silenceSeconds(health, report);
   if (silence > MAX_SILENCE_SECONDS)
-    return fault(`It has answered no probe for ${span(silence * SECOND)}`, 'See "stopped-consumer" in the runbook.');
+    return fault(`It has answered no probe for ${span(silence * SECOND)}`, runbook('stopped-consumer'));
   if (!hasAnswered(health, report)) return unknown('It has not answered the last probe yet');
   const own = health.problems.filter((problem) => !report.drivers.some((driver) => isAbout(problem, driver)));
   if (own.length === 0) return ok('It reaches the cluster and the ledger, and has its rights');
   const detail = own.map(({ check, reason }) => `${check}: ${reason}`).join('; ');
-  return fault(detail, 'See "failed-probe" in the runbook. The next probe comes within a minute.');
+  return fault(detail, `${runbook('failed-probe')} The next probe comes within a minute.`);
 }
 
 const cannotServe = (problem: string): CheckResult =>
@@ -178,7 +114,7 @@ function diagnoseAdoption(driver: DriverHealth): CheckResult {
 export function diagnose(report: FullReport, now: number): Check[] {
   const { consumers, work, drivers } = report;
   return [
-    { name: 'last sweep', ...diagnoseSweep(report, now) },
+    { name: 'health report', ...diagnoseReport(report, now) },
     ...(work ? [{ name: 'stuck entries', ...diagnoseStuck(work.stuck) }] : []),
     ...consumers.map((health) => ({ name: `probe ${health.controller}`, ...diagnoseController(health, report) })),
     ...drivers.flatMap((driver) =>

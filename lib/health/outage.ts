@@ -14,8 +14,8 @@ import { Breaker } from '../runtime/breaker/breaker.ts';
 import type { BreakerState, Denial, Outage } from '../runtime/breaker/state.ts';
 import type { Cluster } from '../runtime/ports.ts';
 
-/** A volume, as a claim asks for it or a PV has it. */
-export interface Order {
+/** A volume that a claim requests, or that a PV has. */
+interface VolumeSpec {
   namespace: string;
   storageClass: string;
   attributesClass?: string;
@@ -23,25 +23,26 @@ export interface Order {
 }
 
 /** How a cluster uses one driver. */
-export interface Usage {
+interface DriverUsage {
   classes: { name: string; isDefault: boolean }[];
-  volumes: readonly Order[];
+  volumes: readonly VolumeSpec[];
 }
 
-const namespacesOf = (orders: readonly Order[]): Set<string> => new Set(orders.map(({ namespace }) => namespace));
-const classesOf = ({ storageClass, attributesClass = '' }: Omit<Order, 'namespace' | 'bytes'>): string =>
+const namespacesOf = (volumes: readonly VolumeSpec[]): Set<string> =>
+  new Set(volumes.map(({ namespace }) => namespace));
+const classesOf = ({ storageClass, attributesClass = '' }: Omit<VolumeSpec, 'namespace' | 'bytes'>): string =>
   `${storageClass} ${attributesClass}`;
 
 /**
- * Whether the claims that a driver has denied, with no volume made since, stand for everyone's. The error cannot tell:
- * a right that Stowage has lost, a foreign key and a policy against one tenant all read alike. Nor can their number,
- * which is a tenant's to choose. So each rule rules out one thing that a tenant may have chosen.
+ * Whether the creates that a driver has denied since its last success show an outage, and not one tenant's mistake.
+ * The error cannot tell: a right that Stowage has lost, another account's KMS key and a policy against one tenant all
+ * read alike. Nor can the number of claims, which a tenant chooses. So each step rules out one choice of a tenant's.
  */
-export function failsForEveryone(denied: readonly Order[], { classes, volumes }: Usage): boolean {
-  // The size: a policy may limit it.
+export function failsForEveryone(denied: readonly VolumeSpec[], { classes, volumes }: DriverUsage): boolean {
+  // The size: a policy may limit it, so only sizes that some volume already has count.
   const ordinary = denied.filter(({ bytes }) => volumes.length === 0 || volumes.some((each) => each.bytes >= bytes));
 
-  // The namespace, and the names and annotations in it, which reach the backend as tags or parameters.
+  // The namespace: its names and annotations reach the backend as tags, so two must fail if there are two.
   const users = namespacesOf([...volumes, ...ordinary]);
   if (namespacesOf(ordinary).size < Math.min(2, users.size)) return false;
 
@@ -53,11 +54,10 @@ export function failsForEveryone(denied: readonly Order[], { classes, volumes }:
   return affected.size > namespacesOf(volumes).size / 2;
 }
 
-export const hasFailedBack = ({ state }: DriverLeadership): boolean =>
-  state === 'failing-back' || state === 'failed-back';
+const hasFailedBack = ({ state }: DriverLeadership): boolean => state === 'failing-back' || state === 'failed-back';
 
 /** Whether Stowage has had the driver without a break since `time`. */
-export const servedSince = ({ state, since = 0 }: DriverLeadership, time: number): boolean =>
+const servedSince = ({ state, since = 0 }: DriverLeadership, time: number): boolean =>
   (state === 'serving' || state === 'lapsed') && time >= since;
 
 /** Returns the outage that Stowage has, or that made it fail back. A release or a new adoption ends it. */
@@ -67,32 +67,28 @@ export function standingOutage(state: BreakerState | undefined, leadership: Driv
 }
 
 /**
- * A denial counts until this long after its claim's next try was due. Once the Leases have lapsed there are no tries,
- * so if no sidecar takes them by then, Stowage serves again.
+ * A denial counts until this long after its claim's next retry was due. Once the Leases have lapsed nothing is retried,
+ * so if no sidecar has taken them by then, the outage ends and Stowage tries again.
  */
 const OVERDUE_AFTER = 5 * MINUTE;
 
-interface Witness {
+/** A denied claim that still waits for its volume. */
+interface DeniedClaim {
   key: string;
   denial: Denial;
-  order: Order;
+  volume: VolumeSpec;
 }
 
-/** Returns undefined unless the denied claim still waits for its volume. */
-async function readWitness(kube: Kube, key: string, denial: Denial): Promise<Witness | undefined> {
+async function readDeniedClaim(kube: Kube, key: string, denial: Denial): Promise<DeniedClaim | undefined> {
   const { namespace, uid } = denial.claim;
   const claim = await kube.get(claims, denial.claim);
   if (claim?.metadata.uid !== uid || claim.spec.volumeName || isTerminating(claim)) return undefined;
-  const attributesClass = claim.spec.volumeAttributesClassName;
-  return {
-    key,
-    denial,
-    order: { namespace, storageClass: storageClassOf(claim), attributesClass, bytes: denial.bytes },
-  };
+  const [storageClass, attributesClass] = [storageClassOf(claim), claim.spec.volumeAttributesClassName];
+  return { key, denial, volume: { namespace, storageClass, attributesClass, bytes: denial.bytes } };
 }
 
-/** A volume that is held, or that has outlived its claim, shows no namespace that could still ask for one. */
-function orderOf({ spec, status }: PersistentVolume): Order | undefined {
+/** Leaves out a PV that is in the trash or has outlived its claim: its namespace may never ask for a volume again. */
+function volumeOf({ spec, status }: PersistentVolume): VolumeSpec | undefined {
   if (status?.phase !== 'Bound' || isHeld({ spec })) return undefined;
   const { claimRef, storageClassName: storageClass, volumeAttributesClassName: attributesClass, capacity } = spec;
   if (!claimRef?.namespace || !storageClass) return undefined;
@@ -100,21 +96,21 @@ function orderOf({ spec, status }: PersistentVolume): Order | undefined {
   return { namespace: claimRef.namespace, storageClass, attributesClass, bytes };
 }
 
-async function readUsage(kube: Kube, driver: string): Promise<Usage> {
+async function readUsage(kube: Kube, driver: string): Promise<DriverUsage> {
   const [classes, volumes] = await Promise.all([
     kube.listAs(storageClasses, {}, (each) =>
       (each.provisioner === IN_TREE_EBS ? EBS_DRIVER : each.provisioner) === driver
         ? { name: each.metadata.name, isDefault: isDefaultClass(each) }
         : undefined,
     ),
-    kube.listAs(persistentVolumes, {}, (pv) => (provisionerOf(pv) === driver ? orderOf(pv) : undefined)),
+    kube.listAs(persistentVolumes, {}, (pv) => (provisionerOf(pv) === driver ? volumeOf(pv) : undefined)),
   ]);
   return { classes: [...classes], volumes };
 }
 
 /**
- * Judges the denials in a driver's breaker, and leaves the verdict there for the renewals and the commands. Returns the
- * outage that Stowage has now. The cluster is listed only for other witnesses, or at the pace of the sweep's lists.
+ * Decides whether the denials in a driver's circuit breaker are an outage, and stores the verdict there for the Lease
+ * renewals and the commands. It lists the cluster only if the denied requests have changed, or once per `listInterval`.
  */
 export async function findOutage(
   cluster: Cluster,
@@ -130,27 +126,27 @@ export async function findOutage(
   const now = clock.now();
   const oldest = now - Math.max(backoff.max, infeasibleRetry) - OVERDUE_AFTER;
   const recent = Object.entries(state.denials ?? {}).filter(([, { at }]) => at > oldest && servedSince(leadership, at));
-  const found = await Promise.all(recent.map(([key, denial]) => readWitness(kube, key, denial)));
-  const witnesses = found.filter((witness) => witness !== undefined).toSorted((a, b) => b.denial.at - a.denial.at);
-  const orders = witnesses.map(({ order }) => order);
+  const found = await Promise.all(recent.map(([key, denial]) => readDeniedClaim(kube, key, denial)));
+  const denied = found.filter((claim) => claim !== undefined).toSorted((a, b) => b.denial.at - a.denial.at);
+  const volumes = denied.map(({ volume }) => volume);
   const period = Math.floor(now / settings.sweep.listInterval);
-  const judged = digest([period, leadership.since, ...new Set(orders.map((order) => digest(order)).toSorted())]);
+  const judged = digest([period, leadership.since, ...new Set(volumes.map((volume) => digest(volume)).toSorted())]);
 
   let outage = standingOutage(state, leadership);
   if (judged !== state.judged) {
-    const latest = witnesses[0]?.denial;
-    const fails = latest && failsForEveryone(orders, await readUsage(kube, driver));
+    const latest = denied[0]?.denial;
+    const fails = latest && failsForEveryone(volumes, await readUsage(kube, driver));
     outage = fails ? { since: outage?.since ?? now, cause: latest.cause, error: latest.error } : undefined;
   }
 
-  const isSpent = ([key, { at }]: [string, Denial]): boolean =>
-    at === state.denials?.[key]?.at && !witnesses.some((witness) => witness.key === key);
+  const isObsolete = ([key, { at }]: [string, Denial]): boolean =>
+    at === state.denials?.[key]?.at && !denied.some((claim) => claim.key === key);
   await new Breaker(cluster, driver).change((live) => {
     const all = Object.entries(live?.denials ?? {});
-    const left = all.filter((entry) => !isSpent(entry));
-    // A create that has succeeded meanwhile has taken the witnesses with it.
-    const overtaken = witnesses.some(({ key }) => !live?.denials?.[key]);
-    if (!live || overtaken || (live.judged === judged && left.length === all.length)) return live;
+    const left = all.filter((entry) => !isObsolete(entry));
+    // A create that succeeded meanwhile has cleared the denials, and this verdict is out of date.
+    const isOutdated = denied.some(({ key }) => !live?.denials?.[key]);
+    if (!live || isOutdated || (live.judged === judged && left.length === all.length)) return live;
     return { ...live, denials: left.length > 0 ? Object.fromEntries(left) : undefined, outage, judged };
   });
   if (outage) log.error({ driver, error: outage.error }, 'every create fails');

@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../ledger/table.ts';
-import type { Cluster } from '../runtime/ports.ts';
 
 /** What each probe tries. They are the values of the metric `probe_failed`'s label `check`. */
 export const CHECKS = ['cluster', 'ledger', 'rights', 'driver'] as const;
@@ -13,10 +12,6 @@ export type Problem = z.infer<typeof problemSchema>;
 export type ProbeAnswer = z.infer<typeof answerSchema>;
 
 export const probeKey = (cluster: string, sk: string): Key => ({ pk: `${cluster}#probes`, sk });
-
-export async function writeAnswer(table: Table, key: Key, answer: ProbeAnswer): Promise<void> {
-  await table.put({ ...key, v: LEDGER_FORMAT, ...answer });
-}
 
 /** Returns each controller's last answer. */
 export async function readAnswers(table: Table, cluster: string): Promise<Map<string, ProbeAnswer>> {
@@ -35,27 +30,16 @@ export interface DriverProbe {
   problem?: string;
 }
 
-type Ledger = Pick<Cluster, 'cluster' | 'table'>;
-
-const driverProbeKey = (cluster: string, controller: string, driver: string): Key => ({
+export const driverProbeKey = (cluster: string, controller: string, driver: string): Key => ({
   pk: `${cluster}#cluster`,
   sk: `readiness#${controller}#${driver}`,
 });
 
-export async function readDriverProbe(
-  { cluster, table }: Ledger,
-  controller: string,
-  driver: string,
-): Promise<DriverProbe | undefined> {
-  const item = await table.get(driverProbeKey(cluster, controller, driver));
+export async function readDriverProbe(table: Table, key: Key): Promise<DriverProbe | undefined> {
+  const item = await table.get(key);
   return item && (checkFormat(item) as unknown as DriverProbe);
 }
 
-export async function writeDriverProbe(
-  { cluster, table }: Ledger,
-  controller: string,
-  driver: string,
-  probe: DriverProbe,
-): Promise<void> {
-  await table.put({ ...driverProbeKey(cluster, controller, driver), v: LEDGER_FORMAT, ...probe });
+export async function writeProbeResult(table: Table, key: Key, result: ProbeAnswer | DriverProbe): Promise<void> {
+  await table.put({ ...key, v: LEDGER_FORMAT, ...result });
 }

@@ -1,3 +1,4 @@
+import type { V1ResourceAttributes, V1ResourceRule } from '@kubernetes/client-node';
 import { type Sidecar, sidecarReplacedBy } from '../adoption/election.ts';
 import { type DriverSettings, probeTimeout } from '../config/driver.ts';
 import { errorMessage } from '../errors.ts';
@@ -11,47 +12,29 @@ import type { Cluster, Runtime } from '../runtime/ports.ts';
 import type { Message, Probe } from '../runtime/request.ts';
 import { abortable } from '../timeouts.ts';
 import { findOutage } from './outage.ts';
-import { type Problem, probeKey, writeAnswer } from './probe.ts';
+import { type Problem, probeKey, writeProbeResult } from './probe.ts';
 
-interface Right {
-  group: string;
-  resource: string;
-  subresource?: string;
-  verb: string;
-  namespace?: string;
-}
-
-interface GrantedRule {
-  verbs?: string[];
-  apiGroups?: string[];
-  resources?: string[];
-  resourceNames?: string[];
-}
-
-/** No right to Secrets is owed: the operator grants those, and a use that lacks one reports it on its object. */
-function rightsOf(rule: RbacRule): Right[] {
+/** Secrets are left out: the operator grants those, and a call that lacks one reports it on its own object. */
+function rightsOf(rule: RbacRule): V1ResourceAttributes[] {
   if ('secretsIn' in rule) return [];
-  const {
-    resource: { apiVersion, plural },
-    subresource,
-    verbs,
-    namespace,
-  } = rule;
-  const group = apiVersion.includes('/') ? apiVersion.replace(/\/.*/, '') : '';
-  return verbs.map((verb) => ({ group, resource: plural, subresource, verb, namespace }));
+  const { resource, subresource, verbs, namespace } = rule;
+  const group = resource.apiVersion.includes('/') ? resource.apiVersion.replace(/\/.*/, '') : '';
+  return verbs.map((verb) => ({ group, resource: resource.plural, subresource, verb, namespace }));
 }
 
-const pathOf = ({ resource, subresource }: Right): string => [resource, subresource].filter(Boolean).join('/');
-const covers = (names: string[] | undefined, name: string): boolean =>
+const pathOf = ({ resource, subresource }: V1ResourceAttributes): string =>
+  [resource, subresource].filter(Boolean).join('/');
+const covers = (names: string[] | undefined, name = ''): boolean =>
   Boolean(names?.includes(name) || names?.includes('*'));
 
-const grants = (rule: GrantedRule, right: Right): boolean =>
+const grants = (rule: V1ResourceRule, right: V1ResourceAttributes): boolean =>
   !rule.resourceNames?.length &&
   covers(rule.verbs, right.verb) &&
   covers(rule.apiGroups, right.group) &&
   covers(rule.resources, pathOf(right));
 
-async function review<Status>(kube: Kube, kind: string, spec: object): Promise<Status> {
+/** Creates one of the reviews of authorization.k8s.io, and returns its status. */
+export async function review<Status>(kube: Kube, kind: string, spec: object): Promise<Status> {
   const apiVersion = 'authorization.k8s.io/v1';
   const path = `/apis/${apiVersion}/${kind.toLowerCase()}s`;
   return (await kube.request<{ status: Status }>({ method: 'POST', path, body: { apiVersion, kind, spec } })).status;
@@ -61,8 +44,8 @@ async function review<Status>(kube: Kube, kind: string, spec: object): Promise<S
  * Returns those of the rules' rights that the caller lacks, as `verb resource`. One request lists what RBAC grants.
  * Another authorizer, such as EKS's access policies, may allow more, so each right that is not listed is asked for.
  */
-export async function missingRights(kube: Kube, rules: readonly RbacRule[]): Promise<string[]> {
-  const { resourceRules } = await review<{ resourceRules?: GrantedRule[] | null }>(kube, 'SelfSubjectRulesReview', {
+async function missingRights(kube: Kube, rules: readonly RbacRule[]): Promise<string[]> {
+  const { resourceRules } = await review<{ resourceRules?: V1ResourceRule[] | null }>(kube, 'SelfSubjectRulesReview', {
     namespace: 'default',
   });
   const unlisted = rules.flatMap(rightsOf).filter((right) => !resourceRules?.some((rule) => grants(rule, right)));
@@ -109,7 +92,7 @@ async function tryDriver(
   if (outage) throw new Error(`every create fails: ${outage.cause}`);
 }
 
-/** Tries the cluster, the ledger, the RBAC rules and the drivers under the controller's own identity. It changes no tenant's object. */
+/** Answers a probe by trying, under the controller's own identity, all that its work needs. It changes no object. */
 export async function findProblems(
   runtime: Runtime,
   controller: Controller,
@@ -117,8 +100,8 @@ export async function findProblems(
   signal: AbortSignal,
 ): Promise<Problem[]> {
   const problems: Problem[] = [];
-  const attempt = <T>(check: Problem['check'], trial: () => Promise<T>, prefix = ''): Promise<T | undefined> =>
-    abortable(trial, signal).catch((error: unknown) => {
+  const attempt = <T>(check: Problem['check'], run: () => Promise<T>, prefix = ''): Promise<T | undefined> =>
+    abortable(run, signal).catch((error: unknown) => {
       problems.push({ check, reason: (prefix + errorMessage(error)).slice(0, MAX_REASON_LENGTH) });
       return undefined;
     });
@@ -145,5 +128,5 @@ export async function runProbe(
 ): Promise<void> {
   const answeredAt = runtime.clock.now();
   const problems = await findProblems(runtime, controller, cluster, signal);
-  await writeAnswer(runtime.table, probeKey(cluster, controller.name), { sentAt, answeredAt, problems });
+  await writeProbeResult(runtime.table, probeKey(cluster, controller.name), { sentAt, answeredAt, problems });
 }

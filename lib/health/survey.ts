@@ -5,15 +5,19 @@ import type { EntryDescription } from '../commands/hooks.ts';
 import { type ClusterSettings, isEnabled } from '../config/schema.ts';
 import { Entries } from '../ledger/entries.ts';
 import type { Entry } from '../ledger/entry.ts';
+import type { Table } from '../ledger/table.ts';
 import { listNames } from '../list-names.ts';
+import { readBreaker } from '../runtime/breaker/breaker.ts';
+import { openSince } from '../runtime/breaker/state.ts';
 import type { Controller } from '../runtime/controller.ts';
 import type { Cluster, Runtime } from '../runtime/ports.ts';
 import { describeKey } from '../runtime/request.ts';
-import { buildReport, type FullReport, type ObservedDriver } from './build-report.ts';
-import { readAnswers, readDriverProbe } from './probe.ts';
-import { readReport, silenceSeconds, type WorkSummary, writeReport } from './report.ts';
+import { buildReport, type FullReport, type Observations, type ObservedDriver } from './build-report.ts';
+import { standingOutage } from './outage.ts';
+import { type DriverProbe, driverProbeKey, readAnswers, readDriverProbe } from './probe.ts';
+import { isRecent, readReport, silenceSeconds, type WorkSummary, writeReport } from './report.ts';
 
-export interface Survey {
+interface Survey {
   name: string;
   settings: ClusterSettings;
   controllers: readonly Controller[];
@@ -41,14 +45,12 @@ function stuckEntries(entries: DescribedEntry[], now: number): DescribedEntry[] 
 }
 
 function groupWork(entries: DescribedEntry[]): WorkSummary['groups'] {
-  const groups = new Map<string, WorkSummary['groups'][number]>();
-  for (const { controller, createdAt, description } of entries) {
-    const { state } = description;
-    const { count = 0, oldestAt = createdAt } = groups.get(`${controller} ${state}`) ?? {};
-    const group = { controller, state, count: count + 1, oldestAt: Math.min(oldestAt, createdAt) };
-    groups.set(`${controller} ${state}`, group);
-  }
-  return [...groups.values()];
+  return [...Map.groupBy(entries, ({ controller }) => controller)].flatMap(([controller, own]) =>
+    [...Map.groupBy(own, ({ description }) => description.state)].map(([state, group]) => {
+      const oldestAt = group.reduce((oldest, { createdAt }) => Math.min(oldest, createdAt), Infinity);
+      return { controller, state, count: group.length, oldestAt };
+    }),
+  );
 }
 
 async function observeWork({ table, clock, log, newId }: Runtime, { name, controllers }: Survey): Promise<WorkSummary> {
@@ -65,15 +67,53 @@ async function observeWork({ table, clock, log, newId }: Runtime, { name, contro
 }
 
 /** Reads the Leases live, since a controller that has stopped cannot report the fail-back that follows. */
-export async function observeDriver(cluster: Cluster, all: readonly Replacer[], name: string): Promise<ObservedDriver> {
-  const { settings } = cluster;
+async function observeDriver(cluster: Cluster, all: readonly Replacer[], name: string): Promise<ObservedDriver> {
+  const { settings, table } = cluster;
   const leadership = await reportLeadership(cluster, all, name);
   const controllers = withControllers(all, sidecarsOf(leadership.provisionerOnly)).map(({ controller }) => controller);
   if (!settings.drivers.get(name)?.sidecars) return { name, leadership, controllers };
-  const probes = withControllers(all)
-    .filter(({ controller }) => isEnabled(settings, controller))
-    .map(async ({ controller }) => [controller, await readDriverProbe(cluster, controller, name)] as const);
-  return { name, leadership, controllers, probes: new Map(await Promise.all(probes)) };
+  const probes = new Map<string, DriverProbe | undefined>();
+  for (const { controller } of withControllers(all).filter((each) => isEnabled(settings, each.controller)))
+    probes.set(controller, await readDriverProbe(table, driverProbeKey(cluster.cluster, controller, name)));
+  return { name, leadership, controllers, probes };
+}
+
+/** Reads what the sweep and the commands both need. One part that fails costs none of the others. */
+async function observe(
+  table: Table,
+  name: string,
+  settings: ClusterSettings,
+  readDriver: (name: string) => Promise<ObservedDriver | undefined>,
+): Promise<Pick<Observations, 'previous' | 'answers' | 'drivers' | 'errors'>> {
+  const errors: Observations['errors'] = [];
+  const noting = (what: string) => (error: unknown) => void errors.push({ what, error });
+  const [previous, answers, ...drivers] = await Promise.all([
+    readReport(table, name).catch(noting('The health report')),
+    readAnswers(table, name).catch(noting('The answers to the probes')),
+    ...[...settings.drivers.keys()].map((driver) => readDriver(driver).catch(noting(`The driver ${driver}`))),
+  ]);
+  return { previous, answers, drivers: drivers.filter((driver) => driver !== undefined), errors };
+}
+
+/**
+ * For the commands: the last sweep's report, with the probes' answers and the drivers as they are now. Its `at` is zero
+ * if no sweep has left one.
+ */
+export async function readHealth(cluster: Cluster & { controllers: readonly Replacer[] }): Promise<FullReport> {
+  const { table, settings, clock } = cluster;
+  const observed = await observe(table, cluster.cluster, settings, async (name) => {
+    const [driver, provision, modify] = await Promise.all([
+      observeDriver(cluster, cluster.controllers, name),
+      readBreaker(cluster, name, 'provision'),
+      readBreaker(cluster, name, 'modify'),
+    ]);
+    const openBreaker = [provision.state, modify.state].find((state) => openSince(state, clock.now()) !== undefined);
+    return { ...driver, outage: standingOutage(provision.state, driver.leadership), openBreaker };
+  });
+  const { at = 0, swept = false } = observed.previous ?? {};
+  const { consumers = [], work } = (isRecent({ at }, clock.now()) && observed.previous) || {};
+  const controllers = consumers.map(({ controller }) => controller).filter((each) => isEnabled(settings, each));
+  return buildReport({ ...observed, at, swept, controllers, work });
 }
 
 /** Publishes the metrics that the alarms watch, and logs their causes. */
@@ -96,34 +136,23 @@ function publish({ metrics, log }: Runtime, cluster: string, report: FullReport)
   });
 }
 
-/**
- * The sweep's part: it makes the report, stores it, publishes its metrics, and sends the next probes. What cannot be
- * read is left out of the report. Returns the errors that it met.
- */
+/** For the sweep: makes the report, stores it, publishes its metrics, and sends the next probes. Returns its errors. */
 export async function surveyHealth(runtime: Runtime, survey: Survey): Promise<unknown[]> {
   const { table, clock, queues } = runtime;
   const { name, settings, cluster } = survey;
   const errors: unknown[] = [];
   const noteError = (error: unknown): undefined => void errors.push(error);
-  const [previous, answers, work, ...observed] = await Promise.all([
-    readReport(table, name).catch(noteError),
-    readAnswers(table, name).catch(noteError),
+  const [observed, work] = await Promise.all([
+    observe(table, name, settings, async (driver) => cluster && observeDriver(cluster, survey.controllers, driver)),
     observeWork(runtime, survey).catch(noteError),
-    ...[...settings.drivers.keys()].map(
-      (driver) => cluster && observeDriver(cluster, survey.controllers, driver).catch(noteError),
-    ),
   ]);
+  errors.push(...observed.errors.map(({ error }) => error));
   const at = clock.now();
-  const swept = survey.swept && errors.length === 0;
   const controllers = survey.controllers.map((each) => each.name).filter((each) => isEnabled(settings, each));
-  const drivers = observed.filter((driver) => driver !== undefined);
-  const report = buildReport({ at, swept, previous, controllers, answers, work, drivers });
+  const report = buildReport({ ...observed, at, swept: survey.swept && errors.length === 0, controllers, work });
   publish(runtime, name, report);
-  await Promise.all([
-    writeReport(table, name, report).catch(noteError),
-    ...controllers.map((controller) =>
-      queues.send(controller, [{ type: 'probe', cluster: name, sentAt: at }]).catch(noteError),
-    ),
-  ]);
+  const probe = { type: 'probe', cluster: name, sentAt: at } as const;
+  const sends = controllers.map((controller) => queues.send(controller, [probe]).catch(noteError));
+  await Promise.all([writeReport(table, name, report).catch(noteError), ...sends]);
   return errors;
 }

@@ -233,6 +233,8 @@ describe('the checks', () => {
     expect(await checkOf('Leases', serving)).toMatchObject({ result: 'ok' });
   });
 
+  const detailsOf = (kind, results) => results.filter(({ result }) => result === kind).map(({ detail }) => detail);
+
   it.each([
     ['team=x', { team: 'x' }, 0, 0],
     ['team=x', {}, 1, 0],
@@ -240,7 +242,7 @@ describe('the checks', () => {
     ['$(TAGS)', { team: 'x' }, 0, 2],
   ])('compare --extra-tags=%s with %j', (theirs, extraTags, faults, warnings) => {
     const found = judgeEbsFlags(new Map([['extra-tags', theirs]]), '', settingsOf({ extraTags }));
-    expect([found.faults.length, found.warnings.length]).toEqual([faults, warnings]);
+    expect([detailsOf('fault', found).length, detailsOf('warning', found).length]).toEqual([faults, warnings]);
   });
 
   it('merge repeats of --extra-tags, and trim them', () => {
@@ -250,14 +252,16 @@ describe('the checks', () => {
     ];
     const flags = flagsOf({ env, args: ['--extra-tags=$(B), cost = 1', '--extra-tags', 'cost=a=b ,price=$$5'] });
     const judged = (extraTags) => judgeEbsFlags(flags, '', settingsOf({ extraTags }));
-    expect(judged({ team: 'x', cost: 'a=b', price: '$5' })).toEqual({ faults: [], warnings: [] });
-    expect(judged({ cost: 'a=b', price: '$5' }).faults).toEqual([expect.stringContaining('has team=x')]);
+    expect(judged({ team: 'x', cost: 'a=b', price: '$5' })).toEqual([]);
+    expect(detailsOf('fault', judged({ cost: 'a=b', price: '$5' }))).toEqual([expect.stringContaining('has team=x')]);
   });
 
   it('merge repeats of --feature-gates, and give a switch no value from the next word', () => {
     const args = ['--feature-gates=CrossNamespaceVolumeDataSource = true', '--feature-gates=Topology=true'];
     const flags = flagsOf({ args: [...args, '--default-fstype=ext4', '--extra-create-metadata', 'false'] });
-    expect(judgeFlags(SIDECARS[0], flags, settings).faults).toEqual([expect.stringContaining('CrossNamespace')]);
+    expect(detailsOf('fault', judgeFlags(SIDECARS[0], flags, settings))).toEqual([
+      expect.stringContaining('CrossNamespace'),
+    ]);
   });
 
   it("ask for a resizer's Lease only if one runs beside the provisioner", async () => {
@@ -316,7 +320,7 @@ describe('the checks', () => {
   });
 
   it('refuse a difference in extraCreateMetadata', () => {
-    expect(judgeFlags(SIDECARS[0], new Map([['default-fstype', 'ext4']]), settings).faults).toEqual([
+    expect(detailsOf('fault', judgeFlags(SIDECARS[0], new Map([['default-fstype', 'ext4']]), settings))).toEqual([
       expect.stringContaining('extraCreateMetadata'),
     ]);
   });

@@ -7,9 +7,9 @@ import { ADOPTION, holderIdentity, leaseName, SIDECARS, sidecarLeases } from '..
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';
 import { EBS_DRIVER } from '../../lib/config/driver.ts';
-import { readHealth } from '../../lib/health/diagnose.ts';
-import { readDriverProbe } from '../../lib/health/probe.ts';
+import { driverProbeKey, readDriverProbe } from '../../lib/health/probe.ts';
 import { findProblems } from '../../lib/health/run-probe.ts';
+import { readHealth } from '../../lib/health/survey.ts';
 import { claims, persistentVolumes, secrets, storageClasses } from '../../lib/kube/resources.ts';
 import { MARK_LEASE, markLeases } from '../../lib/ledger/mark.ts';
 import { startEc2 } from '../ebs/scripted-ec2.ts';
@@ -48,16 +48,19 @@ it('rings within five minutes of a consumer stopping, and no longer once it is b
   expect(await deployment.after(5)).toEqual([]);
   deployment.stopped.add('modify');
   expect(await deployment.after(4)).toEqual(['stopped-consumer']);
+  expect(await deployment.faults()).toEqual(['probe modify']);
   const { consumers } = await deployment.report();
   expect(consumers.filter(({ lagMs }) => lagMs > 150_000).map(({ controller }) => controller)).toEqual(['modify']);
   deployment.stopped.clear();
   expect(await deployment.after(3)).toEqual([]);
+  expect(await deployment.faults()).toEqual([]);
 });
 
 it('does not blame the consumers for a time without sweeps', async () => {
   const { deployment } = await withDriver();
   await deployment.after(1);
   deployment.skip(60);
+  expect(await deployment.faults()).toEqual(['health report']);
   expect(await deployment.after(1)).toEqual([]);
 });
 
@@ -72,6 +75,12 @@ it('rings for a driver that is down while no claim waits', async () => {
   const { driver, deployment } = await withDriver();
   const mend = driver.script('ControllerGetCapabilities', Boolean, () => Promise.reject(grpcError('Unavailable')));
   expect(await deployment.after(4)).toEqual(['failed-probe']);
+  expect(await deployment.faults()).toEqual([`driver ${driver.name}`]);
+  deployment.stopped.add('pv-save').add('modify');
+  // The last answers still count while the next probes are in the queues.
+  await deployment.after(1);
+  expect(await deployment.faults()).toEqual([`driver ${driver.name}`]);
+  deployment.stopped.clear();
   const failing = (await deployment.report()).consumers.filter(({ problems }) => problems.length > 0);
   expect(failing.map(({ controller }) => controller).toSorted()).toEqual(['modify', 'pv-save']);
   expect(failing[0].problems).toEqual([{ check: 'driver', reason: expect.stringContaining(driver.name) }]);
@@ -103,6 +112,7 @@ it('rings for a single volume that has had no PV for half an hour', async () => 
   expect(await deployment.after(5)).toEqual([]);
   deployment.skip(30);
   expect(await deployment.after(4)).toEqual(['stuck-entry']);
+  expect(await deployment.faults()).toEqual(['stuck entries']);
 });
 
 async function holdLeases(deployment, driver, failBackAfter: number) {
@@ -141,9 +151,8 @@ describe('creates that are denied while the probe passes', () => {
   const deny = (driver, matches = Boolean) =>
     driver.script('CreateVolume', matches, () => Promise.reject(grpcError('PermissionDenied', 'not this role')));
   const statusOf = async ({ runtime }, { name }) => {
-    const { drivers } = await readHealth({ ...(await runtime.cluster('dev')), controllers: CONTROLLERS }, (error) =>
-      expect.unreachable(error),
-    );
+    const { drivers, errors } = await readHealth({ ...(await runtime.cluster('dev')), controllers: CONTROLLERS });
+    expect(errors).toEqual([]);
     return driverStatus(drivers.find((each) => each.name === name));
   };
   const twoWaiting = (storageClass) => Promise.all([waitingClaim(storageClass), waitingClaim(storageClass)]);
@@ -175,7 +184,7 @@ describe('creates that are denied while the probe passes', () => {
       tenure: 'failed-back',
       outage: { cause: 'PermissionDenied' },
     });
-    const probe = await readDriverProbe(await deployment.runtime.cluster('dev'), 'pv-save', driver.name);
+    const probe = await readDriverProbe(deployment.runtime.table, driverProbeKey('dev', 'pv-save', driver.name));
     expect(probe.problem).toBeUndefined();
 
     mend();

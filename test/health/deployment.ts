@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { credentials } from '@grpc/grpc-js';
-import { alarmsFor } from '../../deploy/stack/alarm-list.ts';
+import { alarmsFor } from '../../deploy/stack/alarms.ts';
 import { CONTROLLERS } from '../../functions/index.ts';
 import { CsiBackend } from '../../lib/backends/csi/backend.ts';
 import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { diagnose } from '../../lib/health/diagnose.ts';
 import { readReport } from '../../lib/health/report.ts';
+import { readHealth } from '../../lib/health/survey.ts';
 import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { queueHandler } from '../../lib/hosts/lambda/queue-handler.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
@@ -47,6 +49,11 @@ export function deploymentOver(transport, settings = {}, ports = {}) {
     /** All that was published, by minute. */
     published,
     report: () => readReport(runtime.table, 'dev'),
+    /** The names of the checks that doctor and status would show as faults. */
+    async faults() {
+      const health = await readHealth({ ...(await runtime.cluster('dev')), controllers: CONTROLLERS });
+      return diagnose(health, clock.now()).flatMap(({ name, result }) => (result === 'fault' ? name : []));
+    },
     skip(minutes: number) {
       skipped += minutes * MINUTE;
     },

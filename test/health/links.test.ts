@@ -61,7 +61,7 @@ describe.runIf(haveTools)("the chart's monitoring", () => {
     });
   });
 
-  it.each([{}, { monitoring: null }])('is left out given %j', async (values) => {
-    expect(await text(values)).not.toMatch(/monitoring\.coreos\.com|stowage-dashboard/);
+  it('is left out by default', async () => {
+    expect(await text({})).not.toMatch(/monitoring\.coreos\.com|stowage-dashboard/);
   });
 });

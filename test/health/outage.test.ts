@@ -19,14 +19,14 @@ const FIVE = [...'abcde'];
 
 describe('denied creates', () => {
   /** `namespace/class`, then perhaps `/size` and `/attributes class`. */
-  const orders = (text: string) =>
+  const specs = (text: string) =>
     (text.match(/\S+/g) ?? []).map((word) => {
       const [namespace, storageClass, bytes = 1, attributesClass] = word.split('/');
       return { namespace, storageClass, bytes: Number(bytes), attributesClass };
     });
   const judge = ([, denied, volumes, names]) => {
     const classes = names.split(' ').map((name) => ({ name, isDefault: name === 'default' }));
-    return failsForEveryone(orders(denied), { classes, volumes: orders(volumes) });
+    return failsForEveryone(specs(denied), { classes, volumes: specs(volumes) });
   };
 
   it.for([

@@ -15,7 +15,7 @@ const REPORT = {
 };
 const DEPTH = { waiting: 7, inFlight: 0, delayed: 0, deadLetters: 0 };
 
-/** Its clock stands still until `time.now` is set, and its patience lasts 20 ms. */
+/** Its clock stands still until `time.now` is set, and a read times out after 20 ms. */
 function scraperOf({ report = async () => REPORT, depth = async () => DEPTH }) {
   const time = { now: REPORT.at };
   const clock = { now: () => time.now, sleep: (_ms, signal) => systemClock.sleep(20, signal) };

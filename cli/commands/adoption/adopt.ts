@@ -1,7 +1,7 @@
 import { type Adoptable, leaseName, readLeases, type Sidecar } from '../../../lib/adoption/election.ts';
 import { isAdopted, takeOver } from '../../../lib/adoption/hand-over.ts';
 import { count, NOT_CONFIRMED, type Report, section, span } from '../../../lib/commands/format.ts';
-import { checkLines } from '../../../lib/health/check.ts';
+import { checkLines, isFault } from '../../../lib/health/check.ts';
 import { openToChange } from '../../target/context.ts';
 import { targetOf } from '../../target/target.ts';
 import { adoptionChecks } from './checks.ts';
@@ -36,13 +36,9 @@ export async function adopt(name: string, options: HandOverOptions): Promise<Rep
   if (driver.settings.native) checks.push(...(await ebsChecks(target, driver, checks, Boolean(options.yes))));
   const data = { driver: name, checks, plan: planOf(driver, sidecarsToReplace(leases)), adopted: false };
   const lines = checkLines(checks);
-  const faults = checks.filter(({ result }) => result === 'fault').length;
-  if (faults > 0)
-    return {
-      data,
-      lines: [...lines, '', `Refused for ${count(faults, 'fault')}, and nothing was changed.`],
-      failed: true,
-    };
+  const faults = checks.filter(isFault).length;
+  const refusal = `Refused for ${count(faults, 'fault')}, and nothing was changed.`;
+  if (faults > 0) return { data, lines: [...lines, '', refusal], failed: true };
 
   const already = await isAdopted(target, driver);
   if (!already && !options.yes)
@@ -51,14 +47,7 @@ export async function adopt(name: string, options: HandOverOptions): Promise<Rep
   const unrecorded = already
     ? []
     : await target.skipped.or([], 'The Events', () => findUnrecordedCreates(target, name, began));
-  return {
-    data: { ...data, adopted: true, unrecorded },
-    lines: [
-      ...lines,
-      ...section(UNRECORDED, unrecorded),
-      ...target.skipped.lines,
-      '',
-      `Stowage ${already ? 'already ' : ''}serves ${name}. stowage release ${name} --yes gives it back.`,
-    ],
-  };
+  lines.push(...section(UNRECORDED, unrecorded), ...target.skipped.lines, '');
+  lines.push(`Stowage ${already ? 'already ' : ''}serves ${name}. stowage release ${name} --yes gives it back.`);
+  return { data: { ...data, adopted: true, unrecorded }, lines };
 }

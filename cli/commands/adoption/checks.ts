@@ -11,27 +11,37 @@ import { locationOf } from '../../../lib/backends/ebs/location.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { probeTimeout } from '../../../lib/config/driver.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
-import { type Check, type CheckResult, check, fault, isFault, ok, warning } from '../../../lib/health/check.ts';
-import { diagnoseController, diagnoseProbes, readHealth } from '../../../lib/health/diagnose.ts';
-import { readDriverProbe } from '../../../lib/health/probe.ts';
+import { errorMessage } from '../../../lib/errors.ts';
+import {
+  type Check,
+  type CheckResult,
+  check,
+  checkOrWarn,
+  fault,
+  isFault,
+  ok,
+  warning,
+} from '../../../lib/health/check.ts';
+import { diagnoseController, diagnoseProbes } from '../../../lib/health/diagnose.ts';
+import { driverProbeKey, readDriverProbe } from '../../../lib/health/probe.ts';
+import { readHealth } from '../../../lib/health/survey.ts';
 import { requestedProvisioner } from '../../../lib/kube/claims.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import { haltReason, readBinding, type Target } from '../../target/target.ts';
 import { driverSecrets } from '../doctor/secrets.ts';
-import { candidateChecks, sidecarsToReplace, unlessUnreadable } from './sidecar-checks.ts';
+import { candidateChecks, sidecarsToReplace } from './sidecar-checks.ts';
 import { checkUnrecordedCreates } from './unrecorded-creates.ts';
 
 const PROBE_WAIT = 30 * SECOND;
 
 /** Has the controllers probe the driver now, and returns those that gave no result in time. */
 async function probeNow(target: Target, driver: Adoptable, controllers: string[]): Promise<string[]> {
-  const { clock } = target;
-  const revisions = (): Promise<(string | undefined)[]> =>
-    Promise.all(
-      controllers.map(async (controller) => (await readDriverProbe(target, controller, driver.name))?.revision),
-    );
+  const { clock, table, cluster } = target;
+  const keys = controllers.map((controller) => driverProbeKey(cluster, controller, driver.name));
+  const revisions = (): Promise<unknown[]> =>
+    Promise.all(keys.map(async (key) => (await readDriverProbe(table, key))?.revision));
   const before = await revisions();
   await enqueueRenewals(target, driver);
   const deadline = clock.now() + PROBE_WAIT + probeTimeout(driver.settings);
@@ -44,10 +54,9 @@ async function probeNow(target: Target, driver: Adoptable, controllers: string[]
 
 /** What the health report says of the driver, and of the controllers that would serve it. */
 async function checkHealth(target: Target, { name }: Adoptable, controllers: string[]): Promise<CheckResult> {
-  const errors = new Map<string | undefined, unknown>();
-  const report = await readHealth(target, (error, driver) => void errors.set(driver, error));
+  const report = await readHealth(target);
   const driver = report.drivers.find((each) => each.name === name);
-  if (!driver) throw errors.get(name);
+  if (!driver) throw new Error(report.errors.map(({ error }) => errorMessage(error)).join('; '));
   for (const health of report.consumers.filter(({ controller }) => controllers.includes(controller))) {
     const result = diagnoseController(health, report);
     if (isFault(result)) return { ...result, detail: `${health.controller}: ${result.detail}` };
@@ -79,7 +88,10 @@ async function checkFunctions(target: Target, driver: Adoptable, sidecars: Sidec
   }
 }
 
-/** They do not block, or a busy cluster could never be adopted: the leaders get time to end them, and Stowage repeats the rest. */
+/**
+ * Driver calls in progress only warn, or a busy cluster could never be adopted. The sidecars get time to finish them,
+ * and Stowage repeats the rest.
+ */
 async function checkCallsUnderWay({ kube }: Target, driver: string): Promise<CheckResult> {
   const busy = await kube.listAs(claims, {}, (claim) => {
     const { spec, status } = claim;
@@ -123,9 +135,9 @@ export async function adoptionChecks(
     check('driver', 'Run stowage doctor.', () => checkFunctions(target, driver, sidecarsToReplace(leases))),
     check('access', 'Run it as a cluster administrator.', () => checkAccess(target, leases)),
     candidateChecks(candidate),
-    settings.native ? [] : unlessUnreadable('Secrets', () => driverSecrets(target.kube, name)),
-    unlessUnreadable('calls under way', () => checkCallsUnderWay(target, name)),
-    unlessUnreadable('deleted claims', () => checkUnrecordedCreates(target, driver, leases[0])),
+    settings.native ? [] : checkOrWarn('Secrets', () => driverSecrets(target.kube, name)),
+    checkOrWarn('calls under way', () => checkCallsUnderWay(target, name)),
+    checkOrWarn('deleted claims', () => checkUnrecordedCreates(target, driver, leases[0])),
   ]);
   return checks.flat();
 }

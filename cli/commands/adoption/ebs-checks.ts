@@ -17,24 +17,33 @@ import { SECOND } from '../../../lib/clock.ts';
 import { count } from '../../../lib/commands/format.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { type Check, type CheckResult, check, fault, ok, warning } from '../../../lib/health/check.ts';
+import {
+  type Check,
+  type CheckResult,
+  check,
+  checkOrWarn,
+  fault,
+  isFault,
+  ok,
+  unknown,
+  warning,
+} from '../../../lib/health/check.ts';
 import { snapshotContents, storageClasses } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { Target } from '../../target/target.ts';
-import { unlessUnreadable } from './sidecar-checks.ts';
 
-/** Longer than pv-save gives any question. */
-const PATIENCE = 90 * SECOND;
+/** Longer than pv-save spends on any question. */
+const ANSWER_WAIT = 90 * SECOND;
 
-/** Has pv-save answer, since the operator's credentials say nothing of its role, its region or its account. */
-export async function askPvSave(target: Target, driver: string, question: Question): Promise<Answer> {
+/** Has the pv-save function look at EC2. The operator's credentials say nothing of its role, region or account. */
+async function askPvSave(target: Target, driver: string, question: Question): Promise<Answer> {
   const { clock } = target;
   const id = target.newId();
   const proof = new Proof(target, id);
   await proof.ask(question);
   try {
     await target.enqueue(PROVISION_ENTRIES.name, [{ type: 'task', kind: PROOF_KIND, namespace: '', name: driver, id }]);
-    for (const deadline = clock.now() + PATIENCE; clock.now() < deadline; await clock.sleep(SECOND / 4)) {
+    for (const deadline = clock.now() + ANSWER_WAIT; clock.now() < deadline; await clock.sleep(SECOND / 4)) {
       const answer = (await proof.read())?.answer;
       if (answer) return answer;
     }
@@ -45,7 +54,7 @@ export async function askPvSave(target: Target, driver: string, question: Questi
 }
 
 /** More would fill the screen. */
-const MOST_IDS_SHOWN = 10;
+const MAX_IDS_SHOWN = 10;
 
 function listed({ count: all, names }: Names): string {
   const shown = names.slice(0, 5);
@@ -71,15 +80,10 @@ function judgeLocation({ count: all, region, location, missing }: VolumeFindings
   return ok(`pv-save finds ${all > 0 ? `the volumes of ${count(all, 'PV')}` : "the Nodes' volumes"} in ${region}`);
 }
 
-export function howToTag(
-  ids: string[],
-  driver: string,
-  clusterId: string,
-  region: string,
-): Pick<CheckResult, 'fix' | 'commands'> {
+function howToTag(ids: string[], driver: string, clusterId: string, region: string): Partial<CheckResult> {
   const commands = tagCommands(ids, clusterId, region);
   const how =
-    ids.length <= MOST_IDS_SHOWN
+    ids.length <= MAX_IDS_SHOWN
       ? `run: ${commands[0]}`
       : `run the commands that this prints: stowage adopt ${driver} -o json | jq -r '.checks[].commands[]?'`;
   return { fix: `With credentials for the cluster's account, ${how}`, commands };
@@ -90,7 +94,7 @@ function judgeTags(found: VolumeFindings, driver: string, clusterId: string): Ch
   const tag = reachTag(clusterId).join('=');
   if (untagged.count > 0) {
     const detail = `Stowage could not delete, change or clone ${count(untagged.count, 'volume')} without the tag ${tag}: ${listed(untagged)}`;
-    return { result: 'fault', detail, ...howToTag(untagged.names, driver, clusterId, region) };
+    return { ...fault(detail), ...howToTag(untagged.names, driver, clusterId, region) };
   }
   const theirs = (names: Names): string =>
     `Stowage could not delete, change or clone the volumes of ${listed(names)}, whose tag names another cluster`;
@@ -101,13 +105,10 @@ function judgeTags(found: VolumeFindings, driver: string, clusterId: string): Ch
 
 export function judgeVolumes(found: VolumeFindings, driver: string, clusterId: string): Check[] {
   const location = { name: 'region and account', ...judgeLocation(found, driver) };
-  return location.result === 'fault'
-    ? [location]
-    : [location, { name: 'volume tags', ...judgeTags(found, driver, clusterId) }];
+  return isFault(location) ? [location] : [location, { name: 'volume tags', ...judgeTags(found, driver, clusterId) }];
 }
 
-/** Throws if pv-save cannot tell. */
-export async function volumeChecks(target: Target, driver: string, clusterId: string): Promise<Check[]> {
+async function volumeChecks(target: Target, driver: string, clusterId: string): Promise<Check[]> {
   const { volumes, problem } = await askPvSave(target, driver, { about: 'volumes' });
   if (!volumes) throw new Error(problem);
   return judgeVolumes(volumes, driver, clusterId);
@@ -135,7 +136,7 @@ async function findOutOfReach(target: Target, driver: string): Promise<OutOfReac
 }
 
 /** It only warns: a snapshot may never be restored, and a restore that is denied goes on once the tag is there. */
-export async function checkSnapshots(target: Target, driver: string, clusterId: string): Promise<CheckResult> {
+async function checkSnapshots(target: Target, driver: string, clusterId: string): Promise<CheckResult> {
   const { region, untagged, foreign } = await findOutOfReach(target, driver);
   const tag = reachTag(clusterId).join('=');
   const lose = (ids: string[], why: string): string[] =>
@@ -157,7 +158,7 @@ interface Encryption {
   classes: string[];
 }
 
-/** A class that asks for none still gets the account's default key, if that encrypts by default. So it is tried too. */
+/** A class without encryption is tried too: an account that encrypts by default still gives it the default key. */
 function encryptionIn(parameters: Parameters = {}): Parameters {
   const given = new Map(Object.entries(parameters).map(([key, value]) => [key.toLowerCase(), value]));
   const kmsKeyId = given.get('kmskeyid');
@@ -183,16 +184,16 @@ function describe({ parameters: { kmsKeyId, encrypted }, classes }: Encryption):
  * Has pv-save make and delete a volume for each key. Nothing less shows that it may use one: EC2 asks KMS only after it
  * has answered, and the role may use a key only through EC2.
  */
-export async function checkKeys(target: Target, driver: string, confirmed: boolean): Promise<CheckResult> {
+async function checkKeys(target: Target, driver: string, confirmed: boolean): Promise<CheckResult> {
   const encryptions = await readEncryptions(target, driver);
   if (encryptions.length === 0) return ok('The driver has no StorageClass');
   const volumes = `${count(encryptions.length, 'trial volume')} of 1 GiB`;
-  if (!confirmed) return { result: 'unknown', detail: `With --yes, pv-save first makes and deletes ${volumes}` };
+  if (!confirmed) return unknown(`With --yes, pv-save first makes and deletes ${volumes}`);
 
   const trials = await mapConcurrently(encryptions, CONCURRENT_TRIALS, async (encryption) => {
     const { parameters } = encryption;
     const { problem, forbidden } = await askPvSave(target, driver, { about: 'trial', parameters });
-    // The role has passed a dry run for an encrypted volume, so this is the account's rule, and binds the driver too.
+    // The role has passed a dry run for an encrypted volume, so the account forbids plain ones, to the EBS driver too.
     const isAccountsRule = forbidden && Object.keys(parameters).length === 0;
     return problem ? [{ text: `${describe(encryption)}: ${problem}`, isAccountsRule }] : [];
   });
@@ -207,25 +208,21 @@ export async function checkKeys(target: Target, driver: string, confirmed: boole
   );
 }
 
-const FIX = 'Run stowage doctor.';
-
-/** What native EBS must prove beyond the `earlier` checks. No volume is made for an adoption that is refused anyway. */
+/** The checks that only native EBS needs. It makes no trial volume if one of these, or an `earlier` one, is a fault. */
 export async function ebsChecks(
   target: Target,
   driver: Adoptable,
   earlier: Check[],
   confirmed: boolean,
 ): Promise<Check[]> {
-  const faults = earlier.filter(({ result }) => result === 'fault').map(({ name }) => name);
+  const faults = earlier.filter(isFault).map(({ name }) => name);
   if (faults.includes('driver')) return [];
+  const fix = 'Run stowage doctor.';
   const { clusterId } = locationOf(driver.settings, target.settings.eks);
   const volumes = await volumeChecks(target, driver.name, clusterId).catch((error: unknown) => [
-    { name: 'region and account', ...fault(errorMessage(error), FIX) },
+    { name: 'region and account', ...fault(errorMessage(error), fix) },
   ]);
-  const read = [
-    ...volumes,
-    await unlessUnreadable('snapshot tags', () => checkSnapshots(target, driver.name, clusterId)),
-  ];
-  if (faults.length > 0 || volumes.some(({ result }) => result === 'fault')) return read;
-  return [...read, await check('KMS keys', FIX, () => checkKeys(target, driver.name, confirmed))];
+  const read = [...volumes, await checkOrWarn('snapshot tags', () => checkSnapshots(target, driver.name, clusterId))];
+  if (faults.length > 0 || volumes.some(isFault)) return read;
+  return [...read, await check('KMS keys', fix, () => checkKeys(target, driver.name, confirmed))];
 }

@@ -1,7 +1,6 @@
-import { type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
+import { type CheckResult, fault, ok, warning, worstFirst } from '../../../lib/health/check.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
-import { flagsOf } from './flags.ts';
-import { type Container, ebsPluginOf } from './sidecar-pods.ts';
+import { type EbsPlugin, ebsPlugins } from './sidecar-pods.ts';
 
 /** A release of the EBS CSI driver, 1.`minor`, that changed what it asks EC2 for. Stowage asks as the newest does. */
 interface Change {
@@ -12,7 +11,7 @@ interface Change {
   withClusterId?: true;
 }
 
-/** Newest first. What a class can bring about counts for every cluster, since a class may be added at any time. */
+/** Newest first. A change counts even if no StorageClass uses the feature yet, since one may be added at any time. */
 const CHANGES: Change[] = [
   { minor: 58, before: 'leaves out the tag ebs.csi.aws.com/cluster-name', withClusterId: true },
   { minor: 52, before: 'leaves out the tags of iopsPerGB' },
@@ -22,7 +21,7 @@ const CHANGES: Change[] = [
   { minor: 45, before: 'fills in no template in --extra-tags' },
 ];
 
-/** The minor version in a tag such as `v1.58.0-eksbuild.1`. A mirror's own numbering says nothing. */
+/** The minor version in a tag such as `v1.58.0-eksbuild.1`. Undefined for other tags, such as a mirror's own. */
 function minorIn(tag = ''): number | undefined {
   const [, minor] = /^v?1\.(\d+)\.\d+(?![\d.])/.exec(tag) ?? [];
   return minor === undefined ? undefined : Number(minor);
@@ -30,14 +29,14 @@ function minorIn(tag = ''): number | undefined {
 
 const tagOf = (image = ''): string | undefined => /:([^:/]+)$/.exec(image.replace(/@.*/, ''))?.[1];
 
-function checkPlugin({ metadata }: Pod, plugin: Container): CheckResult {
-  const hasClusterId = Boolean(flagsOf(plugin).get('k8s-tag-cluster-id'));
+function checkPlugin({ pod: { metadata }, image, flags }: EbsPlugin): CheckResult {
+  const hasClusterId = Boolean(flags.get('k8s-tag-cluster-id'));
   const changes = CHANGES.filter(({ withClusterId }) => hasClusterId || !withClusterId);
   const needed = `1.${changes[0]?.minor} or later`;
-  const tagged = minorIn(tagOf(plugin.image));
+  const tagged = minorIn(tagOf(image));
   // The label is the chart's, and stays as it is when the image is overridden.
   const minor = tagged ?? minorIn(metadata.labels?.['app.kubernetes.io/version']);
-  const untagged = `The image ${plugin.image} names no version`;
+  const untagged = `The image ${image} names no version`;
   if (minor === undefined) return warning(untagged, `Make sure that the EBS CSI driver is ${needed}.`);
 
   const differences = changes.filter((change) => minor < change.minor).map(({ before }) => before);
@@ -53,17 +52,10 @@ function checkPlugin({ metadata }: Pod, plugin: Container): CheckResult {
 
 /** Judges every replica, since any may lead after a fail-back. */
 export function checkEbsVersion(pods: readonly Pod[], namespace: string): CheckResult {
-  const found = pods.flatMap((pod) => {
-    const plugin = ebsPluginOf(pod);
-    return plugin ? [checkPlugin(pod, plugin)] : [];
-  });
-  return (
-    found.find(({ result }) => result === 'fault') ??
-    found.find(({ result }) => result === 'warning') ??
-    found[0] ??
-    warning(
-      `It could not be checked: no pod in ${namespace} is seen to run the EBS CSI driver`,
-      `Make sure that it is 1.${CHANGES[0]?.minor} or later, and that its tags are those of the settings.`,
-    )
+  const [worst] = worstFirst(ebsPlugins(pods).map(checkPlugin));
+  if (worst) return worst;
+  return warning(
+    `It could not be checked: no pod in ${namespace} is seen to run the EBS CSI driver`,
+    `Make sure that it is 1.${CHANGES[0]?.minor} or later, and that its tags are those of the settings.`,
   );
 }

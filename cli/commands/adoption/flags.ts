@@ -1,16 +1,12 @@
 import type { Sidecar } from '../../../lib/adoption/election.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
+import { type CheckResult, fault, warning } from '../../../lib/health/check.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
 
 /** One container's flags, by name without the dashes. A switch that stands alone has the value `true`. */
 export type Flags = ReadonlyMap<string, string>;
 
-export interface FlagFindings {
-  /** Stowage would do something else with a volume, or not do it at all. */
-  faults: string[];
-  warnings: string[];
-}
-
+/** The driver's setting that does what a sidecar's flag does. */
 interface Counterpart {
   setting: keyof DriverSettings;
   /** The sidecar's own default. */
@@ -41,7 +37,7 @@ const WITHOUT_COUNTERPART: Record<string, string> = {
   'node-deployment': 'Stowage calls one endpoint for each driver',
 };
 
-/** These concern the sidecar's own process, or its pace. */
+/** These flags affect only the sidecar's own process or its rate of work, and no volume. */
 const HARMLESS =
   /^(v|vmodule|log.*|alsologtostderr|stderrthreshold|csi-address|kubeconfig|master|timeout|retry-interval-.*|resync-period|snapshot-orphan-sweep-interval|worker-threads|workers|cloning-protection-threads|kube-api-.*|leader-election.*|http-endpoint|metrics-.*|enable-pprof|automaxprocs|feature-gates|capacity-.*|node-deployment-.*)$/;
 
@@ -91,8 +87,8 @@ export function flagsOf({ command = [], args = [], env = [] }: Pod['spec']['cont
   return flags;
 }
 
-/** A value that comes from a ConfigMap or a Secret cannot be seen. */
-const isUnseen = (value: string | undefined): boolean => value?.includes('$(') ?? false;
+/** A `$(NAME)` that is left comes from a ConfigMap or a Secret, so the value is not known. */
+export const isUnresolved = (value: string | undefined): boolean => value?.includes('$(') ?? false;
 
 function compare(
   flag: string,
@@ -106,49 +102,52 @@ function compare(
   return `${source}, and the setting ${setting} is ${JSON.stringify(settings[setting]) ?? 'unset'}`;
 }
 
-/** Compares a sidecar's flags with the driver's settings. Without settings, it finds only what has no counterpart. */
-export function judgeFlags({ program }: Sidecar, flags: Flags, settings: DriverSettings | undefined): FlagFindings {
-  const findings: FlagFindings = { faults: [], warnings: [] };
+/**
+ * Returns how a sidecar's flags differ from the driver's settings. A fault means that Stowage would treat a volume
+ * differently. Without settings, it finds only the flags that have no counterpart.
+ */
+export function judgeFlags({ program }: Sidecar, flags: Flags, settings: DriverSettings | undefined): CheckResult[] {
+  const results: CheckResult[] = [];
   const counterparts = COUNTERPARTS[program];
   for (const [flag, counterpart] of Object.entries(counterparts)) {
     const difference = settings && compare(flag, flags.get(flag), counterpart, settings);
-    const certain = counterpart.strict && !isUnseen(flags.get(flag));
-    if (difference) findings[certain ? 'faults' : 'warnings'].push(`${program} ${difference}`);
+    const certain = counterpart.strict && !isUnresolved(flags.get(flag));
+    if (difference) results.push((certain ? fault : warning)(`${program} ${difference}`));
   }
   for (const [flag, why] of Object.entries(WITHOUT_COUNTERPART)) {
-    if (isTrue(flags.get(flag))) findings.faults.push(`${program} has --${flag}: ${why}`);
+    if (isTrue(flags.get(flag))) results.push(fault(`${program} has --${flag}: ${why}`));
   }
   const isKnown = (flag: string): boolean =>
     Object.hasOwn({ ...counterparts, ...WITHOUT_COUNTERPART }, flag) || HARMLESS.test(flag);
   const unknown = [...flags.keys()].filter((flag) => !isKnown(flag));
-  findings.warnings.push(...unknown.map((flag) => `${program} has --${flag}, which Stowage does not know`));
-  if (isTrue(pairsIn(flags.get('feature-gates')).get('CrossNamespaceVolumeDataSource'))) {
-    findings.faults.push(
-      `${program} has CrossNamespaceVolumeDataSource: Stowage takes no source from another namespace`,
+  results.push(...unknown.map((flag) => warning(`${program} has --${flag}, which Stowage does not know`)));
+  if (isTrue(pairsIn(flags.get('feature-gates')).get('CrossNamespaceVolumeDataSource')))
+    results.push(
+      fault(`${program} has CrossNamespaceVolumeDataSource: Stowage takes no source from another namespace`),
     );
-  }
-  return findings;
+  return results;
 }
 
-/** Native EBS takes the driver's own place too. With other tags, the driver would make a second volume for one create. */
-export function judgeEbsFlags(flags: Flags, clusterId: string, { extraTags = {} }: DriverSettings): FlagFindings {
-  const findings: FlagFindings = { faults: [], warnings: [] };
-  const differs = (flag: string, how: string): void => {
-    findings[isUnseen(flags.get(flag)) ? 'warnings' : 'faults'].push(`the driver's --${flag} ${how}`);
+/**
+ * Native EBS also replaces the EBS CSI driver, so their tags must agree. Otherwise, when one repeats the other's create,
+ * EC2 makes a second volume.
+ */
+export function judgeEbsFlags(flags: Flags, clusterId: string, { extraTags = {} }: DriverSettings): CheckResult[] {
+  const results: CheckResult[] = [];
+  const differs = (flag: string, how: string, value = flags.get(flag)): void => {
+    results.push((isUnresolved(value) ? warning : fault)(`the driver's --${flag} ${how}`));
   };
   const theirId = flags.get('k8s-tag-cluster-id') ?? '';
   if (theirId !== clusterId)
     differs('k8s-tag-cluster-id', `is "${theirId}", and the setting clusterId is "${clusterId}"`);
 
-  const theirs = new Set(
-    [...pairsIn(flags.get('extra-tags'))].map(([key, value]) => (value === undefined ? key : `${key}=${value}`)),
+  const theirs = [...pairsIn(flags.get('extra-tags'))].map(([key, value]) =>
+    value === undefined ? key : `${key}=${value}`,
   );
-  const ours = new Set(Object.entries(extraTags).map((pair) => pair.join('=')));
-  const onlyOurs = [...ours].filter((tag) => !theirs.has(tag));
-  for (const tag of [...theirs].filter((each) => !ours.has(each))) {
-    const difference = `the driver's --extra-tags has ${tag}, which the setting extraTags lacks`;
-    findings[isUnseen(tag) ? 'warnings' : 'faults'].push(difference);
-  }
+  const ours = Object.entries(extraTags).map((pair) => pair.join('='));
+  for (const tag of theirs.filter((each) => !ours.includes(each)))
+    differs('extra-tags', `has ${tag}, which the setting extraTags lacks`, tag);
+  const onlyOurs = ours.filter((tag) => !theirs.includes(tag));
   if (onlyOurs.length > 0) differs('extra-tags', `lacks ${onlyOurs.join(', ')}, which the setting extraTags has`);
-  return findings;
+  return results;
 }

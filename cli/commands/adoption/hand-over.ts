@@ -1,4 +1,3 @@
-import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import { type Adoptable, adoptableNamed } from '../../../lib/adoption/election.ts';
 import type { HandOver } from '../../../lib/adoption/hand-over.ts';
 import type { CommonOptions } from '../../../lib/commands/format.ts';
@@ -37,16 +36,12 @@ async function listUncertain(target: Target, driver: string): Promise<string[]> 
   return (await Promise.all(lines)).flat();
 }
 
-export async function listKeptVolumes(target: Target, driver: string): Promise<string[]> {
-  return (await loadPvSaveCommands()).keptVolumes(target, driver);
-}
-
 export function handOverOf(target: Target, driver: Adoptable): HandOver {
   const progress = (message: string): void => console.error(message);
   return {
     cluster: target,
     driver,
-    // This only saves time: the sweep enqueues the same objects.
+    // A failure here only costs time, since the next sweep enqueues the same objects.
     enqueueAll: () =>
       enqueueCluster(target).catch((error: unknown) =>
         progress(`Could not enqueue the waiting work: ${errorMessage(error)}`),

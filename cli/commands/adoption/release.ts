@@ -1,3 +1,4 @@
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import {
   type Adoptable,
   deleteCommand,
@@ -12,8 +13,8 @@ import { NOT_CONFIRMED, type Report, section } from '../../../lib/commands/forma
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { openToChange } from '../../target/context.ts';
 import { type Target, targetOf } from '../../target/target.ts';
-import { adoptableOrRefuse, type HandOverOptions, handOverOf, listKeptVolumes } from './hand-over.ts';
-import { findStrayLeases, strayCure } from './stray-leases.ts';
+import { adoptableOrRefuse, type HandOverOptions, handOverOf } from './hand-over.ts';
+import { findStrayLeases, strayLeaseFix } from './stray-leases.ts';
 
 export const SIDECARS_WOULD_DELETE =
   'Stowage keeps this volume, and a sidecar would delete it. Set its reclaim policy to Retain first';
@@ -24,7 +25,7 @@ const PLAN = [
   'Give up the Leases, so that the sidecars lead again',
 ];
 
-/** Only the ledger knows this deployment's name in a Lease. */
+/** The holderIdentity that this deployment writes in a Lease is kept in the ledger, so a release needs that. */
 export async function refuseWithoutLedger(target: Target, driver: Adoptable): Promise<void> {
   await holderIdentity(target).catch((error: unknown) => {
     throw new InputError(
@@ -38,8 +39,10 @@ async function refuseMissingLeases(target: Target, driver: Adoptable): Promise<n
   const leases = await readLeases(target.kube, driver);
   const missing = leaseKeys(driver).filter((_, index) => !leases[index]);
   const strays = await findStrayLeases(target).catch(() => undefined);
-  const cure = strays ? `${strays.problem}. ${strayCure(strays)}` : `Check drivers.${driver.name}.sidecars.namespace`;
-  throw new InputError(`there is no Lease ${missing.map(qualifiedLeaseName).join(', and no Lease ')}. ${cure}`);
+  const fix = strays
+    ? `${strays.problem}. ${strayLeaseFix(strays)}`
+    : `Check drivers.${driver.name}.sidecars.namespace`;
+  throw new InputError(`there is no Lease ${missing.map(qualifiedLeaseName).join(', and no Lease ')}. ${fix}`);
 }
 
 export async function release(name: string, options: HandOverOptions): Promise<Report> {
@@ -54,18 +57,15 @@ export async function release(name: string, options: HandOverOptions): Promise<R
 
   const holdsLeases =
     isLeader(leadership) || willLead(leadership) || leadership.state === 'releasing' || leadership.state === 'unmarked';
-  const blockers = holdsLeases ? await target.skipped.or([], 'The PVs', () => listKeptVolumes(target, name)) : [];
+  const { keptVolumes } = await loadPvSaveCommands();
+  const blockers = holdsLeases ? await target.skipped.or([], 'The PVs', () => keptVolumes(target, name)) : [];
   const report = (released: boolean, uncertain: string[], lines: string[]): Report => ({
     data: { driver: name, released, uncertain, blockers, skipped: target.skipped.notes },
     lines: [...lines, ...target.skipped.lines],
     failed: blockers.length > 0,
   });
-  if (blockers.length > 0)
-    return report(
-      false,
-      [],
-      [status, ...section(SIDECARS_WOULD_DELETE, blockers), '', 'Refused, and nothing was changed.'],
-    );
+  const refusal = [status, ...section(SIDECARS_WOULD_DELETE, blockers), '', 'Refused, and nothing was changed.'];
+  if (blockers.length > 0) return report(false, [], refusal);
   if (!options.yes) {
     const uncertain = await handOver.listUncertain();
     return report(false, uncertain, [

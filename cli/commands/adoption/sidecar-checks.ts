@@ -12,30 +12,32 @@ import {
 } from '../../../lib/adoption/election.ts';
 import { outlastsAnyWait } from '../../../lib/adoption/patches.ts';
 import type { DriverSettings } from '../../../lib/config/driver.ts';
-import { errorMessage } from '../../../lib/errors.ts';
-import { type Check, type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
+import {
+  type Check,
+  type CheckResult,
+  checkOrWarn,
+  fault,
+  isFault,
+  ok,
+  warning,
+  worstFirst,
+} from '../../../lib/health/check.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { checkEbsVersion } from './ebs-version.ts';
-import { type FlagFindings, flagsOf, isTrue, judgeEbsFlags, judgeFlags } from './flags.ts';
-import { ebsPluginOf, findSidecar, hasSidecar, readSidecarPods, type SidecarContainer } from './sidecar-pods.ts';
+import { isTrue, isUnresolved, judgeEbsFlags, judgeFlags } from './flags.ts';
+import { ebsPlugins, findReplicas, hasSidecar, readSidecarPods, type SidecarContainer } from './sidecar-pods.ts';
 
-/** What the checks know of a driver. `stowage audit` makes them with nothing installed, and so without settings. */
+/** A driver that could be adopted. It has no settings if `stowage audit` asks where Stowage is not installed. */
 export interface Candidate extends DriverScope {
   namespace: string;
   leases: (SidecarLease | undefined)[];
-  /** This deployment's name in a Lease. */
+  /** The holderIdentity that this deployment writes in a Lease. */
   holder: string;
   settings?: DriverSettings;
   /** Set for native EBS. */
   clusterId?: string;
 }
-
-/** A check that cannot be made does not block. */
-export const unlessUnreadable = async (name: string, run: () => Promise<CheckResult>): Promise<Check> => ({
-  name,
-  ...(await run().catch((error: unknown) => warning(`It could not be checked: ${errorMessage(error)}`))),
-});
 
 /** The sidecars whose Leases an adoption would take. */
 export const sidecarsToReplace = ([, resizer]: Candidate['leases']): Sidecar[] => sidecarsOf(!resizer);
@@ -85,7 +87,7 @@ function checkLeases(
 
 function checkElection(found: SidecarContainer[]): CheckResult {
   const without = found.filter(
-    ({ flags }) => !isTrue(flags.get('leader-election')) && !flags.get('leader-election')?.includes('$('),
+    ({ flags }) => !isTrue(flags.get('leader-election')) && !isUnresolved(flags.get('leader-election')),
   );
   if (without.length === 0) return ok('The sidecars act only while they hold their Leases');
   const names = without.map(({ sidecar, pod }) => `${sidecar.program} in the pod ${pod.metadata.name}`);
@@ -95,64 +97,28 @@ function checkElection(found: SidecarContainer[]): CheckResult {
   );
 }
 
-const inPod = ({ metadata }: Pod, { faults, warnings }: FlagFindings): FlagFindings => ({
-  faults: faults.map((each) => `${each} (pod ${metadata.name})`),
-  warnings,
-});
+const inPod = ({ metadata }: Pod, results: CheckResult[]): CheckResult[] =>
+  results.map((each) => (isFault(each) ? fault(`${each.detail} (pod ${metadata.name})`) : each));
 
-/** Any replica may lead after a fail-back, and during a rollout they differ. This gives the findings of the worst. */
-function judgeEbsReplicas({ settings, clusterId }: Candidate, all: readonly Pod[]): FlagFindings[] {
+/** Returns the results of the worst replica: any may lead after a fail-back, and during a rollout they differ. */
+function judgeEbsReplicas({ settings, clusterId }: Candidate, all: readonly Pod[]): CheckResult[] {
   if (!settings || clusterId === undefined) return [];
-  const findings = all.flatMap((pod) => {
-    const plugin = ebsPluginOf(pod);
-    return plugin ? [inPod(pod, judgeEbsFlags(flagsOf(plugin), clusterId, settings))] : [];
-  });
-  return findings
-    .toSorted((a, b) => b.faults.length - a.faults.length || b.warnings.length - a.warnings.length)
-    .slice(0, 1);
+  const replicas = ebsPlugins(all).map(({ pod, flags }) => inPod(pod, judgeEbsFlags(flags, clusterId, settings)));
+  return (
+    replicas.toSorted((a, b) => b.filter(isFault).length - a.filter(isFault).length || b.length - a.length)[0] ?? []
+  );
 }
 
 function checkFlags(candidate: Candidate, found: SidecarContainer[], all: readonly Pod[]): CheckResult {
   const { driver, settings } = candidate;
-  const findings = found.map(({ sidecar, pod, flags }) => inPod(pod, judgeFlags(sidecar, flags, settings)));
-  findings.push(...judgeEbsReplicas(candidate, all));
-  if (found[0]?.pod.spec.containers.some(({ name }) => name === 'volumemodifier')) {
-    findings.push({
-      faults: [],
-      warnings: ['volumemodifier stands by with csi-resizer, so changes made through annotations will wait'],
-    });
-  }
-  const [faults, warnings] = [findings.flatMap((each) => each.faults), findings.flatMap((each) => each.warnings)];
+  const results = found.flatMap(({ sidecar, pod, flags }) => inPod(pod, judgeFlags(sidecar, flags, settings)));
+  results.push(...judgeEbsReplicas(candidate, all));
+  if (found[0]?.pod.spec.containers.some(({ name }) => name === 'volumemodifier'))
+    results.push(warning('volumemodifier stands by with csi-resizer, so changes made through annotations will wait'));
+  if (results.length === 0) return ok('Each has its counterpart');
+  const details = worstFirst(results).map(({ detail }) => detail);
   const fix = `Make the settings under drivers.${driver} agree, and deploy. docs/reference/settings.md has each flag's counterpart.`;
-  if (faults.length > 0) return fault([...faults, ...warnings].join('; '), fix);
-  return warnings.length > 0 ? warning(warnings.join('; '), fix) : ok('Each has its counterpart');
-}
-
-async function sidecarChecks(candidate: Candidate): Promise<Check[]> {
-  const { kube, driver, namespace, leases } = candidate;
-  const sidecars = sidecarsToReplace(leases);
-  const reading = readSidecarPods(kube, namespace);
-  const found = reading.then((all) =>
-    sidecars.flatMap((sidecar, index) => findSidecar(all, driver, sidecar, leases[index]) ?? []),
-  );
-  const judged = async (
-    judge: (containers: SidecarContainer[], all: readonly Pod[]) => CheckResult,
-  ): Promise<CheckResult> => {
-    const containers = await found;
-    const result = judge(containers, await reading);
-    const unseen = sidecars.filter((sidecar) => !containers.some((each) => each.sidecar === sidecar));
-    if (result.result !== 'ok' || unseen.length === 0) return result;
-    return warning(
-      `It could not be checked: no pod in ${namespace} is seen to run the driver's ${unseen.map(({ program }) => program).join(' or ')}`,
-    );
-  };
-  const isNative = candidate.checkParameters !== undefined;
-  return Promise.all([
-    { name: 'Leases', ...checkLeases(candidate, await found.catch(() => []), Date.now()) },
-    unlessUnreadable('leader election', () => judged(checkElection)),
-    unlessUnreadable('sidecar flags', () => judged((containers, all) => checkFlags(candidate, containers, all))),
-    ...(isNative ? [unlessUnreadable('driver version', async () => checkEbsVersion(await reading, namespace))] : []),
-  ]);
+  return (results.some(isFault) ? fault : warning)(details.join('; '), fix);
 }
 
 async function checkClasses(candidate: Candidate): Promise<CheckResult> {
@@ -162,11 +128,31 @@ async function checkClasses(candidate: Candidate): Promise<CheckResult> {
     : ok('Stowage reads every parameter');
 }
 
-/** The checks that need only GETs from the cluster. */
+/** The checks that only read the cluster, which `stowage audit` makes too. */
 export async function candidateChecks(candidate: Candidate): Promise<Check[]> {
-  const [sidecars, classes] = await Promise.all([
-    sidecarChecks(candidate),
-    unlessUnreadable('classes', () => checkClasses(candidate)),
+  const { kube, driver, namespace, leases } = candidate;
+  const sidecars = sidecarsToReplace(leases);
+  const podsRead = readSidecarPods(kube, namespace);
+  const found = podsRead.then((all) =>
+    sidecars.flatMap((sidecar, index) => findReplicas(all, driver, sidecar, leases[index]).slice(0, 1)),
+  );
+  const checkPods = async (
+    judge: (containers: SidecarContainer[], all: readonly Pod[]) => CheckResult,
+  ): Promise<CheckResult> => {
+    const containers = await found;
+    const result = judge(containers, await podsRead);
+    const unseen = sidecars.filter((sidecar) => !containers.some((each) => each.sidecar === sidecar));
+    if (result.result !== 'ok' || unseen.length === 0) return result;
+    return warning(
+      `It could not be checked: no pod in ${namespace} is seen to run the driver's ${unseen.map(({ program }) => program).join(' or ')}`,
+    );
+  };
+  const isNative = candidate.checkParameters !== undefined;
+  return Promise.all([
+    { name: 'Leases', ...checkLeases(candidate, await found.catch(() => []), Date.now()) },
+    checkOrWarn('leader election', () => checkPods(checkElection)),
+    checkOrWarn('sidecar flags', () => checkPods((containers, all) => checkFlags(candidate, containers, all))),
+    ...(isNative ? [checkOrWarn('driver version', async () => checkEbsVersion(await podsRead, namespace))] : []),
+    checkOrWarn('classes', () => checkClasses(candidate)),
   ]);
-  return [...sidecars, classes];
 }

@@ -5,7 +5,7 @@ import { isTerminating, type Pod } from '../../../lib/kube/objects.ts';
 import { pods } from '../../../lib/kube/resources.ts';
 import { type Flags, flagsOf } from './flags.ts';
 
-export type Container = Pod['spec']['containers'][number];
+type Container = Pod['spec']['containers'][number];
 
 export interface SidecarContainer {
   sidecar: Sidecar;
@@ -21,13 +21,13 @@ const runs = ({ name, image = '', command = [] }: Container, program: string): b
 
 const dashed = (name: string | undefined): string | undefined => name?.replace(/[^a-zA-Z0-9-]/g, '-');
 
-/** A sidecar's name in the election is its host's, with dashes for the other punctuation. */
+/** A sidecar's holderIdentity is its host's name, with dashes for all other punctuation. */
 function isHolder({ metadata, spec }: Pod, lease: SidecarLease | undefined): boolean {
   const host = spec.hostNetwork ? spec.nodeName : (spec.hostname ?? metadata.name);
   return host !== undefined && dashed(host) === dashed(lease?.spec?.holderIdentity);
 }
 
-/** A csi-provisioner may also go by a time, a number and its driver's name, which says nothing of its host. */
+/** A csi-provisioner's holderIdentity may instead be `<time>-<number>-<driver>`, which says nothing of its host. */
 function namesHost(lease: SidecarLease | undefined): boolean {
   const holder = lease?.spec?.holderIdentity ?? '';
   return holder !== '' && !holder.startsWith(HOLDER_PREFIX) && !/^\d{13}-\d+-/.test(holder);
@@ -47,7 +47,7 @@ function mentions(pod: Pod, driver: string): boolean {
  * leader. Failing that, the pods are the driver's if they mention it, or if the Lease names no host and no other
  * workload runs such a sidecar.
  */
-function findReplicas(
+export function findReplicas(
   all: readonly Pod[],
   driver: string,
   sidecar: Sidecar,
@@ -63,19 +63,27 @@ function findReplicas(
   return named.length > 0 ? named : candidates.filter(({ pod }) => alone || mentions(pod, driver));
 }
 
-export const findSidecar = (...args: Parameters<typeof findReplicas>): SidecarContainer | undefined =>
-  findReplicas(...args)[0];
-
 export const hasSidecar = ({ spec }: Pod, { program }: Sidecar): boolean =>
   spec.containers.some((container) => runs(container, program));
 
-/** The EBS CSI driver's own container, beside its sidecars. */
-export const ebsPluginOf = ({ spec }: Pod): Container | undefined =>
-  spec.containers.find(({ name, image }) => name === 'ebs-plugin' || /aws-ebs-csi-driver[:@]/.test(image ?? ''));
+export interface EbsPlugin {
+  pod: Pod;
+  image?: string;
+  flags: Flags;
+}
+
+/** The EBS CSI driver's own container in each of these pods that has one. */
+export const ebsPlugins = (all: readonly Pod[]): EbsPlugin[] =>
+  all.flatMap((pod) => {
+    const plugin = pod.spec.containers.find(
+      ({ name, image }) => name === 'ebs-plugin' || /aws-ebs-csi-driver[:@]/.test(image ?? ''),
+    );
+    return plugin ? { pod, image: plugin.image, flags: flagsOf(plugin) } : [];
+  });
 
 /**
- * Returns the runs of which the Lease's holder is one. It is none of them if the Lease names another host, or if a replica
- * has stopped or started since the last renewal: that one may have been the leader, and no other will exit.
+ * Returns the running containers, one of which holds the Lease. It returns none if the Lease names another host, or if a
+ * replica has stopped or started since the last renewal: that one may have been the leader, and then no other will exit.
  */
 export function findLeader(all: readonly Pod[], driver: string, lease: SidecarLease): ContainerRun[] {
   const sidecar = SIDECARS.find((each) => leaseName(each, driver) === lease.metadata.name);

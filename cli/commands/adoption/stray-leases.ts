@@ -13,39 +13,35 @@ import {
 } from '../../../lib/adoption/election.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
-import { type Check, fault } from '../../../lib/health/check.ts';
+import { type Check, type CheckResult, fault, search } from '../../../lib/health/check.ts';
 import type { Target } from '../../target/target.ts';
 
-function isLedBySidecar(lease: SidecarLease, now: number): boolean {
+export function isLedBySidecar(lease: SidecarLease, now: number): boolean {
   const holder = lease.spec?.holderIdentity;
   return Boolean(holder && !holder.startsWith(HOLDER_PREFIX)) && !isUnattended(lease, now);
 }
 
-async function checkDriver({ kube, settings, clock, controllers }: Target, driver: string): Promise<Check[]> {
-  const name = `sidecars of ${driver}`;
-  try {
-    const replaced = withControllers(controllers).filter(({ controller }) => isEnabled(settings, controller));
-    const lists = replaced.map((each) =>
-      kube.list(sidecarLeases, { fieldSelector: `metadata.name=${leaseName(each, driver)}` }),
-    );
-    const led = (await Promise.all(lists)).flat().filter((lease) => isLedBySidecar(lease, clock.now()));
-    if (!led[0]) return [];
-    const leases = led.map(({ metadata }) => qualifiedLeaseName(metadata)).join(' and ');
-    const detail = `A sidecar holds ${leases}, and works beside Stowage. A claim can get two volumes, and a kept volume can be deleted`;
-    const fix = `Add sidecars: { namespace: ${led[0].metadata.namespace} } to drivers.${driver}, and deploy. Or remove the sidecars.`;
-    return [{ name, ...fault(detail, fix) }];
-  } catch (error) {
-    return [{ name, result: 'unknown', detail: `They could not be looked for: ${errorMessage(error)}` }];
-  }
+/**
+ * Stowage always serves a driver that has no `sidecars` in its settings, even while sidecars do too. Only a command can
+ * notice that, since the functions may not list Leases.
+ */
+async function findRivalSidecars(
+  { kube, settings, clock, controllers }: Target,
+  driver: string,
+): Promise<CheckResult[]> {
+  const replaced = withControllers(controllers).filter(({ controller }) => isEnabled(settings, controller));
+  const lists = replaced.map((each) =>
+    kube.list(sidecarLeases, { fieldSelector: `metadata.name=${leaseName(each, driver)}` }),
+  );
+  const led = (await Promise.all(lists)).flat().filter((lease) => isLedBySidecar(lease, clock.now()));
+  if (!led[0]) return [];
+  const leases = led.map(({ metadata }) => qualifiedLeaseName(metadata)).join(' and ');
+  const detail = `A sidecar holds ${leases}, and works beside Stowage. A claim can get two volumes, and a kept volume can be deleted`;
+  const fix = `Add sidecars: { namespace: ${led[0].metadata.namespace} } to drivers.${driver}, and deploy. Or remove the sidecars.`;
+  return [fault(detail, fix)];
 }
 
-/** Stowage serves a driver without `sidecars` in its settings whoever else does, and its functions may not list Leases. */
-export async function rivalSidecarChecks(target: Target): Promise<Check[]> {
-  const drivers = [...target.settings.drivers].flatMap(([name, { sidecars }]) => (sidecars ? [] : name));
-  return (await Promise.all(drivers.map((name) => checkDriver(target, name)))).flat();
-}
-
-export interface StrayLeases {
+interface StrayLeases {
   problem: string;
   command: string;
 }
@@ -58,7 +54,7 @@ export async function findStrayLeases(target: Target): Promise<StrayLeases | und
       ? lease
       : undefined,
   );
-  // The ledger is asked only if need be, since that of a stopped dev may be gone.
+  // The ledger is read only if need be, since it may be gone once `stowage dev` has stopped.
   if (unnamed.length === 0) return undefined;
   const holder = await holderIdentity(target);
   const keys = unnamed.filter(({ spec }) => spec?.holderIdentity === holder).map(({ metadata }) => metadata);
@@ -69,23 +65,21 @@ export async function findStrayLeases(target: Target): Promise<StrayLeases | und
   };
 }
 
-/** A driver without `sidecars` is always Stowage's, so deleting its Leases first would have both sides serve it. */
-export const strayCure = ({ command }: StrayLeases): string =>
+/** Stowage always serves a driver without `sidecars`, so deleting the Leases first would have the sidecars serve it too. */
+export const strayLeaseFix = ({ command }: StrayLeases): string =>
   `Put the driver's sidecars back in the settings as they were, and deploy. Or, once Stowage no longer serves it, run: ${command}`;
 
-async function unnamedLeaseChecks(target: Target): Promise<Check[]> {
-  const name = 'stray Leases';
-  try {
-    const strays = await findStrayLeases(target);
-    return strays ? [{ name, ...fault(strays.problem, strayCure(strays)) }] : [];
-  } catch (error) {
-    return [{ name, result: 'unknown', detail: `They could not be looked for: ${errorMessage(error)}` }];
-  }
-}
-
-/** For `doctor`: where the Leases and the settings disagree. It is empty when there is nothing to say. */
+/** For `doctor`: a row for each way in which the Leases and the settings disagree. */
 export async function strayLeaseChecks(target: Target): Promise<Check[]> {
-  return (await Promise.all([unnamedLeaseChecks(target), rivalSidecarChecks(target)])).flat();
+  const withoutSidecars = [...target.settings.drivers].flatMap(([name, { sidecars }]) => (sidecars ? [] : name));
+  const checks = await Promise.all([
+    search('stray Leases', async () => {
+      const strays = await findStrayLeases(target);
+      return strays ? [fault(strays.problem, strayLeaseFix(strays))] : [];
+    }),
+    ...withoutSidecars.map((driver) => search(`sidecars of ${driver}`, () => findRivalSidecars(target, driver))),
+  ]);
+  return checks.flat();
 }
 
 /** For `uninstall`. Once the functions are halted, it is safe to delete them. */

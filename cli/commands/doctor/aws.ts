@@ -12,12 +12,14 @@ import { describeItem, readableEntries, readLedger } from '../../target/ledger.t
 import { haltReason, readBinding, type Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
 import { findLeftovers } from '../uninstall/leftovers.ts';
+import { RUN_AS_ADMIN } from './cluster.ts';
 
-/** The sweep runs every minute, so this is several missed turns. */
+/** The sweep runs every minute, so this is three missed runs. */
 const LATE = 3 * MINUTE;
-const STUCK = 15 * MINUTE;
+const SLOW = 15 * MINUTE;
+const MAX_NAMES = 3;
 
-const reachFix = ({ deployment }: Target, permission: string): string =>
+const awsAccessFix = ({ deployment }: Target, permission: string): string =>
   `Check that the stack is deployed in ${deployment.region}, that the chart's aws values match it, and that your ` +
   `AWS credentials allow ${permission}.`;
 
@@ -50,23 +52,17 @@ async function sweep({ table, cluster, settings, clock }: Target): Promise<Check
 async function items(target: Target): Promise<CheckResult> {
   const { unreadable } = await readLedger(target);
   if (unreadable.length === 0) return ok('Every entry can be read');
-  return fault(
-    listNames(
-      unreadable.map((item) => `${describeItem(item)} (${item.reason})`),
-      3,
-    ),
-    'Use the release that wrote it. If it is damaged, see "An unreadable ledger item" in the runbook.',
-  );
+  const names = unreadable.map((item) => `${describeItem(item)} (${item.reason})`);
+  const fix = 'Use the release that wrote it. If it is damaged, see "An unreadable ledger item" in the runbook.';
+  return fault(listNames(names, MAX_NAMES), fix);
 }
+
+const keyOf = ({ object }: Entry): string => describeKey(object);
 
 async function work(target: Target): Promise<CheckResult> {
   const { settings, clock } = target;
   const all = await readableEntries(target);
-  const names = (some: Entry[]): string =>
-    listNames(
-      some.map(({ object }) => describeKey(object)),
-      3,
-    );
+  const names = (some: Entry[]): string => listNames(some.map(keyOf), MAX_NAMES);
   const { served = [], off = [] } = Object.groupBy(all, ({ controller }) =>
     isEnabled(settings, controller) ? 'served' : 'off',
   );
@@ -78,17 +74,13 @@ async function work(target: Target): Promise<CheckResult> {
   if (overdue.length > 0) {
     return fault(`No function has taken up ${names(overdue)}`, "Read the function's log, and check its SQS trigger.");
   }
-  const stuck = all.filter((entry) => clock.now() - entry.createdAt > STUCK && !workOf(entry).passive);
-  if (stuck.length === 0) return ok(`${count(all.length, 'entry', 'entries')} in the ledger`);
-  return {
-    result: 'warning',
-    detail: `Unsettled for over ${span(STUCK)}: ${names(stuck)}`,
-    fix: 'stowage explain says why.',
-  };
+  const slow = all.filter((entry) => clock.now() - entry.createdAt > SLOW && !workOf(entry).passive);
+  if (slow.length === 0) return ok(`${count(all.length, 'entry', 'entries')} in the ledger`);
+  return warning(`Unsettled for over ${span(SLOW)}: ${names(slow)}`, 'stowage explain says why.');
 }
 
 export async function ledgerChecks(target: Target): Promise<Check[]> {
-  const fix = reachFix(target, 'dynamodb:GetItem and dynamodb:Query');
+  const fix = awsAccessFix(target, 'dynamodb:GetItem and dynamodb:Query');
   const table = await check('table', fix, () => readBinding(target).then(() => ok(target.deployment.table)));
   if (table.result === 'fault') return [table];
   // A stack that has only just started is in the middle of its first sweep.
@@ -99,10 +91,10 @@ export async function ledgerChecks(target: Target): Promise<Check[]> {
   return [table, ...(await Promise.all(checks))];
 }
 
-/** A deploy by another tool checks none of this, and work can begin between the checks and the update. */
+/** `stowage deploy` checks this too, but other tools do not, and work can begin between its checks and its update. */
 export function switchedOffChecks(target: Target): Promise<Check>[] {
   return CONTROLLERS.filter(({ name }) => !isEnabled(target.settings, name)).map((controller) =>
-    check(`${controller.name} off`, 'Run it as a cluster administrator.', async () => {
+    check(`${controller.name} off`, RUN_AS_ADMIN, async () => {
       const leftovers = await findLeftovers(target, controller);
       if (leftovers.length === 0) return ok('Nothing waits for it');
       const waysOut = new Set(leftovers.map(({ wayOut }) => wayOut));
@@ -116,7 +108,7 @@ export function switchedOffChecks(target: Target): Promise<Check>[] {
 
 export function queueChecks(target: Target): Promise<Check>[] {
   return enabledControllers(target.settings).map(({ name: controller }) =>
-    check(`queue ${controller}`, reachFix(target, 'sqs:GetQueueAttributes'), async () => {
+    check(`queue ${controller}`, awsAccessFix(target, 'sqs:GetQueueAttributes'), async () => {
       const { waiting, deadLetters } = await target.queues.depth(controller);
       if (deadLetters === 0) return ok(`${waiting} waiting`);
       return fault(

@@ -3,20 +3,8 @@ import { enabledControllers, WEBHOOKS } from '../../../functions/index.ts';
 import { GUARD, isGuardInEffect } from '../../../functions/trash/api.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { span } from '../../../lib/commands/format.ts';
-import { type DriverSettings, probeTimeout } from '../../../lib/config/driver.ts';
 import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
-import { errorMessage } from '../../../lib/errors.ts';
-import {
-  type Check,
-  type CheckResult,
-  check,
-  fault,
-  isFault,
-  ok,
-  unknown,
-  warning,
-} from '../../../lib/health/check.ts';
-import { diagnose, readHealth } from '../../../lib/health/diagnose.ts';
+import { type Check, type CheckResult, check, fault, ok, unknown, warning } from '../../../lib/health/check.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { readAttributesClassVersion, readVersion, whyUnsupported } from '../../../lib/kube/discovery.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
@@ -33,7 +21,7 @@ type Configuration = KubeObject & { webhooks?: { clientConfig: { caBundle?: stri
 
 const deployments = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
 const RENEW_WITHIN = 14 * 24 * 60 * MINUTE;
-const RIGHTS = 'Run it as a cluster administrator.';
+export const RUN_AS_ADMIN = 'Run it as a cluster administrator.';
 const BRIDGE_LOG = `kubectl -n ${SYSTEM_NAMESPACE} logs deployment/stowage-bridge`;
 
 async function kubernetes({ kube }: Target): Promise<CheckResult> {
@@ -44,7 +32,7 @@ async function kubernetes({ kube }: Target): Promise<CheckResult> {
   return ok(`${version}, with ${classes ? `VolumeAttributesClass as ${classes}` : 'no VolumeAttributesClass'}`);
 }
 
-async function definitions({ kube, settings }: Target): Promise<CheckResult> {
+async function crds({ kube, settings }: Target): Promise<CheckResult> {
   const own = enabledControllers(settings).flatMap(({ customResources = [] }) =>
     customResources.map((each) => each.resource),
   );
@@ -74,10 +62,10 @@ async function bridge({ kube, deployment }: Target): Promise<CheckResult> {
   const ready = found.status?.readyReplicas ?? 0;
   const detail = `${ready} of ${found.spec.replicas} replicas are ready`;
   if (ready > 0 && ready >= found.spec.replicas) return ok(detail);
-  return { result: ready > 0 ? 'warning' : 'fault', detail, fix: `See why with ${BRIDGE_LOG}` };
+  return (ready > 0 ? warning : fault)(detail, `See why with ${BRIDGE_LOG}`);
 }
 
-function certificateLife({ webhooks = [] }: Configuration): number {
+function timeToExpiry({ webhooks = [] }: Configuration): number {
   const bundle = Buffer.from(webhooks[0]?.clientConfig.caBundle ?? '', 'base64').toString();
   const certificates = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   const ends = certificates.map((pem) => new X509Certificate(pem).validToDate.getTime());
@@ -94,69 +82,20 @@ async function webhook({ kube, settings }: Target, hook: Webhook): Promise<Check
   const failure = await hook.diagnose(kube);
   if (failure)
     return fault(failure, `Check that the API server can reach the bridge and trusts it, then ${BRIDGE_LOG}`);
-  const life = certificateLife(found);
-  if (life > RENEW_WITHIN) return ok('It answers');
-  return {
-    result: 'warning',
-    detail: `Its certificate authority expires in ${span(life)}`,
-    fix: 'Rotate the certificate.',
-  };
+  const timeLeft = timeToExpiry(found);
+  if (timeLeft > RENEW_WITHIN) return ok('It answers');
+  return warning(`Its certificate authority expires in ${span(timeLeft)}`, 'Rotate the certificate.');
 }
 
-/**
- * Calls a CSI driver from this machine, which shows what it can do and needs no wait for the next probe. `reported` is
- * what the functions found, and counts for more: this machine may be outside their network.
- */
-async function callDriver(
-  target: Target,
-  name: string,
-  settings: DriverSettings,
-  reported: CheckResult,
-): Promise<CheckResult> {
-  const { endpoint = '', native } = settings;
-  if (native || isFault(reported)) return reported;
-  try {
-    const capabilities = await (await target.backend(name)).capabilities(Date.now() + probeTimeout(settings));
-    if (reported.result === 'warning') return reported;
-    const able = (['create', 'clone', 'restore', 'modify', 'expand'] as const).filter((key) => capabilities[key]);
-    return ok(`${endpoint} can ${able.join(', ') || 'do nothing that Stowage needs'}`);
-  } catch (error) {
-    const fix = `Check that the driver runs, and that drivers.${name}.endpoint and its tls are right.`;
-    if (endpoint.startsWith('unix:') || isLoopback(`http://${endpoint}`)) return fault(errorMessage(error), fix);
-    if (reported.result !== 'unknown') return reported;
-    const detail = `${endpoint} does not answer this machine: ${errorMessage(error)}`;
-    return warning(detail, `That is expected outside the functions' network. Otherwise: ${fix}`);
-  }
-}
-
-/** The health report's checks. Every driver gets its rows, even one whose state cannot be read. */
-async function healthChecks(target: Target): Promise<Check[]> {
-  const { settings, clock } = target;
-  const errors = new Map<string | undefined, string>();
-  const report = await readHealth(target, (error, driver) => void errors.set(driver, errorMessage(error)));
-  const checks = new Map<string, CheckResult>(diagnose(report, clock.now()).map((each) => [each.name, each]));
-  for (const [driver, error] of errors) {
-    if (!driver) checks.set('last sweep', unknown(`Its report cannot be read: ${error}`));
-    else if (settings.drivers.get(driver)?.sidecars) checks.set(`adoption ${driver}`, fault(error, RIGHTS));
-  }
-  const calls = [...settings.drivers].map(async ([driver, own]) => {
-    const reported = checks.get(`driver ${driver}`) ?? unknown(`Its state cannot be read: ${errors.get(driver)}`);
-    checks.set(`driver ${driver}`, await callDriver(target, driver, own, reported));
-  });
-  await Promise.all(calls);
-  return [...checks].map(([name, result]) => ({ name, ...result }));
-}
-
-export function clusterChecks(target: Target): Promise<Check | Check[]>[] {
+export function clusterChecks(target: Target): Promise<Check>[] {
   return [
-    check('Kubernetes', RIGHTS, () => kubernetes(target)),
-    check('CRDs', RIGHTS, () => definitions(target)),
-    check('hold guard', RIGHTS, () => guard(target)),
-    check('bridge', RIGHTS, () => bridge(target)),
-    ...WEBHOOKS.map((hook) => check(`webhook ${hook.name}`, RIGHTS, () => webhook(target, hook))),
-    healthChecks(target),
+    check('Kubernetes', RUN_AS_ADMIN, () => kubernetes(target)),
+    check('CRDs', RUN_AS_ADMIN, () => crds(target)),
+    check('hold guard', RUN_AS_ADMIN, () => guard(target)),
+    check('bridge', RUN_AS_ADMIN, () => bridge(target)),
+    ...WEBHOOKS.map((hook) => check(`webhook ${hook.name}`, RUN_AS_ADMIN, () => webhook(target, hook))),
     ...[...target.settings.drivers]
       .filter(([, { native }]) => !native)
-      .map(([name]) => check(`Secrets of ${name}`, RIGHTS, () => driverSecrets(target.kube, name))),
+      .map(([name]) => check(`Secrets of ${name}`, RUN_AS_ADMIN, () => driverSecrets(target.kube, name))),
   ];
 }

@@ -1,4 +1,5 @@
-import { type CheckResult, fault, ok, warning } from '../../../lib/health/check.ts';
+import { type CheckResult, fault, ok, unknown, warning } from '../../../lib/health/check.ts';
+import { review } from '../../../lib/health/run-probe.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { PersistentVolume, StorageClass } from '../../../lib/kube/objects.ts';
 import { persistentVolumes, resource, storageClasses } from '../../../lib/kube/resources.ts';
@@ -11,38 +12,32 @@ const CONTROLLER_SECRET =
   /^(csi\.storage\.k8s\.io\/((provisioner|controller-expand|controller-modify)-)?secret-namespace|csiProvisionerSecretNamespace)$/;
 const VOLUME_SECRET = /^volume\.kubernetes\.io\/(provisioner-deletion|controller-modify)-secret-namespace$/;
 
-/** Without a namespace, it asks about all. */
+/** Asks whether pv-save may read Secrets in a namespace, or in all if none is given. */
 async function mayGetSecrets(kube: Kube, namespace: string | undefined): Promise<boolean> {
-  const [apiVersion, kind] = ['authorization.k8s.io/v1', 'SubjectAccessReview'];
   const spec = { groups: ['stowage:pv-save'], resourceAttributes: { verb: 'get', resource: 'secrets', namespace } };
-  const request = {
-    method: 'POST',
-    path: `/apis/${apiVersion}/subjectaccessreviews`,
-    body: { apiVersion, kind, spec },
-  } as const;
-  return (await kube.request<{ status: { allowed: boolean } }>(request)).status.allowed;
+  return (await review<{ allowed: boolean }>(kube, 'SubjectAccessReview', spec)).allowed;
 }
 
-/** A class or a PV that names a Secret. Without a namespace, that depends on the claim. */
-interface Use {
+/** A class or a PV that names a Secret. `namespace` is the Secret's, and undefined if it depends on the claim. */
+interface SecretUse {
   name: string;
   namespace: string | undefined;
 }
 
-const usesOfClass = ({ metadata: { name }, parameters = {} }: StorageClass): Use[] =>
+const usesOfClass = ({ metadata: { name }, parameters = {} }: StorageClass): SecretUse[] =>
   Object.entries(parameters)
     .filter(([key]) => CONTROLLER_SECRET.test(key))
     .map(([, template]) => ({ name, namespace: template.includes('$') ? undefined : template }));
 
 /** A PV keeps the Secrets that it was made with, whatever has become of its class. */
-const usesOfVolume = ({ metadata: { name, annotations = {} }, spec }: PersistentVolume): Use[] =>
+const usesOfVolume = ({ metadata: { name, annotations = {} }, spec }: PersistentVolume): SecretUse[] =>
   [
     ...Object.entries(annotations).flatMap(([key, value]) => (VOLUME_SECRET.test(key) ? value : [])),
     spec.csi?.controllerExpandSecretRef?.namespace,
   ].flatMap((namespace) => (namespace ? { name, namespace } : []));
 
-const usersOf = (uses: Use[]): string => listNames([...new Set(uses.map(({ name }) => name))]);
-const cure = (namespaces: string): string => `Upgrade the chart, and ${howToAllow(namespaces, 'drivers')}.`;
+const usersOf = (uses: SecretUse[]): string => listNames([...new Set(uses.map(({ name }) => name))]);
+const fixFor = (namespaces: string): string => `Upgrade the chart, and ${howToAllow(namespaces, 'drivers')}.`;
 
 /** Whether the chart's roles reach the Secrets that a CSI driver's classes and PVs name. */
 export async function driverSecrets(kube: Kube, driver: string): Promise<CheckResult> {
@@ -53,7 +48,7 @@ export async function driverSecrets(kube: Kube, driver: string): Promise<CheckRe
   const uses = found.flat(2);
   if (uses.length === 0) return ok('No class or PV names one');
   if (!(await kube.get(clusterRoles, { name: 'stowage-pv-save' })))
-    return { result: 'unknown', detail: "The functions do not run under the chart's roles" };
+    return unknown("The functions do not run under the chart's roles");
   const reached = ok('Stowage may read those that its classes and PVs name');
   if (await mayGetSecrets(kube, undefined)) return reached;
 
@@ -63,10 +58,10 @@ export async function driverSecrets(kube: Kube, driver: string): Promise<CheckRe
   }
   if (denied.length > 0) {
     const users = usersOf(uses.filter(({ namespace = '' }) => denied.includes(namespace)));
-    return fault(`Stowage may not read the Secrets of ${users} in ${listNames(denied)}`, cure(listNames(denied)));
+    return fault(`Stowage may not read the Secrets of ${users} in ${listNames(denied)}`, fixFor(listNames(denied)));
   }
   // Such a class works in the namespaces that are listed, which may be all that use it.
   const anywhere = uses.filter(({ namespace }) => namespace === undefined);
   if (anywhere.length === 0) return reached;
-  return warning(`Stowage may not read the Secrets of ${usersOf(anywhere)} in every claim's namespace`, cure('"*"'));
+  return warning(`Stowage may not read the Secrets of ${usersOf(anywhere)} in every claim's namespace`, fixFor('"*"'));
 }

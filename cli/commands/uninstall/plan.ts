@@ -1,4 +1,5 @@
 import { CONTROLLERS, WEBHOOKS } from '../../../functions/index.ts';
+import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
 import type { Adoptable } from '../../../lib/adoption/election.ts';
 import {
   adoptableDrivers,
@@ -17,7 +18,6 @@ import { configurationName } from '../../../lib/runtime/webhook.ts';
 import { describeItem, readLedger } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
 import { workOf } from '../../target/work.ts';
-import { listKeptVolumes } from '../adoption/hand-over.ts';
 import { SIDECARS_WOULD_DELETE } from '../adoption/release.ts';
 import { askAboutHeld, findHoldObjects, listHeld } from './holds.ts';
 
@@ -133,7 +133,7 @@ export async function planUninstall(target: Target, { handOver, entries, endsHol
   );
   const adopted = await unread.or([], "The sidecars' Leases cannot be read", () => adoptedDrivers(target));
   const kept = await unread.or([], 'The PVs cannot be read', () =>
-    Promise.all(adopted.map(({ name }) => listKeptVolumes(target, name))),
+    Promise.all(adopted.map(async ({ name }) => (await loadPvSaveCommands()).keptVolumes(target, name))),
   );
   const held = await unread.or([], 'The held volumes cannot be read', () => listHeld(target));
   const holdObjects = await unread.or([], 'The guard cannot be read', () => findHoldObjects(kube));

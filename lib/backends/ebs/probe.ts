@@ -50,7 +50,7 @@ async function probeModification(ec2: Ec2, volumes: Volume[], deadline: number):
   }
 }
 
-/** Throws unless EC2 answers and lets this role make such calls. It takes no turn, and throttling counts as an answer. */
+/** Throws unless EC2 answers and lets this role make such calls. It skips the pacer, and throttling counts as an answer. */
 export async function probe(ec2: Ec2, owner: Owner, calls: 'provision' | 'modify', deadline: number): Promise<void> {
   try {
     const { Volumes }: DescribeVolumesResult = await ec2.send('DescribeVolumes', someInReach(owner), deadline);

@@ -21,7 +21,7 @@ export const isStandalone = ({ Parameters = [] }: Stack): boolean =>
 
 /**
  * `available` is the account's unreserved concurrency, and what this stack has reserved already. A stack that runs
- * with too little is only warned, since keeping an upgrade from it would mend nothing.
+ * with too little is only warned, since refusing its upgrade would fix nothing.
  */
 export function judgeConcurrency(
   { options, region }: Plan,
@@ -89,7 +89,7 @@ export function judgeArns({ options }: Plan, account: string): CheckResult[] {
     );
 }
 
-/** EC2 names AWS's own key by its alias or by its ARN, so an ARN is only a hint. */
+/** It only warns: EC2 may name AWS's own key by its ARN, which looks like that of any other key. */
 export function judgeDefaultEbsKey({ options }: Plan, region: string, key: string | undefined): CheckResult[] {
   if (!key || key.endsWith('alias/aws/ebs') || options.kmsKeys.includes(key)) return [];
   return [

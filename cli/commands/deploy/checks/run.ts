@@ -8,10 +8,9 @@ import { EksError, readEks } from '../../../../lib/kube/eks.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
 import { judgeArns, judgeConcurrency, judgeDefaultEbsKey, judgeStack, leftoverLedger } from './account.ts';
-import { type EksCluster, judgeAddOns, judgeCluster, labelOf, needsAgent, type Subject } from './cluster.ts';
-import { checkReach } from './read-volume-tags.ts';
+import { type EksCluster, judgeAddOns, judgeCluster, labelOf, needsAgent, type PlannedCluster } from './cluster.ts';
 import { orWarn } from './result.ts';
-import { judgeClusterIds, mayServeAtOnce, nativeClusters } from './volume-tags.ts';
+import { checkReach, judgeClusterIds, mayServeAtOnce, nativeClusters } from './volume-tags.ts';
 
 function unlessNotFound(error: Error): undefined {
   if (error.name === 'ResourceNotFoundException' || (error instanceof EksError && error.status === 404))
@@ -19,14 +18,14 @@ function unlessNotFound(error: Error): undefined {
   throw error;
 }
 
-async function checkCluster(subject: Subject): Promise<CheckResult[]> {
-  const described = await readEks<{ cluster?: EksCluster }>(subject.eks, 'cli').catch(unlessNotFound);
+async function checkCluster(planned: PlannedCluster): Promise<CheckResult[]> {
+  const described = await readEks<{ cluster?: EksCluster }>(planned.eks, 'cli').catch(unlessNotFound);
   const cluster = described?.cluster;
-  const results = judgeCluster(subject, cluster);
-  if (!cluster || !needsAgent(subject, cluster)) return results;
-  const addOns = await orWarn(`the add-ons of ${labelOf(subject)}`, async () => {
-    const { addons = [] } = await readEks<{ addons?: string[] }>(subject.eks, 'cli', '/addons');
-    return judgeAddOns(subject, addons);
+  const results = judgeCluster(planned, cluster);
+  if (!cluster || !needsAgent(planned, cluster)) return results;
+  const addOns = await orWarn(`the add-ons of ${labelOf(planned)}`, async () => {
+    const { addons = [] } = await readEks<{ addons?: string[] }>(planned.eks, 'cli', '/addons');
+    return judgeAddOns(planned, addons);
   });
   return [...results, ...addOns];
 }
@@ -64,11 +63,11 @@ function ebsRegions(plan: Plan): string[] {
 
 /** Only reads. */
 export async function runChecks(plan: Plan, account: string, stack: FoundStack | undefined): Promise<CheckResult[]> {
-  const subjects = [...plan.config.clusters].flatMap(([name, { eks }]): Subject[] =>
+  const clusters = [...plan.config.clusters].flatMap(([name, { eks }]): PlannedCluster[] =>
     eks ? [{ plan, name, eks: { ...eks, region: eks.region ?? plan.region } }] : [],
   );
   const results = await Promise.all([
-    ...subjects.map((subject) => orWarn(labelOf(subject), () => checkCluster(subject))),
+    ...clusters.map((planned) => orWarn(labelOf(planned), () => checkCluster(planned))),
     orWarn("the account's concurrency", () => checkConcurrency(plan, stack)),
     orWarn('a leftover ledger', () => checkLedger(plan, stack)),
     ...ebsRegions(plan).map((region) =>

@@ -26,14 +26,14 @@ async function throughEks({ region }: Plan, settings: ClusterSettings): Promise<
   return { kube, server, context: server, kubeconfigCluster: '', clusterFlags: [], namespace: 'default' };
 }
 
-/** Tries each way in, and takes the first that leads to the cluster with the kube-system UID `uid`. */
-export async function reachCluster(
+/** Tries EKS and then each kubectl context, and takes the first that leads to the cluster whose kube-system has `uid`. */
+async function reachCluster(
   plan: Plan,
   settings: ClusterSettings,
   uid: string,
   contexts: string[] | undefined,
 ): Promise<Target> {
-  const ways = [
+  const logins = [
     ...(settings.eks ? [{ name: 'your AWS credentials', open: () => throughEks(plan, settings) }] : []),
     ...(contexts ?? [undefined]).map((context) => ({
       name: context ? `the context ${context}` : "kubectl's current context",
@@ -41,7 +41,7 @@ export async function reachCluster(
     })),
   ];
   const failures: string[] = [];
-  for (const { name, open } of ways) {
+  for (const { name, open } of logins) {
     try {
       const access = await open();
       if ((await clusterUid(access.kube)) === uid) return await targetOf(access);
@@ -53,20 +53,16 @@ export async function reachCluster(
   throw new Error(failures.join('; '));
 }
 
-const stays = ({ config }: Plan, functionName: string): boolean =>
+const keepsFunction = ({ config }: Plan, functionName: string): boolean =>
   namesOf(stackFunctions(config)).includes(functionName);
 
 /** The API server would go on calling a webhook whose function is gone, until the chart is upgraded. */
 async function strandedWebhook(plan: Plan, { kube }: Target, { webhook }: Controller): Promise<Leftover[]> {
-  if (!webhook?.failsClosed || stays(plan, admissionFunction(webhook))) return [];
+  if (!webhook?.failsClosed || keepsFunction(plan, admissionFunction(webhook))) return [];
   const name = configurationName(webhook);
   if (!(await kube.get(webhook.resource, { name }))) return [];
-  return [
-    {
-      what: `the webhook ${name} is still registered, and would refuse every request without its function`,
-      wayOut: `Run kubectl delete ${webhook.resource.plural} ${name}`,
-    },
-  ];
+  const what = `the webhook ${name} is still registered, and would refuse every request without its function`;
+  return [{ what, wayOut: `Run kubectl delete ${webhook.resource.plural} ${name}` }];
 }
 
 async function checkCluster(
@@ -81,7 +77,9 @@ async function checkCluster(
   if (!uid || uid.startsWith(uninstalledUid(''))) return [];
   // The sweep reports on the controllers that are on. One that was off already and keeps its function loses nothing.
   const wereOn = report?.consumers.map(({ controller }) => controller) ?? [];
-  const stopping = off.filter((each) => wereOn.length === 0 || wereOn.includes(each.name) || !stays(plan, each.name));
+  const stopping = off.filter(
+    (each) => wereOn.length === 0 || wereOn.includes(each.name) || !keepsFunction(plan, each.name),
+  );
   if (stopping.length === 0) return [];
 
   const target = await reachCluster(plan, settings, uid, contexts);
@@ -97,7 +95,7 @@ async function checkCluster(
   return (await Promise.all(results)).flat();
 }
 
-/** An upgrade that only meets a new default is not held up by a cluster that the deployer cannot read. */
+/** A cluster that cannot be read stops a deploy only if the settings turn a controller off, and not if a default does. */
 function unchecked(name: string, { concerns }: ClusterSettings, off: Controller[], error: unknown): CheckResult {
   const names = off.map((each) => each.name);
   return (names.some((each) => concerns[each] === false) ? fault : warning)(
