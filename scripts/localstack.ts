@@ -1,7 +1,9 @@
 // Deploys the stack to LocalStack, or to the stand-in at AWS_ENDPOINT_URL, and runs tests on its queues and tables.
 import { spawnSync } from 'node:child_process';
+import { writeService } from '../cli/commands/deploy/build.ts';
+import { installOsls } from '../cli/commands/deploy/osls.ts';
+import { readInputs } from '../cli/commands/deploy/plan.ts';
 import { packageFile } from '../lib/package-file.ts';
-import { buildService, OSLS } from './service.ts';
 
 const DEFAULT_TESTS = ['test/pv-save/provision.test.ts', 'test/protection'];
 
@@ -22,8 +24,13 @@ function run(program: string, args: string[], env: Record<string, string> = {}, 
 if (!given) run('docker', ['compose', '--file', 'deploy/localstack/compose.yaml', 'up', '--detach', '--wait']);
 
 const directory = packageFile('dist/localstack');
-await buildService({ config: packageFile('deploy/localstack/stowage.yaml') }, directory);
-run(process.execPath, [OSLS, 'deploy', '--stage', 'localstack'], { AWS_ENDPOINT_URL: endpoint }, directory);
+await writeService(readInputs({ config: packageFile('deploy/localstack/stowage.yaml') }), directory);
+run(
+  process.execPath,
+  [await installOsls(), 'deploy', '--stage', 'localstack'],
+  { AWS_ENDPOINT_URL: endpoint },
+  directory,
+);
 
 const tests = process.argv.length > 2 ? process.argv.slice(2) : DEFAULT_TESTS;
 run(process.execPath, ['node_modules/vitest/vitest.mjs', 'run', ...tests], {

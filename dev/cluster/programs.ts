@@ -1,9 +1,9 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, rm, symlink } from 'node:fs/promises';
-import { homedir } from 'node:os';
+import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { cachedInstall } from '../../lib/cached-install.ts';
 import { errorMessage, InputError } from '../../lib/errors.ts';
 import { installFromReleases, KUBERNETES_VERSION } from './releases.ts';
 
@@ -24,29 +24,6 @@ export async function installFromConda(conda: string, prefix: string, packages: 
   await promisify(execFile)(conda, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, ...packages]);
 }
 
-/**
- * Returns the `bin` folder of `name` in the user's cache, having `install` fill a new prefix if it is missing.
- * A link to the prefix is made last, so an install that is cut short, or loses a race, is never used.
- */
-export async function cachedInstall(name: string, install: (prefix: string) => Promise<void>): Promise<string> {
-  const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'stowage');
-  const link = join(cache, name);
-  if (existsSync(link)) return join(link, 'bin');
-
-  console.error(`Installing ${name} into ${cache}`);
-  await mkdir(cache, { recursive: true });
-  const staging = await mkdtemp(`${link}-`);
-  try {
-    await install(join(staging, 'prefix'));
-    if (!existsSync(link)) await rm(link, { force: true });
-    await symlink(join(staging, 'prefix'), link);
-  } catch (error) {
-    await rm(staging, { recursive: true, force: true });
-    if (!existsSync(link)) throw error;
-  }
-  return join(link, 'bin');
-}
-
 async function installKubernetes(prefix: string): Promise<void> {
   const conda = findConda();
   if (conda) return installFromConda(conda, prefix, condaPackages(KUBERNETES_VERSION));
@@ -63,8 +40,9 @@ export async function kubernetesPrograms(): Promise<string> {
     if (missing.length > 0) throw new InputError(`STOWAGE_KUBE_BIN: ${named} lacks ${missing.join(', ')}`);
     return resolve(named);
   }
-  return cachedInstall(`kubernetes-${KUBERNETES_VERSION}`, installKubernetes).catch((cause: unknown) => {
+  const prefix = await cachedInstall(`kubernetes-${KUBERNETES_VERSION}`, installKubernetes).catch((cause: unknown) => {
     const advice = 'Name a folder that holds its programs in STOWAGE_KUBE_BIN, or give a cluster with --kubeconfig';
     throw new Error(`could not install Kubernetes: ${errorMessage(cause)}\n${advice}`, { cause });
   });
+  return join(prefix, 'bin');
 }

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { copyFileSync, existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
+import { copyFileSync, existsSync, lstatSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { test } from 'node:test';
@@ -25,16 +25,23 @@ const env = {
     .join(delimiter),
 };
 
+const MAX_INSTALLED_BYTES = 40e6;
+
+const bytesIn = (folder: string) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .reduce((sum, { parentPath, name }) => sum + lstatSync(join(parentPath, name)).size, 0);
+
 const SOURCES = {
   'npm pack': async (run) => `./${(await run('npm', 'pack', '--silent', packageFile())).trim()}`,
   'a git URL': () => `git+${pathToFileURL(packageFile())}`,
 };
 
-/** As docs/install.md says, against moto. */
+/** As docs/install.md says, against moto. The cache is empty, so the first command fetches osls. */
 async function deployAndRemove(folder: string, prefix: string) {
   const moto = await startMoto();
-  const aws = { ...DUMMY_AWS, AWS_ENDPOINT_URL: moto.endpoint };
-  const options = { cwd: folder, env: { ...env, AWS_PROFILE: undefined, AWS_SESSION_TOKEN: undefined, ...aws } };
+  const own = { ...DUMMY_AWS, AWS_ENDPOINT_URL: moto.endpoint, XDG_CACHE_HOME: join(folder, 'user-cache') };
+  const options = { cwd: folder, env: { ...env, AWS_PROFILE: undefined, AWS_SESSION_TOKEN: undefined, ...own } };
   const stowage = async (...args) =>
     (await promisify(execFile)(join(prefix, 'bin/stowage'), [...args, '--stage', 'prod'], options)).stdout;
   try {
@@ -62,6 +69,9 @@ for (const [origin, sourceIn] of Object.entries(SOURCES)) {
       (await promisify(execFile)(program, args, { cwd: scratch.path, env })).stdout;
     t.diagnostic(`the machine's Node is ${(await run('node', '--version')).trim()}`);
     await run('npm', 'install', '--global', '--prefix', path('prefix'), await sourceIn(run));
+    const bytes = bytesIn(path('prefix'));
+    t.diagnostic(`${(bytes / 1e6).toFixed(1)} MB are installed`);
+    assert.ok(bytes <= MAX_INSTALLED_BYTES, `${bytes} bytes are installed`);
     await deployAndRemove(scratch.path, path('prefix'));
 
     const stowage = spawn(path('prefix/bin/stowage'), ['dev'], {

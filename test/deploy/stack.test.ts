@@ -3,6 +3,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { reviewOf } from '../../bench/bundled.ts';
+import { writeService } from '../../cli/commands/deploy/build.ts';
+import { readInputs } from '../../cli/commands/deploy/plan.ts';
 import { restoreAccess } from '../../cli/commands/deploy/restore-access.ts';
 import { FUNCTIONS } from '../../deploy/stack/functions.ts';
 import { loadStackOptions } from '../../deploy/stack/options.ts';
@@ -17,7 +19,6 @@ import { queueHandler } from '../../lib/hosts/lambda/queue-handler.ts';
 import { claims } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
-import { buildService } from '../../scripts/service.ts';
 import { runtimeOver } from '../support/in-process.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { writeFiles } from './support/files.ts';
@@ -53,7 +54,8 @@ it.each([
   [EKS, 'vpc: { subnetIds: [subnet-1] }', /vpc\.securityGroupIds/],
 ])('builds nothing from settings that cannot work on Lambda (%#)', async (config, stack, message) => {
   const files = sources(config, stack);
-  await expect(buildService(files, files.directory)).rejects.toThrow(message);
+  const build = async () => writeService(readInputs(files), files.directory);
+  await expect(build()).rejects.toThrow(message);
   expect(existsSync(join(files.directory, 'dist'))).toBe(false);
 });
 

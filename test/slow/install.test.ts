@@ -6,6 +6,7 @@ import { CreateTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { LambdaClient, ListFunctionsCommand } from '@aws-sdk/client-lambda';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { installOsls } from '../../cli/commands/deploy/osls.ts';
 import { readService } from '../../deploy/stack/service.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { writeFiles } from '../deploy/support/files.ts';
@@ -35,7 +36,13 @@ describe.runIf(haveTools).concurrent('the command as the package ships it', () =
 
   beforeAll(async () => {
     const building = promisify(execFile)(process.execPath, [packageFile('scripts/command.ts')]);
-    [moto, tofuProgram] = await Promise.all([startMoto(), installTofu(plugins), actionlintPrograms(), building]);
+    [moto, tofuProgram] = await Promise.all([
+      startMoto(),
+      installTofu(plugins),
+      actionlintPrograms(),
+      installOsls(),
+      building,
+    ]);
     await Promise.all([createEksCluster(moto.endpoint, 'new', '1.33'), createEksCluster(moto.endpoint, 'old', '1.29')]);
   });
   afterAll(async () => {

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { cachedInstall } from '../../dev/cluster/programs.ts';
+import { cachedInstall } from '../../lib/cached-install.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { findOnPath, unpackFromDebian } from './debian.ts';
 
@@ -46,7 +46,7 @@ export async function chromiumProgram(): Promise<string> {
   const found = NAMES.map(findOnPath).find(Boolean) ?? MACOS_APPS.find((path) => existsSync(path));
   if (found) return found;
   try {
-    return join(await cachedInstall('chromium-1', unpackChromium), 'chromium');
+    return join(await cachedInstall('chromium-1', unpackChromium), 'bin/chromium');
   } catch (cause) {
     const advice = 'Install Chromium or Chrome, or name its program in STOWAGE_CHROMIUM';
     throw new Error(`found no browser, and could not unpack Debian's: ${errorMessage(cause)}\n${advice}`, { cause });

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { startChild } from '../../dev/cluster/process.ts';
-import { cachedInstall, findConda, installFromConda } from '../../dev/cluster/programs.ts';
+import { findConda, installFromConda } from '../../dev/cluster/programs.ts';
 import { freePort } from '../../dev/ports.ts';
+import { cachedInstall } from '../../lib/cached-install.ts';
 import { scratchDirectory } from './scratch.ts';
 import { eventually } from './wait.ts';
 
@@ -10,10 +11,14 @@ const PACKAGES = ['moto=5.1.22', 'flask', 'flask-cors', 'cfn-lint=1.47.1', 'kube
 /** moto, cfn-lint and Helm come from conda-forge. Without it their tests are left out, except in CI, where they fail. */
 export const haveTools = Boolean(findConda() || process.env.CI);
 
-/** The folder that holds `moto_server`, `python` with cfn-lint, and `helm`. */
-export function toolPrograms() {
-  return cachedInstall('test-tools-1', (prefix) => installFromConda(findConda() ?? 'micromamba', prefix, PACKAGES));
+/** Returns the folder of these conda-forge packages' programs, which are cached under `name`. */
+export async function condaPrograms(name: string, packages: string[]) {
+  const install = (prefix: string) => installFromConda(findConda() ?? 'micromamba', prefix, packages);
+  return join(await cachedInstall(name, install), 'bin');
 }
+
+/** The folder that holds `moto_server`, `python` with cfn-lint, and `helm`. */
+export const toolPrograms = () => condaPrograms('test-tools-1', PACKAGES);
 
 /** An AWS stand-in on loopback. */
 export async function startMoto(env = {}) {
@@ -28,6 +33,4 @@ export async function startMoto(env = {}) {
 }
 
 /** The folder of zsh and fish. */
-export function shellPrograms() {
-  return cachedInstall('shells-1', (prefix) => installFromConda(findConda() ?? 'micromamba', prefix, ['zsh', 'fish']));
-}
+export const shellPrograms = () => condaPrograms('shells-1', ['zsh', 'fish']);

@@ -9,7 +9,7 @@ import { runChecks } from './checks/run.ts';
 import { checkSwitchedOff } from './checks/switch-off.ts';
 import type { PackageFlags } from './commands.ts';
 import { nextSteps } from './next-steps.ts';
-import { runOsls } from './osls.ts';
+import { installOsls, runOsls } from './osls.ts';
 import { describeSources, readPlan } from './plan.ts';
 
 export async function deployStack(flags: PackageFlags): Promise<void> {
@@ -37,6 +37,8 @@ export async function deployStack(flags: PackageFlags): Promise<void> {
     return;
   }
 
+  // Before anything in the account changes, since the fetch can fail.
+  await installOsls();
   await build(plan);
   if (isEmpty) {
     console.error(`Deleting ${plan.stackName}, which a failed first deploy left empty`);

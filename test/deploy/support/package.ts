@@ -2,7 +2,9 @@ import { execFile } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { buildService, OSLS } from '../../../scripts/service.ts';
+import { writeService } from '../../../cli/commands/deploy/build.ts';
+import { installOsls } from '../../../cli/commands/deploy/osls.ts';
+import { readInputs } from '../../../cli/commands/deploy/plan.ts';
 import { ACCOUNT, REGION } from './helm.ts';
 
 export const DUMMY_AWS = {
@@ -33,9 +35,10 @@ export async function packageService(directory: string, settings: string, stackO
   const sources = { config: join(directory, 'stowage.yaml'), stack: join(directory, 'stack.yaml') };
   writeFileSync(sources.config, settings);
   writeFileSync(sources.stack, stackOptions);
-  await buildService(sources, directory);
+  await writeService(readInputs(sources), directory);
+  const program = await installOsls();
   const osls = (args: string[], AWS_ENDPOINT_URL: string) =>
-    promisify(execFile)(process.execPath, [OSLS, ...args], {
+    promisify(execFile)(process.execPath, [program, ...args], {
       cwd: directory,
       env: { ...DUMMY_AWS, HOME: directory, AWS_ENDPOINT_URL },
     });

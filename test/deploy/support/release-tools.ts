@@ -1,18 +1,15 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { cachedInstall, findConda, installFromConda } from '../../../dev/cluster/programs.ts';
+import { condaPrograms } from '../../support/tools.ts';
 
 const PROVIDER_VERSION = '6.46.0';
 
-const install = (name: string, packages: string[]): Promise<string> =>
-  cachedInstall(name, (prefix) => installFromConda(findConda() ?? 'micromamba', prefix, packages));
-
 /** The folder that holds `actionlint`. */
-export const actionlintPrograms = (): Promise<string> => install('actionlint-1', ['actionlint=1.7.12']);
+export const actionlintPrograms = (): Promise<string> => condaPrograms('actionlint-1', ['actionlint=1.7.12']);
 
 /** Returns `tofu`, having made `plugins` a folder in which it finds the AWS provider without any download. */
 export async function installTofu(plugins: string): Promise<string> {
-  const bin = await install('opentofu-1', ['opentofu=1.11.5', `terraform-provider-aws=${PROVIDER_VERSION}`]);
+  const bin = await condaPrograms('opentofu-1', ['opentofu=1.11.5', `terraform-provider-aws=${PROVIDER_VERSION}`]);
   const platform = `${process.platform}_${process.arch.replace('x64', 'amd64')}`;
   // conda-forge files the provider under Terraform's name for it, and OpenTofu looks under its own.
   const place = join(plugins, 'registry.opentofu.org/hashicorp/aws', PROVIDER_VERSION);

@@ -2,7 +2,8 @@ import { execFile, spawnSync } from 'node:child_process';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
-import { cachedInstall, findConda, installFromConda } from '../../../dev/cluster/programs.ts';
+import { findConda, installFromConda } from '../../../dev/cluster/programs.ts';
+import { cachedInstall } from '../../../lib/cached-install.ts';
 import { packageFile } from '../../../lib/package-file.ts';
 
 const VERSION = '4.0.2';
@@ -41,8 +42,8 @@ async function build(prefix: string) {
 
 /** The entry point of AWS's runtime interface client for Node, which its first use builds from source. */
 export async function runtimeClient() {
-  const bin = await cachedInstall(`aws-lambda-ric-${VERSION}`, build);
-  return join(bin, '../node_modules/aws-lambda-ric/index.mjs');
+  const prefix = await cachedInstall(`aws-lambda-ric-${VERSION}`, build);
+  return join(prefix, 'node_modules/aws-lambda-ric/index.mjs');
 }
 
 /** Vitest calls this before the test files start, so that they do not each build it. */

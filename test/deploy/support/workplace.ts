@@ -1,10 +1,15 @@
 import { execFile } from 'node:child_process';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { DUMMY_AWS } from './package.ts';
 
+/** The real one, in which osls has been installed. */
+const XDG_CACHE_HOME = process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
+
 /** How a program ended. It gets `home` as its folder, and no AWS but the stand-in at `endpoint`. */
 export function runIn(home: string, endpoint: string, program: string, args: string[]) {
-  const env = { PATH: process.env.PATH, HOME: home, ...DUMMY_AWS, AWS_ENDPOINT_URL: endpoint };
+  const env = { PATH: process.env.PATH, HOME: home, XDG_CACHE_HOME, ...DUMMY_AWS, AWS_ENDPOINT_URL: endpoint };
   return new Promise((resolve) => {
     execFile(program, args, { cwd: home, env }, (error, stdout, stderr) =>
       resolve({ code: error ? (error.code ?? error.signal) : 0, stdout, stderr }),

@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 import { bundle } from '../../../deploy/bundle.ts';
 import { FUNCTIONS } from '../../../deploy/stack/functions.ts';
 import { startLocalCloud } from '../../../dev/aws/cloud.ts';
-import { cachedInstall, condaPackages, findConda, installFromConda } from '../../../dev/cluster/programs.ts';
+import { condaPackages } from '../../../dev/cluster/programs.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { serveJson } from '../../deploy/support/aws.ts';
 import { startChartCluster } from '../../deploy/support/chart-cluster.ts';
@@ -14,6 +14,7 @@ import { createSharedQuota, newClaim, verdictOn } from '../../quota/support.ts';
 import { startDriver } from '../../support/driver.ts';
 import { scratchDirectory, unique } from '../../support/scratch.ts';
 import { bound, createAttributesClass, createClaim, createClass, gone } from '../../support/storage.ts';
+import { condaPrograms } from '../../support/tools.ts';
 import { eventually } from '../../support/wait.ts';
 
 const GATE = '--feature-gates=VolumeAttributesClass=true';
@@ -22,11 +23,6 @@ export const BETA_CLASSES = {
   apiServerFlags: [GATE, '--runtime-config=storage.k8s.io/v1beta1=true'],
   controllerManagerFlags: [GATE],
 };
-
-const programsOf = (version: string) =>
-  cachedInstall(`kubernetes-${version}`, (prefix) =>
-    installFromConda(findConda() ?? 'micromamba', prefix, condaPackages(version)),
-  );
 
 /**
  * Installs the chart on one version of Kubernetes, and runs its bridge and, under its roles, the functions.
@@ -38,7 +34,7 @@ export async function installChartOn(version: string, { builtins, values = {}, .
   const own = async (starting) => cleanup.adopt(await starting, (part) => part.stop());
   const { path } = cleanup.adopt(scratchDirectory(), ({ remove }) => remove());
   const directory = join(path, 'control-plane');
-  const programs = await programsOf(version);
+  const programs = await condaPrograms(`kubernetes-${version}`, condaPackages(version));
   const cluster = await own(startChartCluster('main', join(path, 'main'), { builtins, programs, directory, ...flags }));
   const driver = await own(startDriver());
 
