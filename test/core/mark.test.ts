@@ -9,21 +9,14 @@ import { bind } from '../../lib/ledger/binding.ts';
 import { advanceMark, MARK_LEASE, markLeases, readClusterRestoredAt, readMark } from '../../lib/ledger/mark.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { ADMISSION_FORMAT } from '../../lib/runtime/webhook.ts';
-import { ApiServer } from '../faults/sim/api-server.ts';
 import { MemoryTable } from '../faults/sim/table.ts';
-import { ledgerInMemory, reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { apiInMemory, ledgerInMemory, reconcileOnce, runtimeOver } from '../support/in-process.ts';
 import { claimManifest } from '../support/storage.ts';
-
-function newApiServer() {
-  const api = new ApiServer(Date.now, randomUUID);
-  for (const name of ['kube-system', 'stowage-system', 'default']) api.create(namespaces, { metadata: { name } });
-  return api;
-}
 
 /** Clusters in memory that share a ledger. `cold` is a new execution environment, which has checked nothing yet. */
 function deployment(names = ['dev']) {
   const memory = new MemoryTable();
-  const apis = Object.fromEntries(names.map((name) => [name, newApiServer()]));
+  const apis = Object.fromEntries(names.map((name) => [name, apiInMemory()]));
   const refusals = {};
   const clusters = Object.fromEntries(names.map((name) => [name, { kubeconfig: 'unused' }]));
   const config = resolveConfig({ builtins: false, clusters }, 'test', SETTINGS_SCHEMA);
@@ -143,7 +136,7 @@ describe('the mark', () => {
     const { restoreId, sweep, apis, cold } = deployment();
     await sweep().then(sweep);
     const { table, clusterUid } = await cold().cluster('dev');
-    apis.dev = newApiServer();
+    apis.dev = apiInMemory();
     await expect(restoreId()).rejects.toThrow('is halted');
     await bind(table, 'dev', apis.dev.find(namespaces, { name: 'kube-system' }).metadata.uid, clusterUid);
     await sweep().then(sweep);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { Counter } from '../../bench/counter.ts';
 import { startEmbeddedStores } from '../../dev/aws/stores.ts';
 import { RPC, SERVICE } from '../../lib/backends/csi/wire.ts';
@@ -7,8 +7,8 @@ import { mapConcurrently } from '../../lib/concurrently.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { createSharedQuota, newClaim } from '../quota/support.ts';
-import { startHarness } from '../support/harness.ts';
-import { scratchDirectory, unique } from '../support/scratch.ts';
+import { partsOfSuite, startHarness } from '../support/harness.ts';
+import { unique } from '../support/scratch.ts';
 import {
   bound,
   claimManifest,
@@ -23,11 +23,9 @@ import { eventually } from '../support/wait.ts';
 
 const { claims, persistentVolumes, volumeAttachments, attributesClasses } = kinds;
 const UNRELATED = 10_000;
-const cleanup = new AsyncDisposableStack();
-const scratch = cleanup.adopt(scratchDirectory(), ({ remove }) => remove());
-const stores = cleanup.adopt(await startEmbeddedStores(scratch.path), ({ thread }) => thread.terminate());
+const parts = partsOfSuite();
+const stores = parts.adopt(await startEmbeddedStores(parts.directory()), ({ thread }) => thread.terminate());
 const ledger = new Counter();
-afterAll(() => cleanup.disposeAsync());
 
 const { cluster, proxy, drivers, stowage } = await startHarness({
   builtins: true,
@@ -37,7 +35,7 @@ const { cluster, proxy, drivers, stowage } = await startHarness({
     zonal: { rpcs: Object.values(RPC), plugin: [{ service: { type: SERVICE.ACCESSIBILITY_CONSTRAINTS } }] },
   },
   config: { sweep: { listInterval: '24h' } },
-  env: { AWS_ENDPOINT_URL_SQS: stores.sqs, AWS_ENDPOINT_URL_DYNAMODB: await ledger.before(stores.dynamodb, cleanup) },
+  env: { AWS_ENDPOINT_URL_SQS: stores.sqs, AWS_ENDPOINT_URL_DYNAMODB: await ledger.before(stores.dynamodb, parts) },
 });
 const { kube } = cluster;
 const { plain, zonal } = drivers;

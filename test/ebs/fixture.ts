@@ -8,22 +8,28 @@ import { PROVISION_ENTRIES } from '../../functions/pv-save/provision/state.ts';
 import { EBS_DRIVER } from '../../lib/config/driver.ts';
 import { csiNodes, nodes } from '../../lib/kube/resources.ts';
 import { Entries } from '../../lib/ledger/entries.ts';
-import { startStowage } from '../support/stowage.ts';
+import { startHarness } from '../support/harness.ts';
 
 export const EBS = { name: EBS_DRIVER };
 export const ZONE = 'topology.kubernetes.io/zone';
 
-/** Stowage with native EBS on the EC2 at `endpoint`, and a node named after each of two zones. */
-export async function startNative(cluster, endpoint, { clusterId = 'dev', ...settings } = {}) {
+async function addNodes({ kube }) {
   for (const zone of ['us-east-1a', 'us-east-1b']) {
     const metadata = { name: zone, labels: { [ZONE]: zone } };
     const registration = { name: EBS_DRIVER, nodeID: zone, topologyKeys: [ZONE] };
-    await cluster.kube.create(nodes, { metadata });
-    await cluster.kube.create(csiNodes, { metadata, spec: { drivers: [registration] } });
+    await kube.create(nodes, { metadata });
+    await kube.create(csiNodes, { metadata, spec: { drivers: [registration] } });
   }
+}
+
+/** The harness with native EBS on the EC2 at `endpoint`, and a node named after each of two zones. */
+export async function startNative(endpoint, { clusterId = 'dev', ...settings }, { prepare = undefined, ...options }) {
   vi.stubEnv('AWS_ENDPOINT_URL_EC2', endpoint);
-  const config = { drivers: { [EBS_DRIVER]: { native: true, clusterId, ...settings } } };
-  const stowage = await startStowage({ cluster, config });
+  const { cluster, stowage } = await startHarness({
+    ...options,
+    config: { drivers: { [EBS_DRIVER]: { native: true, clusterId, ...settings } } },
+    prepare: (started) => Promise.all([addNodes(started), prepare?.(started)]),
+  });
   /** What one reading of the audit takes for leaked volumes. */
   const leaks = async (kube = cluster.kube) => {
     const site = {
@@ -41,5 +47,5 @@ export async function startNative(cluster, endpoint, { clusterId = 'dev', ...set
     expect(skipped).toEqual([]);
     return findings;
   };
-  return { stowage, leaks };
+  return { cluster, stowage, leaks };
 }

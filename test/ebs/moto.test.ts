@@ -1,12 +1,12 @@
 import { CreateSnapshotCommand, CreateVolumeCommand, DescribeVolumesCommand, EC2Client } from '@aws-sdk/client-ec2';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { EbsBackend } from '../../lib/backends/ebs/backend.ts';
 import { Ec2 } from '../../lib/backends/ebs/ec2.ts';
 import { tagsOf } from '../../lib/backends/ebs/tags.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { claims, csiNodes, nodes, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
-import { startCluster } from '../support/cluster.ts';
+import { partsOfSuite } from '../support/harness.ts';
 import { unique } from '../support/scratch.ts';
 import { createSnapshot, installSnapshotKinds } from '../support/snapshots.ts';
 import {
@@ -25,24 +25,22 @@ import { EBS, startNative, ZONE } from './fixture.ts';
 const IN_TREE = { name: 'kubernetes.io/aws-ebs' };
 
 describe.skipIf(!haveTools).concurrent('native EBS against moto', () => {
+  const parts = partsOfSuite();
   let cluster = null;
   let moto = null;
   let native = null;
   let ec2 = null;
 
   beforeAll(async () => {
-    [cluster, moto] = await Promise.all([startCluster({ scheduler: true }), startMoto()]);
+    moto = await parts.own(startMoto());
     ec2 = new EC2Client({ endpoint: moto.endpoint });
     // moto loads its EC2 on the first request, which can take longer than a call may.
-    await Promise.all([installSnapshotKinds(cluster), ec2.send(new DescribeVolumesCommand({}))]);
-    native = await startNative(cluster, moto.endpoint, { clusterId: 'prod', extraTags: { team: 'storage' } });
+    await ec2.send(new DescribeVolumesCommand({}));
+    const settings = { clusterId: 'prod', extraTags: { team: 'storage' } };
+    native = await startNative(moto.endpoint, settings, { parts, scheduler: true, prepare: installSnapshotKinds });
+    cluster = native.cluster;
     await cluster.kubectl('apply', '-f', packageFile('examples/ebs.yaml'));
   }, 600_000);
-
-  afterAll(async () => {
-    await native?.stowage.stop();
-    await Promise.all([moto?.stop(), cluster?.stop()]);
-  });
 
   const volumeOf = async ({ spec }) =>
     (

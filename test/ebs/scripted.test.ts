@@ -1,7 +1,7 @@
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { crashScenarios } from '../pv-save/crash-scenarios.ts';
-import { startCluster } from '../support/cluster.ts';
+import { partsOfSuite } from '../support/harness.ts';
 import { unique } from '../support/scratch.ts';
 import {
   bound,
@@ -17,20 +17,10 @@ import { retiredNameScenarios } from '../upgrade/retired-name.ts';
 import { EBS, startNative } from './fixture.ts';
 import { ec2Error, startEc2 } from './scripted-ec2.ts';
 
-let cluster = null;
-let ec2 = null;
-let native = null;
-
-beforeAll(async () => {
-  [cluster, ec2] = await Promise.all([startCluster(), startEc2()]);
-  native = await startNative(cluster, ec2.endpoint, { timeout: '4s', backoff: { max: '2s' } });
-});
-
-afterAll(async () => {
-  await native?.stowage.stop();
-  await cluster?.stop();
-  ec2?.stop();
-});
+const parts = partsOfSuite();
+const ec2 = await parts.own(startEc2());
+const native = await startNative(ec2.endpoint, { timeout: '4s', backoff: { max: '2s' } }, { parts });
+const { cluster } = native;
 
 describe('crashes', () => {
   let mends = [];

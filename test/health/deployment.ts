@@ -3,22 +3,21 @@ import { credentials } from '@grpc/grpc-js';
 import { alarmsFor } from '../../deploy/stack/alarms.ts';
 import { CONTROLLERS } from '../../functions/index.ts';
 import { CsiBackend } from '../../lib/backends/csi/backend.ts';
-import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { MINUTE } from '../../lib/clock.ts';
 import { diagnose } from '../../lib/health/diagnose.ts';
 import { readReport } from '../../lib/health/report.ts';
 import { readHealth } from '../../lib/health/survey.ts';
 import { encodeMessage } from '../../lib/hosts/lambda/message.ts';
 import { queueHandler } from '../../lib/hosts/lambda/queue-handler.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
-import { runtimeOver } from '../support/in-process.ts';
+import { runtimeOver, skippingClock } from '../support/in-process.ts';
 
 /**
  * The sweep and the controllers in this process, over a real API server, with a clock that skips to each next minute.
  * It judges the sweep's metrics by the stack's alarms.
  */
 export function deploymentOver(transport, settings = {}, ports = {}) {
-  let skipped = 0;
-  const clock = { ...systemClock, now: () => Date.now() + skipped };
+  const clock = skippingClock();
   const published = [];
   const { runtime, sent } = runtimeOver(transport, {
     settings: { builtins: true, ...settings },
@@ -55,13 +54,13 @@ export function deploymentOver(transport, settings = {}, ports = {}) {
       return diagnose(health, clock.now()).flatMap(({ name, result }) => (result === 'fault' ? name : []));
     },
     skip(minutes: number) {
-      skipped += minutes * MINUTE;
+      clock.skip(minutes * MINUTE);
     },
 
     /** Returns the alarms that ring after so many more sweeps. */
     async after(minutes: number) {
       for (let minute = 0; minute < minutes; minute++) {
-        skipped += MINUTE;
+        clock.skip(MINUTE);
         published.push([]);
         await sweep(runtime, CONTROLLERS, { survey: true });
         await Promise.all(CONTROLLERS.filter(({ name }) => !stopped.has(name)).map(consume));

@@ -1,14 +1,11 @@
-import { randomUUID } from 'node:crypto';
 import { modify } from '../../functions/modify/controller.ts';
 import { reconcile } from '../../functions/modify/reconcile.ts';
 import { BackendError } from '../../lib/backends/backend.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { parseBytes } from '../../lib/kube/quantity.ts';
-import { attributesClasses, claims, namespaces, persistentVolumes, resourcePath } from '../../lib/kube/resources.ts';
+import { attributesClasses, claims, persistentVolumes, resourcePath } from '../../lib/kube/resources.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
-import { ApiServer } from '../faults/sim/api-server.ts';
-import { MemoryTable } from '../faults/sim/table.ts';
-import { configOf, ledgerInMemory, reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { clusterInMemory, configOf, reconcileOnce } from '../support/in-process.ts';
 import { GI } from './fixture.ts';
 
 export const CLASSES = { a: { iops: '1' }, b: { iops: '2', throughput: '2' }, c: { iops: '3', throughput: '3' } };
@@ -31,15 +28,13 @@ export class World {
   overlaps = 0;
   pvReads = 0;
   #running = undefined;
-  #config;
   #interruption = undefined;
-  #api = new ApiServer(() => this.now, randomUUID);
-  #ledger = new MemoryTable();
+  #cluster;
 
   constructor(rollback, driver = 'csi.test', backend = { endpoint: '127.0.0.1:1' }) {
-    this.#config = configOf({ drivers: { [driver]: { ...backend, rollback } } });
-    const api = this.#api;
-    for (const name of ['kube-system', 'default']) api.create(namespaces, { metadata: { name } });
+    const config = configOf({ drivers: { [driver]: { ...backend, rollback } } });
+    this.#cluster = clusterInMemory({ config, clock: { ...systemClock, now: () => this.now }, random: () => 0 });
+    const { api } = this.#cluster;
     for (const [name, parameters] of Object.entries(CLASSES)) {
       api.create(attributesClasses, { metadata: { name }, driverName: driver, parameters });
     }
@@ -57,15 +52,15 @@ export class World {
   }
 
   get claim() {
-    return this.#api.find(claims, CLAIM);
+    return this.#cluster.api.find(claims, CLAIM);
   }
 
   get pv() {
-    return this.#api.find(persistentVolumes, { name: 'pv' });
+    return this.#cluster.api.find(persistentVolumes, { name: 'pv' });
   }
 
   get entry() {
-    return this.#ledger.peek('dev#work')[0];
+    return this.#cluster.ledger.peek('dev#work')[0];
   }
 
   /** The API server lets a request be lowered only while it stays above the capacity. */
@@ -97,7 +92,7 @@ export class World {
 
   #patchClaim(body, subresource = '') {
     const path = resourcePath(claims, CLAIM) + subresource;
-    const answer = this.#api.handle(
+    const answer = this.#cluster.api.handle(
       { method: 'PATCH', path, contentType: 'application/merge-patch+json', body },
       'user',
     );
@@ -126,15 +121,11 @@ export class World {
       Object.assign(volume.attributes, half ? Object.fromEntries(Object.entries(parameters).slice(-1)) : parameters);
     };
     const grow = (bytes) => () => bytes > volume.bytes && Object.assign(volume, { bytes });
-    const handle = (request) => {
-      if (request.method === 'GET' && request.path.includes('/persistentvolumes/')) this.pvReads++;
-      return this.#api.handle(request, 'modify');
-    };
-    const { runtime } = runtimeOver((request) => io(() => handle(request)), {
-      config: this.#config,
-      clock: { ...systemClock, now: () => this.now },
-      random: () => 0,
-      table: ledgerInMemory(this.#ledger, io),
+    const { runtime } = this.#cluster.start({
+      around: io,
+      intercept: ({ method, path }) => {
+        if (method === 'GET' && path.includes('/persistentvolumes/')) this.pvReads++;
+      },
       openBackend: async () => ({
         capabilities: () => io(() => ({ modify: true, expand: true })),
         modify: (_handle, parameters) => io(() => this.#call(parameters.iops, set(parameters))),

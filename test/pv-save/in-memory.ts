@@ -2,25 +2,21 @@ import { randomUUID } from 'node:crypto';
 import { pvSave } from '../../functions/pv-save/controller.ts';
 import { reconcile } from '../../functions/pv-save/reconcile.ts';
 import { recordIdOf, recordRequest } from '../../functions/pv-save/records/record.ts';
-import { systemClock } from '../../lib/clock.ts';
-import { claims, events, namespaces, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
+import { claims, events, persistentVolumes, storageClasses } from '../../lib/kube/resources.ts';
 import { advanceMark } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { volumeKeyOf } from '../../lib/volumes/identity.ts';
-import { ApiServer } from '../faults/sim/api-server.ts';
-import { MemoryTable } from '../faults/sim/table.ts';
-import { ledgerInMemory, reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { clusterInMemory, reconcileOnce, skippingClock } from '../support/in-process.ts';
 import { claimManifest } from '../support/storage.ts';
 
-/** pv-save over a cluster, a ledger and a driver in memory. No sweep runs, and nothing happens unless the test asks. */
+/** pv-save over a cluster, a ledger and a driver in ledger. No sweep runs, and nothing happens unless the test asks. */
 export async function scene(driverSettings = {}, { driver = 'csi.test', handleFor = (_name) => randomUUID() } = {}) {
-  const hooks = { refusesPvs: false, skew: 0, beforeRequest: async (_request) => {} };
-  const clock = { ...systemClock, now: () => Date.now() + hooks.skew };
-  const api = new ApiServer(clock.now, randomUUID);
-  for (const name of ['kube-system', 'stowage-system', 'default']) api.create(namespaces, { metadata: { name } });
+  const hooks = { refusesPvs: false, beforeRequest: async (_request) => {} };
+  const clock = skippingClock();
+  const settings = { drivers: { [driver]: { endpoint: 'driver:1', ...driverSettings } } };
+  const { api, ledger, start } = clusterInMemory({ clock, settings, openBackend: async () => backend });
   api.create(storageClasses, { metadata: { name: 'standard' }, provisioner: driver });
-  const memory = new MemoryTable();
   const volumes = new Map();
   const backend = {
     capabilities: async () => ({ create: true }),
@@ -32,15 +28,13 @@ export async function scene(driverSettings = {}, { driver = 'csi.test', handleFo
       for (const [name, each] of volumes) if (each === handle) volumes.delete(name);
     },
   };
-  async function transport(request) {
+  async function intercept(request) {
     await hooks.beforeRequest(request);
     const refused = hooks.refusesPvs && request.method === 'POST' && request.path.includes('/persistentvolumes');
-    return refused ? { status: 403, body: 'PVs are refused' } : api.handle(request, 'stowage');
+    return refused ? { status: 403, body: 'PVs are refused' } : undefined;
   }
-  const settings = { drivers: { [driver]: { endpoint: 'driver:1', ...driverSettings } } };
-  const ports = { settings, clock, table: ledgerInMemory(memory), openBackend: async () => backend };
   /** An execution environment that has just compared the marks. */
-  const warm = () => runtimeOver(transport, ports).runtime.cluster('dev');
+  const warm = () => start({ intercept }).runtime.cluster('dev');
   await advanceMark(await warm());
 
   const annotations = { 'volume.kubernetes.io/storage-provisioner': driver };
@@ -58,6 +52,7 @@ export async function scene(driverSettings = {}, { driver = 'csi.test', handleFo
     api,
     strip,
     hooks,
+    clock,
     volumes,
     claim,
     newClaim,
@@ -67,21 +62,21 @@ export async function scene(driverSettings = {}, { driver = 'csi.test', handleFo
     run,
     /** Returns what a sweep that lists the cluster asks of pv-save. */
     async list() {
-      const { runtime, sent } = runtimeOver(transport, ports);
+      const { runtime, sent } = start({ intercept });
       await sweep(runtime, [pvSave], { full: true });
       return sent;
     },
     entry: async () => (await warm()).entries.get(pvSave, claim.metadata.uid),
     /** One attempt at the claim, once any backoff is over. */
     attempt(cluster = undefined) {
-      hooks.skew += 600_000;
+      clock.skip(600_000);
       return run(keyOf(claims, claim), cluster);
     },
     backUp() {
-      const items = structuredClone(memory.all());
+      const items = structuredClone(ledger.all());
       return () => {
-        for (const item of memory.all()) memory.delete(item);
-        for (const item of items) memory.put(item);
+        for (const item of ledger.all()) ledger.delete(item);
+        for (const item of items) ledger.put(item);
       };
     },
     /** Removes the PV whatever its finalizers, and tells its record as the bridge would. */

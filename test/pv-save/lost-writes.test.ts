@@ -83,7 +83,7 @@ describe('a restore that came after a function last compared the marks', () => {
     at.hooks.beforeRequest = async () => {
       at.hooks.beforeRequest = async () => {};
       await new Promise(setImmediate);
-      at.hooks.skew += 61_000;
+      at.clock.skip(61_000);
     };
     await at.run(keyOf(claims, at.claim), cluster);
     await at.attempt(cluster);

@@ -26,7 +26,7 @@ async function withSecret(...args) {
       api.patch(persistentVolumes, world.pv(), { status: { phase: 'Released' } }, { status: true });
     },
     reclaim() {
-      hooks.skew += 600_000;
+      world.clock.skip(600_000);
       return world.run(keyOf(persistentVolumes, world.pv()));
     },
   });

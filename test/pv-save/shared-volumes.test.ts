@@ -194,7 +194,7 @@ describe('with the bridge down, a twin under Retain', () => {
     const { metadata, spec } = at.pv();
     at.strip(persistentVolumes, at.pv());
     at.removeTwin();
-    at.hooks.skew += 2000;
+    at.clock.skip(2000);
     const { name, annotations, finalizers } = metadata;
     at.api.create(persistentVolumes, { metadata: { name, annotations, finalizers }, spec }, { actor: 'stowage' });
     release(at, at.claim);

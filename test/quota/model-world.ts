@@ -5,6 +5,7 @@ import { Memo } from '../../lib/runtime/memo.ts';
 import { Random } from '../faults/sim/random.ts';
 import { Scheduler } from '../faults/sim/scheduler.ts';
 import { MemoryTable } from '../faults/sim/table.ts';
+import { ledgerInMemory } from '../support/in-process.ts';
 
 const WRITES = ['put', 'update', 'delete'];
 const SILENT = { info() {}, warn() {}, child: () => SILENT };
@@ -64,11 +65,9 @@ export class ModelWorld {
       if (stalls[`after ${step}`]) await sleep(stalls[`after ${step}`]);
       return result;
     };
-    const ledgerCall = (method) => [
-      method,
-      (...args) => stalled(stepOf(method, args), () => this.#call(method, () => this.table[method](...args))),
-    ];
-    const table = Object.fromEntries(['get', 'query', ...WRITES].map(ledgerCall));
+    const table = ledgerInMemory(this.table, (effect, method, args) =>
+      stalled(stepOf(method, args), () => this.#call(method, effect)),
+    );
     const settings = { builtins: false, concerns: {} };
     const memo = new Memo();
     const cluster = async (name) => ({

@@ -8,7 +8,7 @@ import { resourceQuotas, sharedQuotas } from '../../functions/quota/quota.ts';
 import { webhook } from '../../functions/quota/webhook.ts';
 import { confirmWebhook, syncWebhook } from '../../functions/quota/webhook-config/enforce.ts';
 import { configurations } from '../../functions/quota/webhook-config/rules.ts';
-import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { MINUTE } from '../../lib/clock.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { credentialsOf, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
 import { claims, resource, resourcePath, secrets } from '../../lib/kube/resources.ts';
@@ -16,6 +16,7 @@ import { Connection } from '../../lib/kube/transport.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { render } from '../deploy/support/helm.ts';
 import { startCluster } from '../support/cluster.ts';
+import { skippingClock } from '../support/in-process.ts';
 import { startProxy } from '../support/proxy.ts';
 import { unique } from '../support/scratch.ts';
 import { claimManifest } from '../support/storage.ts';
@@ -29,8 +30,7 @@ const EXAMPLE = readFileSync(packageFile('deploy/stowage.example.yaml'), 'utf8')
 let cluster = null;
 let certificate = null;
 let context = null;
-let skipped = 0;
-const clock = { ...systemClock, now: () => Date.now() + skipped };
+const clock = skippingClock();
 
 beforeAll(async () => {
   [cluster, certificate] = await Promise.all([startCluster({ builtins: true }), selfSignedCertificate('127.0.0.1')]);
@@ -132,12 +132,12 @@ describe("the relay's secret", () => {
 
     bridge = await startBridge(bridge.port);
     const stop = streamClaims(namespace);
-    skipped += MINUTE;
+    clock.skip(MINUTE);
     await syncWebhook(context);
     await sleep(200);
     expect(await stop()).toEqual(['reviewed']);
     expect(await mayCall(webhook, shown)).toBe(true);
-    skipped += MINUTE;
+    clock.skip(MINUTE);
     expect(await mayCall(webhook, shown)).toBe(false);
   });
 });

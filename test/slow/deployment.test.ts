@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { promisify } from 'node:util';
 import { LambdaClient, ListEventSourceMappingsCommand } from '@aws-sdk/client-lambda';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { FUNCTIONS } from '../../deploy/stack/functions.ts';
 import { resourcePath, secrets, validatingWebhooks } from '../../lib/kube/resources.ts';
 import { packageFile } from '../../lib/package-file.ts';
@@ -17,17 +17,17 @@ import { startDeployment } from '../deploy/support/deployment.ts';
 import { writeFiles } from '../deploy/support/files.ts';
 import { manifestsIn } from '../deploy/support/helm.ts';
 import { DUMMY_AWS } from '../deploy/support/package.ts';
+import { partsOfSuite } from '../support/harness.ts';
 import { createClaim } from '../support/storage.ts';
 import { toolPrograms } from '../support/tools.ts';
 import { eventually } from '../support/wait.ts';
 
 describe('a deployment', () => {
-  const cleanup = new AsyncDisposableStack();
+  const parts = partsOfSuite();
   let deployment = null;
   beforeAll(async () => {
-    deployment = await startDeployment(cleanup);
+    deployment = await startDeployment(parts);
   });
-  afterAll(() => cleanup.disposeAsync());
 
   describe.concurrent('in use', () => itServesEveryConcern(() => deployment));
 

@@ -2,13 +2,13 @@ import { storageClient } from '../../functions/storage-client/controller.ts';
 import { reconcile } from '../../functions/storage-client/reconcile.ts';
 import { storageClients } from '../../functions/storage-client/resource.ts';
 import { openProvider } from '../../lib/backends/open.ts';
-import { MINUTE, systemClock } from '../../lib/clock.ts';
+import { MINUTE } from '../../lib/clock.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
-import { reconcileOnce, runtimeOver } from '../support/in-process.ts';
+import { reconcileOnce, runtimeOver, skippingClock } from '../support/in-process.ts';
 
 /** Runs the real reconciler in this process, on the real API server, ledger and provider, so that it can be cut short. */
 export function workerFor(cluster, table, client, settings = {}) {
-  let skipped = 0;
+  const clock = skippingClock();
 
   /** `after(name)` follows every call that changes something. Once it has thrown, the worker is dead. */
   const run = async (after = async (_name) => {}) => {
@@ -32,7 +32,7 @@ export function workerFor(cluster, table, client, settings = {}) {
       ...Object.fromEntries(writes.map((method) => [method, guard(port[method], () => method)])),
     });
     // Every run comes after the last one's lease and backoff.
-    skipped += 2 * MINUTE;
+    clock.skip(2 * MINUTE);
     const transport = guard(
       cluster.connection.transport,
       ({ method, path }) => method !== 'GET' && `${method} ${path}`,
@@ -43,7 +43,7 @@ export function workerFor(cluster, table, client, settings = {}) {
     const { runtime } = runtimeOver(transport, {
       cluster: name,
       settings: { concerns: { 'storage-client': 'on' }, storageClient: settings },
-      clock: { ...systemClock, now: () => Date.now() + skipped },
+      clock,
       table: guarded(table, ['put', 'delete']),
       openProvider: async (address) => guarded(await openProvider(address), ['onboard', 'offboard']),
     });

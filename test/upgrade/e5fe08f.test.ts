@@ -1,20 +1,16 @@
-import { mkdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { freePort } from '../../dev/ports.ts';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { sharedQuotas } from '../../functions/quota/quota.ts';
 import { sidecarLeases } from '../../lib/adoption/election.ts';
 import { claims, persistentVolumes, pods } from '../../lib/kube/resources.ts';
 import { startSidecars } from '../adoption/sidecars.ts';
-import { connectTo } from '../support/cluster.ts';
 import { startDriver } from '../support/driver.ts';
-import { scratchDirectory } from '../support/scratch.ts';
+import { partsOfSuite } from '../support/harness.ts';
 import { bound, claimManifest, createClass, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
 import { EXPIRES, expiryOf, PATIENCE, policy, TRASHED, usersOf } from '../trash/support.ts';
-import { endingNow, expectNoDeadLetters, fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
+import { endingNow, expectNoDeadLetters, fixtureOf, restoreRelease, restoreVolumes } from './fixture.ts';
 
 const DAY = 86_400_000;
 const IOPS = 'parameters.stowage.dev/iops';
@@ -31,8 +27,7 @@ const oldRecordOf = (name) => oldRecords.find(({ claim }) => claim.metadata.name
 const oldPvOf = (name) =>
   oldOfKind(persistentVolumes).find(({ spec }) => spec.claimRef?.name === name) ?? oldRecordOf(name).pv;
 
-const scratch = scratchDirectory();
-const { start, stopAll } = runningParts();
+const parts = partsOfSuite();
 const drivers = {};
 let cluster = null;
 let stowage = null;
@@ -40,34 +35,19 @@ let users = null;
 
 beforeAll(async () => {
   oldPvOf('from-backup').metadata.creationTimestamp = new Date(Date.now() - 2 * DAY).toISOString();
-  // The old webhooks stay unanswered until Stowage registers its own.
-  const url = `https://127.0.0.1:${await freePort()}`;
-  for (const { clientConfig } of oldObjects.flatMap(({ webhooks = [] }) => webhooks)) clientConfig.url = url;
-  const [controlPlane] = await Promise.all([
-    start(restoreCluster(scratch.path, oldObjects, { builtins: true })),
-    start(restoreStores(scratch.path, readFixture)),
-  ]);
-  cluster = { ...connectTo(controlPlane.kubeconfig), builtins: true };
-  users = usersOf(cluster, scratch.path);
+  cluster = await restoreRelease(parts, readFixture, oldObjects, { builtins: true });
+  const home = parts.directory();
+  users = usersOf(cluster, home);
 
   for (const name of ['plain.test', ...ADOPTED])
-    drivers[name] = await start(startDriver({ name, address: `unix://${scratch.path}/${name}.sock` }));
-  for (const { driver, volume } of oldVolumes) {
-    mkdirSync(join(drivers[driver].directory, volume.id, 'data'), { recursive: true });
-    drivers[driver].volumes.save(volume);
-  }
+    drivers[name] = await parts.own(startDriver({ name, address: `unix://${home}/${name}.sock` }));
+  restoreVolumes(drivers, oldVolumes);
   for (const name of ADOPTED) {
-    const endpoint = await drivers[name].endpointFor('sidecar', `unix://${scratch.path}/${name}-sidecar.sock`);
-    await start({ stop: startSidecars(cluster, { name, endpoint }) });
+    const endpoint = await drivers[name].endpointFor('sidecar', `unix://${home}/${name}-sidecar.sock`);
+    await parts.own({ stop: startSidecars(cluster, { name, endpoint }) });
   }
   const config = { drivers: Object.fromEntries(ADOPTED.map((name) => [name, { timeout: '3s', sidecars: {} }])) };
-  stowage = await start(startStowage({ cluster, drivers: Object.values(drivers), config }));
-});
-
-afterAll(async () => {
-  cluster?.connection.close();
-  await stopAll();
-  scratch.remove();
+  stowage = await parts.own(startStowage({ cluster, drivers: Object.values(drivers), config }));
 });
 
 const named = (name, namespace = 'shop') => ({ metadata: { name, namespace } });

@@ -1,11 +1,8 @@
-import { mkdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
-import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
+import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { readService } from '../../deploy/stack/service.ts';
 import { loadFunction } from '../../dev/aws/lambda.ts';
 import { selfSignedCertificate } from '../../dev/certificate.ts';
-import { freePort } from '../../dev/ports.ts';
 import { serveProvider, smallProvider } from '../../dev/provider/provider.ts';
 import { RPC, SERVICE } from '../../lib/backends/csi/wire.ts';
 import {
@@ -17,13 +14,12 @@ import {
   storageClasses,
 } from '../../lib/kube/resources.ts';
 import { startEc2 } from '../ebs/scripted-ec2.ts';
-import { connectTo } from '../support/cluster.ts';
 import { startDriver } from '../support/driver.ts';
-import { scratchDirectory } from '../support/scratch.ts';
+import { partsOfSuite } from '../support/harness.ts';
 import { bound, claimManifest, gone } from '../support/storage.ts';
 import { startStowage } from '../support/stowage.ts';
 import { eventually } from '../support/wait.ts';
-import { expectNoDeadLetters, fixtureOf, restoreCluster, restoreStores, runningParts } from './fixture.ts';
+import { expectNoDeadLetters, fixtureOf, restoreRelease, restoreVolumes } from './fixture.ts';
 
 const resourceQuotas = resource('v1', 'ResourceQuota', 'resourcequotas');
 const sharedQuotas = resource('stowage.dev/v1alpha1', 'SharedQuota', 'sharedquotas');
@@ -39,8 +35,7 @@ const oldItems = readFixture('ledger').map((item) => unmarshall(item));
 const oldVolumes = readFixture('volumes');
 const consumers = readFixture('consumers');
 
-const scratch = scratchDirectory();
-const { start, stopAll } = runningParts();
+const parts = partsOfSuite();
 let cluster = null;
 let drivers = null;
 let ec2 = null;
@@ -56,50 +51,33 @@ beforeAll(async () => {
       provisioner: 'provider.test',
     },
   ];
-  const provider = await start(
+  const provider = await parts.own(
     serveProvider(smallProvider({ consumers, accepts: () => true, objectsFor }), certificate),
   );
-  // The servers that the objects name are gone. The old webhooks stay unanswered until Stowage registers its own.
-  const url = `https://127.0.0.1:${await freePort()}`;
+  // The provider that the objects name is gone.
   const objects = structuredClone(oldObjects);
-  for (const { kind, spec, webhooks = [] } of objects) {
-    if (kind === storageClients.kind)
-      Object.assign(spec, { storageProviderEndpoint: provider.endpoint, caBundle: btoa(certificate.cert) });
-    for (const { clientConfig } of webhooks) clientConfig.url = url;
+  for (const { spec } of objects.filter(({ kind }) => kind === storageClients.kind)) {
+    Object.assign(spec, { storageProviderEndpoint: provider.endpoint, caBundle: btoa(certificate.cert) });
   }
-
-  const [controlPlane] = await Promise.all([
-    start(restoreCluster(scratch.path, objects)),
-    start(restoreStores(scratch.path, readFixture)),
-  ]);
-  cluster = connectTo(controlPlane.kubeconfig);
-  ec2 = await start(startEc2());
+  cluster = await restoreRelease(parts, readFixture, objects);
+  ec2 = await parts.own(startEc2());
   drivers = {
-    'plain.test': await start(startDriver({ name: 'plain.test', rpcs: Object.values(RPC) })),
-    'bounded.test': await start(startDriver({ name: 'bounded.test' })),
-    'zonal.test': await start(
+    'plain.test': await parts.own(startDriver({ name: 'plain.test', rpcs: Object.values(RPC) })),
+    'bounded.test': await parts.own(startDriver({ name: 'bounded.test' })),
+    'zonal.test': await parts.own(
       startDriver({ name: 'zonal.test', plugin: [{ service: { type: SERVICE.ACCESSIBILITY_CONSTRAINTS } }] }),
     ),
   };
-  for (const { driver, volume } of oldVolumes) {
-    mkdirSync(join(drivers[driver].directory, volume.id, 'data'), { recursive: true });
-    drivers[driver].volumes.save(volume);
-  }
+  restoreVolumes(drivers, oldVolumes);
   const config = {
     drivers: {
       'ebs.csi.aws.com': { native: true },
       'bounded.test': { save: { policy: 'bounded', tries: 1, interval: '1s' } },
     },
   };
-  stowage = await start(
+  stowage = await parts.own(
     startStowage({ cluster, drivers: Object.values(drivers), config, env: { AWS_ENDPOINT_URL_EC2: ec2.endpoint } }),
   );
-});
-
-afterAll(async () => {
-  cluster?.connection.close();
-  await stopAll();
-  scratch.remove();
 });
 
 const named = (name, namespace = 'default') => ({ metadata: { name, namespace } });

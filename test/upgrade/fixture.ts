@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DynamoDBClient, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { GetQueueAttributesCommand, GetQueueUrlCommand, SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
@@ -7,8 +7,10 @@ import { readService } from '../../deploy/stack/service.ts';
 import { ensureQueues, ensureTable } from '../../dev/aws/provision.ts';
 import { startEmbeddedStores } from '../../dev/aws/stores.ts';
 import { startControlPlane } from '../../dev/cluster/control-plane.ts';
+import { freePort } from '../../dev/ports.ts';
 import { MINUTE, SECOND } from '../../lib/clock.ts';
 import { packageFile } from '../../lib/package-file.ts';
+import { connectTo } from '../support/cluster.ts';
 
 /**
  * Returns the reader of one release's folder in test/fixtures, whose files hold a JSON value on each line.
@@ -52,7 +54,7 @@ function etcdKey({ apiVersion, kind, metadata: { namespace, name } }) {
  * Starts a control plane that holds `objects`. They go straight into etcd, since a create would give them new UIDs and
  * drop their status, their deletion times and their field managers. No controller runs until all of them are there.
  */
-export async function restoreCluster(directory: string, objects, { builtins = false } = {}) {
+async function restoreCluster(directory: string, objects, builtins: boolean) {
   const empty = await startControlPlane({ directory, builtins: false, controllerManagerFlags: false });
   try {
     for (const {
@@ -74,7 +76,7 @@ export async function restoreCluster(directory: string, objects, { builtins = fa
 }
 
 /** Starts a table and queues that hold the fixture's items and messages, and points the environment at them. */
-export async function restoreStores(directory: string, readFixture) {
+async function restoreStores(directory: string, readFixture) {
   const stores = await startEmbeddedStores(join(directory, 'ledger'));
   vi.stubEnv('AWS_ENDPOINT_URL_DYNAMODB', stores.dynamodb);
   vi.stubEnv('AWS_ENDPOINT_URL_SQS', stores.sqs);
@@ -90,19 +92,25 @@ export async function restoreStores(directory: string, readFixture) {
   return { stop: () => stores.thread.terminate() };
 }
 
-/** Remembers each part once it has started, and stops them in the reverse order. */
-export function runningParts() {
-  const running = [];
-  return {
-    async start(starting) {
-      const part = await starting;
-      running.unshift(part);
-      return part;
-    },
-    async stopAll() {
-      for (const part of running) await part.stop();
-    },
-  };
+/** Starts the cluster, the table and the queues as a release left them, and returns an administrator's view. */
+export async function restoreRelease(parts, readFixture, objects, { builtins = false } = {}) {
+  // The old webhooks stay unanswered until Stowage registers its own.
+  const url = `https://127.0.0.1:${await freePort()}`;
+  for (const { clientConfig } of objects.flatMap(({ webhooks = [] }) => webhooks)) clientConfig.url = url;
+  const directory = parts.directory();
+  const [controlPlane] = await Promise.all([
+    parts.own(restoreCluster(directory, objects, builtins)),
+    parts.own(restoreStores(directory, readFixture)),
+  ]);
+  return parts.adopt({ ...connectTo(controlPlane.kubeconfig), builtins }, ({ connection }) => connection.close());
+}
+
+/** Gives the drivers, which are by name, the volumes that a release had made. */
+export function restoreVolumes(drivers, volumes) {
+  for (const { driver, volume } of volumes) {
+    mkdirSync(join(drivers[driver].directory, volume.id, 'data'), { recursive: true });
+    drivers[driver].volumes.save(volume);
+  }
 }
 
 export async function expectNoDeadLetters({ session, sqs }, messages) {

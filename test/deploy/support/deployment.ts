@@ -6,7 +6,7 @@ import { bundle } from '../../../deploy/bundle.ts';
 import { FUNCTIONS } from '../../../deploy/stack/functions.ts';
 import { startEmbeddedStores } from '../../../dev/aws/stores.ts';
 import { startDriver } from '../../support/driver.ts';
-import { scratchDirectory } from '../../support/scratch.ts';
+import type { Parts } from '../../support/scratch.ts';
 import { startMoto } from '../../support/tools.ts';
 import { startAccount } from './account.ts';
 import { serveJson, signerOf } from './aws.ts';
@@ -38,10 +38,10 @@ function reviewToken(template, { spec, ...review }) {
  * account, a driver behind the gateway, and two clusters.
  * `east` is reached like EKS and has the built-in controllers; `west` is reached by a kubeconfig in Secrets Manager.
  */
-export async function startDeployment(cleanup: AsyncDisposableStack) {
-  const scratch = cleanup.adopt(scratchDirectory(), ({ remove }) => remove());
-  const path = (name: string) => join(scratch.path, name);
-  const own = async (starting) => cleanup.adopt(await starting, (part) => part.stop());
+export async function startDeployment(parts: Parts) {
+  const { own } = parts;
+  const directory = parts.directory();
+  const path = (name: string) => join(directory, name);
   const nat = await own(startNat());
 
   let template = null;
@@ -64,7 +64,7 @@ export async function startDeployment(cleanup: AsyncDisposableStack) {
     own(startMoto({ MOTO_ACCOUNT_ID: ACCOUNT })),
     startNamed('east', { builtins: true, authenticator: authenticator.endpoint }),
     startNamed('west', { builtins: false, chartValues: WITH_SECRETS }),
-    startEmbeddedStores(path('ledger')).then((stores) => cleanup.adopt(stores, ({ thread }) => thread.terminate())),
+    startEmbeddedStores(path('ledger')).then((stores) => parts.adopt(stores, ({ thread }) => thread.terminate())),
   ];
   await Promise.allSettled(starting);
   const [{ image, tls, gateway, driver, drivers }, moto, east, west, stores] = await Promise.all(starting);
@@ -86,7 +86,7 @@ export async function startDeployment(cleanup: AsyncDisposableStack) {
     endpoint: await nat.to(east.api.server),
     certificateAuthority: { data: east.api['certificate-authority-data'] },
   };
-  const account = await own(startAccount(scratch.path, { stores, moto, nat, eksCluster }));
+  const account = await own(startAccount(directory, { stores, moto, nat, eksCluster }));
 
   const [service] = await Promise.all([
     packageService(mkdtempSync(path('service')), settings, stringify(STACK_OPTIONS)),

@@ -3,7 +3,7 @@ import { systemClock } from '../../../lib/clock.ts';
 import { namespaces } from '../../../lib/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { startDriver } from '../../support/driver.ts';
-import { scratchDirectory } from '../../support/scratch.ts';
+import type { Parts } from '../../support/scratch.ts';
 import { startStowage } from '../../support/stowage.ts';
 import { Random } from '../sim/random.ts';
 import { connectUsers, installChartRoles } from './access.ts';
@@ -18,28 +18,27 @@ import { superviseStowage } from './upheavals.ts';
 /** Claims are watched straight from etcd, so a compaction takes their history. The other kinds lose theirs in a restart. */
 const NO_CLAIM_CACHE = '--watch-cache-sizes=persistentvolumeclaims#0';
 
-async function startParts(cleanup: AsyncDisposableStack, env) {
-  const started = (part) => cleanup.adopt(part, () => part.stop());
-  const directory = cleanup.adopt(scratchDirectory(), ({ remove }) => remove()).path;
+async function startParts(parts: Parts, env) {
+  const directory = parts.directory();
   const apiServerFlags = [...auditFlags(directory), NO_CLAIM_CACHE];
-  const cluster = started(await startCluster({ scheduler: true, apiServerFlags }));
-  const driver = started(await startDriver());
+  const cluster = await parts.own(startCluster({ scheduler: true, apiServerFlags }));
+  const driver = await parts.own(startDriver());
   const kubeconfig = await installChartRoles(cluster, directory);
   const users = await connectUsers(cluster, directory);
-  for (const { connection } of Object.values(users)) cleanup.defer(() => connection.close());
-  const stowage = started(await startStowage({ cluster: { kubeconfig, builtins: false }, drivers: [driver], env }));
+  for (const { connection } of Object.values(users)) parts.defer(() => connection.close());
+  const stowage = await parts.own(startStowage({ cluster: { kubeconfig, builtins: false }, drivers: [driver], env }));
   return { directory, cluster, driver, stowage, ...users };
 }
 
 /** Starts everything, and gives what the soak's users, upheavals and checks share. `env` is for Stowage's process. */
-export async function setScene(cleanup: AsyncDisposableStack, seed: number, env) {
+export async function setScene(parts: Parts, seed: number, env) {
   const random = new Random(seed, 'soak');
   const calming = new AbortController();
   const halting = new AbortController();
   const counts = new Map<string, number>();
   const violations = new Set<string>();
   const scene = {
-    ...(await startParts(cleanup, env)),
+    ...(await startParts(parts, env)),
     random,
     counts,
     violations,
@@ -71,7 +70,7 @@ export async function setScene(cleanup: AsyncDisposableStack, seed: number, env)
     },
   };
   scene.stopSupervising = superviseStowage(scene);
-  cleanup.defer(() => {
+  parts.defer(() => {
     scene.halt();
     scene.stopSupervising();
   });

@@ -1,5 +1,6 @@
 import { SECOND, systemClock } from '../../../lib/clock.ts';
 import { claims } from '../../../lib/kube/resources.ts';
+import { Parts } from '../../support/scratch.ts';
 import { claimManifest } from '../../support/storage.ts';
 import { sleep } from '../../support/wait.ts';
 import { figure } from '../results.ts';
@@ -87,8 +88,8 @@ async function churnAndRest(scene, seconds: number) {
 
 /** Churns the real local stack through every kind of upheaval. `without` names a safeguard to take away. */
 export async function soak(seconds: number, seed: number, without?: string) {
-  await using cleanup = new AsyncDisposableStack();
-  const scene = await setScene(cleanup, seed, SOAK_SABOTAGE[without]);
+  await using parts = new Parts();
+  const scene = await setScene(parts, seed, SOAK_SABOTAGE[without]);
   const { counts, violations } = scene;
   for (const what of EXPECTED) counts.set(what, 0);
   const watchers = [sampleUntilHalted, stopDeletedPods].map((watcher) => orHalt(scene, watcher(scene)));

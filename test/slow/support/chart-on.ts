@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { afterAll, expect } from 'vitest';
+import { expect } from 'vitest';
 import { stringify } from 'yaml';
 import { bundle } from '../../../deploy/bundle.ts';
 import { FUNCTIONS } from '../../../deploy/stack/functions.ts';
@@ -12,7 +12,8 @@ import { startChartCluster } from '../../deploy/support/chart-cluster.ts';
 import { writeFiles } from '../../deploy/support/files.ts';
 import { createSharedQuota, newClaim, verdictOn } from '../../quota/support.ts';
 import { startDriver } from '../../support/driver.ts';
-import { scratchDirectory, unique } from '../../support/scratch.ts';
+import { partsOfSuite } from '../../support/harness.ts';
+import { unique } from '../../support/scratch.ts';
 import { bound, createAttributesClass, createClaim, createClass, gone } from '../../support/storage.ts';
 import { condaPrograms } from '../../support/tools.ts';
 import { eventually } from '../../support/wait.ts';
@@ -29,10 +30,9 @@ export const BETA_CLASSES = {
  * The functions run in this process, so a test file has one such installation.
  */
 export async function installChartOn(version: string, { builtins, values = {}, ...flags }) {
-  const cleanup = new AsyncDisposableStack();
-  afterAll(() => cleanup.disposeAsync());
-  const own = async (starting) => cleanup.adopt(await starting, (part) => part.stop());
-  const { path } = cleanup.adopt(scratchDirectory(), ({ remove }) => remove());
+  const parts = partsOfSuite();
+  const { own } = parts;
+  const path = parts.directory();
   const directory = join(path, 'control-plane');
   const programs = await condaPrograms(`kubernetes-${version}`, condaPackages(version));
   const cluster = await own(startChartCluster('main', join(path, 'main'), { builtins, programs, directory, ...flags }));
@@ -54,7 +54,7 @@ export async function installChartOn(version: string, { builtins, values = {}, .
   const cloud = await startLocalCloud(path, join(path, 'settings.json'), pino({ enabled: false }));
   const stopping = new AbortController();
   void cloud.run(stopping.signal);
-  cleanup.defer(() => stopping.abort());
+  parts.defer(() => stopping.abort());
 
   const lambda = await own(
     serveJson(({ url }, body) =>
