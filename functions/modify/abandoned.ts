@@ -34,10 +34,7 @@ async function repeat(scope: LeasedScope<ResizeState>, managed: ManagedVolume, c
   }
 }
 
-/**
- * Undefined if someone has since given the PV another class, deleted the class, or replaced it with
- * other parameters.
- */
+/** Undefined if the PV has since been given another class, or the class was deleted or has other parameters. */
 async function classToRepeat(
   { kube }: Scope,
   pv: PersistentVolume,

@@ -4,13 +4,11 @@ import { isForbidden } from '../../lib/kube/errors.ts';
 import type { VolumeAttributesClass } from '../../lib/kube/objects.ts';
 import { formatBytes, MAX_INT64 } from '../../lib/kube/quantity.ts';
 import { annotationToAdmit } from '../quota/api.ts';
-import type { Task } from './decide.ts';
-import { severityOf } from './decide.ts';
+import { severityOf, type Task } from './decide.ts';
 import { expansionUncertain, sizesOf } from './expansion.ts';
 import { classNamed, classStatusOf, modificationToRecord } from './modification.ts';
 import { recordPartialParameters } from './partial-parameters.ts';
-import type { ModifyScope } from './scope.ts';
-import { backOff, stateOf, updateState, writeAnswer, writeDecision } from './scope.ts';
+import { backOff, type ModifyScope, stateOf, updateState, writeAnswer, writeDecision } from './scope.ts';
 import * as status from './status.ts';
 import { keysLeftBehind, type Undo, undoOf, withoutUndo } from './undo.ts';
 import { type Change, prepareCall, updateVolume } from './volume.ts';
@@ -128,9 +126,7 @@ async function recordSentParameters(scope: ModifyScope, { to, undo }: Change, er
     await recordPartialParameters(scope, scope.observed.pv, { ...undo?.parameters, ...to.parameters });
 }
 
-/**
- * The ledger records that a call has ended before the status does, so that a restart cannot make it uncertain again.
- */
+/** The ledger records the end of a call before the status does, so a restart cannot make it uncertain again. */
 async function recordFailure(scope: ModifyScope, tasks: Task[], { code }: BackendError): Promise<void> {
   for (const { operation } of tasks) {
     const severity = severityOf(operation, code);
@@ -169,9 +165,7 @@ async function reportFailure(
   await backOff(scope, task, sentences.join('. '), infeasible ? 'infeasible' : retry);
 }
 
-/**
- * No watch event tells when a budget has room, so the modification is retried soon. An expansion goes on without it.
- */
+/** No watch event tells when a budget has room, so the modification is retried soon. An expansion goes ahead. */
 async function awaitBudget(scope: ModifyScope, tasks: Task[], { message }: OverBudgetError): Promise<void> {
   const [modification, expansion] = ['modify', 'expand'].map((wanted) =>
     tasks.find(({ operation }) => operation === wanted),

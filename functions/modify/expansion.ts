@@ -3,8 +3,7 @@ import { MAX_INT64, parseBytes } from '../../lib/kube/quantity.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { PRE_RESIZE_CAPACITY } from './names.ts';
 import type { Observed } from './observe.ts';
-import type { LastExpansion } from './state.ts';
-import { mayBeRunning } from './state.ts';
+import { type LastExpansion, mayBeRunning } from './state.ts';
 
 export type ExpandStep =
   | { kind: 'expand'; bytes: bigint }

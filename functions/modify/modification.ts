@@ -3,8 +3,7 @@ import { digest } from '../../lib/digest.ts';
 import type { Claim, VolumeAttributesClass } from '../../lib/kube/objects.ts';
 import type { Observed } from './observe.ts';
 import { withTagsByName } from './partial-parameters.ts';
-import type { LastModification } from './state.ts';
-import { mayBeRunning } from './state.ts';
+import { type LastModification, mayBeRunning } from './state.ts';
 
 export type ModifyStep =
   | { kind: 'modify'; to: VolumeAttributesClass }
@@ -42,9 +41,7 @@ export function wantsModification(claim: Claim): boolean {
   return state === 'InProgress' || (claim.status.conditions ?? []).some(({ type }) => type === 'ModifyingVolume');
 }
 
-/**
- * The classes that the next step may need. After a failed change, the current class supplies the values to put back.
- */
+/** The classes that the next step may need. After a failed change, the current one has the values to put back. */
 export function classesToRead(claim: Claim): string[] {
   const { spec, current, target } = classStatusOf(claim);
   return wantsModification(claim) ? [...new Set([spec, target, target && current])].filter(Boolean) : [];

@@ -7,8 +7,7 @@ import { callDriver } from './call.ts';
 import type { Run } from './decide.ts';
 import { classStatusOf } from './modification.ts';
 import { partialParametersOf } from './partial-parameters.ts';
-import type { ModifyScope } from './scope.ts';
-import { backOff, updateState, writeDecision } from './scope.ts';
+import { backOff, type ModifyScope, updateState, writeDecision } from './scope.ts';
 import * as status from './status.ts';
 
 async function takeStep(scope: ModifyScope, { task, companion, blocked }: Run): Promise<void> {
@@ -50,9 +49,7 @@ async function takeStep(scope: ModifyScope, { task, companion, blocked }: Run): 
   }
 }
 
-/**
- * Takes one step. An error other than the driver's answer changes neither the status nor the record of the last call.
- */
+/** An error other than the driver's answer changes neither the status nor the record of the last call. */
 export async function perform(scope: ModifyScope, run: Run): Promise<void> {
   try {
     await takeStep(scope, run);

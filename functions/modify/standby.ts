@@ -4,11 +4,9 @@ import { persistentVolumes } from '../../lib/kube/resources.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
 import type { Gate } from '../../lib/runtime/gate.ts';
 import { removeIdleEntry } from '../../lib/runtime/lease.ts';
-import type { Result } from '../../lib/runtime/result.ts';
-import { done } from '../../lib/runtime/result.ts';
+import { done, type Result } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import type { ResizeState } from './state.ts';
-import { isUncertain } from './state.ts';
+import { isUncertain, type ResizeState } from './state.ts';
 
 /**
  * csi-resizer continues an unfinished change from the claim's status. The ledger entry would then be out of date, so it

@@ -37,9 +37,7 @@ export const modificationGivenUp: StatusChange = (claim, now) => ({
   status: { conditions: conditions(claim, now, { ModifyingVolume: null }) },
 });
 
-/**
- * With `annotations`, the quota webhook reviews the write, and refuses it unless the class fits the claim's budgets.
- */
+/** With `annotations`, the quota webhook reviews the write, and refuses a class that exceeds the claim's budgets. */
 export function modificationBegun(target: string, annotations?: Record<string, string>): StatusChange {
   const ModifyingVolume = { message: `The change to class "${target}" is not finished` };
   return (claim, now) => ({

@@ -75,10 +75,7 @@ const partiallyModifiedClaims = defineWatch({
   project: (claim, { drivers }) => (drivers.size > 0 && partialMessageOf(claim) !== undefined) || undefined,
 });
 
-/**
- * Enqueues a bound PV that has `PARTIAL_PARAMETERS`. When that is removed, it enqueues a claim that still has the
- * condition.
- */
+/** Enqueues a bound PV with `PARTIAL_PARAMETERS`, and once that is removed, a claim that still has the condition. */
 const partiallyModifiedPvs = defineWatch({
   resource: persistentVolumes,
   project(pv, { drivers }) {

@@ -30,7 +30,7 @@ export function claimsUsedBy(pod: Pod): { name: string; ephemeral: boolean }[] {
 }
 
 /** What is kept of a pod that uses a claim. */
-export interface ClaimUser {
+interface ClaimUser {
   name: string;
   uid: string;
   uses: { name: string; ephemeral: boolean }[];

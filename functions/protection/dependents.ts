@@ -18,7 +18,7 @@ export const claimProtector: Protector<Claim> = {
     claimDependents(claim, await reader.listAs(pods, { namespace: claim.metadata.namespace }, claimUserOf)),
 };
 
-export const volumeProtector: Protector<PersistentVolume> = {
+const volumeProtector: Protector<PersistentVolume> = {
   ...VOLUME,
   readDependents: async (_reader, volume) => volumeDependents(volume),
 };

@@ -6,8 +6,7 @@ import { done, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { describeClassUsers } from './class-users.ts';
 import { needOf } from './decide.ts';
-import type { Protector } from './dependents.ts';
-import { classProtector, PROTECTORS } from './dependents.ts';
+import { classProtector, PROTECTORS, type Protector } from './dependents.ts';
 
 async function describeDependents(scope: Scope, protector: Protector, object: KubeObject): Promise<string> {
   if (protector === classProtector) return describeClassUsers(scope);

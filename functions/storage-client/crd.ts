@@ -1,7 +1,12 @@
 import * as z from 'zod';
 import { SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
-import type { CustomResourceSpec } from '../../lib/kube/custom-resource.ts';
-import { AGE_COLUMN, int64, KEYED_BY_TYPE, validations } from '../../lib/kube/custom-resource.ts';
+import {
+  AGE_COLUMN,
+  type CustomResourceSpec,
+  int64,
+  KEYED_BY_TYPE,
+  validations,
+} from '../../lib/kube/custom-resource.ts';
 
 const text = (most: number): z.ZodString => z.string().min(1).max(most);
 

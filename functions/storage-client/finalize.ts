@@ -21,8 +21,7 @@ import { deleteItems, isNotSecret, isSecret } from './objects/prune.ts';
 import { causeOf } from './provider/errors.ts';
 import { consumerName, ensureOnboarded } from './provider/onboard.ts';
 import { ConditionError, FINALIZER, SKIP_OFFBOARDING, storageClients } from './resource.ts';
-import type { ClientScope } from './scope.ts';
-import { withinLease, writeStatus } from './scope.ts';
+import { type ClientScope, withinLease, writeStatus } from './scope.ts';
 import { conditionFalse, conditionTrue } from './status.ts';
 import { sync } from './sync.ts';
 
@@ -52,9 +51,7 @@ async function closeClasses(scope: ClientScope, items: Item[]): Promise<void> {
   }
 }
 
-/**
- * The provider needs the id to offboard a consumer. If the answer to the onboarding was lost, it is tried once more.
- */
+/** Offboarding needs the consumer's id. If the answer to the onboarding was lost, that is tried once more. */
 async function consumerId(scope: ClientScope): Promise<string | undefined> {
   const known = scope.status.object.status?.id ?? scope.lease.state?.id;
   if (known || !scope.lease.state) return known;
@@ -95,9 +92,7 @@ async function offboardingFailed(scope: ClientScope, error: unknown): Promise<Re
   return failed(cause.message);
 }
 
-/**
- * A client gets the condition `Connected`, true or false, when it first calls its provider. Until then it owns nothing.
- */
+/** A client owns nothing until its first call to the provider, which sets `Connected` to true or false. */
 function hasNeverConnected({ status, lease }: ClientScope): boolean {
   const { id, conditions = [] } = status.object.status ?? {};
   return !id && !lease.state && !conditions.some(({ type }) => type === 'Connected');

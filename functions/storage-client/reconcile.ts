@@ -16,10 +16,7 @@ import { sync } from './sync.ts';
 /** A failing client is still tried every minute. */
 const BACKOFF = { start: SECOND, max: MINUTE };
 
-/**
- * Adds the finalizer before anything is made that needs cleaning up. Returns undefined if the client is gone, or is
- * being deleted without it.
- */
+/** Adds the finalizer before anything needs cleaning up. Undefined if the client is gone or going without it. */
 async function readWithFinalizer({ kube, request }: Scope): Promise<StorageClient | undefined> {
   const found = await kube.get(storageClients, request);
   if (!found) return undefined;

@@ -49,10 +49,7 @@ export const storageClients = resource<StorageClient>('stowage.dev/v1alpha1', 'S
   optional: true,
 });
 
-/**
- * The fields whose change starts a sync at once. The spec and the other annotations are left out, since they may
- * contain the ticket.
- */
+/** The fields whose change starts a sync. The spec and other annotations are left out: they may have the ticket. */
 export function syncTriggersOf({ metadata }: StorageClient): {
   generation?: number;
   terminating: boolean;

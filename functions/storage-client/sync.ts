@@ -9,8 +9,7 @@ import { type DesiredState, readDesired, secretValues } from './provider/desired
 import { causeOf } from './provider/errors.ts';
 import { ensureOnboarded, identityOf } from './provider/onboard.ts';
 import type { Cause, ObjectRef, ObjectStatus } from './resource.ts';
-import type { ClientScope } from './scope.ts';
-import { writeStatus } from './scope.ts';
+import { type ClientScope, writeStatus } from './scope.ts';
 import { storageClientSettings } from './settings.ts';
 import { type ConditionChange, conditionFalse, conditionTrue, type StatusChange, syncConditions } from './status.ts';
 

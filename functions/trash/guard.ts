@@ -66,9 +66,7 @@ const variables = Object.entries({
 
 const FIELDS: Record<string, string> = { NAME: 'variables.name', NAMESPACE: 'string(oldObject.metadata.namespace)' };
 
-/**
- * A validation that refuses a write if `condition` is true. `NAME` and `NAMESPACE` in `message` become the object's.
- */
+/** Refuses a write if `condition` is true. `NAME` and `NAMESPACE` in `message` become the object's. */
 const refusing = (condition: string, message: string): object => ({
   expression: `!(${condition})`,
   messageExpression: message

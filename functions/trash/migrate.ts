@@ -20,8 +20,7 @@ import { readMark, wasRestored } from '../../lib/ledger/mark.ts';
 import { done, type Result } from '../../lib/runtime/result.ts';
 import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { FALLBACK_KEEP_TIME } from './claim/keep-time.ts';
-import { applyTrashPolicy, resolveKeepTime } from './claim/policy.ts';
-import { serializeTrashPolicy, trashPolicyFor } from './claim/save.ts';
+import { applyTrashPolicy, resolveKeepTime, serializeTrashPolicy, trashPolicyFor } from './claim/policy.ts';
 import { isExpiryEdited } from './hold/decide.ts';
 import { type HoldScope, readBoundClaim } from './hold/observe.ts';
 import { serializePv } from './hold/recreate-pv.ts';
@@ -40,12 +39,10 @@ const removingOldMarks = (pv: PersistentVolume, annotations: Annotations = {}): 
 const isLedgerRestored = async (scope: HoldScope): Promise<boolean> =>
   wasRestored('ledger', (await readMark(scope))?.restore);
 
+type TimedHold = Hold & { keepMs: number };
+
 /** The ledger may be older than the PV, so the later of their two expiries counts. */
-function holdFromOldRecord(
-  pv: PersistentVolume,
-  record: OldRecord | undefined,
-  now: number,
-): Hold & { keepMs: number } {
+function holdFromOldRecord(pv: PersistentVolume, record: OldRecord | undefined, now: number): TimedHold {
   const { claim = claimOfVolume(pv), namespaceUid, keepMs = FALLBACK_KEEP_TIME, deletedAt = now } = record ?? {};
   const written = Date.parse(pv.metadata.annotations?.[EXPIRES_AS_WRITTEN] ?? '') || 0;
   const hasBegun = record ? record.releasedBy === pv.spec.claimRef?.uid : written > 0;
@@ -101,18 +98,12 @@ function restoreClaimRef({ kube }: HoldScope, pv: PersistentVolume, record?: Old
   return kube.patch(persistentVolumes, pv, bindingTo({ namespace, name: name || pv.metadata.name, uid }, {}));
 }
 
-/**
- * Only the record knows of a purge. It no longer counts if the ledger was restored, or a user has edited the expiry.
- */
+/** Only the record knows of a purge. It is void if the ledger was restored, or a user has edited the expiry. */
 const isPurgePending = async (scope: HoldScope, pv: PersistentVolume, record?: OldRecord): Promise<boolean> =>
   Boolean(record?.purged) && !isExpiryEdited(pv) && !(await isLedgerRestored(scope));
 
 /** Returns undefined once the old record is no longer needed. */
-async function migratePv(
-  scope: HoldScope,
-  old: PersistentVolume,
-  found: OldRecord | undefined,
-): Promise<Result | undefined> {
+async function migratePv(scope: HoldScope, old: PersistentVolume, found?: OldRecord): Promise<Result | undefined> {
   const { kube, clock } = scope;
   const record = found?.claim.metadata.uid === trashedBy(old) ? found : undefined;
   const pv = old.spec.claimRef?.uid ? old : await restoreClaimRef(scope, old, record);

@@ -26,9 +26,7 @@ export const NO_UID = 'none';
  */
 export const MIGRATING = 'stowage.dev/migrating';
 
-/**
- * Release 0.2.0 had no placeholders. It put this annotation and finalizer on a PV in its trash, and set it to Retain.
- */
+/** Release 0.2.0 had no placeholders. It gave a PV in its trash this annotation, this finalizer and Retain. */
 export const hasOldTrashMarks = (pv: PersistentVolume): boolean =>
   !isHeld(pv) && (trashedBy(pv) !== undefined || hasFinalizer(pv, TRASH_FINALIZER));
 

@@ -9,9 +9,7 @@ type Ledger = Pick<Cluster, 'table' | 'cluster'>;
 
 const strings = z.record(z.string(), z.string()).optional();
 
-/**
- * Trash record format 1, in which release 0.2.0 kept its trash in the ledger. These are the fields that a hold needs.
- */
+/** Trash record format 1, in which release 0.2.0 kept its trash in the ledger: the fields that a hold needs. */
 const oldRecord = z.object({
   /** `entering`: its PV may not have been set to Retain. */
   phase: z.enum(['entering', 'kept']),
@@ -54,10 +52,7 @@ export async function removeOldRecord(ledger: Ledger, record: OldRecord | undefi
   await ledger.table.delete(keyOf(ledger, 'trash', name));
 }
 
-/**
- * The `KEEP_DELETED` that a StorageClass once had. Release 0.2.0 kept it in the ledger, since PVs had no
- * `TRASH_POLICY`.
- */
+/** The `KEEP_DELETED` that a StorageClass once had. Release 0.2.0 kept it in the ledger, not on the PVs. */
 export async function readOldClassTime(ledger: Ledger, className: string): Promise<string | undefined> {
   const item = className ? await ledger.table.get(keyOf(ledger, 'trash-class', className)) : undefined;
   return item && String(checkFormat(item).keep);

@@ -19,32 +19,20 @@ export const NAMESPACE_LABELS = 'TrashLabels';
 export const TASK_KINDS = [persistentVolumes.kind, OLD_RECORD, HEARTBEAT, PUBLISHED, WARNINGS, NAMESPACE_LABELS];
 
 /** A held PV may be created again with another UID, so these tasks are identified by name. */
-const named = (kind: string, name: string): Task => ({
-  type: 'task',
-  kind,
-  namespace: '',
-  name,
-  id: digest([kind, name]),
-});
+function named(kind: string, name: string, namespace = '', id = digest([kind, name])): Task {
+  return { type: 'task', kind, namespace, name, id };
+}
 
 export const volumeRequest = (name: string): Task => named(persistentVolumes.kind, name);
 export const migrationRequest = (name: string): Task => named(OLD_RECORD, name);
 export const labelsRequest = (namespace: string): Task => named(NAMESPACE_LABELS, namespace);
-export const warningsRequest = (namespace: string): Task => ({ ...named(WARNINGS, namespace), namespace });
-export const publishRequest = ({ namespace = '', name }: ObjectName): Task => ({
-  type: 'task',
-  kind: PUBLISHED,
-  namespace,
-  name,
-  id: digest([PUBLISHED, namespace, name]),
-});
+export const warningsRequest = (namespace: string): Task => named(WARNINGS, namespace, namespace);
+export const publishRequest = ({ namespace = '', name }: ObjectName): Task =>
+  named(PUBLISHED, name, namespace, digest([PUBLISHED, namespace, name]));
 
 export const PLACEHOLDER_IN_THE_WAY: Result = requeueAfter(SECOND, 'the placeholder of an earlier hold has yet to go');
 
-/**
- * The sweep runs every minute and enqueues what expires within this time. The reconciler then requeues until the
- * expiry.
- */
+/** The sweep runs every minute, and enqueues what expires within this time. The reconciler waits for the rest. */
 export const LOOK_AHEAD = 90 * SECOND;
 
 /**

@@ -138,9 +138,7 @@ function stateOf(claim: Claim, settings: ClusterSettings): ClaimState | undefine
 const heldPvOf = (store: Store, { volume = '' }: ClaimState): string | undefined =>
   store.find(placeholders, TRASH_NAMESPACE, volume)?.key.name;
 
-/**
- * A PV that is replaced from a backup loses the annotation. The sweep's store is empty, so only the bridge can tell.
- */
+/** A PV that is replaced from a backup loses the annotation. Only the bridge can tell: the sweep has no store. */
 const lacksTrashPolicy = (store: Store, { volume = '' }: ClaimState): boolean =>
   store.resourceVersion(coveredVolumes) !== undefined && !store.find(coveredVolumes, '', volume);
 

@@ -6,9 +6,7 @@ type Labels = Record<string, string>;
 
 const PREFIX = 'namespace.stowage.dev/';
 
-/**
- * The key is hashed: under its own key, a label would make the placeholder look like an object of the tool that set it.
- */
+/** Under its own key, a label would make the placeholder look like an object of the tool that set the label. */
 const copyKey = (key: string): string => PREFIX + digest(key);
 
 /**

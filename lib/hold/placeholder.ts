@@ -1,8 +1,7 @@
 import * as z from 'zod';
 import type { Kube, MergePatch } from '../kube/client.ts';
 import { ignoreNotFound, isAlreadyExists } from '../kube/errors.ts';
-import type { Claim, Draft, KubeObject, PersistentVolume } from '../kube/objects.ts';
-import { isTerminating } from '../kube/objects.ts';
+import { type Claim, type Draft, isTerminating, type KubeObject, type PersistentVolume } from '../kube/objects.ts';
 import { claims, persistentVolumes } from '../kube/resources.ts';
 import { viewName } from '../runtime/view.ts';
 import { validate } from '../validate.ts';

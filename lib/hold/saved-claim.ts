@@ -36,10 +36,7 @@ export const claimSpecFor = ({
   resources: { requests: { storage: spec.capacity?.storage ?? '1' } },
 });
 
-/**
- * Reconstructs a PV's claim from the PV alone. A PV from a backup may name a placeholder, and `HELD_FROM` then names
- * the user's claim.
- */
+/** Reconstructs a claim from its PV. A PV from a backup may name a placeholder, and then `HELD_FROM` counts. */
 export function claimOfVolume(pv: PersistentVolume): SavedClaim {
   const { uid = '', ...named } = pv.spec.claimRef ?? {};
   const heldFrom = pv.metadata.annotations?.[HELD_FROM] ?? pv.metadata.name;

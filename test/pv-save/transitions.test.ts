@@ -8,7 +8,7 @@ import {
   pvMayBeCreatedUntil,
   stateOf,
 } from '../../functions/pv-save/provision/state.ts';
-import { whyClaimNeedsVolume, whyTwinsNeedVolume } from '../../lib/hold/keep.ts';
+import { whyClaimNeedsVolume, whyTwinsNeedVolume } from '../../lib/hold/twins.ts';
 
 const NOW = Date.parse('2026-01-02T00:00:00Z');
 const metadata = { name: 'c', namespace: 'ns', uid: 'u' };

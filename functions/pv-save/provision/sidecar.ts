@@ -6,7 +6,7 @@ import {
   sidecarWorkOf,
 } from '../../../lib/adoption/sidecar-events.ts';
 import { InputError } from '../../../lib/errors.ts';
-import { claimUidWriters } from '../../../lib/hold/keep.ts';
+import { claimUidWriters } from '../../../lib/hold/twins.ts';
 import type { Claim, KubeEvent, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import type { Gate } from '../../../lib/runtime/gate.ts';

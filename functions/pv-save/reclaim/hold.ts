@@ -1,11 +1,11 @@
 import { SECOND } from '../../../lib/clock.ts';
-import type { ReasonToKeep } from '../../../lib/hold/keep.ts';
 import { addingKeptFor } from '../../../lib/hold/keep-mark.ts';
 import { type HoldReason, isRetained } from '../../../lib/hold/names.ts';
 import type { Hold } from '../../../lib/hold/placeholder.ts';
 import { placeHold } from '../../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../../lib/hold/saved-claim.ts';
 import { holdFromTrashPolicy, trashPolicyOf } from '../../../lib/hold/trash-policy.ts';
+import type { ReasonToKeep } from '../../../lib/hold/twins.ts';
 import { VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';

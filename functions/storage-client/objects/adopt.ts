@@ -4,8 +4,7 @@ import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { resource } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { secretNamespacesOf } from '../provider/desired.ts';
-import type { ClientScope } from '../scope.ts';
-import { withinLease, writeStatus } from '../scope.ts';
+import { type ClientScope, withinLease, writeStatus } from '../scope.ts';
 import { storageClientSettings } from '../settings.ts';
 import { ownersOf, withOwners } from './decide.ts';
 import { assertComplete, type Inventory, type Item, listKind, ownersFor } from './inventory.ts';
@@ -39,9 +38,7 @@ async function findInOtherNamespaces(scope: ClientScope, classes: Item[]): Promi
   return (await Promise.all(kinds.map(search))).flat().filter(({ ref }) => ref.namespace !== client.spec.namespace);
 }
 
-/**
- * Takes over what the client's StorageClaims own, and then removes their finalizers. `inventory` is kept up to date.
- */
+/** Takes over what the client's StorageClaims own, then removes their finalizers. Updates `inventory`. */
 export async function adoptLegacyClaims(scope: ClientScope, inventory: Inventory): Promise<void> {
   const { kube } = scope;
   const { metadata, spec, status } = scope.status.object;

@@ -7,8 +7,7 @@ import { LeaseLostError } from '../../../lib/runtime/lease.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import type { DesiredObject } from '../provider/desired.ts';
 import type { Cause, ObjectRef } from '../resource.ts';
-import type { ClientScope } from '../scope.ts';
-import { withinLease } from '../scope.ts';
+import { type ClientScope, withinLease } from '../scope.ts';
 import { describeOwner, draftOf, isFromEarlierClient, isImmutableChange, owns, patchFor } from './decide.ts';
 import { dependentsOf } from './dependents.ts';
 import { type Inventory, type Item, itemOf, ownersFor } from './inventory.ts';
@@ -88,9 +87,7 @@ async function createOrUpdate(
   });
 }
 
-/**
- * The API server and its webhooks may quote what they refuse. So for a Secret, only the names of fields are reported.
- */
+/** The API server and its webhooks may quote what they refuse, so for a Secret only field names are reported. */
 function describeRefusal(scope: ClientScope, { kind, namespace }: ObjectRef, error: unknown): string {
   if (kind !== 'Secret' || !(error instanceof KubeError)) return scope.redactor.quote(error);
   if (error.code === 404) return `it or its namespace ${namespace} does not exist`;

@@ -8,9 +8,7 @@ import { type StorageClient, storageClients } from '../resource.ts';
 
 export type Owner = NonNullable<Metadata['ownerReferences']>[number];
 
-/**
- * The annotation that records which labels and annotations came from the provider, so that the others are left alone.
- */
+/** Records which labels and annotations came from the provider, so that the others are left alone. */
 const APPLIED = 'stowage.dev/applied';
 
 interface Applied {

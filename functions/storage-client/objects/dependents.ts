@@ -2,9 +2,7 @@ import type { Draft, KubeObject } from '../../../lib/kube/objects.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import type { DraftVolume } from '../../pv-save/api.ts';
 
-/**
- * What may need a class or a Secret: a PV, a snapshot, an unfinished ledger entry, or a claim whose volume has no PV.
- */
+/** A PV, a snapshot, an unfinished ledger entry or a claim without a PV, which may need a class or a Secret. */
 export interface Dependent {
   name: string;
   /** The keys of the classes and Secrets that it needs. */

@@ -1,13 +1,11 @@
 import { describeClaim, describeVolume, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { attributesClassesOf, requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
-import type { Resource } from '../../../lib/kube/resources.ts';
-import { claims, persistentVolumes, resource, snapshotContents } from '../../../lib/kube/resources.ts';
+import { claims, persistentVolumes, type Resource, resource, snapshotContents } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
 import { RESIZE_ENTRIES } from '../../modify/api.ts';
-import type { ProvisionState } from '../../pv-save/api.ts';
-import { PROVISION_ENTRIES } from '../../pv-save/api.ts';
+import { PROVISION_ENTRIES, type ProvisionState } from '../../pv-save/api.ts';
 import {
   classKey,
   contentDependencies,
@@ -50,10 +48,7 @@ function awaitsSidecar(claim: Claim, { drivers }: Scope['settings']): boolean {
   return !drivers.has(provisioner) || Boolean(drivers.get(provisioner)?.sidecars);
 }
 
-/**
- * The claims whose volume may exist without a PV: a sidecar has yet to create the PV, or the trash is creating it
- * again.
- */
+/** The claims whose volume may exist without a PV, because a sidecar or the trash has yet to create that. */
 function listClaimsOfMissingPvs({ kube, settings }: Scope): Promise<readonly (Dependent & { pv?: string })[]> {
   return kube.listAs(claims, {}, (claim) => {
     if (claim.metadata.namespace !== TRASH_NAMESPACE && !awaitsSidecar(claim, settings)) return undefined;
@@ -66,9 +61,7 @@ function listClaimsOfMissingPvs({ kube, settings }: Scope): Promise<readonly (De
   });
 }
 
-/**
- * Lists all that might use one of `classes` or a Secret. The reads are live, so they miss nothing that exists by now.
- */
+/** Lists all that might use one of `classes` or a Secret, from live reads. */
 export async function listDependents(scope: Scope, classes: string[]): Promise<Dependent[]> {
   const { kube, entries } = scope;
   // A volume passes from the ledger to its PV, so the ledger is read first.

@@ -27,10 +27,7 @@ export interface DesiredState {
 const MAX_OBJECTS = 500;
 /** Kubernetes fills the first with a service account's token, and accepts the second as a login. */
 const CREDENTIAL_TYPES: unknown[] = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token'];
-/**
- * Stowage's own annotations, and kubectl's copy of the whole object, which would show a Secret's values in its
- * metadata.
- */
+/** Stowage's own annotations, and kubectl's copy of the object, which would put a Secret's values in its metadata. */
 const RESERVED_ANNOTATION = /^(stowage\.dev\/(applied|closed)|kubectl\.kubernetes\.io\/last-applied-configuration)$/;
 const SECRET_PARAMETER = /^(csi\.storage\.k8s\.io\/(?:.+-)?secret-name|csi\w+SecretName)(?:space)?$/;
 
@@ -80,9 +77,7 @@ export function secretNamespacesOf(object: object): string[] {
 const isEmpty = (value: unknown): boolean =>
   value === null || value === undefined || (typeof value === 'object' && Object.keys(value).length === 0);
 
-/**
- * The fields beside `apiVersion`, `kind`, `metadata` and `status`, without the empty ones that the API server drops.
- */
+/** The fields beside `apiVersion`, `kind`, `metadata` and `status`, except empty ones, which are not stored. */
 export function bodyOf(object: object): Record<string, unknown> {
   const { apiVersion: _a, kind: _k, metadata: _m, status: _s, ...body } = object as Record<string, unknown>;
   return Object.fromEntries(Object.entries(body).filter(([, value]) => !isEmpty(value)));

@@ -3,8 +3,7 @@ import { type Identity, ProviderError } from '../../../lib/backends/provider/pro
 import { errorMessage } from '../../../lib/errors.ts';
 import { readSecretValue } from '../../../lib/kube/secrets.ts';
 import { ConditionError } from '../resource.ts';
-import type { ClientScope } from '../scope.ts';
-import { writeStatus } from '../scope.ts';
+import { type ClientScope, writeStatus } from '../scope.ts';
 
 const DEFAULT_CLIENT_VERSION = '0.1.0';
 

@@ -1,6 +1,5 @@
 import { isHeld } from '../../../lib/hold/names.ts';
-import type { Hold } from '../../../lib/hold/placeholder.ts';
-import { placeHold } from '../../../lib/hold/placeholder.ts';
+import { type Hold, placeHold } from '../../../lib/hold/placeholder.ts';
 import { TRASH_POLICY } from '../../../lib/hold/trash-policy.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { hasFinalizer, removingAnnotations, removingFinalizer } from '../../../lib/kube/finalizers.ts';
@@ -12,8 +11,7 @@ import type { HoldScope } from '../hold/observe.ts';
 import { GUARDED, isForTrash, isInOldTrash, MIGRATING, TRASH_FINALIZER, trashCommand } from '../names.ts';
 import { PLACEHOLDER_IN_THE_WAY } from '../requests.ts';
 import { keepTimeText, type ResolvedKeepTime } from './keep-time.ts';
-import { resolveKeepTime, writeTrashPolicy } from './policy.ts';
-import { saveClaim, trashPolicyFor } from './save.ts';
+import { resolveKeepTime, saveClaim, trashPolicyFor, writeTrashPolicy } from './policy.ts';
 
 /** On a held PV: the UID of the last claim that asked for it and was then deleted. Only the write matters. */
 const WITHDRAWN = 'stowage.dev/withdrawn';
@@ -22,9 +20,9 @@ async function putInTrash(
   scope: HoldScope,
   claim: Claim,
   pv: PersistentVolume,
-  keepTime: ResolvedKeepTime,
+  time: ResolvedKeepTime,
 ): Promise<boolean> {
-  const { ms: keepMs, namespaceUid, namespaceLabels } = keepTime;
+  const { ms: keepMs, namespaceUid, namespaceLabels } = time;
   const heldAt = Math.round(scope.clock.now());
   const hold: Hold = {
     reason: 'trash',
@@ -36,7 +34,7 @@ async function putInTrash(
     expiresAt: heldAt + keepMs,
   };
   const annotations = {
-    [TRASH_POLICY]: trashPolicyFor(pv, claim, keepTime),
+    [TRASH_POLICY]: trashPolicyFor(pv, claim, time),
     [MIGRATING]: isInOldTrash(pv) ? '' : undefined,
   };
   if (!(await placeHold(scope.kube, pv, hold, annotations))) return false;
@@ -45,10 +43,7 @@ async function putInTrash(
   return true;
 }
 
-/**
- * Takes two writes, since the admission policy refuses one that strips the finalizer from a deleted claim with
- * `GUARDED`.
- */
+/** Takes two writes: the admission policy keeps the finalizer on a deleted claim that still has `GUARDED`. */
 export async function removeTrashFinalizer(kube: Kube, claim: Claim): Promise<void> {
   const unguarded = await kube.update(claims, claim, (live) => removingAnnotations(live, [GUARDED]));
   if (unguarded) await kube.update(claims, unguarded, (live) => removingFinalizer(live, TRASH_FINALIZER));
@@ -58,11 +53,7 @@ export async function removeTrashFinalizer(kube: Kube, claim: Claim): Promise<vo
  * Puts a deleted claim's volume in the trash, and removes the trash's finalizer. It waits until that is the last
  * finalizer, since until then a pod may use the volume. `named` is the PV in the claim's `spec.volumeName`.
  */
-export async function finalizeClaim(
-  scope: HoldScope,
-  claim: Claim,
-  named: PersistentVolume | undefined,
-): Promise<Result> {
+export async function finalizeClaim(scope: HoldScope, claim: Claim, named?: PersistentVolume): Promise<Result> {
   const { kube } = scope;
   if (!hasFinalizer(claim, TRASH_FINALIZER) || claim.metadata.finalizers?.length !== 1) return done;
   if (named?.spec.claimRef?.uid === claim.metadata.uid) {

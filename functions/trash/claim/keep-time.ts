@@ -11,7 +11,7 @@ const MAX_KEEP_TIME = 3650 * DAY;
 export const FALLBACK_KEEP_TIME = 30 * DAY;
 
 /** What decides a claim's keep time. The first three fields are the values of `KEEP_DELETED` on those objects. */
-export interface KeepInputs {
+interface KeepInputs {
   namespace?: string;
   storageClass?: string;
   claim?: string;
@@ -22,7 +22,7 @@ export interface KeepInputs {
   ephemeral?: boolean;
 }
 
-export interface KeepTime {
+interface KeepTime {
   /** Zero if the volume does not go to the trash. */
   ms: number;
   problems: string[];
@@ -64,9 +64,7 @@ function inheritedTime({ namespace, storageClass }: KeepInputs): KeepTime | unde
   return { ms, problems: [`${describeBadValue(owner, text)}. It counts as ${keepTimeText(ms)}`] };
 }
 
-/**
- * Without an inherited time, the claim's annotation decides. Without that too, the claim keeps the time that it has.
- */
+/** For a claim that inherits no time. Without an annotation of its own, it keeps the time that it has. */
 function ownTime({ claim, coveredMs = 0, claimLimit }: KeepInputs): KeepTime {
   if (claim === undefined) return { ms: coveredMs, problems: [] };
   const most = Math.max(claimLimit, coveredMs);

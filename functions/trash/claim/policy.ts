@@ -1,6 +1,7 @@
 import { provisionerOf } from '../../../lib/backends/ownership.ts';
 import { type ClusterSettings, isEnabled } from '../../../lib/config/schema.ts';
-import { TRASH_POLICY, trashPolicyOf } from '../../../lib/hold/trash-policy.ts';
+import type { SavedClaim } from '../../../lib/hold/saved-claim.ts';
+import { TRASH_POLICY, type TrashPolicy, trashPolicyOf } from '../../../lib/hold/trash-policy.ts';
 import { requestedProvisioner, storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { ignoreNotFound } from '../../../lib/kube/errors.ts';
@@ -8,7 +9,7 @@ import { addingFinalizer, hasFinalizer, removingFinalizer } from '../../../lib/k
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import { COVERED_FOR, GUARDED, isForTrash, isInOldTrash, RESTORED_FROM, TRASH_FINALIZER } from '../names.ts';
+import { COVERED_FOR, GUARDED, isForTrash, isInOldTrash, RESTORED_FROM, RESTORING, TRASH_FINALIZER } from '../names.ts';
 import { readOldClassTime, readOldRecord } from '../old-records.ts';
 import { trashSettings } from '../settings.ts';
 import {
@@ -19,7 +20,6 @@ import {
   parseKeepTime,
   type ResolvedKeepTime,
 } from './keep-time.ts';
-import { trashPolicyFor, truncateMap } from './save.ts';
 
 type Reader = Pick<Cluster, 'kube' | 'table' | 'cluster' | 'settings'>;
 
@@ -27,11 +27,7 @@ type Reader = Pick<Cluster, 'kube' | 'table' | 'cluster' | 'settings'>;
  * Returns the keep time that is in effect for a claim so far. A tenant can add the finalizer, so that alone gives no
  * more than the claim's own annotation could.
  */
-async function readCoveredTime(
-  reader: Reader,
-  claim: Claim,
-  pv: PersistentVolume | undefined,
-): Promise<number | undefined> {
+async function readCoveredTime(reader: Reader, claim: Claim, pv?: PersistentVolume): Promise<number | undefined> {
   const policy = pv && trashPolicyOf(pv);
   if (policy) return policy.keepMs;
   const old = pv && isInOldTrash(pv) ? await readOldRecord(reader, pv.metadata.name) : undefined;
@@ -44,15 +40,8 @@ async function readCoveredTime(
   return parseKeepTime(ofClass ?? '') ?? (isRestored ? undefined : trashSettings.of(reader.settings).claimLimit);
 }
 
-/**
- * `pv` is the PV that is bound to the claim, if any. Its StorageClass counts, since a claim that was bound by hand may
- * name another.
- */
-export async function resolveKeepTime(
-  reader: Reader,
-  claim: Claim,
-  pv: PersistentVolume | undefined,
-): Promise<ResolvedKeepTime> {
+/** `pv` is the claim's bound PV. Its StorageClass counts, since a claim that was bound by hand may name another. */
+export async function resolveKeepTime(reader: Reader, claim: Claim, pv?: PersistentVolume): Promise<ResolvedKeepTime> {
   const { kube, settings } = reader;
   const [namespace, storageClass] = await Promise.all([
     kube.getShared(namespaces, { name: claim.metadata.namespace ?? '' }),
@@ -70,10 +59,60 @@ export async function resolveKeepTime(
   return { ...time, namespaceUid: namespace?.metadata.uid, namespaceLabels: truncateMap(namespace?.metadata.labels) };
 }
 
-/**
- * A PV under Retain is not given the annotation, but keeps one that it has: it may go back to Delete while Stowage is
- * down.
- */
+/** Kubernetes writes these while it binds a claim. A new claim with them would count as bound already. */
+const BINDING_ANNOTATION =
+  /^(pv|volume|volume\.beta)\.kubernetes\.io\/(bind-completed|bound-by-controller|selected-node|storage-provisioner|storage-resizer)$/;
+
+/** An object's annotations are limited to 256 KiB, and a placeholder's may have to contain both a claim and a PV. */
+const MAX_MAP_BYTES = 48 * 1024;
+
+/** Drops the largest labels or annotations until the rest fits in `maxBytes`. */
+export function truncateMap(map: Record<string, string> = {}, maxBytes = MAX_MAP_BYTES): Record<string, string> {
+  const sized = Object.entries(map).map((entry) => ({ entry, size: Buffer.byteLength(JSON.stringify(entry)) }));
+  let left = maxBytes;
+  const kept = sized
+    .toSorted((a, b) => a.size - b.size)
+    .filter(({ size }) => {
+      left -= size;
+      return left >= 0;
+    });
+  return Object.fromEntries(kept.map(({ entry }) => entry));
+}
+
+/** Copies what a restore needs of a claim. `maxBytes` limits its labels, and separately its annotations. */
+export function saveClaim({ metadata, spec }: Claim, maxBytes?: number): SavedClaim {
+  const { namespace = '', name, uid } = metadata;
+  const own = Object.entries(metadata.annotations ?? {}).filter(
+    ([key]) => !BINDING_ANNOTATION.test(key) && ![RESTORED_FROM, RESTORING, COVERED_FOR, GUARDED].includes(key),
+  );
+  const [labels, annotations] = [
+    truncateMap(metadata.labels, maxBytes),
+    truncateMap(Object.fromEntries(own), maxBytes),
+  ];
+  return { metadata: { namespace, name, uid, labels, annotations }, spec };
+}
+
+/** `TRASH_POLICY` makes every list of PVs larger, so it keeps only the claim's small labels and annotations. */
+const MAX_POLICY_MAP_BYTES = 768;
+
+export function serializeTrashPolicy(
+  pv: PersistentVolume,
+  claim: SavedClaim | Claim,
+  { keepMs, namespaceUid, namespaceLabels }: Omit<TrashPolicy, 'claim' | 'capacity'>,
+): string {
+  const saved = saveClaim(claim as Claim, MAX_POLICY_MAP_BYTES);
+  const capacity = pv.spec.capacity?.storage;
+  return JSON.stringify({ keepMs, namespaceUid, namespaceLabels, claim: saved, capacity } satisfies TrashPolicy);
+}
+
+/** The value of the PV's `TRASH_POLICY`, or undefined if the volume does not go to the trash. */
+export const trashPolicyFor = (
+  pv: PersistentVolume,
+  claim: Claim,
+  { ms, ...namespace }: ResolvedKeepTime,
+): string | undefined => (ms > 0 ? serializeTrashPolicy(pv, claim, { ...namespace, keepMs: ms }) : undefined);
+
+/** A PV under Retain gets no `TRASH_POLICY` but keeps an old one: it may go back to Delete while Stowage is down. */
 const takesTrashPolicy = (pv: PersistentVolume): boolean =>
   isForTrash(pv) || pv.metadata.annotations?.[TRASH_POLICY] !== undefined;
 

@@ -30,10 +30,7 @@ async function warnIfNameInTrash({ request, recorder }: Scope, { metadata, spec 
   await recorder.warning('NameInTrash', message, { single: true });
 }
 
-/**
- * The command takes the same steps as the controller, so the two would conflict. The wait ends in case the command
- * died.
- */
+/** The command's writes and the controller's would conflict. The wait is limited, since the command may die. */
 function timeLeftToCommand(claim: Claim, now: number): number {
   const { annotations, creationTimestamp = '' } = claim.metadata;
   if (annotations?.[RESTORING] === undefined || isTerminating(claim)) return 0;
@@ -50,9 +47,7 @@ async function restore(scope: Scope, claim: Claim, pvName: string): Promise<Resu
   return done;
 }
 
-/**
- * A deleted claim's volume is put in the trash, a claim that names a held PV gets it, and any other gets its keep time.
- */
+/** A deleted claim goes to the trash, one that names a held PV is restored, and any other gets its keep time. */
 export async function reconcileClaim(scope: Scope): Promise<Result> {
   const { kube, request, recorder } = scope;
   const claim = request.namespace === TRASH_NAMESPACE ? undefined : await kube.get(claims, request);

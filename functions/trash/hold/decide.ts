@@ -27,10 +27,7 @@ import { MIGRATING, TRASH_FINALIZER, UNCONFIRMED } from '../names.ts';
 import type { BoundHold, HoldObjects } from './observe.ts';
 import { pvToRecreate } from './recreate-pv.ts';
 
-/**
- * The next write that leads to a PV that is Bound to its placeholder, or to no placeholder. It is the same for every
- * reason.
- */
+/** The next write towards a PV that is Bound to its placeholder, or no placeholder, whatever the hold's reason. */
 export type Repair =
   | { do: 'nothing' }
   | { do: 'wait'; reason: string }
@@ -97,7 +94,7 @@ export function nextRepair({ placeholder, pv }: HoldObjects, now: number): Repai
 const isoTime = z.union([z.iso.datetime({ offset: true }), z.iso.date()]);
 
 /** The expiry that results from a user's edit of `EXPIRES`. `problem` says why it is not the time that was written. */
-export interface ExpiryEdit {
+interface ExpiryEdit {
   expiresAt: number;
   problem?: string;
 }

@@ -13,9 +13,7 @@ import type { BoundHold, HoldScope } from './observe.ts';
 import { GRACE, hadTimeToRestore, readUpSince } from './outage.ts';
 import { releaseHold } from './release.ts';
 
-/**
- * A placeholder's annotations: when an outage last postponed its expiry, in epoch milliseconds, and how often one has.
- */
+/** On a placeholder: when an outage last postponed its expiry, in epoch milliseconds, and how often one has. */
 const POSTPONED_AT = 'stowage.dev/put-off-at';
 const TIMES_POSTPONED = 'stowage.dev/times-put-off';
 
@@ -24,19 +22,16 @@ const VIEW_AHEAD = 15 * SECOND;
 /** Long enough for the request with the view to finish, and too short for the expiry to count as late. */
 const FALLBACK_DELAY = 3 * SECOND;
 
-/**
- * The placeholder's expiry is the one that counts. If the write to the PV is lost, the next reconcile corrects the PV.
- */
+/** The placeholder's expiry is the one that counts. If the second write is lost, the next reconcile fixes the PV. */
 async function setExpiry(
   { kube }: HoldScope,
   held: BoundHold,
-  expiresAt: number,
-  annotations: Annotations = {},
+  expiresAt: number | undefined,
+  annotations?: Annotations,
 ): Promise<void> {
-  const text = timeText(expiresAt);
-  await kube.patch(claims, held.placeholder, {
-    metadata: { labels: { [EXPIRES_AT]: String(expiresAt) }, annotations },
-  });
+  const text = expiresAt === undefined ? null : timeText(expiresAt);
+  const labels = { [EXPIRES_AT]: expiresAt === undefined ? null : String(expiresAt) };
+  await kube.patch(claims, held.placeholder, { metadata: { labels, annotations } });
   await kube.patch(persistentVolumes, held.pv, {
     metadata: { annotations: { [EXPIRES]: text, [EXPIRES_AS_WRITTEN]: text } },
   });
@@ -87,14 +82,11 @@ async function postpone(scope: HoldScope, held: BoundHold): Promise<void> {
  * For a hold that came back with a restore of etcd. After that snapshot, its volume may have been restored or kept for
  * good, so it must not expire.
  */
-export async function dropExpiry(scope: HoldScope, { placeholder, pv }: BoundHold): Promise<void> {
-  await scope.kube.patch(claims, placeholder, { metadata: { labels: { [EXPIRES_AT]: null } } });
-  await scope.kube.patch(persistentVolumes, pv, {
-    metadata: { annotations: { [EXPIRES]: null, [EXPIRES_AS_WRITTEN]: null } },
-  });
+export async function dropExpiry(scope: HoldScope, held: BoundHold): Promise<void> {
+  await setExpiry(scope, held, undefined);
   const message =
     'The cluster was restored from a backup, so the volume stays in the trash until it is restored or purged';
-  await recorderFor(scope, persistentVolumes, pv.metadata).warning('ExpiryPutOff', message, { single: true });
+  await recorderFor(scope, persistentVolumes, held.pv.metadata).warning('ExpiryPutOff', message, { single: true });
 }
 
 /**

@@ -3,11 +3,10 @@ import { bindingTo, holdAnnotations, holdOf, isHoldEnded, placeholderName } from
 import type { Kube } from '../../../lib/kube/client.ts';
 import { ignoreAlreadyExists, ignoreNotFound } from '../../../lib/kube/errors.ts';
 import { addingFinalizer, hasFinalizer } from '../../../lib/kube/finalizers.ts';
-import type { Claim, Draft, PersistentVolume } from '../../../lib/kube/objects.ts';
-import { isTerminating } from '../../../lib/kube/objects.ts';
+import { type Claim, type Draft, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
-import { truncateMap } from '../claim/save.ts';
+import { truncateMap } from '../claim/policy.ts';
 import { NO_UID, UNCONFIRMED } from '../names.ts';
 
 /** Only the provisioner's finalizer is saved. Without that one, the PV could be deleted and leak its volume. */
@@ -29,10 +28,7 @@ function savedPvOf({ metadata }: Claim): Draft<PersistentVolume> | undefined {
 export const pvToRecreate = (placeholder: Claim): Draft<PersistentVolume> | undefined =>
   isHoldEnded(placeholder) ? undefined : savedPvOf(placeholder);
 
-/**
- * The second patch fails if the PV has changed since it was saved, so a reclaim policy that a user just set is not
- * lost.
- */
+/** The second patch fails if the PV has changed since it was saved, so a user's new reclaim policy is not lost. */
 export async function saveAndRemovePv(kube: Kube, placeholder: Claim, pv: PersistentVolume): Promise<void> {
   await kube.patch(claims, placeholder, { metadata: { annotations: { [SAVED_PV]: serializePv(pv) } } });
   const metadata = { finalizers: null, annotations: { [HOLD_ENDED]: placeholder.metadata.uid } };
@@ -51,9 +47,7 @@ export async function recreatePv(kube: Kube, { metadata, spec }: Draft<Persisten
   await kube.create(persistentVolumes, draft).catch(ignoreAlreadyExists);
 }
 
-/**
- * Adds the placeholder's UID to the PV, and with it what a PV that was created again or restored from a backup lacks.
- */
+/** Completes a PV that was created again or came from a backup: the placeholder's UID, annotations and finalizer. */
 export async function bindToPlaceholder(kube: Kube, placeholder: Claim, pv: PersistentVolume): Promise<void> {
   const marks = pv.metadata.annotations?.[HELD_FOR] ? {} : holdAnnotations(pv, holdOf(placeholder));
   const { metadata, spec } = bindingTo(placeholder.metadata, { ...marks, [UNCONFIRMED]: null });

@@ -1,10 +1,9 @@
 import { handleOf } from '../../../lib/backends/migration.ts';
-import { type ClaimedVolume, whyTwinsNeedVolume } from '../../../lib/hold/keep.ts';
 import { addingKeptFor, NO_KEEP_MARK, removingKeptFor } from '../../../lib/hold/keep-mark.ts';
 import { HELD_FOR, HELD_FROM, HOLD_ENDED, isHeld, isHeldAsTwin, isRetained } from '../../../lib/hold/names.ts';
 import { type Annotations, bindingTo, claimNameOf, NOT_IN_TRASH } from '../../../lib/hold/placeholder.ts';
 import { TRASH_POLICY } from '../../../lib/hold/trash-policy.ts';
-import { readTwins } from '../../../lib/hold/twins.ts';
+import { type ClaimedVolume, readTwins, whyTwinsNeedVolume } from '../../../lib/hold/twins.ts';
 import type { KubeObject, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
@@ -45,12 +44,10 @@ async function removeFromKeptFor({ kube }: HoldScope, pv: PersistentVolume, twin
 }
 
 /** Whether the PV's claim is gone and its policy is Delete. Kubernetes may still call it Bound for a moment. */
-export const isAboutToBeDeleted = ({ pv, claim }: ClaimedVolume): boolean =>
+const isAboutToBeDeleted = ({ pv, claim }: ClaimedVolume): boolean =>
   !isRetained(pv) && !isHeld(pv) && Boolean(pv.spec.claimRef?.uid) && claim?.metadata.uid !== pv.spec.claimRef?.uid;
 
-/**
- * The PVs of one volume are released one at a time, by name, so that none is still Bound when the volume is deleted.
- */
+/** The PVs of one volume are released one at a time, so that none is still Bound when the volume is deleted. */
 function twinToWaitFor(pv: PersistentVolume, others: ClaimedVolume[]): ClaimedVolume | undefined {
   const waitsToo = (other: PersistentVolume): boolean => isHeldAsTwin(other) && !isRetained(other);
   if (isRetained(pv) || !others.every((other) => isAboutToBeDeleted(other) || waitsToo(other.pv))) return undefined;

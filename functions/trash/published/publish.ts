@@ -11,10 +11,7 @@ import { statusFor, type TrashedVolume, trashedVolumes } from './trashed-volume.
 
 type Status = TrashedVolume['status'];
 
-/**
- * A namespace that is being deleted is shown nothing. Nor is a later one of the same name, which may be another
- * tenant's.
- */
+/** A terminating namespace is shown nothing. Nor is a later one of the same name, which may be another tenant's. */
 async function readWanted(kube: Kube, { namespace = '', name }: ObjectName): Promise<Status | undefined> {
   const { placeholder, pv } = await readHoldObjects(kube, name);
   const listed = placeholder && heldVolumeOf(placeholder, pv);

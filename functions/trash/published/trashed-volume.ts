@@ -17,7 +17,7 @@ export const trashedVolumes = resource<TrashedVolume>('stowage.dev/v1alpha1', 'T
 });
 
 /** A PV's source names the storage system and its Secrets, which are not a tenant's to see. */
-export const shownSpec = (spec: VolumeSpec): VolumeSpec => ({
+const shownSpec = (spec: VolumeSpec): VolumeSpec => ({
   capacity: spec.capacity?.storage ? { storage: spec.capacity.storage } : undefined,
   accessModes: spec.accessModes,
   volumeMode: spec.volumeMode,

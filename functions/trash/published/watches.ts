@@ -74,9 +74,7 @@ function readHold(placeholder: KubeObject): { key: string; hold: string; namespa
 const uidIfLive = (namespace: KubeObject): string | undefined =>
   isTerminating(namespace) ? undefined : namespace.metadata.uid;
 
-/**
- * The sweep's check for lost requests. It takes a few lists, and enqueues only the TrashedVolumes that may be wrong.
- */
+/** The sweep's check for lost requests. From a few lists it finds the TrashedVolumes that may be wrong. */
 async function compareWithHolds(kube: Kube): Promise<ListComparison<TrashedVolume>> {
   const shown = new Map<string, Summary>();
   let isInstalled = false;

@@ -45,9 +45,7 @@ function whyWrongSize(claim: Claim, { pv, hold, expandable }: RestoreSource): st
   return mustGrow && !expandable ? `has ${has}, and its class does not allow expansion. Ask for ${had}` : undefined;
 }
 
-/**
- * Returns why the claim does not match the PV. Kubernetes' binder checks none of this once `claimRef` names the claim.
- */
+/** Why the claim does not match the PV. Kubernetes' binder checks none of this once `claimRef` names the claim. */
 export function whyIncompatible(claim: Claim, source: RestoreSource): string | undefined {
   const {
     volumeMode = 'Filesystem',
