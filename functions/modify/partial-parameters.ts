@@ -66,10 +66,7 @@ export async function recordPartialParameters(
 }
 
 /** The annotation once only the keys `left` may still have a failed call's value. An unrecorded value is empty. */
-export function partialAnnotationAfterChange(
-  pv: PersistentVolume,
-  left: readonly string[],
-): Record<string, string | null> {
+export function partialAnnotationAfterChange(pv: PersistentVolume, left: string[]): Record<string, string | null> {
   const partial = new Map(Object.entries(partialParametersOf(pv)));
   return partialAnnotation(Object.fromEntries(left.map((key) => [key, partial.get(key) ?? ''])));
 }

@@ -1,9 +1,8 @@
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
 import { describeEntry } from './commands/describe-entry.ts';
-import { FINALIZER, storageClients } from './resource.ts';
+import { FINALIZER, onboarding, storageClients } from './resource.ts';
 import { storageClientSettings } from './settings.ts';
-import { onboarding } from './state.ts';
 import { watches } from './watches.ts';
 
 const SNAPSHOT = 'snapshot.storage.k8s.io/v1';

@@ -7,6 +7,7 @@ import { LeaseLostError } from '../../lib/runtime/lease.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { done, failed, type Result, requeueAfter } from '../../lib/runtime/result.ts';
 import { CLOSED_CLASS } from '../pv-save/api.ts';
+import { deleteItems, isNotSecret, isSecret } from './objects/apply.ts';
 import { type Dependent, dependentsOf } from './objects/dependents.ts';
 import {
   assertComplete,
@@ -17,7 +18,6 @@ import {
   takeInventory,
 } from './objects/inventory.ts';
 import { listDependents } from './objects/list-dependents.ts';
-import { deleteItems, isNotSecret, isSecret } from './objects/prune.ts';
 import { causeOf } from './provider/errors.ts';
 import { consumerName, ensureOnboarded } from './provider/onboard.ts';
 import { ConditionError, FINALIZER, SKIP_OFFBOARDING, storageClients } from './resource.ts';
@@ -109,8 +109,7 @@ async function removeFinalizer({ kube, status }: ClientScope): Promise<Result> {
  */
 export async function finalize(scope: ClientScope): Promise<Result> {
   const inventory = await takeInventory(scope).catch((error: unknown) => {
-    // `spec.namespace` is immutable, so a client with a forbidden one must be deletable, or it could never be
-    // corrected.
+    // `spec.namespace` is immutable, so deleting the client is the only way to correct a forbidden one.
     if (!(error instanceof ConditionError && error.reason === NAMESPACE_NOT_ALLOWED && hasNeverConnected(scope)))
       throw error;
   });

@@ -6,10 +6,16 @@ import { type LeasedScope, LeaseLostError, withLease } from '../../lib/runtime/l
 import { done, failed, type Result, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { finalize } from './finalize.ts';
-import { ConditionError, FINALIZER, type StorageClient, storageClients, syncTriggersOf } from './resource.ts';
+import {
+  ConditionError,
+  FINALIZER,
+  type Onboarding,
+  type StorageClient,
+  storageClients,
+  syncTriggersOf,
+} from './resource.ts';
 import { clientScope, writeStatus } from './scope.ts';
 import { storageClientSettings } from './settings.ts';
-import type { Onboarding } from './state.ts';
 import { conditionFalse } from './status.ts';
 import { sync } from './sync.ts';
 

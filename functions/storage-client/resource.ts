@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { resource } from '../../lib/kube/resources.ts';
 import type { StorageClientSpec } from './crd.ts';
@@ -72,3 +73,11 @@ export class ConditionError extends Error implements Cause {
     this.reason = reason;
   }
 }
+
+/** The ledger entry's state, from sending the ticket until the consumer's id is in the status. */
+export const onboarding = z.object({
+  /** Absent while the provider's answer is unknown. */
+  id: z.string().optional(),
+});
+
+export type Onboarding = z.infer<typeof onboarding>;

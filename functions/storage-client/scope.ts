@@ -3,8 +3,7 @@ import type { StatusWriter } from '../../lib/kube/status-writer.ts';
 import { Redactor } from '../../lib/redact.ts';
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
 import { mergePatchBetween } from './objects/decide.ts';
-import { ConditionError, type StorageClient, storageClients } from './resource.ts';
-import type { Onboarding } from './state.ts';
+import { ConditionError, type Onboarding, type StorageClient, storageClients } from './resource.ts';
 import { nextStatus, type StatusChange } from './status.ts';
 
 /** The scope of an attempt at one StorageClient. Disposing of it closes the connection to the provider. */

@@ -33,6 +33,4 @@ const schema = z.strictObject({
   timeout: duration('10s', '30s'),
 });
 
-export type StorageClientSettings = z.output<typeof schema>;
-
 export const storageClientSettings = settingsSection('storageClient', schema.prefault({}));

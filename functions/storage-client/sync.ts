@@ -1,16 +1,14 @@
 import { ProviderError } from '../../lib/backends/provider/provider.ts';
 import { LeaseLostError } from '../../lib/runtime/lease.ts';
 import { adoptLegacyClaims } from './objects/adopt.ts';
-import { applyObject } from './objects/apply.ts';
+import { applyObject, prune } from './objects/apply.ts';
 import { assertComplete, guardedClasses, type Inventory, takeInventory } from './objects/inventory.ts';
 import { allowedKinds } from './objects/kinds.ts';
-import { prune } from './objects/prune.ts';
 import { type DesiredState, readDesired, secretValues } from './provider/desired.ts';
 import { causeOf } from './provider/errors.ts';
 import { ensureOnboarded, identityOf } from './provider/onboard.ts';
 import type { Cause, ObjectRef, ObjectStatus } from './resource.ts';
 import { type ClientScope, writeStatus } from './scope.ts';
-import { storageClientSettings } from './settings.ts';
 import { type ConditionChange, conditionFalse, conditionTrue, type StatusChange, syncConditions } from './status.ts';
 
 interface SyncOutcome {
@@ -32,7 +30,7 @@ async function fetchDesiredState(
   );
   if (reportError instanceof ProviderError && reportError.unsent) throw reportError;
   const { kubeObjects, maintenanceMode } = await provider.desiredState(id, await scope.lease.renewedDeadline());
-  const kinds = allowedKinds(storageClientSettings.of(scope.settings));
+  const kinds = allowedKinds(scope.settings);
   const desired = readDesired(kubeObjects, kinds, scope.status.object.spec.namespace);
   scope.redactor.add(desired.wanted.flatMap(({ ref, body }) => (ref.kind === 'Secret' ? secretValues(body) : [])));
   return { desired, maintenance: maintenanceMode, reportError };

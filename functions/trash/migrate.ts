@@ -56,13 +56,10 @@ function holdFromOldRecord(pv: PersistentVolume, record: OldRecord | undefined, 
  * hold is placed.
  */
 async function holdWithoutPv(scope: HoldScope, record: OldRecord): Promise<void> {
-  const { kube, clock, clusterUid } = scope;
+  const { kube, clock, clusterUid, log } = scope;
   if (record.phase !== 'kept' || record.clusterUid !== clusterUid) return;
   if (await isLedgerRestored(scope)) {
-    scope.log.warn(
-      { handle: handleOf(record.pv) },
-      'a restored record of the trash has no PV, and its volume is left alone',
-    );
+    log.warn({ handle: handleOf(record.pv) }, 'a restored record of the trash has no PV, and its volume is left alone');
     return;
   }
   const hold: Hold = { reason: 'restored', claim: record.claim, heldAt: clock.now() };

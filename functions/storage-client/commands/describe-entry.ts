@@ -1,6 +1,6 @@
 import type { EntryDescription } from '../../../lib/commands/hooks.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
-import type { Onboarding } from '../state.ts';
+import type { Onboarding } from '../resource.ts';
 
 export function describeEntry({ state }: Entry<Onboarding>): EntryDescription {
   if (!state) return { state: 'retrying', detail: 'Its sync with the provider has not finished' };

@@ -5,7 +5,6 @@ import { resource } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { secretNamespacesOf } from '../provider/desired.ts';
 import { type ClientScope, withinLease, writeStatus } from '../scope.ts';
-import { storageClientSettings } from '../settings.ts';
 import { ownersOf, withOwners } from './decide.ts';
 import { assertComplete, type Inventory, type Item, listKind, ownersFor } from './inventory.ts';
 import { allowedKinds, type Kind } from './kinds.ts';
@@ -26,7 +25,7 @@ const LEGACY_FINALIZER = 'storageclaim.ocs.openshift.io';
  */
 async function findInOtherNamespaces(scope: ClientScope, classes: Item[]): Promise<Item[]> {
   const client = scope.status.object;
-  const kinds = allowedKinds(storageClientSettings.of(scope.settings)).filter(({ namespaced }) => namespaced);
+  const kinds = allowedKinds(scope.settings).filter(({ namespaced }) => namespaced);
   const named = [...new Set(classes.flatMap(({ object }) => secretNamespacesOf(object)))];
   const list = async (kind: Kind, namespace?: string): Promise<Item[]> =>
     (await listKind(scope.kube, kind, { namespace, metadataOnly: true }))?.items ?? [];

@@ -8,7 +8,6 @@ import { describeKey } from '../../../lib/runtime/request.ts';
 import { secretValues } from '../provider/desired.ts';
 import { ConditionError, type ObjectRef } from '../resource.ts';
 import type { ClientScope } from '../scope.ts';
-import { storageClientSettings } from '../settings.ts';
 import { type Owner, ownerReferences, owns } from './decide.ts';
 import { allowedKinds, isClass, type Kind } from './kinds.ts';
 
@@ -70,7 +69,7 @@ export async function takeInventory(scope: ClientScope): Promise<Inventory> {
       return undefined;
     });
   const lists = await Promise.all(
-    allowedKinds(storageClientSettings.of(scope.settings)).flatMap((kind) =>
+    allowedKinds(scope.settings).flatMap((kind) =>
       (kind.namespaced ? places : [undefined]).map((namespace) => list(kind, namespace)),
     ),
   );

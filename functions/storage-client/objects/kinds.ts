@@ -1,4 +1,5 @@
-import { STANDARD_KINDS, type StorageClientSettings } from '../settings.ts';
+import type { ClusterSettings } from '../../../lib/config/schema.ts';
+import { STANDARD_KINDS, storageClientSettings } from '../settings.ts';
 
 /** A kind that a provider may send. */
 export interface Kind {
@@ -32,7 +33,8 @@ const STANDARD: Record<(typeof STANDARD_KINDS)[number], Omit<Kind, 'kind'>> = {
 
 export const isClass = (kind: string): boolean => kind !== 'Secret' && Object.hasOwn(STANDARD, kind);
 
-export function allowedKinds({ allowedKinds, extraKinds }: StorageClientSettings): Kind[] {
+export function allowedKinds(settings: ClusterSettings): Kind[] {
+  const { allowedKinds, extraKinds } = storageClientSettings.of(settings);
   return [
     ...STANDARD_KINDS.filter((kind) => allowedKinds.includes(kind)).map((kind) => ({ kind, ...STANDARD[kind] })),
     ...extraKinds.map(({ apiVersion, ...kind }) => ({ ...kind, apiVersions: [apiVersion] })),

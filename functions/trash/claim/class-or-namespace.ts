@@ -11,9 +11,8 @@ import { trashSettings } from '../settings.ts';
 import {
   describeBadValue,
   INVALID_KEEP_DELETED,
-  isEphemeral,
   keepAnnotationOf,
-  keepTimeOf,
+  keepTimeOfClaim,
   parseKeepTime,
 } from './keep-time.ts';
 
@@ -40,13 +39,11 @@ export async function reconcileClassOrNamespace(scope: Scope): Promise<Result> {
     const { namespace = '', annotations } = claim.metadata;
     if (namespace === TRASH_NAMESPACE || (isClass && storageClassOf(claim) !== request.name)) return false;
     const coveredMs = parseKeepTime(annotations?.[COVERED_FOR] ?? '');
-    const { ms } = keepTimeOf({
+    const { ms } = keepTimeOfClaim(claim, {
       namespace: isClass ? keepOfOthers.get(namespace) : keep,
       storageClass: isClass ? keep : keepOfOthers.get(storageClassOf(claim)),
-      claim: keepAnnotationOf(claim),
       coveredMs,
       claimLimit: trashSettings.of(settings).claimLimit,
-      ephemeral: isEphemeral(claim),
     });
     const isBound = claim.status?.phase === 'Bound';
     return isBound ? ms !== (coveredMs ?? 0) : hasFinalizer(claim, TRASH_FINALIZER) !== ms > 0;

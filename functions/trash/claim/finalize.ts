@@ -22,17 +22,10 @@ async function putInTrash(
   pv: PersistentVolume,
   time: ResolvedKeepTime,
 ): Promise<boolean> {
-  const { ms: keepMs, namespaceUid, namespaceLabels } = time;
+  const { ms: keepMs, problems: _, ...namespace } = time;
   const heldAt = Math.round(scope.clock.now());
-  const hold: Hold = {
-    reason: 'trash',
-    claim: saveClaim(claim),
-    namespaceUid,
-    namespaceLabels,
-    keepMs,
-    heldAt,
-    expiresAt: heldAt + keepMs,
-  };
+  const expiresAt = heldAt + keepMs;
+  const hold: Hold = { reason: 'trash', claim: saveClaim(claim), ...namespace, keepMs, heldAt, expiresAt };
   const annotations = {
     [TRASH_POLICY]: trashPolicyFor(pv, claim, time),
     [MIGRATING]: isInOldTrash(pv) ? '' : undefined,

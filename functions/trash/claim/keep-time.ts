@@ -89,6 +89,9 @@ export function keepTimeOf(inputs: KeepInputs): KeepTime {
   return { ...inherited, problems: [...inherited.problems, ignored] };
 }
 
+export const keepTimeOfClaim = (claim: KubeObject, inputs: KeepInputs): KeepTime =>
+  keepTimeOf({ ...inputs, claim: keepAnnotationOf(claim), ephemeral: isEphemeral(claim) });
+
 /** A claim's keep time, with the fields of its namespace that a hold records. */
 export interface ResolvedKeepTime extends KeepTime {
   namespaceUid?: string;

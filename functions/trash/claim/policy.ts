@@ -12,14 +12,7 @@ import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { COVERED_FOR, GUARDED, isForTrash, isInOldTrash, RESTORED_FROM, RESTORING, TRASH_FINALIZER } from '../names.ts';
 import { readOldClassTime, readOldRecord } from '../old-records.ts';
 import { trashSettings } from '../settings.ts';
-import {
-  isEphemeral,
-  keepAnnotationOf,
-  keepTimeOf,
-  keepTimeText,
-  parseKeepTime,
-  type ResolvedKeepTime,
-} from './keep-time.ts';
+import { keepAnnotationOf, keepTimeOfClaim, keepTimeText, parseKeepTime, type ResolvedKeepTime } from './keep-time.ts';
 
 type Reader = Pick<Cluster, 'kube' | 'table' | 'cluster' | 'settings'>;
 
@@ -49,13 +42,8 @@ export async function resolveKeepTime(reader: Reader, claim: Claim, pv?: Persist
   ]);
   const inherited = { namespace: keepAnnotationOf(namespace), storageClass: keepAnnotationOf(storageClass) };
   const isInherited = (inherited.namespace ?? inherited.storageClass) !== undefined;
-  const time = keepTimeOf({
-    ...inherited,
-    claim: keepAnnotationOf(claim),
-    coveredMs: isInherited ? undefined : await readCoveredTime(reader, claim, pv),
-    claimLimit: trashSettings.of(settings).claimLimit,
-    ephemeral: isEphemeral(claim),
-  });
+  const coveredMs = isInherited ? undefined : await readCoveredTime(reader, claim, pv);
+  const time = keepTimeOfClaim(claim, { ...inherited, coveredMs, claimLimit: trashSettings.of(settings).claimLimit });
   return { ...time, namespaceUid: namespace?.metadata.uid, namespaceLabels: truncateMap(namespace?.metadata.labels) };
 }
 
@@ -85,10 +73,8 @@ export function saveClaim({ metadata, spec }: Claim, maxBytes?: number): SavedCl
   const own = Object.entries(metadata.annotations ?? {}).filter(
     ([key]) => !BINDING_ANNOTATION.test(key) && ![RESTORED_FROM, RESTORING, COVERED_FOR, GUARDED].includes(key),
   );
-  const [labels, annotations] = [
-    truncateMap(metadata.labels, maxBytes),
-    truncateMap(Object.fromEntries(own), maxBytes),
-  ];
+  const labels = truncateMap(metadata.labels, maxBytes);
+  const annotations = truncateMap(Object.fromEntries(own), maxBytes);
   return { metadata: { namespace, name, uid, labels, annotations }, spec };
 }
 

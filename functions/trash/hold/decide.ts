@@ -117,10 +117,8 @@ export function expiryEditOf(pv: PersistentVolume, current: number, now: number)
     return { expiresAt: fallback, problem: `${edit} is not a time such as 2030-01-31 or 2030-01-31T12:00:00Z` };
   const expiresAt = Date.parse(text);
   if (expiresAt >= current) return { expiresAt };
-  return {
-    expiresAt: current,
-    problem: `${edit} is sooner than before. Only stowage trash purge ends the time early`,
-  };
+  const problem = `${edit} is sooner than before. Only stowage trash purge ends the time early`;
+  return { expiresAt: current, problem };
 }
 
 /** What to do next about a hold that needs no repair. */

@@ -3,7 +3,13 @@ import { errorMessage } from '../../../lib/errors.ts';
 import { bindingTo, claimNameOf } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isConflict, isRefusal } from '../../../lib/kube/errors.ts';
-import { type Claim, type Draft, isTerminating, type PersistentVolume } from '../../../lib/kube/objects.ts';
+import {
+  type Claim,
+  type Draft,
+  isTerminating,
+  type Metadata,
+  type PersistentVolume,
+} from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { claims, namespaces, persistentVolumes, storageClasses } from '../../../lib/kube/resources.ts';
 import type { BoundHold, HoldScope } from '../hold/observe.ts';
@@ -33,10 +39,7 @@ export async function readRestoreSource(
  * while a worker binds the PV, which would release the volume. `GUARDED` keeps a user from stripping the finalizer
  * while the controller is down.
  */
-export function restoreMetadata(
-  { settings }: HoldScope,
-  finalizers: string[] = [],
-): { finalizers: string[]; annotations: Record<string, string> } {
+export function restoreMetadata({ settings }: HoldScope, finalizers: string[] = []): Partial<Metadata> {
   const annotations = { [RESTORED_FROM]: '' };
   if (!isEnabled(settings, 'trash')) return { finalizers, annotations };
   return {
