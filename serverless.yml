@@ -1,6 +1,6 @@
 # `stowage package` writes the zips and dist/stack.json. The latter holds what follows from the controllers and the
 # settings: queues, roles, EKS access, alarms and the dashboard (deploy/stack/). `stowage dev` follows this file too.
-# The stack's options may override a function's concurrency (deploy/stack/extensions.ts).
+# The stack's options may override a function's concurrency (deploy/stack/stack.ts).
 service: stowage
 # The schema lists fewer regions than AWS has, so `stowage` relaxes it for a region that the AWS SDK knows.
 configValidationMode: ${env:STOWAGE_SCHEMA_MODE, 'error'}

@@ -3,6 +3,7 @@ import { flushCompileCache } from 'node:module';
 import { isIP } from 'node:net';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Dev } from '../cli/commands/index.ts';
+import { shell } from '../cli/shell.ts';
 import { SECOND } from '../lib/clock.ts';
 import { driverEndpoint, driverName } from '../lib/config/driver.ts';
 import { errorMessage } from '../lib/errors.ts';
@@ -47,14 +48,12 @@ function askedToStop(): Promise<undefined> {
   });
 }
 
-const shellWord = (word: string): string => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
 function announce({ kubeconfigs, controlPlane, notes, halts }: Stack): void {
   const lines = [
     ...notes,
     'Point kubectl at it:',
-    ...kubeconfigs.map((file) => `  export KUBECONFIG=${shellWord(file)}`),
-    ...(controlPlane ? [`  export PATH="$PATH":${shellWord(controlPlane.programs)}   # if you have no kubectl`] : []),
+    ...kubeconfigs.map((file) => `  export KUBECONFIG=${shell(file)}`),
+    ...(controlPlane ? [`  export PATH="$PATH":${shell(controlPlane.programs)}   # if you have no kubectl`] : []),
     halts.length > 0 ? `stowage ready, but ${halts.join('; ')}` : 'stowage ready (Ctrl-C stops it)',
   ];
   console.log(lines.join('\n'));

@@ -12,7 +12,7 @@ async function isFree(port: number): Promise<boolean> {
   return free;
 }
 
-/** From below the range that outgoing connections use, so that none of them takes it before its server starts. */
+/** Returns a free port below the ephemeral range, so that no outgoing connection takes it before its server starts. */
 export async function freePort(preferred?: number): Promise<number> {
   let port = preferred ?? randomInt(10_000, 32_000);
   while (!(await isFree(port))) port = randomInt(10_000, 32_000);

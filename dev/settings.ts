@@ -14,7 +14,7 @@ export interface DevOptions {
   /** Endpoints by driver name. */
   driver?: Record<string, string>;
   webhookHost: string;
-  /** Of the first cluster. Without it, each gets a free one. */
+  /** The first cluster's port; the others take the next ones. Without it, each gets a free port. */
   metricsPort?: number;
   config?: string;
 }

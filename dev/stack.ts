@@ -23,6 +23,7 @@ import {
 } from '../lib/ledger/binding.ts';
 import { createLogger } from '../lib/log.ts';
 import type { Cluster } from '../lib/runtime/ports.ts';
+import { waitAtMost } from '../lib/timeouts.ts';
 import { type LocalCloud, startLocalCloud } from './aws/cloud.ts';
 import { type ControlPlane, startControlPlane } from './cluster/control-plane.ts';
 import { directoryDriver, serveCsi } from './driver/driver.ts';
@@ -46,9 +47,6 @@ export interface Stack {
 /** Work that is cut short is in the ledger, so a stop need not wait for it for long. */
 const STOP_GRACE = 3 * SECOND;
 
-const soonOrNever = (stopping: Promise<unknown>): Promise<unknown> =>
-  Promise.race([stopping, systemClock.sleep(STOP_GRACE)]);
-
 interface ServedCluster {
   cluster: string;
   settings: ClusterSettings;
@@ -56,8 +54,8 @@ interface ServedCluster {
 }
 
 /**
- * Only reads.
- * Dev would overwrite an installation's ConfigMap and webhooks, and work on its claims from a second ledger.
+ * Refuses, without writing, a cluster that is too old or already has Stowage. Dev would overwrite that installation's
+ * ConfigMap and webhooks, and work on its claims from a second ledger.
  */
 async function connectIfServable([cluster, settings]: [string, ClusterSettings]): Promise<ServedCluster> {
   const credentials = await clusterCredentials(settings, 'dev');
@@ -73,7 +71,7 @@ async function connectIfServable([cluster, settings]: [string, ClusterSettings])
   );
 }
 
-/** Starting dev installs it again, so it does what `stowage rebind` does. Any other binding stays as it is. */
+/** After `stowage uninstall`, starting dev resumes the cluster as `stowage rebind` would. No other halt is lifted. */
 async function resumeAfterUninstall(
   stores: Pick<Cluster, 'kube' | 'table' | 'cluster' | 'newId'>,
   uid: string,
@@ -141,7 +139,7 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
     const metricsPort = options.metricsPort === undefined ? 0 : options.metricsPort + index;
     const { webhookHost } = options;
     const bridge = await startLocalBridge({ cluster, settings, admin, cloud, webhookHost, metricsPort });
-    cleanup.defer(async () => void (await soonOrNever(bridge.stop())));
+    cleanup.defer(async () => void (await waitAtMost(systemClock, STOP_GRACE, bridge.stop())));
     notes.push(`Prometheus metrics${config.clusters.size > 1 ? ` of ${cluster}` : ''} are at ${bridge.metricsUrl}`);
   };
   // Every cluster is checked before any is written to.
@@ -154,7 +152,7 @@ export async function startStack(options: DevOptions, cleanup: AsyncDisposableSt
   const running = cloud.run(stopping.signal);
   cleanup.defer(async () => {
     stopping.abort();
-    await soonOrNever(running);
+    await waitAtMost(systemClock, STOP_GRACE, running);
   });
 
   const kubeconfigs = [...config.clusters.values()].flatMap(({ kubeconfig }) => kubeconfig ?? []);

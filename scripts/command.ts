@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { zip } from '../cli/commands/deploy/function-code.ts';
+import { zip } from '../cli/commands/deploy/build.ts';
 import { bundle, bundleHandler, type Files } from '../deploy/bundle.ts';
 import { readService } from '../deploy/stack/service.ts';
 import { packageFile } from '../lib/package-file.ts';

@@ -40,11 +40,11 @@ export function command<Args extends unknown[]>(
     .action(async function (...args) {
       const run = await load();
       const options = this.opts<CommonOptions>();
-      const { aimedAt } = await import('../target/next-steps.ts');
+      const { addClusterFlags } = await import('../target/kubeconfig.ts');
       const report = await run(...(args as Args)).catch((cause: unknown) => {
-        throw new Error(aimedAt(options, errorMessage(cause)), { cause });
+        throw new Error(addClusterFlags(options, errorMessage(cause)), { cause });
       });
-      print({ ...report, lines: report.lines.map((line) => aimedAt(options, line)) }, options.output);
+      print({ ...report, lines: report.lines.map((line) => addClusterFlags(options, line)) }, options.output);
     });
   return namespaceHelp ? built : refusingNamespace(built);
 }

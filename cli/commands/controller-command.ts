@@ -11,13 +11,11 @@ async function runnerOf(declared: Subcommand, built: Command): Promise<() => Ret
   if (effect === 'changes' && options.dryRun) {
     throw new InputError(`${declared.name} ${action} has no dry run. Nothing was changed`);
   }
-  const { openAccess, targetOf } = await import('../target/target.ts');
-  const { openToChange } = await import('../target/context.ts');
+  const { openAccess, openToChange, targetOrTenantOf, targetOf } = await import('../target/target.ts');
   const { requireNamespace } = await import('../target/namespace.ts');
-  const { reachOf } = await import('../target/tenant.ts');
   return async () => {
     const access = effect === 'reads' ? openAccess(options) : openToChange(options);
-    const target = await (declared.runAsTenant ? reachOf : targetOf)(access);
+    const target = await (declared.runAsTenant ? targetOrTenantOf : targetOf)(access);
     await requireNamespace(target, options.namespace);
     if (declared.runAsTenant && !isOperator(target)) return declared.runAsTenant(target, built.args, built.opts());
     return declared.run(target as CommandScope, built.args, built.opts());

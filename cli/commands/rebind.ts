@@ -6,10 +6,8 @@ import type { UnreadableItem } from '../../lib/ledger/entries.ts';
 import type { Entry } from '../../lib/ledger/entry.ts';
 import { isRunning } from '../../lib/ledger/entry.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
-import { openToChange } from '../target/context.ts';
-import { describeItem, readLedger } from '../target/ledger.ts';
-import { type Binding, readBinding, type Target, targetOf } from '../target/target.ts';
-import { workOf } from '../target/work.ts';
+import { describeItem, readLedger, workOf } from '../target/ledger.ts';
+import { type Binding, openToChange, readBinding, type Target, targetOf } from '../target/target.ts';
 import { restoreAccess } from './deploy/restore-access.ts';
 import { enqueueCluster } from './resync.ts';
 

@@ -4,8 +4,7 @@ import { mapConcurrently } from '../../lib/concurrently.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import type { DeadLetter } from '../../lib/hosts/ports.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
-import { openToChange } from '../target/context.ts';
-import { type Target, targetOf } from '../target/target.ts';
+import { openToChange, type Target, targetOf } from '../target/target.ts';
 
 export interface RedriveOptions extends CommonOptions {
   dryRun?: boolean;

@@ -13,11 +13,10 @@ import type { Queues } from '../../lib/runtime/ports.ts';
 import { describeKey, queueKey } from '../../lib/runtime/request.ts';
 import { sweepCluster } from '../../lib/runtime/sweep.ts';
 import { requestsForListed } from '../../lib/runtime/watch.ts';
-import { openToChange } from '../target/context.ts';
 import { readableEntries } from '../target/ledger.ts';
 import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts';
 import { entriesOf, parseKind, parseSubject } from '../target/subject.ts';
-import { haltReason, readBinding, type Target, targetOf } from '../target/target.ts';
+import { haltReason, openToChange, readBinding, type Target, targetOf } from '../target/target.ts';
 
 export interface ResyncOptions extends CommonOptions {
   selector?: string;

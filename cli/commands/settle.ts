@@ -9,11 +9,10 @@ import type { Entry } from '../../lib/ledger/entry.ts';
 import { isRunning } from '../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../lib/ledger/mark.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
-import { openToChange } from '../target/context.ts';
+import { workOf, workTable } from '../target/ledger.ts';
 import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts';
 import { entriesOf, parseSubject } from '../target/subject.ts';
-import { readBinding, type Target, targetOf } from '../target/target.ts';
-import { workOf, workTable } from '../target/work.ts';
+import { openToChange, readBinding, type Target, targetOf } from '../target/target.ts';
 
 export interface SettleOptions extends CommonOptions {
   uid?: string;

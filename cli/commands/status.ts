@@ -9,10 +9,9 @@ import { diagnose } from '../../lib/health/diagnose.ts';
 import { readHealth } from '../../lib/health/survey.ts';
 import type { QueueDepth } from '../../lib/hosts/ports.ts';
 import { loadCommandHooks } from '../target/hooks.ts';
-import { readableEntries } from '../target/ledger.ts';
+import { readableEntries, type Work, workOf, workTable } from '../target/ledger.ts';
 import { requireNamespace } from '../target/namespace.ts';
 import { haltReason, openTarget, readBinding, type Target } from '../target/target.ts';
-import { type Work, workOf, workTable } from '../target/work.ts';
 
 const isoTime = (time: number | undefined): string | undefined =>
   time === undefined ? undefined : new Date(time).toISOString();

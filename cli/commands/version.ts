@@ -1,12 +1,12 @@
-import { setTimeout } from 'node:timers/promises';
-import { SECOND } from '../../lib/clock.ts';
+import { SECOND, systemClock } from '../../lib/clock.ts';
 import type { CommonOptions, Report } from '../../lib/commands/format.ts';
 import { errorMessage } from '../../lib/errors.ts';
 import { configMaps } from '../../lib/kube/resources.ts';
 import { ownVersion } from '../../lib/package-file.ts';
+import { within } from '../../lib/timeouts.ts';
 import { DEPLOYMENT_CONFIG_MAP, VERSION_LABEL } from '../target/ownership.ts';
 
-const PATIENCE = 10 * SECOND;
+const TIMEOUT = 10 * SECOND;
 
 interface Installed {
   context?: string;
@@ -23,8 +23,7 @@ async function readInstalled(options: CommonOptions): Promise<Installed> {
     const version = configMap.metadata.labels?.[VERSION_LABEL];
     return version ? { version } : { reason: `its ConfigMap lacks the label ${VERSION_LABEL}` };
   };
-  const silence = setTimeout(PATIENCE, { reason: 'the API server did not answer' }, { ref: false });
-  return { context, ...(await Promise.race([read().catch(asReason), silence])) };
+  return { context, ...(await within(systemClock, TIMEOUT, 'the API server did not answer', read()).catch(asReason)) };
 }
 
 const asReason = (error: unknown): Installed => ({ reason: errorMessage(error) });

@@ -4,11 +4,15 @@ import type { ClusterOptions } from '../../lib/commands/cluster-options.ts';
 import { InputError } from '../../lib/errors.ts';
 import { type Kubeconfig, readDefaultKubeconfig, readKubeconfig } from '../../lib/kube/kubeconfig/file.ts';
 import { inCluster, type Selection, select, unknownName } from '../../lib/kube/kubeconfig/select.ts';
+import { shell } from '../shell.ts';
 import { runningSession } from './dev-session.ts';
 
 const absolute = (path: string | undefined): string | undefined => (path ? resolve(path) : undefined);
 
-/** Files of one context each often give it the same name, so a report names the file too. No flag can name several. */
+/**
+ * The file that KUBECONFIG names, if it names only one. Printed commands repeat it, since contexts in different files
+ * often share a name. `--kubeconfig` cannot take several.
+ */
 export function soleFileInEnvironment(): string | undefined {
   const [file, another] = new Set(process.env.KUBECONFIG?.split(delimiter).filter((each) => existsSync(each)));
   return another ? undefined : file;
@@ -97,4 +101,18 @@ export function clusterFlags(options: ClusterOptions, { context }: Pick<Selectio
   return Object.entries(values).flatMap(([flag, given]) =>
     [given].flat().flatMap((value) => (value ? [`--${flag}=${value}`] : [])),
   );
+}
+
+/** The start of a command that reaches a cluster, in a sentence that suggests it. */
+const COMMAND =
+  /(?<![\w./-])(stowage(?= (?:adopt|audit|doctor|explain|fix|rebind|redrive|release|resync|settle|status|trash|uninstall|vanished)\b)|kubectl(?= (?:-n|annotate|apply|create|delete|describe|edit|get|label|logs|patch|rollout|scale)\b))/g;
+
+/**
+ * Gives the commands in a message the flags that chose this run's cluster and user. Pasted without them, a command would
+ * act on the current context. Both programs take the flags before the command's name.
+ */
+export function addClusterFlags(options: ClusterOptions, text: string): string {
+  const flags = clusterFlags(options, { context: options.context }).map((flag) => shell(flag));
+  if (flags.every((flag) => text.includes(flag))) return text;
+  return text.replace(COMMAND, (program) => [program, ...flags].join(' '));
 }

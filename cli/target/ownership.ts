@@ -32,7 +32,7 @@ export function madeByDev(object: KubeObject): boolean {
   return labels?.[MANAGED_BY] === DEV_LABELS[MANAGED_BY] && !shared && !belongsToChart(object);
 }
 
-/** Names the objects that show a Stowage other than dev's in the cluster. It only reads. */
+/** Names the objects of a Stowage that `stowage dev` did not install, such as the chart's. */
 export async function findInstallation(kube: Kube): Promise<string[]> {
   const named = async (
     kind: Resource,

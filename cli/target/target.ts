@@ -3,12 +3,14 @@ import { CONTROLLERS } from '../../functions/index.ts';
 import { openBackend, openProvider } from '../../lib/backends/open.ts';
 import { systemClock } from '../../lib/clock.ts';
 import type { ClusterOptions } from '../../lib/commands/cluster-options.ts';
-import type { CommandScope } from '../../lib/commands/hooks.ts';
+import { plain } from '../../lib/commands/format.ts';
+import type { CommandScope, TenantScope } from '../../lib/commands/hooks.ts';
 import { Skipped } from '../../lib/commands/skipped.ts';
 import { errorMessage, InputError } from '../../lib/errors.ts';
 import { clientPorts } from '../../lib/hosts/lambda/client-ports.ts';
 import type { QueueAdmin } from '../../lib/hosts/ports.ts';
 import { Kube } from '../../lib/kube/client.ts';
+import { isForbidden } from '../../lib/kube/errors.ts';
 import { canLogIn, credentialsOf } from '../../lib/kube/kubeconfig/credentials.ts';
 import { Connection, NO_TIMEOUT } from '../../lib/kube/transport.ts';
 import { boundUid, clusterUid, uninstalledUid } from '../../lib/ledger/binding.ts';
@@ -20,7 +22,7 @@ import { awsAccess, type Deployment, readDeployment } from './deployment.ts';
 import { clusterFlags, operatorKubeconfig, soleFileInEnvironment } from './kubeconfig.ts';
 import { workstation } from './workstation.ts';
 
-/** The operator's way into a cluster. */
+/** A client for the cluster that the kubeconfig and the flags select, under the user's own credentials. */
 export interface Access {
   kube: Kube;
   server: string;
@@ -30,11 +32,11 @@ export interface Access {
   kubeconfigCluster: string;
   /** With these, a printed `kubectl` or `stowage` command reaches the same cluster as the same user. Never a token. */
   clusterFlags: string[];
-  /** `-n`, else the context's. */
+  /** The namespace of `-n`, or else the context's. */
   namespace: string;
 }
 
-/** A cluster and its deployment, under the operator's own credentials. Unlike a function's, it may be halted. */
+/** A cluster with its ledger and queues, under the user's own credentials. It opens even if the cluster is halted. */
 export interface Target extends CommandScope, Access {
   deployment: Deployment;
   queues: QueueAdmin;
@@ -61,6 +63,17 @@ export function openAccess(options: ClusterOptions): Access {
     clusterFlags: clusterFlags({ ...options, kubeconfig: options.kubeconfig || soleFileInEnvironment() }, selection),
     namespace: selection.namespace,
   };
+}
+
+/**
+ * `openAccess` for a command that changes something, or for its dry run. Before any request it names the context, on
+ * stderr, so that stdout stays clean for scripts.
+ */
+export function openToChange(options: ClusterOptions): Access {
+  const access = openAccess(options);
+  const { context, server } = access;
+  console.error(plain(context === server ? `Server ${server}, with no context` : `Context "${context}" (${server})`));
+  return access;
 }
 
 export async function targetOf(access: Access): Promise<Target> {
@@ -102,6 +115,18 @@ export async function targetOf(access: Access): Promise<Target> {
 
 export const openTarget = (options: ClusterOptions): Promise<Target> => targetOf(openAccess(options));
 
+export type TargetOrTenant = Target | TenantScope;
+
+/** For commands that a namespace's admin may run. A user who may not read Stowage's ConfigMap gets only the API server. */
+export async function targetOrTenantOf(access: Access): Promise<TargetOrTenant> {
+  try {
+    return await targetOf(access);
+  } catch (error) {
+    if (!isForbidden(error)) throw error;
+    return { kube: access.kube, namespace: access.namespace, clock: systemClock, skipped: new Skipped() };
+  }
+}
+
 export interface Binding {
   /** `unbound`: no function has reached the cluster yet. In the last two, every function refuses to work on it. */
   state: 'unbound' | 'bound' | 'mismatch' | 'uninstalled';
@@ -109,7 +134,7 @@ export interface Binding {
   liveUid: string;
 }
 
-/** Only reads, where a function would bind the name on first use. */
+/** Compares the cluster's UID with the one that the ledger has for its name. Unlike a function, it never writes one. */
 export async function readBinding({ table, cluster, clusterUid: liveUid, deployment }: Target): Promise<Binding> {
   const bound = await boundUid(table, cluster).catch((cause: unknown) => {
     throw new Error(`cannot read the ledger, table ${deployment.table}: ${errorMessage(cause)}`, { cause });

@@ -60,7 +60,7 @@ export const clusterClients = (settings: ClusterSettings): StackFunction[] =>
   ALL_FUNCTIONS.filter(({ serves }) => serves(settings));
 
 /** Where the functions have rights to a cluster's volumes. Empty unless a controller that calls EC2 is on there. */
-export const reachedLocations = (settings: ClusterSettings): Location[] =>
+export const ebsLocations = (settings: ClusterSettings): Location[] =>
   clusterClients(settings).some(({ iam }) => iam.ebs) ? volumeLocations(settings) : [];
 
 /** The settings without the clusters in which a function has no work, and so needs no rights. */
@@ -68,7 +68,7 @@ export const servedBy = ({ serves }: StackFunction, { clusters }: Config): Confi
   clusters: new Map(clusters.entries().filter(([, settings]) => serves(settings))),
 });
 
-/** Of a stack in which everything is on. */
+/** The functions' names in a stack that has every controller on. */
 export const FUNCTIONS: readonly string[] = namesOf(ALL_FUNCTIONS);
 
 export const QUOTA_ADMISSION = 'quota-admission';

@@ -16,12 +16,12 @@ export function queueDepth(queue: string): Metric {
   return { namespace: 'AWS/SQS', name: 'ApproximateNumberOfMessagesVisible', dimensions, stat: 'Maximum' };
 }
 
-/** One that a function writes to its log. */
+/** A metric that a function writes to its log. */
 export function ownMetric(service: string, name: string, stat: Metric['stat'] = 'Sum'): Metric {
   return { namespace: 'Stowage', name, dimensions: { deployment: DEPLOYMENT, service }, stat };
 }
 
-/** One that a cluster's bridge sends with its heartbeat. */
+/** A metric that a cluster's bridge sends with its heartbeat. */
 export function bridgeMetric(cluster: string, name: string): Metric {
   return { namespace: 'Stowage', name, dimensions: { deployment: DEPLOYMENT, cluster }, stat: 'Sum' };
 }

@@ -3,14 +3,14 @@ import { digest } from '../../lib/digest.ts';
 /** CloudFormation resources by logical id. */
 export type Resources = Record<string, object>;
 
-/** Serverless fills this in. */
+/** The stack's name, as a variable that Serverless fills in. */
 export const DEPLOYMENT = '${self:service}-${sls:stage}';
 
 /** `pv-save` as it stands in the logical ids of `serverless.yml`: `PvSave`. */
 export const logicalId = (name: string): string =>
   name.replace(/(?:^|[^a-z\d]+)([a-z\d]?)/gi, (_, first: string) => first.toUpperCase());
 
-/** `a-b` and `a.b` are two clusters. */
+/** A cluster's part of a logical id. The digest keeps `a-b` and `a.b` apart. */
 export const clusterId = (cluster: string): string => `${logicalId(cluster)}${digest(cluster).slice(0, 6)}`;
 
 export const arnOf = (resource: string): object => ({ 'Fn::GetAtt': [resource, 'Arn'] });

@@ -15,7 +15,7 @@ const keyArn = z
   .string()
   .regex(/^arn:[-a-z]+:kms:[-\w]+:\d{12}:key\/[-\w]+$/, "expected a key's ARN, and not an alias");
 
-/** CloudFormation takes 50, and one is STAGE. */
+/** CloudFormation allows 50 tags, and Serverless adds STAGE. */
 const MAX_TAGS = 49;
 
 /** These are the characters that IAM takes in a tag. */
@@ -110,7 +110,7 @@ function impossibleNames({ eks, kubeconfigSecret, drivers }: ClusterSettings): s
   );
 }
 
-/** The roles are limited to a cluster's volumes by its id. To do without is the user's choice, and never a default. */
+/** The roles reach only volumes that are tagged with the cluster's id. The user must ask for wider rights explicitly. */
 function unnamedClusters({ eks, drivers }: ClusterSettings): string[] {
   const { native, clusterId } = drivers.get(EBS_DRIVER) ?? {};
   if (!native || eks || clusterId !== undefined) return [];

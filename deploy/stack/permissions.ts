@@ -1,14 +1,13 @@
 import { CONTROLLER_NAMES } from '../../functions/index.ts';
 import { ebsPermissions } from '../../lib/aws/ebs-permissions.ts';
-import type { Statement } from '../../lib/aws/iam.ts';
-import { allow, arn } from '../../lib/aws/iam.ts';
+import { allow, arn, type Statement } from '../../lib/aws/iam.ts';
 import { volumeLocations } from '../../lib/backends/ebs/location.ts';
 import { PACING_PARTITION } from '../../lib/backends/ebs/pacer.ts';
 import type { Config } from '../../lib/config/schema.ts';
+import { HEALTH_PARTITION } from '../../lib/health/report.ts';
 import type { IamNeeds } from '../../lib/runtime/permissions.ts';
-import { keyUse, ownKeyUse } from './encryption.ts';
-import type { StackFunction } from './functions.ts';
-import { arnOf, DEPLOYMENT, deadLettersId, queueId } from './names.ts';
+import { controllersOf, namesOf, type StackFunction } from './functions.ts';
+import { arnOf, DEPLOYMENT, deadLettersId, isAdmission, queueId } from './names.ts';
 import type { StackOptions } from './options.ts';
 
 const queue = (controller: string): object => arnOf(queueId(controller));
@@ -19,10 +18,10 @@ const ledger = (actions: string[]): Statement[] =>
     [arnOf('Ledger')],
   );
 
-/** Every function checks a cluster's binding, and writes it on first use. */
+/** Every function checks which cluster UID the ledger has bound to a cluster's name, and binds it on first use. */
 const BINDING = ['GetItem', 'PutItem'];
 
-/** A function that calls EC2 counts its requests in the ledger. */
+/** A function that calls EC2 counts its requests in the ledger, to stay under EC2's rate limit. */
 const PACING = allow(['dynamodb:UpdateItem'], [arnOf('Ledger')], {
   'ForAllValues:StringEquals': { 'dynamodb:LeadingKeys': [PACING_PARTITION] },
 });
@@ -36,6 +35,33 @@ const VPC_ACTIONS = [
   'ec2:AssignPrivateIpAddresses',
   'ec2:UnassignPrivateIpAddresses',
 ];
+
+/** The KMS actions that each service performs with its caller's rights. */
+const KEY_ACTIONS = {
+  dynamodb: ['kms:Decrypt'],
+  sqs: ['kms:Decrypt', 'kms:GenerateDataKey'],
+  logs: ['kms:Decrypt', 'kms:GenerateDataKey'],
+};
+
+/** Lets a role use the stack's key through these services, and never directly. */
+function keyUse({ encryptionKey }: StackOptions, services: (keyof typeof KEY_ACTIONS)[]): Statement[] {
+  if (!encryptionKey) return [];
+  return services.flatMap((service) =>
+    allow(KEY_ACTIONS[service], [encryptionKey], { StringLike: { 'kms:ViaService': `${service}.*` } }),
+  );
+}
+
+/** Lets a function use the stack's key for its own log and environment variables. */
+function ownKeyUse(options: StackOptions, functionName: string): Statement[] {
+  if (!options.encryptionKey) return [];
+  const itself = arn('lambda', `function:${DEPLOYMENT}-${functionName}`);
+  return [
+    ...keyUse(options, ['logs']),
+    ...allow(['kms:Decrypt'], [options.encryptionKey], {
+      StringEquals: { 'kms:EncryptionContext:aws:lambda:FunctionArn': itself },
+    }),
+  ];
+}
 
 /** Secrets Manager ends an ARN with six characters of its own. An ARN as given may or may not have them. */
 function readSecrets(ids: string[], { kmsKeys }: StackOptions): Statement[] {
@@ -104,6 +130,28 @@ export function functionPermissions(
     ...(options.vpc ? allow(VPC_ACTIONS, ['*']) : []),
   ];
 }
+
+export const bridgePermissions = (functions: readonly StackFunction[], options: StackOptions): Statement[] => [
+  ...allow(
+    ['sqs:SendMessage'],
+    controllersOf(functions).map((name) => arnOf(queueId(name))),
+  ),
+  ...allow(
+    ['lambda:InvokeFunction'],
+    namesOf(functions)
+      .filter(isAdmission)
+      .map((name) => arn('lambda', `function:${DEPLOYMENT}-${name}`)),
+  ),
+  ...allow(
+    ['sqs:GetQueueAttributes'],
+    controllersOf(functions).flatMap((name) => [arnOf(queueId(name)), arnOf(deadLettersId(name))]),
+  ),
+  ...allow(['dynamodb:GetItem'], [arnOf('Ledger')], {
+    'ForAllValues:StringEquals': { 'dynamodb:LeadingKeys': [HEALTH_PARTITION] },
+  }),
+  ...allow(['cloudwatch:PutMetricData'], ['*'], { StringEquals: { 'cloudwatch:namespace': 'Stowage' } }),
+  ...keyUse(options, ['sqs', 'dynamodb']),
+];
 
 /** For whoever runs the `stowage` commands. `doctor` asks each driver for its capabilities. */
 export const operatorPermissions = (config: Config, options: StackOptions): Statement[] => [

@@ -5,17 +5,17 @@ import { DEPLOYMENT, type Resources } from './names.ts';
 const ROLE_LIMIT = 10_240;
 const MANAGED_LIMIT = 6144;
 
-interface Place {
+interface StackAddress {
   stackName: string;
   region: string;
 }
 
-interface Holder {
+interface RoleOrPolicy {
   Properties: { PolicyDocument?: object; Policies?: { PolicyDocument: object }[] };
 }
 
 /** A document's size once CloudFormation has filled it in, or a little more. */
-function sizeOf(document: object, { stackName, region }: Place): number {
+function sizeOf(document: object, { stackName, region }: StackAddress): number {
   const filledIn = (text: string): string =>
     text
       .replaceAll(DEPLOYMENT, stackName)
@@ -31,11 +31,11 @@ function sizeOf(document: object, { stackName, region }: Place): number {
 }
 
 /** Refuses settings whose policies IAM would refuse halfway through a deploy. */
-export function checkPolicySizes(holders: Resources, place: Place): void {
-  for (const [id, holder] of Object.entries(holders)) {
-    const { PolicyDocument, Policies = [] } = (holder as Holder).Properties;
+export function checkPolicySizes(resources: Resources, address: StackAddress): void {
+  for (const [id, resource] of Object.entries(resources)) {
+    const { PolicyDocument, Policies = [] } = (resource as RoleOrPolicy).Properties;
     const documents = PolicyDocument ? [PolicyDocument] : Policies.map((each) => each.PolicyDocument);
-    const size = documents.reduce((sum, each) => sum + sizeOf(each, place), 0);
+    const size = documents.reduce((sum, each) => sum + sizeOf(each, address), 0);
     const limit = PolicyDocument ? MANAGED_LIMIT : ROLE_LIMIT;
     if (size <= limit) continue;
     throw new InputError(

@@ -4,7 +4,7 @@ import { DEPLOYMENT, deadLettersId, queueId } from './names.ts';
 
 /** Six times a function's timeout, as Lambda advises. */
 const VISIBILITY_TIMEOUT = 720;
-/** Deliberate waits use up receives, so this is the most that SQS allows. */
+/** The most that SQS allows, since a message that only waits for its backoff is received again each time. */
 const MAX_RECEIVE_COUNT = 1000;
 /**
  * The longest that SQS allows. A message that always fails takes over eight days to use up its receives, and under the

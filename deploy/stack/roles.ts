@@ -1,11 +1,9 @@
 import type { Statement } from '../../lib/aws/iam.ts';
 import { type Config, SYSTEM_NAMESPACE } from '../../lib/config/schema.ts';
-import { bridgePermissions } from './bridge-permissions.ts';
-import { keyUse } from './encryption.ts';
 import { clusterClients, namesOf, servedBy, stackFunctions } from './functions.ts';
 import { arnOf, BRIDGE_ACCOUNT, clusterId, DEPLOYMENT, logicalId, type Resources } from './names.ts';
 import type { StackOptions } from './options.ts';
-import { functionPermissions, operatorPermissions } from './permissions.ts';
+import { bridgePermissions, functionPermissions, operatorPermissions } from './permissions.ts';
 
 export const policy = (Statement: object[]): object => ({ Version: '2012-10-17', Statement });
 
@@ -57,14 +55,14 @@ export function roles(config: Config, options: StackOptions): Resources {
     `${logicalId(each.name)}Role`,
     role(options, [LAMBDA_TRUST], functionPermissions(each, servedBy(each, config), options)),
   ]);
-  // The chart works this name out from its own values.
+  // The role has a fixed name, so that the chart can derive its ARN from its values.
   const bridgeName = { 'Fn::Sub': `${DEPLOYMENT}-\${AWS::Region}-bridge` };
   return {
     ...Object.fromEntries(functionRoles),
     BridgeRole: role(
       options,
       [POD_IDENTITY_TRUST, ...options.oidcProviders.map(irsaTrust)],
-      [...bridgePermissions(functions), ...keyUse(options, ['sqs', 'dynamodb'])],
+      bridgePermissions(functions, options),
       bridgeName,
     ),
     OperatorPolicy: {

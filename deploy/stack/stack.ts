@@ -1,14 +1,82 @@
-import type { Config } from '../../lib/config/schema.ts';
+import { reachTag } from '../../lib/backends/ebs/reach.ts';
+import type { ClusterSettings, Config } from '../../lib/config/schema.ts';
+import { ADMISSION_FORMAT, type AdmissionEvent } from '../../lib/runtime/webhook.ts';
 import { alarms } from './alarms.ts';
 import { dashboard } from './dashboard.ts';
-import { extensions } from './extensions.ts';
-import { namesOf, QUOTA_ADMISSION, stackFunctions } from './functions.ts';
-import { keepAdmissionActive } from './keep-active.ts';
-import { arnOf } from './names.ts';
+import { ebsLocations, namesOf, QUOTA_ADMISSION, stackFunctions } from './functions.ts';
+import { arnOf, clusterId, functionId, queueId, type Resources, serverlessId } from './names.ts';
 import type { StackOptions } from './options.ts';
 import { queues } from './queues.ts';
 import { eksAccess, roles } from './roles.ts';
-import { volumeTagOutputs } from './volume-tags.ts';
+
+type Change = [logicalId: string, properties: object];
+
+const encryptWith = (key: string, functions: string[]): Change[] => [
+  ['Ledger', { SSESpecification: { SSEEnabled: true, SSEType: 'KMS', KMSMasterKeyId: key } }],
+  ['AlarmTopic', { KmsMasterKeyId: key }],
+  ...functions.map((name): Change => [`${serverlessId(name)}LogGroup`, { KmsKeyId: key }]),
+];
+
+/**
+ * What the options change in resources that are described elsewhere. Serverless refuses an id that it does not know, so
+ * an option for a function that the stack lacks is left out.
+ */
+function extensions(functions: string[], options: StackOptions): Resources {
+  const { encryptionKey, concurrency, reservedAdmissionConcurrency } = options;
+  const changes = Object.entries(concurrency)
+    .filter(([name]) => functions.includes(name))
+    .map(
+      ([name, MaximumConcurrency]): Change => [
+        `${serverlessId(name)}EventSourceMappingSQS${queueId(name)}`,
+        { ScalingConfig: { MaximumConcurrency } },
+      ],
+    );
+  if (encryptionKey) changes.push(...encryptWith(encryptionKey, functions));
+  if (reservedAdmissionConcurrency && functions.includes(QUOTA_ADMISSION)) {
+    changes.push([functionId(QUOTA_ADMISSION), { ReservedConcurrentExecutions: reservedAdmissionConcurrency }]);
+  }
+  return Object.fromEntries(changes.map(([id, Properties]) => [id, { Properties }]));
+}
+
+/**
+ * Lambda deactivates a function in a VPC that has been idle for 14 days, and its next invocations fail. The quota
+ * webhook fails closed, so its function gets an empty batch every day.
+ */
+function keepAdmissionActive({ clusters }: Config): Resources {
+  const [cluster = ''] = clusters.keys();
+  const event: AdmissionEvent = { v: ADMISSION_FORMAT, cluster, requests: [] };
+  const admission = arnOf(functionId(QUOTA_ADMISSION));
+  return {
+    KeepActiveRule: {
+      Type: 'AWS::Events::Rule',
+      Properties: {
+        ScheduleExpression: 'rate(1 day)',
+        Targets: [{ Id: QUOTA_ADMISSION, Arn: admission, Input: JSON.stringify(event) }],
+      },
+    },
+    KeepActivePermission: {
+      Type: 'AWS::Lambda::Permission',
+      Properties: {
+        Action: 'lambda:InvokeFunction',
+        FunctionName: admission,
+        Principal: 'events.amazonaws.com',
+        SourceArn: arnOf('KeepActiveRule'),
+      },
+    },
+  };
+}
+
+/** The stack's output that says by which tag its roles reach a cluster's volumes. It is empty if they reach none. */
+export function volumeTagOutput(cluster: string, settings: ClusterSettings): { name: string; value: string } {
+  const tags = ebsLocations(settings).map((location) => reachTag(location.clusterId).join('='));
+  return { name: `${clusterId(cluster)}VolumeTag`, value: [...new Set(tags)].join(' ') };
+}
+
+/** A later deploy compares these outputs with its own, to see whether it would change which volumes the roles reach. */
+function volumeTagOutputs({ clusters }: Config): object {
+  const outputs = [...clusters].map(([cluster, settings]) => volumeTagOutput(cluster, settings));
+  return Object.fromEntries(outputs.flatMap(({ name, value }) => (value ? [[name, { Value: value }]] : [])));
+}
 
 /** The content of dist/stack.json, which `serverless.yml` includes. */
 export function describeStack(config: Config, options: StackOptions): object {

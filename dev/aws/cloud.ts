@@ -42,7 +42,7 @@ async function everyRate(schedule: string, invoke: Invoke, log: Logger, signal: 
 
 /** Sets up this process's environment as Lambda would, since that is all that the handlers read. */
 export async function startLocalCloud(stateDirectory: string, configFile: string, log: Logger): Promise<LocalCloud> {
-  // Several stacks can share one outside endpoint, as the tests' do, only under names of their own.
+  // Stacks that share an endpoint, as in the tests on LocalStack, need distinct names for their queues and table.
   const service = readService(process.env.STOWAGE_DEV_ISOLATE ? `dev-${digest(stateDirectory)}` : 'dev');
   const definitions = functionsFor(loadConfig(configFile, SETTINGS_SCHEMA));
   const external = endpointFor('SQS') && endpointFor('DYNAMODB');

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { FunctionDefinition } from '../../deploy/stack/service.ts';
-import { SECOND } from '../../lib/clock.ts';
+import { SECOND, systemClock } from '../../lib/clock.ts';
+import { within } from '../../lib/timeouts.ts';
 
 export type Invoke = (event: unknown) => Promise<unknown>;
 
@@ -27,15 +28,12 @@ export async function loadFunction(functionName: string, { handler, timeout }: F
       awsRequestId: randomUUID(),
       getRemainingTimeInMillis: () => deadline - Date.now(),
     };
-    const timedOut = Promise.withResolvers<never>();
-    const timer = setTimeout(
-      () => timedOut.reject(new Error(`Task timed out after ${timeout} seconds`)),
-      timeout * SECOND,
-    );
     try {
-      return throughJson(await Promise.race([module[exported](throughJson(event), context), timedOut.promise]));
+      const invocation = module[exported](throughJson(event), context);
+      return throughJson(
+        await within(systemClock, timeout * SECOND, `Task timed out after ${timeout} seconds`, invocation),
+      );
     } finally {
-      clearTimeout(timer);
       if (Date.now() < deadline) idleEnvironments.push(logStreamName);
     }
   };

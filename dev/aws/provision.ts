@@ -23,7 +23,7 @@ export async function ensureTable({ table }: Service): Promise<void> {
   await waitUntilTableExists({ client, minDelay: 0.05, maxDelay: 1, maxWaitTime: 60 }, { TableName: table.TableName });
 }
 
-/** By logical id. A queue that exists, as after a deployment to LocalStack, is taken as it is. */
+/** Creates the missing queues, and returns all by logical id. One that exists, as on LocalStack, is not changed. */
 export async function ensureQueues({ queues }: Service): Promise<Map<string, LocalQueue>> {
   const client = sqsClient('dev');
   const made = new Map<string, LocalQueue>();

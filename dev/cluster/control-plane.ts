@@ -53,7 +53,7 @@ export const BUILTIN_CONTROLLERS = [
   'volumeattributesclass-protection-controller',
   'resourcequota-controller',
 ];
-/** The controller manager refuses a name that it does not know. */
+/** Before 1.32 there is no controller for VolumeAttributesClasses, and the controller manager refuses unknown names. */
 const builtinControllers = (minor: number): string[] =>
   BUILTIN_CONTROLLERS.filter((name) => minor >= 32 || !name.startsWith('volumeattributesclass'));
 const BUILTIN_PLUGINS = ['StorageObjectInUseProtection', 'ResourceQuota'];
@@ -65,12 +65,12 @@ async function apiServerIsReady(kubeconfig: string): Promise<void> {
   await until('the API server', ready).finally(() => connection.close());
 }
 
-interface Site {
+interface Installation {
   directory: string;
   kubeconfig: string;
   port: number;
   etcdUrl: string;
-  /** Of the programs' version. */
+  /** Kubernetes' minor version. */
   minor: number;
   /** What `etcd --version` prints. */
   etcdVersion: string;
@@ -86,7 +86,7 @@ const progressFlags = (etcdVersion: string): string[] =>
 /** The programs to run with their flags, in the order in which they start. */
 function commandLines(
   options: ControlPlaneOptions,
-  { directory, kubeconfig, port, etcdUrl, minor, etcdVersion }: Site,
+  { directory, kubeconfig, port, etcdUrl, minor, etcdVersion }: Installation,
 ): Map<string, string[]> {
   const { builtins, apiServerFlags = [], etcdFlags = [], controllerManagerFlags = [] } = options;
   const file = (name: string): string => join(directory, name);

@@ -13,7 +13,7 @@ export interface Child {
  * The shell kills the program when the pipe from this process closes, which happens however this process ends.
  * SIGKILL loses nothing: etcd has synced all that it acknowledged, and the others hold no state.
  */
-const TETHER = `
+const KILL_WITH_PARENT = `
 exec 3<&0
 "$@" 3<&- &
 program=$!
@@ -27,8 +27,12 @@ wait
 /** Starts a program that cannot outlive this process. */
 export function startChild(program: string, args: string[], logFile: string, env = process.env): Child {
   const log = openSync(logFile, 'w');
-  // A group of its own keeps Ctrl-C from ending it before its clients have finished.
-  const shell = spawn('sh', ['-c', TETHER, 'sh', program, ...args], { stdio: ['pipe', log, log], detached: true, env });
+  // A process group of its own keeps Ctrl-C from ending it before its clients have finished.
+  const shell = spawn('sh', ['-c', KILL_WITH_PARENT, 'sh', program, ...args], {
+    stdio: ['pipe', log, log],
+    detached: true,
+    env,
+  });
   closeSync(log);
   const exited = once(shell, 'exit');
   const failure = Promise.withResolvers<Error>();

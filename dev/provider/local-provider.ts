@@ -23,10 +23,7 @@ function readObjects(file: string): unknown[] {
   });
 }
 
-/**
- * The provider of `stowage dev`.
- * It offers what `provider/objects.yaml` holds. Returns a StorageClient that can use it.
- */
+/** Starts dev's storage provider, which offers `provider/objects.yaml`. `manifest` is a StorageClient's file for it. */
 export async function startLocalProvider(stateDirectory: string): Promise<{ manifest: string; stop(): void }> {
   const directory = join(stateDirectory, 'provider');
   const stateFile = join(directory, 'state.json');

@@ -17,6 +17,6 @@ export const finalizers: Finalizer[] = PROTECTORS.map(({ resource, finalizer, re
     isEnabled(settings, 'protection') &&
     !handOver &&
     (!settings.builtins || (resource === CLASS.resource && wasAddedByStowage(object, finalizer))),
-  wayOut: "Run Kubernetes' protection controllers and set builtins: on. From a class, remove it with kubectl",
+  remedy: "Run Kubernetes' protection controllers and set builtins: on. From a class, remove it with kubectl",
   stillNeeded: (object, scope) => whileUsed(object, () => readDependents(scope, object)),
 }));

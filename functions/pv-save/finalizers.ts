@@ -30,7 +30,7 @@ const volumeFinalizer = defineFinalizer({
     const served = driver !== undefined && !driver.sidecars && (!handOver || provisioner === DIRECTORY_DRIVER);
     return isEnabled(settings, 'pv-save') && (served || hasRetiredName(pv));
   },
-  wayOut: "Run the driver's csi-provisioner, and give the driver a sidecars section in the settings",
+  remedy: "Run the driver's csi-provisioner, and give the driver a sidecars section in the settings",
   stillNeeded: async (pv, scope) => ((await isDueForDeletion(pv, scope)) ? OWED : undefined),
 });
 

@@ -49,7 +49,7 @@ export const storageClient = defineController({
       name: FINALIZER,
       resource: storageClients,
       concernsAll: true,
-      wayOut: 'Delete each StorageClient, so that it offboards',
+      remedy: 'Delete each StorageClient, so that it offboards',
       stillNeeded: async () => 'Delete it, so that it offboards',
     },
   ],

@@ -53,7 +53,7 @@ export const trash = defineController({
       name: TRASH_FINALIZER,
       resource: kinds.claims,
       annotations: [GUARDED, COVERED_FOR],
-      wayOut: 'Set stowage.dev/keep-deleted=0 on their namespaces, and wait until it is gone',
+      remedy: 'Set stowage.dev/keep-deleted=0 on their namespaces, and wait until it is gone',
       stillNeeded: whileDeleted('Its volume is on its way to the trash'),
     },
     {

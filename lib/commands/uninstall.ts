@@ -28,7 +28,7 @@ export interface Finalizer<T extends KubeObject = KubeObject> {
   /** For a name that Kubernetes or the sidecars use too: whether this object's finalizer is Stowage's to remove. */
   isOurs?(object: T, scope: UninstallScope): boolean;
   /** How to be rid of it before its controller is turned off, unless waiting will do. */
-  wayOut?: string;
+  remedy?: string;
   /** Returns why the finalizer cannot be removed yet, or undefined if it can. */
   stillNeeded(object: T, scope: UninstallScope): Promise<string | undefined>;
 }

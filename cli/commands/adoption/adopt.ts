@@ -2,8 +2,7 @@ import { type Adoptable, leaseName, readLeases, type Sidecar } from '../../../li
 import { isAdopted, takeOver } from '../../../lib/adoption/hand-over.ts';
 import { count, NOT_CONFIRMED, type Report, section, span } from '../../../lib/commands/format.ts';
 import { checkLines, isFault } from '../../../lib/health/check.ts';
-import { openToChange } from '../../target/context.ts';
-import { targetOf } from '../../target/target.ts';
+import { openToChange, targetOf } from '../../target/target.ts';
 import { adoptionChecks } from './checks.ts';
 import { ebsChecks } from './ebs-checks.ts';
 import { adoptableOrRefuse, type HandOverOptions, handOverOf } from './hand-over.ts';

@@ -4,9 +4,8 @@ import type { CommonOptions } from '../../../lib/commands/format.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { loadCommandHooks } from '../../target/hooks.ts';
-import { readableEntries } from '../../target/ledger.ts';
+import { readableEntries, workOf } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
-import { workOf } from '../../target/work.ts';
 import { enqueueCluster } from '../resync.ts';
 import { findLeader, readSidecarPods } from './sidecar-pods.ts';
 

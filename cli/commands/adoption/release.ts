@@ -11,8 +11,7 @@ import { handBack } from '../../../lib/adoption/hand-over.ts';
 import { isLeader, readLeadership, whoServes, willLead } from '../../../lib/adoption/leadership.ts';
 import { NOT_CONFIRMED, type Report, section } from '../../../lib/commands/format.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { openToChange } from '../../target/context.ts';
-import { type Target, targetOf } from '../../target/target.ts';
+import { openToChange, type Target, targetOf } from '../../target/target.ts';
 import { adoptableOrRefuse, type HandOverOptions, handOverOf } from './hand-over.ts';
 import { findStrayLeases, strayLeaseFix } from './stray-leases.ts';
 

@@ -30,7 +30,7 @@ export async function readAccount({ region }: StackAddress): Promise<string> {
 export interface FoundStack extends Stack {
   /** The logical ids of the resources that exist. */
   resourceIds: string[];
-  /** Serverless first makes a stack that holds only its bucket, and a failed first deploy goes back to that. */
+  /** False after a failed first deploy, which rolls back to a stack that holds only Serverless' bucket. */
   holdsLedger: boolean;
 }
 
@@ -55,7 +55,7 @@ export async function readStack({ region, stackName }: StackAddress): Promise<Fo
   }
 }
 
-/** By its id, so that a stack which has taken its name since is safe. */
+/** Deletes by id, and so never a newer stack of the same name. */
 export async function deleteStack({ region }: StackAddress, { StackId }: Stack): Promise<void> {
   const client = new CloudFormationClient(clientOptions(region));
   await client.send(new DeleteStackCommand({ StackName: StackId }));

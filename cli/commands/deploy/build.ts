@@ -1,16 +1,18 @@
-import { copyFile, mkdir, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { unzipSync, zipSync } from 'fflate';
+import type * as Bundler from '../../../deploy/bundle.ts';
 import { otherAccountTemplate } from '../../../deploy/stack/other-account.ts';
 import { functionsFor } from '../../../deploy/stack/service.ts';
 import { describeStack } from '../../../deploy/stack/stack.ts';
 import { packageFile } from '../../../lib/package-file.ts';
-import { functionCode, zip } from './function-code.ts';
 import type { Inputs, Plan } from './plan.ts';
 
 export const zipPath = (functionName: string): string => `dist/lambda/${functionName}.zip`;
 export const otherAccountPath = (cluster: string): string => `dist/accounts/${cluster}.json`;
 
-/** None of an earlier build's may stay beside new zips. The chart's values do: they describe the deployed stack. */
+/** What a build removes first, so that nothing stale stays. The chart's values stay: they describe the deployed stack. */
 const OUTPUTS = ['lambda', 'accounts', 'template.json', 'manifest.json'];
 
 export async function writeOutput(directory: string, path: string, content: string | Uint8Array): Promise<void> {
@@ -20,6 +22,19 @@ export async function writeOutput(directory: string, path: string, content: stri
 
 export const writeJson = (directory: string, path: string, value: object): Promise<void> =>
   writeOutput(directory, path, `${JSON.stringify(value, null, 2)}\n`);
+
+/** With fixed dates, unchanged code gives an unchanged zip, which a deployment skips. */
+const ZIP_OPTIONS = { mtime: new Date(2000, 0), os: 3, attrs: 0o100644 * 0x10000 };
+
+export const zip = (files: Bundler.Files): Uint8Array => zipSync(files, ZIP_OPTIONS);
+
+/** A function's files: bundled now in a checkout, and as they were shipped in an installed package. */
+async function functionCode(name: string, handler: string): Promise<Bundler.Files> {
+  if (!import.meta.url.endsWith('.ts')) return unzipSync(await readFile(packageFile('dist/functions', `${name}.zip`)));
+  // A path that is only known at run time keeps esbuild out of the command's own bundle.
+  const bundler: typeof Bundler = await import(pathToFileURL(packageFile('deploy/bundle.ts')).href);
+  return bundler.bundleHandler(handler);
+}
 
 /** Writes `serverless.yml` and what it expects under `directory`. */
 export async function writeService({ document, config, options }: Inputs, directory: string): Promise<void> {

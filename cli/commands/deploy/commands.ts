@@ -1,7 +1,6 @@
 import { Command } from 'commander';
 import { withConfirmation } from '../builder.ts';
 
-/** Which stack. */
 export interface StackFlags {
   stage: string;
   region?: string;

@@ -9,7 +9,7 @@ import { otherAccountPath } from './build.ts';
 import { valuesPath, valuesText } from './chart-values.ts';
 import type { Plan } from './plan.ts';
 
-/** The image's last stage runs no command, so neither needs emulation. */
+/** The image's last stage runs no command, so neither platform needs emulation. */
 const PLATFORMS = 'linux/amd64,linux/arm64';
 
 function imageBuild(): string {

@@ -39,7 +39,7 @@ export interface Plan extends Inputs, StackAddress {
 
 export const EXAMPLE_SETTINGS = packageFile('deploy/stowage.example.yaml');
 
-/** A longer one would not fit in the name of the bridge's role. */
+/** A longer stage would not fit in the name of the bridge's role. */
 const MAX_STAGE_LENGTH = 34;
 const SERVERLESS_DEFAULT_REGION = 'us-east-1';
 
@@ -79,7 +79,7 @@ function checkKeyRegion({ encryptionKey }: StackOptions, region: string): void {
   );
 }
 
-/** To pass over a misspelt file would deploy without its permissions boundary or its key. */
+/** A misspelt file is refused: ignoring it would deploy without its permissions boundary or its key. */
 function defaultStackFile(): string | undefined {
   if (existsSync('stack.yml')) throw new InputError('stack.yml is not read: rename it to stack.yaml, or give --stack');
   return existsSync('stack.yaml') ? 'stack.yaml' : undefined;

@@ -8,9 +8,8 @@ import { readMark } from '../../../lib/ledger/mark.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { until } from '../../../lib/until.ts';
-import { describeItem, readableEntries, readLedger } from '../../target/ledger.ts';
+import { describeItem, readableEntries, readLedger, workOf } from '../../target/ledger.ts';
 import { haltReason, readBinding, type Target } from '../../target/target.ts';
-import { workOf } from '../../target/work.ts';
 import { findLeftovers } from '../uninstall/leftovers.ts';
 import { RUN_AS_ADMIN } from './cluster.ts';
 
@@ -97,10 +96,10 @@ export function switchedOffChecks(target: Target): Promise<Check>[] {
     check(`${controller.name} off`, RUN_AS_ADMIN, async () => {
       const leftovers = await findLeftovers(target, controller);
       if (leftovers.length === 0) return ok('Nothing waits for it');
-      const waysOut = new Set(leftovers.map(({ wayOut }) => wayOut));
+      const remedies = new Set(leftovers.map(({ remedy }) => remedy));
       return warning(
         `It is off, but ${leftovers.map(({ what }) => what).join('; ')}`,
-        `Turn it on again. To turn it off for good: ${[...waysOut].join('. ')}.`,
+        `Turn it on again. To turn it off for good: ${[...remedies].join('. ')}.`,
       );
     }),
   );

@@ -5,8 +5,7 @@ import { namespaces } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { parseSubject } from '../../target/subject.ts';
-import { haltReason, openAccess, readBinding } from '../../target/target.ts';
-import { type Reach, reachOf } from '../../target/tenant.ts';
+import { haltReason, openAccess, readBinding, type TargetOrTenant, targetOrTenantOf } from '../../target/target.ts';
 import { namespaceExplainer } from './namespace.ts';
 import { explainObject } from './object.ts';
 import { podExplainer } from './pod.ts';
@@ -77,9 +76,9 @@ async function parse(words: string[]): Promise<(target: TenantScope, halt: strin
 }
 
 /** Returns why Stowage is halted for this cluster, if it is and the user may read that. */
-async function readHalt(reach: Reach): Promise<string | undefined> {
-  if ('deployment' in reach) return haltReason(reach, await readBinding(reach));
-  reach.skipped.add(
+async function readHalt(target: TargetOrTenant): Promise<string | undefined> {
+  if ('deployment' in target) return haltReason(target, await readBinding(target));
+  target.skipped.add(
     "Stowage's settings and ledger",
     'only a cluster administrator can see whether Stowage is running, what it has yet to finish, and when it tries again',
   );
@@ -88,7 +87,7 @@ async function readHalt(reach: Reach): Promise<string | undefined> {
 
 export async function explain(words: string[], options: CommonOptions): Promise<Report> {
   const read = await parse(words);
-  const target = await reachOf(openAccess(options));
+  const target = await targetOrTenantOf(openAccess(options));
   const { kube, skipped } = target;
   const halted = await readHalt(target);
   const { report, related } = await read(target, halted ? [halted] : []);

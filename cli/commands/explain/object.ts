@@ -5,8 +5,8 @@ import { isTerminating, type KubeEvent, type KubeObject } from '../../../lib/kub
 import { claims, events } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { loadCommandHooks, loadExplainers } from '../../target/hooks.ts';
+import { nextTry, type Work, workOf } from '../../target/ledger.ts';
 import { entriesOf } from '../../target/subject.ts';
-import { nextTry, type Work, workOf } from '../../target/work.ts';
 
 const MOST_EVENTS = 8;
 

@@ -6,8 +6,7 @@ import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { driverOf, volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
-import { readableEntries } from '../../target/ledger.ts';
-import { workOf } from '../../target/work.ts';
+import { readableEntries, workOf } from '../../target/ledger.ts';
 import { readAttachments } from './pod.ts';
 import { type Survey, subjectOf } from './survey.ts';
 

@@ -4,8 +4,8 @@ import { type CommonOptions, plain, type Report } from '../../../lib/commands/fo
 import { InputError } from '../../../lib/errors.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../../lib/small-heap.ts';
-import { openToChange } from '../../target/context.ts';
 import type { Access } from '../../target/target.ts';
+import { openToChange } from '../../target/target.ts';
 import { type CheckOptions, checkFlagsOf } from '../audit/check-flags.ts';
 import { BETWEEN_READINGS, examine } from '../audit/examine.ts';
 import { FixCommands } from '../audit/fix-commands.ts';

@@ -41,7 +41,7 @@ interface Candidate {
   contents?(): Promise<string[]>;
 }
 
-/** Kubernetes puts the first two in every namespace. */
+/** What dev's namespace may hold and still be deleted. Kubernetes puts the first two in every namespace. */
 const NOT_THE_USERS = new Set([
   'ServiceAccount/default',
   'ConfigMap/kube-root-ca.crt',
@@ -80,7 +80,7 @@ async function namespaceContents(kube: Kube): Promise<string[]> {
   return names.flat().filter((name) => !NOT_THE_USERS.has(name));
 }
 
-/** What a chart would use too. */
+/** The objects that the chart would use too, and so stay if it is installed. */
 function sharedCandidates(kube: Kube): Candidate[] {
   return [
     ...CUSTOM_RESOURCES.map(({ resource: kind, derived }) => ({

@@ -26,7 +26,7 @@ export const describeEnding = (held: string[], how: HoldEnding): string =>
     ? `Set the PVs of ${count(held.length, 'held volume')} to Retain, for you to delete: ${listNames(held, MOST_NAMED)}`
     : `Delete those of ${count(held.length, 'held volume')} that nothing needs, and set the others to Retain: ${listNames(held, MOST_NAMED)}`;
 
-/** The trash's namespace and the guard, in the order of their removal. Helm leaves them. */
+/** The trash's namespace and its ValidatingAdmissionPolicy, in the order of their removal. Helm leaves them. */
 export async function findHoldObjects(kube: Kube): Promise<Found[]> {
   const named = [
     { resource: namespaces, name: TRASH_NAMESPACE },
@@ -40,7 +40,7 @@ export async function findHoldObjects(kube: Kube): Promise<Found[]> {
   return (await Promise.all(found)).flat();
 }
 
-/** The guard goes last, so it still refuses to delete a placeholder that holds a volume. */
+/** The policy goes last, so that it still refuses the deletion of a placeholder claim that holds a volume. */
 export async function removeHoldObjects({ kube, clock }: Target, objects: Found[]): Promise<void> {
   const left = async (): Promise<number> =>
     (await kube.list(claims, { namespace: TRASH_NAMESPACE, metadataOnly: true })).length;

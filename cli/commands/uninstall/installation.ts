@@ -1,16 +1,22 @@
+import { resolve } from 'node:path';
+import { WEBHOOKS } from '../../../functions/index.ts';
+import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { lazyTable } from '../../../lib/hosts/lambda/client-ports.ts';
+import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { configMaps } from '../../../lib/kube/resources.ts';
+import { Entries } from '../../../lib/ledger/entries.ts';
+import { awsAccess } from '../../target/deployment.ts';
 import type { ServeDevLedger } from '../../target/dev-session.ts';
-import { DEPLOYMENT_CONFIG_MAP, madeByDev } from '../../target/ownership.ts';
+import { DEPLOYMENT_CONFIG_MAP, madeByDev, STATE_DIRECTORY } from '../../target/ownership.ts';
 import { type Access, type Binding, readBinding, type Target, targetOf } from '../../target/target.ts';
 import type { PlanOptions } from './plan.ts';
-import { openStoppedLedger, refuseIfRunningElsewhere } from './stopped-dev.ts';
 
 /** The Stowage that is to be uninstalled. */
 export interface Installation {
   target: Target;
   /** `stowage dev` put it there, and not the chart. */
   dev: boolean;
-  /** It is a dev that no longer runs. */
+  /** That `stowage dev` no longer runs. */
   stopped: boolean;
   /** Set while functions may work on the cluster, and so have to be halted. */
   served?: Binding;
@@ -20,6 +26,36 @@ export interface Installation {
 }
 
 const progress = (line: string): void => console.error(line);
+
+/** A `stowage dev` on another machine looks stopped, since its ledger is out of reach. Its webhook still answers. */
+async function refuseIfRunningElsewhere({ kube }: Target): Promise<void> {
+  const answers = await Promise.all(WEBHOOKS.map((hook) => hook.probe(kube).then(() => '', errorMessage)));
+  if (!answers.some((answer) => /stowage\.dev" denied the request/.test(answer))) return;
+  throw new InputError(
+    'a stowage dev still serves this cluster, but its ledger does not answer here. Run this on its machine, or stop it',
+  );
+}
+
+/** Opens the ledger that a stopped `stowage dev` left on disk. Returns undefined if this cluster's is not found. */
+async function openStoppedLedger(
+  target: Target,
+  configMap: KubeObject,
+  given: string | undefined,
+  serveLedger: ServeDevLedger,
+): Promise<Target | undefined> {
+  const directory = resolve(given ?? configMap.metadata.annotations?.[STATE_DIRECTORY] ?? '.stowage');
+  const open = async (): Promise<Target | undefined> => {
+    const endpoint = await serveLedger(directory);
+    if (!endpoint) return undefined;
+    const { deployment, cluster } = target;
+    const table = lazyTable('cli', deployment.table, { region: deployment.region, ...awsAccess('DYNAMODB', endpoint) });
+    const opened = { ...target, table, entries: new Entries(table, cluster) };
+    return (await readBinding(opened)).state === 'mismatch' ? undefined : opened;
+  };
+  const opened = await open();
+  if (given && !opened) throw new InputError(`--state-dir: ${directory} holds no ledger of this cluster`);
+  return opened;
+}
 
 export async function openInstallation(
   access: Access,

@@ -11,8 +11,8 @@ import type { ClusterSettings } from '../../../lib/config/schema.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { Controller } from '../../../lib/runtime/controller.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
+import { workOf } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
-import { workOf } from '../../target/work.ts';
 import { listHeld } from './holds.ts';
 import { nameOf, removalsOf, uninstallScope } from './plan.ts';
 
@@ -20,15 +20,15 @@ import { nameOf, removalsOf, uninstallScope } from './plan.ts';
 export interface Leftover {
   what: string;
   /** What to do while the controller is on. */
-  wayOut: string;
+  remedy: string;
 }
 
 const MOST_NAMED = 3;
 
-const some = (names: string[], describe: (named: string) => string, wayOut: string): Leftover[] =>
-  names.length > 0 ? [{ what: describe(listNames(names, MOST_NAMED)), wayOut }] : [];
+const some = (names: string[], describe: (named: string) => string, remedy: string): Leftover[] =>
+  names.length > 0 ? [{ what: describe(listNames(names, MOST_NAMED)), remedy }] : [];
 
-/** An entry that holds only a lease or a backoff stands for nothing that could be lost. */
+/** Entries that hold only a lease or a backoff are left out, since dropping them loses nothing. */
 async function unsettled({ entries }: Target, controller: Controller): Promise<Leftover[]> {
   const work = (await entries.list(controller)).map((entry) => workOf(entry));
   return some(
@@ -49,7 +49,7 @@ async function adopted(target: Target, controller: Controller): Promise<Leftover
   const held = adoptableDrivers(target.settings).map(async ({ name, sidecars: { namespace } }) => {
     const lease = await target.kube.get(sidecarLeases, { namespace, name: leaseName(sidecar, name) });
     if (!lease || !isHeldBy(lease, await holderIdentity(target))) return [];
-    return [{ what: `it has the place of ${name}'s ${sidecar.program}`, wayOut: `Run stowage release ${name} --yes` }];
+    return [{ what: `it has the place of ${name}'s ${sidecar.program}`, remedy: `Run stowage release ${name} --yes` }];
   });
   return (await Promise.all(held)).flat();
 }
@@ -64,14 +64,14 @@ async function held(target: Target, { name }: Controller): Promise<Leftover[]> {
 }
 
 async function finalized(target: Target, controller: Controller, settings: ClusterSettings): Promise<Leftover[]> {
-  // A finalizer is Stowage's only while its controller is on, which is how it came to be there.
+  // `isOurs` is false while the controller is off, so ask with it on, as it was when it added the finalizer.
   const whileOn = { ...settings, concerns: { ...settings.concerns, [controller.name]: true } };
   const scope = uninstallScope({ ...target, settings: whileOn }, false);
   const found = controller.finalizers.map(async (finalizer) =>
     some(
       (await removalsOf(finalizer, scope)).map(nameOf),
       (named) => `nothing would remove the finalizer ${finalizer.name} from ${named}`,
-      finalizer.wayOut ?? 'Wait until Stowage has removed it',
+      finalizer.remedy ?? 'Wait until Stowage has removed it',
     ),
   );
   return (await Promise.all(found)).flat();
@@ -83,7 +83,7 @@ export async function findLeftovers(
   controller: Controller,
   next = target.settings,
 ): Promise<Leftover[]> {
-  // A driver that leaves the settings with its controller leaves its PVs behind all the same.
+  // A driver that the new settings drop still has its PVs.
   const drivers = new Map([...target.settings.drivers, ...next.drivers]);
   const found = await Promise.all([
     unsettled(target, controller),

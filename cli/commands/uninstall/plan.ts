@@ -15,9 +15,8 @@ import type { KubeObject } from '../../../lib/kube/objects.ts';
 import { type Resource, resourcePath } from '../../../lib/kube/resources.ts';
 import { describeKey, keyOf } from '../../../lib/runtime/request.ts';
 import { configurationName } from '../../../lib/runtime/webhook.ts';
-import { describeItem, readLedger } from '../../target/ledger.ts';
+import { describeItem, readLedger, workOf } from '../../target/ledger.ts';
 import type { Target } from '../../target/target.ts';
-import { workOf } from '../../target/work.ts';
 import { SIDECARS_WOULD_DELETE } from '../adoption/release.ts';
 import { askAboutHeld, findHoldObjects, listHeld } from './holds.ts';
 
@@ -41,7 +40,7 @@ export interface Plan {
   adopted: Adoptable[];
   /** The volumes that Stowage holds. */
   held: string[];
-  /** The trash's namespace and its guard. */
+  /** The trash's namespace and its admission policy. */
   holdObjects: Found[];
 }
 
@@ -50,9 +49,9 @@ export const nameOf = ({ resource, object }: Found): string => describeKey(keyOf
 export interface PlanOptions {
   /** Kubernetes' controllers and the stock sidecars take over the finalizers. */
   handOver: boolean;
-  /** Which ledger entries are in the way. While nothing runs, one that holds only a lease or a backoff is not. */
+  /** Which ledger entries block the uninstall. If no function runs, one with only a lease or a backoff does not. */
   entries: 'all' | 'in-doubt' | 'none';
-  /** The holds are yet to be ended, so they are not in the way. */
+  /** `--trash` was given, so held volumes do not block the uninstall. */
   endsHolds?: boolean;
 }
 

@@ -10,10 +10,10 @@ import type { MergePatch } from '../../../lib/kube/client.ts';
 import { removingAnnotations, removingFinalizer } from '../../../lib/kube/finalizers.ts';
 import { isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { bind, uninstalledUid } from '../../../lib/ledger/binding.ts';
-import { openToChange } from '../../target/context.ts';
 import { NotInstalledError } from '../../target/deployment.ts';
 import type { ServeDevLedger } from '../../target/dev-session.ts';
 import type { Access, Binding, Target } from '../../target/target.ts';
+import { openToChange } from '../../target/target.ts';
 import { handOverOf } from '../adoption/hand-over.ts';
 import { strayLeaseSteps } from '../adoption/stray-leases.ts';
 import { type DevObjects, findDevObjects, removeDevObjects } from './dev-objects.ts';
@@ -29,9 +29,9 @@ export interface UninstallOptions extends CommonOptions {
   trash?: HoldEnding;
 }
 
-/** A function trusts the binding for 5 s, and then needs a moment to take a lease, which shows in the ledger. */
+/** Functions cache the cluster's binding for 5 s. By this time after a halt, any work that began has a ledger entry. */
 const HALT_DELAY = 7 * SECOND;
-const DELETION_PATIENCE = 2 * MINUTE;
+const DELETION_TIMEOUT = 2 * MINUTE;
 const PARALLEL_WRITES = 10;
 
 const deletions = ({ removable }: DevObjects): string[] => removable.map((own) => `Delete ${nameOf(own)}`);
@@ -57,7 +57,7 @@ function refusal({ served, stopped }: Installation, endedHolds: boolean): string
   return `${refused} ${hint}`;
 }
 
-/** The functions would put the finalizers back. Work that began just before the halt undoes it. */
+/** Stops the functions, which would put the finalizers back. If work began just before, the halt is undone. */
 async function halt({ target, progress }: Installation, binding: Binding, replan: () => Promise<Plan>): Promise<Plan> {
   const { table, cluster, clock } = target;
   const halted = uninstalledUid(binding.liveUid);
@@ -74,7 +74,7 @@ async function halt({ target, progress }: Installation, binding: Binding, replan
   }
 }
 
-/** The functions still run, and get some time to delete what was purged. */
+/** Ends the holds, and waits for the functions to delete the volumes that were purged. */
 async function emptyTrash(
   { target, served }: Installation,
   how: HoldEnding,
@@ -82,13 +82,13 @@ async function emptyTrash(
 ): Promise<Plan> {
   const { clock } = target;
   await endHolds(target, how);
-  for (const deadline = clock.now() + DELETION_PATIENCE; ; await clock.sleep(SECOND)) {
+  for (const deadline = clock.now() + DELETION_TIMEOUT; ; await clock.sleep(SECOND)) {
     const plan = await replan();
     if (plan.blockers.length === 0 || !served || clock.now() > deadline) return plan;
   }
 }
 
-/** The drivers go back first, while the functions can still finish their calls. */
+/** Releases the adopted drivers before the halt, so that the functions can finish their calls to them. */
 async function stopServing(installation: Installation, plan: Plan, replan: () => Promise<Plan>): Promise<Plan> {
   const { target, served, progress } = installation;
   await Promise.all(plan.adopted.map((driver) => handBack(handOverOf(target, driver))));

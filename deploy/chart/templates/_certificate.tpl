@@ -19,7 +19,7 @@ The data of the Secret, as JSON, where Helm issues the certificate. It is kept u
 The next one's ca.crt still holds this one's authority, since pods serve the old certificate for a minute more.
 */}}
 {{- define "stowage.certificate" -}}
-{{- /* Every template must see the same one, and they share nothing but their root. */ -}}
+{{- /* Every template must see the same certificate, so it is kept in .Release, which they share. */ -}}
 {{- if not (hasKey .Release "certificate") -}}
   {{- $live := lookup "v1" "Secret" (include "stowage.namespace" .) "stowage-bridge-tls" -}}
   {{- $data := $live.data | default dict -}}

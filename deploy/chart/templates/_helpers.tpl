@@ -1,4 +1,4 @@
-{{/* The name that webhooks exempt and that the commands look in, so it is no value. */}}
+{{/* The namespace is not configurable: the webhooks exempt it by name, and the commands look in it. */}}
 {{- define "stowage.namespace" -}}stowage-system{{- end -}}
 
 {{- define "stowage.labels" -}}
@@ -53,7 +53,7 @@ namespace: {{ include "stowage.namespace" . }}
 {{- $controllers := list -}}
 {{- $concerns := $settings.concerns | default dict -}}
 {{- $table := .Files.Get "rbac.yaml" | fromYaml -}}
-{{- /* Each switch decides on rights, so a misspelt one must not pass for either. */ -}}
+{{- /* Each switch grants or withholds rights, so a misspelt one is an error. */ -}}
 {{- range $controller, $switch := $concerns -}}
   {{- if not (hasKey $table $controller) }}{{ fail (printf "settings: concerns: %s is not one of %s" $controller (keys $table | sortAlpha | join ", ")) }}{{ end -}}
   {{- if not (has (toString $switch) (concat $off (list "true" "on"))) }}{{ fail (printf "settings: concerns.%s: expected on or off" $controller) }}{{ end -}}

@@ -1,7 +1,7 @@
 {{- if has "quota" (include "stowage.cluster" . | fromJson).controllers }}
 {{- $namespace := include "stowage.namespace" . }}
-# A create keeps its seat while it waits for the webhook. If admission's reads shared that priority level, a burst of
-# creates would take every seat and wait for reads that are queued behind it.
+# A create keeps its seat in API Priority and Fairness while it waits for the webhook. If admission's reads shared
+# that priority level, a burst of creates would take every seat and wait for reads that are queued behind it.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:

@@ -1,5 +1,5 @@
 {{- $guard := .Files.Get "hold-guard.yaml" | fromYaml }}
-{{- /* Held volumes rest on these three, so they outlive the release. `stowage uninstall` removes them. */}}
+{{- /* Volumes in the trash depend on these three objects, so they outlive the release. `stowage uninstall` removes them. */}}
 {{- $kept := dict "root" . "annotations" (dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false") }}
 apiVersion: v1
 kind: Namespace

@@ -28,7 +28,7 @@
   {{- range $controller.watched }}{{ $_ := set $roles.bridge . (list "list" "watch") }}{{ end }}
   {{- range $controller.swept }}{{ $_ := set $roles.sweep . (list "list") }}{{ end }}
 {{- end }}
-{{- /* The sweep reads the PVs' history for the twins that the bridge has missed. */}}
+{{- /* The sweep watches PVs from a past version, to find second PVs of one volume that the bridge missed. */}}
 {{- if has "pv-save" $cluster.controllers }}{{ $_ := set $roles.sweep "persistentvolumes" (list "list" "watch") }}{{ end }}
 {{- if has "quota" $cluster.controllers }}
   {{- range $kind := include "stowage.countedKinds" . | fromJsonArray }}
@@ -92,7 +92,8 @@ subjects:
   {{- end }}
 {{- if $isFunction }}
 ---
-# The mark that shows a restored ledger. RBAC cannot limit a create to one name.
+# Comparing this Lease with the ledger shows that one of them was restored from a backup.
+# RBAC cannot limit a create to one name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

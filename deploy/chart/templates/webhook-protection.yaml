@@ -1,5 +1,5 @@
 {{- if (include "stowage.cluster" . | fromJson).addsFinalizers }}
-# The twin of functions/protection/webhook.ts. A test keeps them equal.
+# functions/protection/webhook.ts has the same for `stowage dev`. A test keeps them equal.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -5,7 +5,7 @@
 {{- if not (get .Values.rbac.extraRules "quota-admission") }}
   {{- $_ := set $annotations "stowage.dev/counted-kinds" (include "stowage.countedKinds" . | fromJsonArray | join ",") }}
 {{- end }}
-# The twin of functions/quota/webhook.ts. A test keeps them equal.
+# functions/quota/webhook.ts has the same for `stowage dev`. A test keeps them equal.
 # It has no rules: the quota function adds hooks that do, and an upgrade leaves them alone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -62,7 +62,7 @@ async function strandedWebhook(plan: Plan, { kube }: Target, { webhook }: Contro
   const name = configurationName(webhook);
   if (!(await kube.get(webhook.resource, { name }))) return [];
   const what = `the webhook ${name} is still registered, and would refuse every request without its function`;
-  return [{ what, wayOut: `Run kubectl delete ${webhook.resource.plural} ${name}` }];
+  return [{ what, remedy: `Run kubectl delete ${webhook.resource.plural} ${name}` }];
 }
 
 async function checkCluster(
@@ -85,10 +85,10 @@ async function checkCluster(
   const target = await reachCluster(plan, settings, uid, contexts);
   const results = stopping.map(async (controller) =>
     [...(await findLeftovers(target, controller, settings)), ...(await strandedWebhook(plan, target, controller))].map(
-      ({ what, wayOut }) =>
+      ({ what, remedy }) =>
         fault(
           `these settings turn ${controller.name} off in "${name}", but ${what}`,
-          `${wayOut}. Or set concerns: { ${controller.name}: on }`,
+          `${remedy}. Or set concerns: { ${controller.name}: on }`,
         ),
     ),
   );

@@ -1,6 +1,6 @@
 import { EC2Client, paginateDescribeSnapshots, paginateDescribeVolumes } from '@aws-sdk/client-ec2';
-import { reachedLocations } from '../../../../deploy/stack/functions.ts';
-import { volumeTagOutput } from '../../../../deploy/stack/volume-tags.ts';
+import { ebsLocations } from '../../../../deploy/stack/functions.ts';
+import { volumeTagOutput } from '../../../../deploy/stack/stack.ts';
 import { clusterRoleCredentials } from '../../../../lib/aws/credentials.ts';
 import { readAwsSecret } from '../../../../lib/aws/secrets-manager.ts';
 import { isInReach, otherClusterOf, reachTag, tagCommands } from '../../../../lib/backends/ebs/reach.ts';
@@ -34,7 +34,7 @@ type TagsById = ReadonlyMap<string, Tags>;
 
 export const nativeClusters = ({ config, region: stackRegion }: Plan): NativeCluster[] =>
   [...config.clusters].flatMap(([name, settings]) =>
-    reachedLocations(settings).map(({ region = stackRegion, clusterId }) => ({ name, settings, region, clusterId })),
+    ebsLocations(settings).map(({ region = stackRegion, clusterId }) => ({ name, settings, region, clusterId })),
   );
 
 export const judgeClusterIds = (plan: Plan): CheckResult[] =>

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { aimedAt } from '../../cli/target/next-steps.ts';
+import { addClusterFlags } from '../../cli/target/kubeconfig.ts';
 
 it.each([
   [{}, 'To go back: stowage release ebs --yes', 'To go back: stowage release ebs --yes'],
@@ -20,5 +20,5 @@ it.each([
     'The ConfigMap stowage-system/stowage status, and stowage dev',
   ],
 ])('under %j, the next step in %j reaches the same cluster', (options, text, expected) => {
-  expect(aimedAt(options, text)).toBe(expected);
+  expect(addClusterFlags(options, text)).toBe(expected);
 });
