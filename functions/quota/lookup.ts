@@ -29,15 +29,15 @@ export interface ResolvedQuota extends Quota {
   servedDrivers: string[];
   /** The resourceVersions of the namespaces whose labels decide whether it covers them. */
   namespaceVersions: ReadonlyMap<string, string>;
-  /** A digest of what is counted in any one namespace. */
+  /** Like `fingerprint`, without the namespaces. While it is the same, an unchanged namespace need not be listed again. */
   basis: string;
-  /** Of what is counted, which leaves out the limits: a count stays true when only they change. */
+  /** A digest of what is counted. A change forces a recount. It leaves out the limits' figures, which change no count. */
   fingerprint: string;
 }
 
 type Reader = { kube: Kube; settings: Pick<Cluster['settings'], 'builtins'> };
 
-export async function namespacesMatching(kube: Kube, selector: Requirement[]): Promise<KubeObject[]> {
+async function namespacesMatching(kube: Kube, selector: Requirement[]): Promise<KubeObject[]> {
   const listed = await kube.list(namespaces, { labelSelector: selectorQuery(selector), metadataOnly: true });
   return listed.filter(({ metadata }) => selects(selector, metadata.labels));
 }
@@ -45,8 +45,8 @@ export async function namespacesMatching(kube: Kube, selector: Requirement[]): P
 const namesOf = (objects: readonly KubeObject[]): string[] => objects.map(({ metadata }) => metadata.name).toSorted();
 
 /**
- * The namespaces whose labels can take them out of a quota that only Stowage enforces. Kubernetes backs a ResourceQuota
- * wherever a label decides, except for its budgets.
+ * The namespaces whose labels can take them out of a quota that only Stowage enforces. For a ResourceQuota that is
+ * only so if it has one of Stowage's own names: wherever the opt-in label decides, Kubernetes enforces the others.
  */
 async function labelledNamespaces(kube: Kube, quota: Quota): Promise<readonly KubeObject[]> {
   if (quota.selector) return namespacesMatching(kube, quota.selector);
@@ -54,11 +54,8 @@ async function labelledNamespaces(kube: Kube, quota: Quota): Promise<readonly Ku
   return own ? [own] : [];
 }
 
-/**
- * Names one unbroken stretch of enforcement: the webhook's configuration, with its rules, since anyone
- * last edited it.
- */
-async function readGuard(kube: Kube): Promise<string | undefined> {
+/** Changes whenever admission may have been bypassed: when someone else edits, deletes or recreates the configuration. */
+async function readEnforcementId(kube: Kube): Promise<string | undefined> {
   const configuration = await kube.getShared(configurations, { name: CONFIGURATION });
   if (!configuration?.webhooks?.some(({ name }) => name === PROBE_HOOK)) return undefined;
   return `${configuration.metadata.uid}/${lastEdit(configuration)}`;
@@ -66,9 +63,9 @@ async function readGuard(kube: Kube): Promise<string | undefined> {
 
 export async function resolve(cluster: Cluster, quota: Quota): Promise<ResolvedQuota> {
   const { kube, restoreId } = cluster;
-  const [labelled, guard, classes, servedDrivers] = await Promise.all([
+  const [labelled, enforcementId, classes, servedDrivers] = await Promise.all([
     labelledNamespaces(kube, quota),
-    readGuard(kube),
+    readEnforcementId(kube),
     quota.parameters.length > 0 ? readClasses(kube) : [],
     quota.parameters.length > 0 ? readServedDrivers(cluster) : [],
   ]);
@@ -76,12 +73,11 @@ export async function resolve(cluster: Cluster, quota: Quota): Promise<ResolvedQ
   // A namespace may have been labelled out, filled and labelled in again. Only its version shows that.
   const versions = labelled.map(({ metadata }) => metadata.resourceVersion).toSorted();
   // A new class calls for a recount, so that the counter remembers it before any claim is charged by it.
-  const priced = [...quota.hard.keys(), ...classes.map(({ uid }) => uid), ...servedDrivers].toSorted();
-  // A count from before the webhook was taken away knows nothing of what came in meanwhile.
-  // Nor does one from before a restore.
-  const since = restoreId ? [guard, restoreId] : guard;
-  const fingerprint = digest([priced, quota.scopes, covered, versions, since]);
-  const basis = digest([priced, quota.scopes, since]);
+  const inputs = [...quota.hard.keys(), ...classes.map(({ uid }) => uid), ...servedDrivers].toSorted();
+  // A count from before the webhook was bypassed, or from before a restore, misses what was created since.
+  const since = restoreId ? [enforcementId, restoreId] : enforcementId;
+  const fingerprint = digest([inputs, quota.scopes, covered, versions, since]);
+  const basis = digest([inputs, quota.scopes, since]);
   const namespaceVersions = new Map(labelled.map(({ metadata }) => [metadata.name, metadata.resourceVersion]));
   return { ...quota, namespaces: covered, namespaceVersions, classes, servedDrivers, basis, fingerprint };
 }

@@ -4,7 +4,7 @@ import { digest } from '../../lib/digest.ts';
 export type ResourceName = string;
 
 export const CLAIMS = 'persistentvolumeclaims';
-/** Where modify asks a budget for room, in the write that begins a change of class. */
+/** modify begins a change of class by writing this subresource, and that write must fit the budgets. */
 export const CLAIM_STATUS = `${CLAIMS}/status`;
 export const PODS = 'pods';
 export const SERVICES = 'services';

@@ -54,10 +54,7 @@ export const appliedSharedQuotas = resource<KubeObject & { spec?: object; status
   'stowage.dev/v1alpha1',
   'AppliedSharedQuota',
   'appliedsharedquotas',
-  {
-    optional: true,
-    namespaced: true,
-  },
+  { optional: true, namespaced: true },
 );
 
 export const isShared = ({ kind }: { kind: string }): boolean => kind === sharedQuotas.kind;
@@ -85,6 +82,7 @@ export interface Quota extends ObjectKey {
   /** Only the names that some kind of object consumes, with the trash's budget even where the spec leaves it out. */
   hard: ResourceList;
   unknownNames: string[];
+  /** The kinds, and the volume parameters, that it limits. */
   resources: ResourceName[];
   parameters: string[];
   scopes: Scope[];
@@ -115,7 +113,7 @@ export function readQuota(source: Resource<QuotaObject>, object: QuotaObject): Q
 /** The names in its spec that Kubernetes' own quota does not enforce. */
 export const stowageNames = ({ object }: Quota): string[] => Object.keys(object.spec?.hard ?? {}).filter(isStowageName);
 
-/** The names that users are shown. A budget of the trash that the spec leaves out appears once `used` has some of it. */
+/** The names that users are shown. A trash budget that the spec leaves out appears once `used` has some of it. */
 export function shownNames({ hard, object }: Quota, used: ResourceList): string[] {
   const isShown = (name: string): boolean =>
     !isTrashName(name) || object.spec?.hard?.[name] !== undefined || amountOf(used, name) > 0n;
@@ -138,7 +136,8 @@ export function measure(
 ): Measurement | undefined {
   if (!quota.resources.includes(resource) || !inScope(quota.scopes, resource, object)) return undefined;
   const usage = usageOf(resource, object, now);
-  if (resource !== CLAIMS || quota.parameters.length === 0) return { usage, problems: [], doubts: [], versions: [] };
+  if (resource !== CLAIMS || quota.parameters.length === 0)
+    return { usage, problems: [], undercounts: [], versions: [] };
   const priced = parameterUsage(object as Claim, quota.parameters, classes, volumes);
   return { ...priced, usage: add([usage, priced.usage]) };
 }

@@ -26,9 +26,9 @@ export function parseAmount(quantity: string | number): bigint {
 export const saturate = (amounts: ResourceList): ResourceList =>
   new Map([...amounts].map(([name, amount]) => [name, smaller(amount, BEYOND_ANY_LIMIT)]));
 
-export const LARGEST_LIMIT = BEYOND_ANY_LIMIT - 1n;
+export const MAX_LIMIT = BEYOND_ANY_LIMIT - 1n;
 
-export const parseLimit = (quantity: string | number): bigint => smaller(parseAmount(quantity), LARGEST_LIMIT);
+export const parseLimit = (quantity: string | number): bigint => smaller(parseAmount(quantity), MAX_LIMIT);
 
 export function parseList(list: Record<string, string | number> | undefined): ResourceList {
   return new Map(Object.entries(list ?? {}).map(([name, quantity]) => [name, parseAmount(quantity)]));

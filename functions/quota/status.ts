@@ -22,20 +22,20 @@ import { type Counter, effectiveLimits, observedByAll } from './store/counter.ts
 import { ledgerKeysOf, parseMember } from './store/ledger-keys.ts';
 
 /** Keeps the status of a quota over thousands of namespaces within what the API server stores. */
-const MOST_SHARES_SHOWN = 500;
-const MOST_SHARE_BYTES = 512 * 1024;
+const MAX_SHARES_SHOWN = 500;
+const MAX_SHARE_BYTES = 512 * 1024;
 
 const ownLimits = ({ object }: Quota): Quantities =>
   Object.fromEntries(Object.entries(object.spec?.hard ?? {}).map(([name, limit]) => [name, String(limit)]));
 
-/** Whether the status is about the quota as it now reads. It is first written once the webhook enforces that. */
+/** Whether the status reflects the quota's present spec. It is first written once the webhook enforces that spec. */
 export function statusIsCurrent(quota: Quota): boolean {
   const { status, metadata } = quota.object;
   if (isShared(quota)) return status?.observedGeneration === metadata.generation;
   return isDeepStrictEqual(status?.hard ?? {}, ownLimits(quota));
 }
 
-/** The reason of an `Enforced` condition that is false although the webhook holds the quota's other limits. */
+/** The reason of an `Enforced` condition that is false although the webhook enforces the quota's other limits. */
 const UNKNOWN_NAMES = 'UnknownNames';
 
 /** Whether the status says that the webhook enforces the quota as it now reads. */
@@ -66,16 +66,16 @@ function namespaceShares({ quota, observedByNamespace }: Recount, limits: Resour
   // A deleted namespace is among them while it has volumes in the trash.
   const namespaces = [...new Set([...quota.namespaces, ...observedByNamespace.keys()])].toSorted();
   const shares = (namesOf: (used: ResourceList) => Iterable<string>): object[] =>
-    namespaces.slice(0, MOST_SHARES_SHOWN).map((namespace) => {
+    namespaces.slice(0, MAX_SHARES_SHOWN).map((namespace) => {
       const used = observedByNamespace.get(namespace) ?? EMPTY;
       return { namespace, used: formatList(used, namesOf(used)) };
     });
   const whole = shares(() => limits.keys());
-  if (JSON.stringify(whole).length <= MOST_SHARE_BYTES) return whole;
+  if (JSON.stringify(whole).length <= MAX_SHARE_BYTES) return whole;
   let bytes = 0;
   return shares((used) => subtractNonNegative(used).keys()).filter((share) => {
     bytes += JSON.stringify(share).length;
-    return bytes <= MOST_SHARE_BYTES;
+    return bytes <= MAX_SHARE_BYTES;
   });
 }
 
@@ -105,7 +105,7 @@ export function unenforcedPatch(object: QuotaObject, why: string, now: number): 
   return isDeepStrictEqual(present, conditions) ? undefined : { status: { conditions } };
 }
 
-/** Another member's limits. Its budgets of the trash are shown where this quota's are. */
+/** Another pool member's limits, with only those of its trash budgets that this quota shows too. */
 export const shownOfMember = (hard: ResourceList, ownShown: ResourceList): ResourceList =>
   new Map([...hard].filter(([name]) => !isTrashName(name) || ownShown.has(name)));
 

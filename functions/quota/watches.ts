@@ -15,7 +15,7 @@ import { defineWatch, type Store, type StoreItem, type Watch } from '../../lib/r
 import { VOLUME_PARAMETERS } from '../../lib/volumes/parameters.ts';
 import { PARTIAL_PARAMETERS } from '../modify/api.ts';
 import { parameterSources } from './evaluators/parameters.ts';
-import { traitsOf } from './evaluators/scopes.ts';
+import { scopeValuesOf } from './evaluators/scopes.ts';
 import { trashedFrom } from './evaluators/trash.ts';
 import { isMeasured, usageOf } from './evaluators/usage.ts';
 import { CLAIMS, isTrashName, PODS, type ResourceName } from './names.ts';
@@ -46,7 +46,8 @@ const keysOf = (
   wanted: (projection: QuotaProjection) => boolean,
 ): Request[] => [...quotas].flatMap(({ key, projection }) => (wanted(projection) ? [key] : []));
 
-const about =
+/** Tells a SharedQuota's recount which namespace changed, so that it need not list the others. */
+const changedIn =
   (namespace: string) =>
   (quota: Request): Request =>
     isShared(quota) ? { ...quota, changedIn: [namespace] } : quota;
@@ -57,9 +58,14 @@ function mayCover({ selector }: QuotaProjection, namespace: string, store: Store
   return !labels || selects(selector, labels);
 }
 
-const quotasNear = (namespace: string, store: Store): StoreItem<QuotaProjection>[] => [
-  ...store.all(localQuotas, namespace),
-  ...store.all(spanningQuotas),
+const possibleQuotas = (namespace: string, store: Store): StoreItem<QuotaProjection>[] => [
+  ...store.all(resourceQuotaWatch, namespace),
+  ...store.all(sharedQuotaWatch),
+];
+
+const everyQuota = (store: Store): StoreItem<QuotaProjection>[] => [
+  ...store.all(resourceQuotaWatch),
+  ...store.all(sharedQuotaWatch),
 ];
 
 const smallDigest = (value: unknown): number => Number.parseInt(digest(value).slice(0, 7), 16);
@@ -69,7 +75,7 @@ function costOf(name: ResourceName, object: KubeObject): number {
   if (!isMeasured(name)) return 0;
   const usage = [...usageOf(name, object, 0)].map(String);
   const classes = name === CLAIMS ? parameterSources(object as Claim) : [];
-  return smallDigest([usage, [...traitsOf(name, object)], classes]);
+  return smallDigest([usage, [...scopeValuesOf(name, object)], classes]);
 }
 
 function consumers(name: ResourceName, resource: Resource): Watch<number> {
@@ -80,7 +86,7 @@ function consumers(name: ResourceName, resource: Resource): Watch<number> {
     enqueue({ key, deleted }, store) {
       const counts = (projection: QuotaProjection): boolean =>
         projection.resources.includes(name) && mayCover(projection, key.namespace, store);
-      const quotas = keysOf(quotasNear(key.namespace, store), counts).map(about(key.namespace));
+      const quotas = keysOf(possibleQuotas(key.namespace, store), counts).map(changedIn(key.namespace));
       return deleted && quotas.length > 0 ? [{ ...key, deleted }, ...quotas] : quotas;
     },
     debounced: true,
@@ -118,8 +124,8 @@ function quotas(resource: Resource<QuotaObject>): Watch<QuotaProjection> {
   });
 }
 
-const localQuotas = quotas(resourceQuotas);
-const spanningQuotas = quotas(sharedQuotas);
+const resourceQuotaWatch = quotas(resourceQuotas);
+const sharedQuotaWatch = quotas(sharedQuotas);
 
 const namespaceLabels: Watch<Record<string, string>> = defineWatch({
   resource: namespaces,
@@ -127,7 +133,7 @@ const namespaceLabels: Watch<Record<string, string>> = defineWatch({
   enqueue({ key, before, after }, store) {
     const moved = ({ selector }: QuotaProjection): boolean =>
       Boolean(before && selects(selector, before)) !== Boolean(after && selects(selector, after));
-    const keys = keysOf(quotasNear(key.name, store), moved).map(about(key.name));
+    const keys = keysOf(possibleQuotas(key.name, store), moved).map(changedIn(key.name));
     return keys.every(isShared) ? keys : [...keys, SYNC_HOOKS];
   },
   debounced: true,
@@ -146,7 +152,7 @@ const webhookConfiguration: Watch<string> = defineWatch({
       : undefined,
   enqueue({ before, after }, store) {
     const cameOrWent = !before || !after;
-    const affected = keysOf([...store.all(localQuotas), ...store.all(spanningQuotas)], () => cameOrWent);
+    const affected = keysOf(everyQuota(store), () => cameOrWent);
     return after ? [SYNC_HOOKS, ...affected] : affected;
   },
 });
@@ -155,8 +161,7 @@ const classes = (resource: Resource): Watch<string> =>
   defineWatch({
     resource,
     project: ({ metadata }) => metadata.uid,
-    enqueue: (_, store) =>
-      keysOf([...store.all(localQuotas), ...store.all(spanningQuotas)], (projection) => projection.parameters),
+    enqueue: (_, store) => keysOf(everyQuota(store), (projection) => projection.parameters),
     debounced: true,
     sweep: 'never',
   });
@@ -177,7 +182,7 @@ const chargedElsewhere = <T extends KubeObject>(
       const [namespace = ''] = (after ?? before ?? '').split('/');
       const budgets = (projection: QuotaProjection): boolean =>
         projection[budget] && mayCover(projection, namespace, store);
-      return keysOf(quotasNear(namespace, store), budgets).map(about(namespace));
+      return keysOf(possibleQuotas(namespace, store), budgets).map(changedIn(namespace));
     },
     debounced: true,
     sweep: 'never',
@@ -197,8 +202,8 @@ const placeholders = chargedElsewhere(claims, 'trash', (claim) => {
 });
 
 export const watches: Watch[] = [
-  localQuotas,
-  spanningQuotas,
+  resourceQuotaWatch,
+  sharedQuotaWatch,
   namespaceLabels,
   webhookConfiguration,
   consumers(CLAIMS, claims),

@@ -11,8 +11,8 @@ export interface Status {
   };
 }
 
-/** A webhook's URL may end in a secret, and the API server quotes the URL when a call to it fails. */
-const WEBHOOK_SECRET = /(?<=https:\/\/[^/\s]+\/[-a-z]+\/)[0-9a-f]{32}/g;
+/** A webhook's path may be `/<name>/<secret>`, which the API server quotes in a failed call or an invalid configuration. */
+const WEBHOOK_SECRET = /(?<=\/[a-z-]+\/)[0-9a-f]{32}/g;
 
 /** The API server answered, with a failure. */
 export class KubeError extends Error {

@@ -14,11 +14,11 @@ export interface Identity {
   deletable: boolean;
 }
 
-/** How a driver tells its volumes apart. */
+/** How a driver's volume handles, and the fields that a node mounts by, identify a volume. */
 interface Naming {
-  /** The driver whose volumes these are, if it is another. */
+  /** Set where several drivers manage the same volumes: the driver under whose name they are all keyed. */
   driver?: string;
-  /** What DeleteVolume takes a handle for. Undefined if it names nothing. */
+  /** The volume that DeleteVolume would act on, given this handle. Undefined if the handle identifies none. */
   byHandle(handle: string): Identity | undefined;
   /** What a node mounts for a PV, and then whatever contains that. Empty if only the handle says. */
   byMount?(spec: Spec): string[];
@@ -37,7 +37,7 @@ function mountOption({ mountOptions = [] }: Spec, name: string): string | undefi
 const attribute = ({ csi }: Spec, key: string): string | undefined =>
   Object.entries(csi?.volumeAttributes ?? {}).find(([name]) => name.toLowerCase() === key)?.[1];
 
-/** Their nodes fill a `subDir` in from the PV's other attributes. */
+/** The SMB and NFS node plugins fill a `subDir` in from the PV's other attributes. */
 const subDirOf = (spec: Spec): string =>
   (attribute(spec, 'subdir') ?? '').replace(
     /\$\{(pvc?)\.metadata\.(name|namespace)\}/g,
@@ -53,7 +53,7 @@ function directoryAndParents(path: string): string[] {
 
 export const nfsDirectory = (...parts: string[]): string[] => directoryAndParents(parts.join('/'));
 
-/** SMB's names have no case, and either slash. */
+/** SMB paths are case-insensitive, and may use either slash. */
 const smbDirectory = (...parts: string[]): string[] =>
   directoryAndParents(parts.join('/').replaceAll('\\', '/').toLowerCase());
 
@@ -100,7 +100,7 @@ const smb: Naming = {
   },
 };
 
-/** The same, with `SERVER#SHARE#SUBDIR[#PV[#ON-DELETE]]`, or an older release's `SERVER/SHARE/SUBDIR`. */
+/** Like SMB, with `SERVER#SHARE#SUBDIR[#PV[#ON-DELETE]]`, or an older release's `SERVER/SHARE/SUBDIR`. */
 const nfs: Naming = {
   byHandle(handle) {
     const fields = handle.split('#');

@@ -25,8 +25,8 @@ export interface VolumeParameters {
 }
 
 const NUMBER = /^\+?(\d{1,20}(\.\d{0,20})?|\.\d{1,20})([kMGTPE]|[KMGTPE]i|[eE]\d{1,2})?$/;
-/** No quota can name a longer key. */
-const LONGEST_KEY = 63;
+/** A limit names a key in a Kubernetes qualified name, which allows this many characters. */
+const MAX_KEY_LENGTH = 63;
 export const FOLLOWS_SIZE = 'allowautoiopsincreaseonmodify';
 const EBS_SETTINGS = new Map([
   ['type', 'type'],
@@ -34,8 +34,8 @@ const EBS_SETTINGS = new Map([
   [FOLLOWS_SIZE, FOLLOWS_SIZE],
 ]);
 const EBS_DRIVERS = [EBS_DRIVER, IN_TREE_EBS, AUTO_MODE_EBS];
-/** Far beyond any volume, and still a number that a record can hold. */
-const ENORMOUS = 10n ** 19n;
+/** Far beyond any volume, and still a number that the annotation can hold. */
+const MAX_VALUE = 10n ** 19n;
 const DEFAULT_IOPS = 3000;
 const DEFAULT_THROUGHPUT = '125';
 
@@ -44,20 +44,20 @@ export const isEbs = (driver: string): boolean => EBS_DRIVERS.includes(currentDr
 /** The key under which a record has an EBS parameter, however that is spelled. */
 export const ebsKeyOf = (key: string): string => EBS_SETTINGS.get(key.toLowerCase()) ?? key.toLowerCase();
 const gibibytes = (bytes: bigint): bigint => (bytes + GIB - 1n) / GIB;
-const atMostEnormous = (count: bigint): bigint => (count < ENORMOUS ? count : ENORMOUS);
-const whole = (value: string | undefined): bigint => atMostEnormous(parseBytes(value ?? 0));
+const capped = (count: bigint): bigint => (count < MAX_VALUE ? count : MAX_VALUE);
+const whole = (value: string | undefined): bigint => capped(parseBytes(value ?? 0));
 
 function numbersOf(parameters: Parameters): Values {
   const numbers: Values = new Map();
   for (const [spelling, value] of Object.entries(parameters)) {
     const key = spelling.toLowerCase();
-    if (key.length > LONGEST_KEY || !isNumber(value)) continue;
+    if (key.length > MAX_KEY_LENGTH || !isNumber(value)) continue;
     if (parseQuantity(value) >= parseQuantity(numbers.get(key) ?? 0)) numbers.set(key, value);
   }
   return numbers;
 }
 
-/** The parameters that bear on a budget. EBS reads keys in any case, so `IOPS` must not slip past a limit on `iops`. */
+/** The parameters that a budget can limit. EBS reads keys in any case, so `IOPS` must not slip past a limit on `iops`. */
 export function valuesOf(driver: string, parameters: Parameters): Values {
   if (!isEbs(driver)) return numbersOf(parameters);
   // To EBS, a zero means that the parameter is not given.
@@ -82,7 +82,7 @@ function overlay(had: ReadonlyMap<string, string>, given: Values): Values {
 export const typeOf = (values: ReadonlyMap<string, string>): VolumeType => (values.get('type') ?? 'gp3') as VolumeType;
 
 function fitted(iops: bigint, values: Values, bytes: bigint): string {
-  return String(BigInt(fitIopsAsDriver(Number(atMostEnormous(iops)), typeOf(values), Number(gibibytes(bytes)), true)));
+  return String(BigInt(fitIopsAsDriver(Number(capped(iops)), typeOf(values), Number(gibibytes(bytes)), true)));
 }
 
 /** Fills in the IOPS and the throughput that EC2 reports for a volume, where no parameter names them. */
@@ -106,7 +106,7 @@ function derive(driver: string, values: Values, bytes: bigint): Values {
   if (isEbs(driver)) return deriveForEbs(values, bytes);
   const perGib = values.get('iopspergb');
   return perGib && whole(values.get('iops')) === 0n
-    ? values.set('iops', String(atMostEnormous(whole(perGib) * gibibytes(bytes))))
+    ? values.set('iops', String(capped(whole(perGib) * gibibytes(bytes))))
     : values;
 }
 
@@ -159,7 +159,7 @@ function annotationOf({ values, bytes, attributesClass }: VolumeParameters): Rec
   return { [VOLUME_PARAMETERS]: JSON.stringify(stored) };
 }
 
-/** The driver by whose rules a PV's volume is changed. */
+/** The driver by whose rules a PV's parameters are read. */
 export function driverOf(pv: PersistentVolume): string {
   return pv.spec.csi?.driver ?? (pv.spec.awsElasticBlockStore ? IN_TREE_EBS : '');
 }

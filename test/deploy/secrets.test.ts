@@ -152,7 +152,7 @@ describe.runIf(haveTools)("Secrets, to the chart's identities", () => {
 
   it('cannot be counted by default, and the quota says what to set', async () => {
     const quota = { hard: new Map([['secrets', 1]]), resources: ['secrets'], namespaces: ['tenant'] };
-    const request = { namespaces: ['tenant'], project: () => 1, patience: () => 30_000 };
+    const request = { namespaces: ['tenant'], project: () => 1 };
     expect(await listKinds({ ...asFunction('quota'), clock: systemClock }, quota, request)).toMatchObject({
       unlisted: ['secrets'],
       problems: ["secrets cannot be counted: add secrets to the chart's quota.countedKinds"],

@@ -44,7 +44,7 @@ export type Verdict =
   | { action: 'recount' | 'wait'; recounts: [QuotaState, Extent][]; onTimeout?: AdmissionResponse };
 
 /** A request that has no verdict here is decided in the next round. */
-export interface Decision {
+interface Decision {
   /** The verdicts that do not depend on the grants. */
   outright: Map<Review, Verdict>;
   grants: Map<QuotaState, PlannedGrant>;

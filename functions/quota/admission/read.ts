@@ -12,7 +12,7 @@ import { CLAIMS, isTrashName } from '../names.ts';
 import { type Quota, type QuotaObject, readQuota, resourceQuotas } from '../quota.ts';
 import { readTrustedCounter } from '../recount/after-restore.ts';
 import type { Recount } from '../recount/recount.ts';
-import { add, LARGEST_LIMIT, parseList, type ResourceList } from '../resource-list.ts';
+import { add, MAX_LIMIT, parseList, type ResourceList } from '../resource-list.ts';
 import { effectiveLimits, observedByAll, type PoolMember } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf } from '../store/ledger-keys.ts';
 import { resourceNameOf } from './review.ts';
@@ -38,7 +38,7 @@ export interface QuotaState {
 }
 
 /** A ResourceQuota as Kubernetes' own admission sees it, which goes by the status alone. */
-export interface BuiltinQuota {
+interface BuiltinQuota {
   quota: Quota;
   used: ResourceList;
 }
@@ -66,7 +66,7 @@ async function readQuotaState(context: Cluster, known: Quota, ownRecount: Recoun
     keys,
     classes: withHistory(quota.classes, stored?.count?.classVersions, quota.servedDrivers),
     member,
-    limits: new Map([...limits].map(([name, limit]) => [name, isTrashName(name) ? LARGEST_LIMIT : limit])),
+    limits: new Map([...limits].map(([name, limit]) => [name, isTrashName(name) ? MAX_LIMIT : limit])),
     trashLimits: new Map([...limits].filter(([name]) => isTrashName(name))),
     total: counter.total,
     counted: add(counter.members.values().map((each) => (each === stored ? each.count?.counted : each.used))),

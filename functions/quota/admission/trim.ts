@@ -8,8 +8,8 @@ interface Fields {
   [name: string]: Fields | true;
 }
 
-/** No name that means anything is this long, though the API server accepts one in a field such as `volumeName`. */
-const LONGEST_TEXT = 1024;
+/** No valid name is this long, though the API server accepts one in a field such as `volumeName`. */
+const MAX_TEXT_LENGTH = 1024;
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 const whole = (...names: string[]): Fields => Object.fromEntries(names.map((name) => [name, true]));
@@ -65,7 +65,7 @@ const MEASURED = new Map<ResourceName, Fields>([
 ]);
 
 function project(value: unknown, fields: Fields | true): unknown {
-  if (typeof value === 'string') return value.slice(0, LONGEST_TEXT);
+  if (typeof value === 'string') return value.slice(0, MAX_TEXT_LENGTH);
   if (fields === true || typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map((item) => project(item, fields));
   const kept = Object.entries(fields).filter(([name]) => name in value);

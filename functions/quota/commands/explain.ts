@@ -42,7 +42,7 @@ async function chargesOf(scope: CommandScope, claim: Claim): Promise<string[]> {
   const lines = quotas.map(async (quota) => {
     const priced = await chargeOf(scope, quota, claim);
     const charge = priced && formatAmounts(formatList(mask(quota.hard, priced.usage)));
-    return charge ? [`${describeKey(quota)} charges it ${[charge, ...priced.doubts].join('; ')}`] : [];
+    return charge ? [`${describeKey(quota)} charges it ${[charge, ...priced.undercounts].join('; ')}`] : [];
   });
   return (await Promise.all(lines)).flat();
 }

@@ -5,7 +5,7 @@ import { errorMessage } from '../../../lib/errors.ts';
 import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { allQuotas, quotasOver } from '../lookup.ts';
-import { distrustCounters } from '../recount/distrust.ts';
+import { invalidateCounters } from '../recount/after-restore.ts';
 import { inspectQuota, inspectQuotas, type QuotaReport } from './inspect.ts';
 import type { QuotaRoom } from './tables.ts';
 import { quotaSections, reservationTable, withRoom } from './tables.ts';
@@ -57,7 +57,7 @@ export const hooks: CommandHooks<undefined> = {
 export async function recountAllQuotas(scope: CommandScope): Promise<void> {
   if (!isEnabled(scope.settings, 'quota')) return;
   try {
-    await distrustCounters(scope, await allQuotas(scope));
+    await invalidateCounters(scope, await allQuotas(scope));
   } catch (cause) {
     throw new Error(`the quotas' counters may still be stale: ${errorMessage(cause)}`, { cause });
   }

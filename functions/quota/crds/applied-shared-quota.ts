@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import type { CustomResourceSpec } from '../../../lib/kube/custom-resource.ts';
-import { AGE_COLUMN } from '../../../lib/kube/custom-resource.ts';
+import { AGE_COLUMN, type CustomResourceSpec } from '../../../lib/kube/custom-resource.ts';
 import { resourceList, scopeFields } from './shared-quota.ts';
 
 const status = z

@@ -24,20 +24,20 @@ const FIXED_FORMS = whole(
 /** Any group may have kinds to count, and any vendor an extended resource. */
 const OPEN_FORMS = whole('count/[a-z0-9][-a-z0-9]*([.][a-z0-9][-a-z0-9]*)+', 'requests[.].+/.+');
 
-/** These fit an open form, and are yet a misplaced word of a fixed one, or a kind that no quota counts. */
-const FALSE_FRIENDS = [
+/** These match an open form, but are a garbled fixed form, or name a kind that no quota counts. */
+const NEAR_MISSES = [
   '^requests[.].*(kubernetes[.]io/|stowage[.]dev/|[.](storageclass|deviceclass)[.].*/)',
   '^count/(events[.]events|[a-z]+reviews[.]authentication|[a-z]+reviews[.]authorization)[.]k8s[.]io$',
 ].join('|');
 
-const [fixed, open, falseFriend] = [new RegExp(FIXED_FORMS), new RegExp(OPEN_FORMS), new RegExp(FALSE_FRIENDS)];
+const [fixed, open, nearMiss] = [new RegExp(FIXED_FORMS), new RegExp(OPEN_FORMS), new RegExp(NEAR_MISSES)];
 
 /**
  * Whether a name in a SharedQuota's `hard` can limit anything. A ResourceQuota takes any name with a slash, and limits
  * nothing by one that it does not know.
  */
-export const isLimitName = (name: string): boolean => fixed.test(name) || (open.test(name) && !falseFriend.test(name));
+export const isLimitName = (name: string): boolean => fixed.test(name) || (open.test(name) && !nearMiss.test(name));
 
 /** `isLimitName` in CEL, for the string in `variable`. */
 export const isLimitNameInCel = (variable: string): string =>
-  `(${variable}.matches('${FIXED_FORMS}') || (${variable}.matches('${OPEN_FORMS}') && !${variable}.matches('${FALSE_FRIENDS}')))`;
+  `(${variable}.matches('${FIXED_FORMS}') || (${variable}.matches('${OPEN_FORMS}') && !${variable}.matches('${NEAR_MISSES}')))`;

@@ -1,6 +1,11 @@
 import * as z from 'zod';
-import type { CustomResourceSpec } from '../../../lib/kube/custom-resource.ts';
-import { AGE_COLUMN, int64, KEYED_BY_TYPE, validations } from '../../../lib/kube/custom-resource.ts';
+import {
+  AGE_COLUMN,
+  type CustomResourceSpec,
+  int64,
+  KEYED_BY_TYPE,
+  validations,
+} from '../../../lib/kube/custom-resource.ts';
 import { isLimitNameInCel } from './limit-names.ts';
 
 const ATOMIC = { 'x-kubernetes-map-type': 'atomic' };

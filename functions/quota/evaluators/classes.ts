@@ -29,7 +29,7 @@ export interface Classes {
 }
 
 /** Bounds the counter's size in a cluster that has a class for each tenant. */
-const MOST_UNUSED_KEPT = 100;
+const MAX_UNUSED_KEPT = 100;
 
 export const classLabel = (kind: string, name: string): string => `${kind} "${name}"`;
 
@@ -46,6 +46,7 @@ export async function readClasses(kube: Kube): Promise<ClassVersion[]> {
   return (await Promise.all(lists)).flat();
 }
 
+/** Joins the live classes with the versions that the last recount stored. */
 export function withHistory(
   listed: readonly ClassVersion[],
   remembered: readonly ClassVersion[] = [],
@@ -72,10 +73,10 @@ export function versionsAmong({ live, former }: Classes, remembered: readonly Cl
   return [...former, ...live.values().filter(({ uid }) => uids.has(uid))];
 }
 
-/** The versions that some claim's charge rests on, and the newest others, which one may rest on by the next recount. */
+/** The versions that some claim is charged by, and the newest others, which a claim may use before the next recount. */
 export function versionsToRemember({ live }: Classes, used: ReadonlySet<ClassVersion>): ClassVersion[] {
   const unused = [...live.values()].filter((version) => !used.has(version)).toSorted((a, b) => b.since - a.since);
-  return [...used, ...unused.slice(0, MOST_UNUSED_KEPT)].map((version) => ({
+  return [...used, ...unused.slice(0, MAX_UNUSED_KEPT)].map((version) => ({
     ...version,
     parameters: Object.fromEntries(valuesOf(version.driver, version.parameters)),
   }));
@@ -96,9 +97,9 @@ export const isServed = ({ driver }: Pick<ClassVersion, 'driver'>, { servedDrive
   servedDrivers.includes(driver === IN_TREE_EBS ? EBS_DRIVER : driver);
 
 /**
- * Whether the webhook will be asked before this version of a class is sent for a stored claim. Until then the version
- * costs nothing, so that of several claims which wait for it, those that fit can go on. Stowage asks before its call.
- * A sidecar asks nobody, so nothing is withheld from one that has the claim.
+ * Whether this version of a class must still pass admission before a stored claim's volume gets it. Until then it costs
+ * the claim nothing, so that of several claims which wait for it, those that fit can go on. Stowage asks before its
+ * driver call. A sidecar does not, so this is false once a claim names a sidecar as its provisioner.
  */
 export function needsReview(claim: Claim, version: ClassVersion, classes: Classes): boolean {
   if (!claim.metadata.resourceVersion || !(isServed(version, classes) || awaitsProvisioner(claim))) return false;
@@ -106,6 +107,6 @@ export function needsReview(claim: Claim, version: ClassVersion, classes: Classe
   return !wasAskedFor(claim, version, classes);
 }
 
-/** Whether a version came and went before a sidecar had the claim. Once it is forgotten, it cannot be charged later. */
+/** Whether a version was replaced before a sidecar had the claim. It need not be remembered, and must not be charged later. */
 export const wasNeverSent = (claim: Claim, version: ClassVersion, classes: Classes): boolean =>
   classes.live.get(version.label) !== version && !isServed(version, classes) && needsReview(claim, version, classes);

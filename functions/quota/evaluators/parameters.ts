@@ -28,25 +28,27 @@ import {
 } from './classes.ts';
 import type { Volumes } from './volumes.ts';
 
+/** What an object costs under one quota. */
 export interface Measurement {
   usage: ResourceList;
   /** Why a request for this cannot be admitted. */
   problems: string[];
   /** Why the usage of a stored object may be too low. */
-  doubts: string[];
-  /** The class versions that the usage rests on. */
+  undercounts: string[];
+  /** The class versions from which the usage was worked out. */
   versions: ClassVersion[];
 }
 
+/** Each is the parameter values that a volume has, or may come to have. */
 export type States = ReadonlyMap<string, string>[];
 
-/** The states that a claim's volume is in or may come to be in. */
+/** The states that a claim's volume is in or may come to be in, and the classes behind them. */
 interface Forecast {
   states: States;
   /** For each state, the classes that it takes parameters from. The first to set a key decides. */
   chains: string[][];
   versions: ClassVersion[];
-  doubts: string[];
+  undercounts: string[];
 }
 
 export const attributesLabel = (name = ''): string => classLabel(attributesClasses.kind, name);
@@ -89,7 +91,7 @@ function versionsSinceCreation(claim: Claim, label: string, classes: Classes): C
 }
 
 /** Those of a claim's class versions that its volume may get without another review. */
-function charged(
+function chargedVersions(
   claim: Claim,
   pv: PersistentVolume | undefined,
   versions: ClassVersion[],
@@ -102,10 +104,15 @@ function charged(
 }
 
 /**
- * Going back from an unfinished change sends the recorded class again. That may have been replaced, and the EBS driver
- * fits its IOPS to a volume that may have grown.
+ * Rolling back an unfinished change sends the recorded class again, which can cost more than the record shows: the class
+ * may have been replaced, and the EBS driver fits its IOPS to a volume that may have grown.
  */
-function waysBack(claim: Claim, pv: PersistentVolume, versions: ClassVersion[], classes: Classes): ClassVersion[] {
+function rollbackVersions(
+  claim: Claim,
+  pv: PersistentVolume,
+  versions: ClassVersion[],
+  classes: Classes,
+): ClassVersion[] {
   return versions.filter((version) => {
     if (admittedClassesOf(claim).includes(version.uid)) return true;
     const isWanted = version.label === attributesLabel(claim.spec.volumeAttributesClassName);
@@ -114,19 +121,19 @@ function waysBack(claim: Claim, pv: PersistentVolume, versions: ClassVersion[], 
   });
 }
 
-/** A class matters only for a change that the record does not show yet. */
+/** Where the PV records its volume's parameters, a class matters only for a change that the record does not show yet. */
 function forecastFromRecord(claim: Claim, pv: PersistentVolume, record: VolumeParameters, classes: Classes): Forecast {
   const recorded = record.attributesClass && attributesLabel(record.attributesClass);
   const labels = attributesLabels(claim, pv).filter((label) => label !== recorded);
   const versions = labels.flatMap((label) => versionsSinceCreation(claim, label, classes));
-  // Another resizer changes a volume without renewing its record.
+  // csi-resizer changes a volume without updating its record.
   const superseded = versions.some(({ label }) => label === attributesLabel(pv.spec.volumeAttributesClassName));
   const isChanging = labels.length > 0 || claim.status?.modifyVolumeStatus !== undefined;
   const again = recorded && isChanging ? versionsSinceCreation(claim, recorded, classes) : [];
-  const sent = [...charged(claim, pv, versions, classes), ...waysBack(claim, pv, again, classes)];
+  const sent = [...chargedVersions(claim, pv, versions, classes), ...rollbackVersions(claim, pv, again, classes)];
   const changes = [...sent.map(({ parameters }) => parameters), ...(superseded ? [] : [{}])];
   const states = changes.map((change) => valuesAfterChange(driverOf(pv), record, change, largestSize(claim, pv)));
-  return { states, chains: labels.map((label) => [label]), versions: [...versions, ...again], doubts: [] };
+  return { states, chains: labels.map((label) => [label]), versions: [...versions, ...again], undercounts: [] };
 }
 
 /** The versions of its StorageClass that may have made a claim's volume, or may yet make it. */
@@ -134,24 +141,24 @@ function possibleOrigins(
   claim: Claim,
   pv: PersistentVolume | undefined,
   classes: Classes,
-): Pick<Forecast, 'versions' | 'doubts'> {
+): Pick<Forecast, 'versions' | 'undercounts'> {
   const [label] = storageLabels(claim);
-  if (!label) return { versions: [], doubts: [] };
-  if (!pv) return { versions: versionsSinceCreation(claim, label, classes), doubts: [] };
+  if (!label) return { versions: [], undercounts: [] };
+  if (!pv) return { versions: versionsSinceCreation(claim, label, classes), undercounts: [] };
   const made = createdAt(pv);
   const versions = versionsDuring(classes, label, Math.min(createdAt(claim), made), made);
-  if (versions.length > 0) return { versions, doubts: [] };
-  const doubt = `the ${label} that made PersistentVolume ${pv.metadata.name} is gone, and it has no ${VOLUME_PARAMETERS}`;
+  if (versions.length > 0) return { versions, undercounts: [] };
+  const undercount = `the ${label} that made PersistentVolume ${pv.metadata.name} is gone, and it has no ${VOLUME_PARAMETERS}`;
   const provisioned = pv.metadata.annotations?.[PROVISIONED_BY] !== undefined;
-  return { versions: versionsDuring(classes, label, made).slice(0, 1), doubts: provisioned ? [doubt] : [] };
+  return { versions: versionsDuring(classes, label, made).slice(0, 1), undercounts: provisioned ? [undercount] : [] };
 }
 
 function forecastFromClasses(claim: Claim, pv: PersistentVolume | undefined, classes: Classes): Forecast {
   const origins = possibleOrigins(claim, pv, classes);
   const labels = attributesLabels(claim, pv);
   const attributes = labels.flatMap((label) => versionsSinceCreation(claim, label, classes));
-  const overlays = charged(claim, pv, attributes, classes);
-  const makers = claim.spec.volumeName ? origins.versions : charged(claim, pv, origins.versions, classes);
+  const overlays = chargedVersions(claim, pv, attributes, classes);
+  const makers = claim.spec.volumeName ? origins.versions : chargedVersions(claim, pv, origins.versions, classes);
   const bare = overlays.length === 0 || isStillOnStorageClass(claim);
   const bytes = largestSize(claim, pv);
   const states = (makers.length > 0 ? makers : [undefined]).flatMap((origin) =>
@@ -164,7 +171,7 @@ function forecastFromClasses(claim: Claim, pv: PersistentVolume | undefined, cla
   const base = claim.spec.volumeName ? [] : storageLabels(claim);
   const chains = [...labels.map((label) => [label, ...base]), ...(bare ? [base] : [])];
   const versions = [...origins.versions, ...attributes].filter((version) => !wasNeverSent(claim, version, classes));
-  return { states, chains, versions, doubts: origins.doubts };
+  return { states, chains, versions, undercounts: origins.undercounts };
 }
 
 export function forecastOf(claim: Claim, pv: PersistentVolume | undefined, classes: Classes): Forecast {
@@ -175,7 +182,7 @@ export function forecastOf(claim: Claim, pv: PersistentVolume | undefined, class
 export const mostOf = (states: States, key: string): bigint =>
   states.map((values) => parseAmount(values.get(key.toLowerCase()) ?? 0)).reduce(larger, 0n);
 
-/** The states of a volume that has what failed changes may have left on it. */
+/** The further states in which failed changes may have left a volume. */
 function withPartialChanges(states: States, pv: PersistentVolume, bytes: bigint): States {
   const partial = partialParametersOf(pv);
   if (Object.keys(partial).length === 0) return [];
@@ -203,7 +210,7 @@ function problemWith(key: string, chain: string[], classes: ReadonlyMap<string, 
 /** A claim costs the most that its volume has or may come to have, so a half-applied change frees nothing. */
 export function parameterUsage(claim: Claim, keys: readonly string[], classes: Classes, volumes: Volumes): Measurement {
   const pv = volumes.get(claim.spec.volumeName ?? '');
-  const { states, chains, versions, doubts } = forecastOf(claim, pv, classes);
+  const { states, chains, versions, undercounts } = forecastOf(claim, pv, classes);
   const possible = [...states, ...(pv ? withPartialChanges(states, pv, largestSize(claim, pv)) : [])];
   const problemsAmong = (known: ReadonlyMap<string, ClassVersion>): string[] => [
     ...new Set(keys.flatMap((key) => chains.flatMap((chain) => problemWith(key, chain, known)))),
@@ -211,7 +218,7 @@ export function parameterUsage(claim: Claim, keys: readonly string[], classes: C
   return {
     usage: new Map(keys.map((key) => [PARAMETER_PREFIX + key, mostOf(possible, key)])),
     problems: problemsAmong(classes.live),
-    doubts: [...doubts, ...problemsAmong(new Map(versions.map((version) => [version.label, version])))],
+    undercounts: [...undercounts, ...problemsAmong(new Map(versions.map((version) => [version.label, version])))],
     versions,
   };
 }

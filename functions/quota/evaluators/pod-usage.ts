@@ -71,8 +71,8 @@ export function unstatedResources(pod: Pod, limited: Iterable<string>): string |
   const missing = [...limited].toSorted().flatMap((name) => {
     const [, side = 'requests', resource] = /^(?:(requests|limits)\.)?(cpu|memory)$/.exec(name) ?? [];
     if (!resource) return [];
-    const silent = containers.filter(({ resources }) => resources?.[side as Side]?.[resource] === undefined);
-    return silent.length > 0 ? [`${name} for: ${silent.map((container) => container.name).toSorted()}`] : [];
+    const unstated = containers.filter(({ resources }) => resources?.[side as Side]?.[resource] === undefined);
+    return unstated.length > 0 ? [`${name} for: ${unstated.map((container) => container.name).toSorted()}`] : [];
   });
   return missing.length > 0 ? `must specify ${missing.join('; ')}` : undefined;
 }

@@ -10,7 +10,7 @@ export interface Scope {
 }
 
 /** The scopes that can apply to an object, each with its values there. No value means that it is not in the scope. */
-export type Traits = ReadonlyMap<string, string[]>;
+type ScopeValues = ReadonlyMap<string, string[]>;
 
 function hasCrossNamespaceAffinity({ spec: { affinity } }: Pod): boolean {
   return [affinity?.podAffinity, affinity?.podAntiAffinity]
@@ -21,7 +21,7 @@ function hasCrossNamespaceAffinity({ spec: { affinity } }: Pod): boolean {
     .some(({ namespaces, namespaceSelector }) => Boolean(namespaces?.length || namespaceSelector));
 }
 
-function podTraits(pod: Pod): Traits {
+function podScopeValues(pod: Pod): ScopeValues {
   const when = (holds: boolean): string[] => (holds ? [''] : []);
   const terminating = pod.spec.activeDeadlineSeconds !== undefined;
   // The API server sets the class before validating admission, and it never changes.
@@ -36,16 +36,16 @@ function podTraits(pod: Pod): Traits {
   ]);
 }
 
-export function traitsOf(resource: ResourceName, object: KubeObject): Traits {
-  if (resource === PODS) return podTraits(object as Pod);
+export function scopeValuesOf(resource: ResourceName, object: KubeObject): ScopeValues {
+  if (resource === PODS) return podScopeValues(object as Pod);
   return new Map(resource === CLAIMS ? [['VolumeAttributesClass', attributesClassesOf(object as Claim)]] : []);
 }
 
 export function inScope(scopes: readonly Scope[], resource: ResourceName, object: KubeObject): boolean {
   if (scopes.length === 0) return true;
-  const traits = traitsOf(resource, object);
+  const scopeValues = scopeValuesOf(resource, object);
   return scopes.every((scope) => {
-    const values = traits.get(scope.scopeName);
+    const values = scopeValues.get(scope.scopeName);
     if (!values) return false;
     return values.length === 0 ? satisfies(scope, undefined) : values.some((value) => satisfies(scope, value));
   });

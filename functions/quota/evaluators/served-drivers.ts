@@ -5,7 +5,7 @@ import { readGate } from '../../../lib/runtime/gate.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 
 /** An adoption takes longer than this, so every worker knows of it before Stowage makes its first call. */
-const REMEMBERED_FOR = 5 * SECOND;
+const CACHE_TTL = 5 * SECOND;
 
 /** Functions are upgraded before the chart, whose roles may not allow reading the Leases yet. */
 async function isServed(cluster: Cluster, driver: string): Promise<boolean> {
@@ -17,7 +17,7 @@ async function isServed(cluster: Cluster, driver: string): Promise<boolean> {
   }
 }
 
-/** The drivers whose volumes only Stowage makes and changes. It asks the webhook before it sends them a newer class. */
+/** The drivers whose volumes only Stowage makes and changes. For these, a newer class passes admission before it is used. */
 export async function readServedDrivers(cluster: Cluster): Promise<string[]> {
   const { settings, clock, memo } = cluster;
   if (!isEnabled(settings, 'pv-save') || !isEnabled(settings, 'modify')) return [];
@@ -27,5 +27,5 @@ export async function readServedDrivers(cluster: Cluster): Promise<string[]> {
   const served = await Promise.all(
     settings.drivers.keys().map(async (driver) => ((await isServed(cluster, driver)) ? [driver] : [])),
   );
-  return Object.assign(last, { until: now + REMEMBERED_FOR, drivers: served.flat() }).drivers;
+  return Object.assign(last, { until: now + CACHE_TTL, drivers: served.flat() }).drivers;
 }

@@ -10,6 +10,7 @@ import {
   PODS,
   type ResourceName,
   SERVICES,
+  STORAGE,
   STORAGE_CLASS_SUFFIX,
 } from '../names.ts';
 import { add, EMPTY, larger, max, parseAmount, type ResourceList } from '../resource-list.ts';
@@ -27,11 +28,11 @@ function claimUsage(claim: Claim): ResourceList {
   const requested = parseAmount(claim.spec.resources?.requests?.storage ?? 0);
   const storage = larger(requested, parseAmount(claim.status?.allocatedResources?.storage ?? 0));
   const wholeBytes = ((storage + UNIT - 1n) / UNIT) * UNIT;
-  const usage = new Map([['requests.storage', wholeBytes]]);
+  const usage = new Map([[STORAGE, wholeBytes]]);
   const storageClass = storageClassOf(claim);
   if (!storageClass) return usage;
   const prefix = storageClass + STORAGE_CLASS_SUFFIX;
-  return usage.set(prefix + CLAIMS, UNIT).set(`${prefix}requests.storage`, wholeBytes);
+  return usage.set(prefix + CLAIMS, UNIT).set(prefix + STORAGE, wholeBytes);
 }
 
 function serviceUsage({ spec: { type, ports = [], allocateLoadBalancerNodePorts } }: Service): ResourceList {

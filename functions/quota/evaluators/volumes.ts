@@ -2,7 +2,7 @@ import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { KubeError } from '../../../lib/kube/errors.ts';
+import { isForbidden } from '../../../lib/kube/errors.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
@@ -14,12 +14,12 @@ export type Volumes = ReadonlyMap<string, PersistentVolume>;
 
 export const NO_VOLUMES: Volumes = new Map();
 
-export interface VolumesRead {
+interface VolumesRead {
   volumes: Volumes;
   problems: string[];
 }
 
-interface Remembered {
+interface CachedPv {
   pv: PersistentVolume;
   /** The UID and the resourceVersion of its claim. */
   readAfter: string;
@@ -29,9 +29,9 @@ const CONCURRENT_READS = 16;
 /** A page of a list costs about as much as this many single reads. */
 const READS_PER_PAGE = 100;
 /** Fewer PVs than this are always read one by one. */
-const LIST_FROM = 1000;
-/** A recount may rest on a PV that was read this long ago. */
-export const REMEMBERED_FOR = 10 * SECOND;
+const MIN_PVS_TO_LIST = 1000;
+/** A recount may use a PV that was read this long ago. */
+export const PV_CACHE_TTL = 10 * SECOND;
 /** A claim may name any text as its volume, but no PV has a name unlike this. */
 const PV_NAME = /^(?!\.\.?$)[^/%]{1,253}$/;
 
@@ -48,18 +48,18 @@ function trimVolume({ metadata, spec }: PersistentVolume): PersistentVolume {
   } as PersistentVolume;
 }
 
-/** A list is given up once it has cost as much as the single reads would, so the cost follows the number of names. */
+/** A list is abandoned once it has cost as much as the single reads would, so the cost follows the number of names. */
 async function readNamed(kube: Kube, names: ReadonlySet<string>): Promise<Volumes> {
   const volumes = new Map<string, PersistentVolume>();
   const keep = (pv: PersistentVolume | undefined): void => {
     if (pv && names.has(pv.metadata.name)) volumes.set(pv.metadata.name, trimVolume(pv));
   };
-  let affordable = names.size / READS_PER_PAGE;
-  for await (const { items } of names.size >= LIST_FROM
+  let pagesLeft = names.size / READS_PER_PAGE;
+  for await (const { items } of names.size >= MIN_PVS_TO_LIST
     ? kube.pages(persistentVolumes, { allowInconsistent: true })
     : []) {
     items.forEach(keep);
-    if (--affordable < 1) break;
+    if (--pagesLeft < 1) break;
   }
   const missing = [...names].filter((name) => !volumes.has(name));
   await mapConcurrently(missing, CONCURRENT_READS, (name) => kube.getShared(persistentVolumes, { name }).then(keep));
@@ -75,7 +75,7 @@ export async function readVolumes(kube: Kube, claims: readonly Claim[]): Promise
   try {
     return { volumes: await readNamed(kube, names), problems: [] };
   } catch (error) {
-    if (!(error instanceof KubeError && error.code === 403)) throw error;
+    if (!isForbidden(error)) throw error;
     return {
       volumes: NO_VOLUMES,
       problems: ['claims are charged by their classes, since Stowage may not read PersistentVolumes'],
@@ -90,24 +90,24 @@ export async function readVolumes(kube: Kube, claims: readonly Claim[]): Promise
 export async function readStoredVolumes(
   { kube, clock, memo }: Pick<Cluster, 'kube' | 'clock' | 'memo'>,
   claims: readonly Claim[],
-): Promise<VolumesRead & { remembered: boolean }> {
-  if (claims.length === 0) return { volumes: NO_VOLUMES, problems: [], remembered: false };
-  const recent = memo.get(readStoredVolumes, () => ({ since: 0, byName: new Map<string, Remembered>() }));
-  if (clock.now() - recent.since >= REMEMBERED_FOR) Object.assign(recent, { since: clock.now(), byName: new Map() });
-  const { byName } = recent;
+): Promise<VolumesRead & { usedCachedPvs: boolean }> {
+  if (claims.length === 0) return { volumes: NO_VOLUMES, problems: [], usedCachedPvs: false };
+  const cache = memo.get(readStoredVolumes, () => ({ since: 0, byName: new Map<string, CachedPv>() }));
+  if (clock.now() - cache.since >= PV_CACHE_TTL) Object.assign(cache, { since: clock.now(), byName: new Map() });
+  const { byName } = cache;
   const nameOf = ({ spec }: Claim): string => spec.volumeName ?? '';
   const versionOf = ({ metadata }: Claim): string => `${metadata.uid}/${metadata.resourceVersion}`;
-  const recall = (claim: Claim): Remembered | undefined => {
-    const remembered = byName.get(nameOf(claim));
-    return remembered?.readAfter === versionOf(claim) ? remembered : undefined;
+  const fromCache = (claim: Claim): CachedPv | undefined => {
+    const cached = byName.get(nameOf(claim));
+    return cached?.readAfter === versionOf(claim) ? cached : undefined;
   };
 
-  const known = claims.flatMap((claim) => recall(claim) ?? []).map(({ pv }) => [pv.metadata.name, pv] as const);
-  const unread = claims.filter((claim) => !recall(claim));
+  const known = claims.flatMap((claim) => fromCache(claim) ?? []).map(({ pv }) => [pv.metadata.name, pv] as const);
+  const unread = claims.filter((claim) => !fromCache(claim));
   const { volumes, problems } = await readVolumes(kube, unread);
   for (const claim of unread) {
     const pv = volumes.get(nameOf(claim));
     if (pv) byName.set(nameOf(claim), { pv, readAfter: versionOf(claim) });
   }
-  return { volumes: new Map([...known, ...volumes]), problems, remembered: known.length > 0 };
+  return { volumes: new Map([...known, ...volumes]), problems, usedCachedPvs: known.length > 0 };
 }

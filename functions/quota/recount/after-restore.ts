@@ -7,11 +7,10 @@ import { listSharedQuotas } from '../lookup.ts';
 import type { Quota } from '../quota.ts';
 import { type Counter, CounterWriter, readCounter } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf, parseMember } from '../store/ledger-keys.ts';
-import { distrustCounters } from './distrust.ts';
 import { awaitRecount } from './recount.ts';
 
 /** How long a pool waits to hear from a cluster that has no share in it, and may have joined since the backup. */
-const NEWCOMER_PATIENCE = 3 * SECOND;
+const NEW_MEMBER_TIMEOUT = 3 * SECOND;
 
 const lastGrants = ({ memo }: Cluster): Map<string, number> => memo.get(lastGrants, () => new Map());
 const idOf = ({ counter, member }: LedgerKeys): string => `${counter.pk} ${member}`;
@@ -21,7 +20,19 @@ export function rememberGrant(context: Cluster, keys: LedgerKeys, number: number
   lastGrants(context).set(idOf(keys), number);
 }
 
-/** A halted cluster draws on nothing, and keeps the share that it has. */
+/**
+ * Makes each of these quotas recount before its next grant, since a restore may have set its counter back.
+ * A pool's other members grant on this cluster's share without recounting it, so that is recounted here.
+ */
+export async function invalidateCounters(context: Cluster, quotas: readonly Quota[]): Promise<void> {
+  for (const quota of quotas)
+    await new CounterWriter(context.table, ledgerKeysOf(context.cluster, quota)).invalidate(context.newId());
+  const recounts = quotas.filter(({ pool }) => pool).map((quota) => awaitRecount(context, quota, { own: true }));
+  const failure = (await Promise.allSettled(recounts)).find((result) => result.status === 'rejected');
+  if (failure) throw failure.reason;
+}
+
+/** A cluster that Stowage has stopped serving admits nothing, so it keeps the share that it has. */
 async function recountShare(reach: () => Promise<Cluster>, pool: string): Promise<void> {
   const cluster = await reach().catch((error: unknown) => {
     if (!(error instanceof ClusterMismatchError)) throw error;
@@ -39,7 +50,7 @@ async function recountPool(context: Cluster, pool: string, counter: Counter): Pr
   const recounts = [...clusters].map(([name, reach]) => {
     const recount = recountShare(reach, pool);
     if (!sharing.has(name)) {
-      return within(clock, NEWCOMER_PATIENCE, 'it did not answer in time', recount).catch((error: unknown) =>
+      return within(clock, NEW_MEMBER_TIMEOUT, 'it did not answer in time', recount).catch((error: unknown) =>
         log.warn({ pool, other: name, ...errorFields(error) }, 'could not ask a cluster whether it has joined a pool'),
       );
     }
@@ -55,8 +66,8 @@ async function recountPool(context: Cluster, pool: string, counter: Counter): Pr
 }
 
 /**
- * Reads a quota's counter, having first dealt with what its fingerprint cannot show of a restore: the other shares of
- * a pool, and a counter that has gone back before the ledger's mark shows it. Otherwise it costs that one read.
+ * Reads a quota's counter, usually in one call. A restore changes the quota's fingerprint, which forces a recount, but
+ * that misses two cases that are handled here: a pool's other shares, and a restore that the runtime has not noticed yet.
  */
 export async function readTrustedCounter(context: Cluster, quota: Quota): Promise<Counter> {
   const { table, cluster, restoreId } = context;
@@ -64,12 +75,12 @@ export async function readTrustedCounter(context: Cluster, quota: Quota): Promis
   const lastGrant = lastGrants(context).get(idOf(keys)) ?? 0;
   const counter = await readCounter(table, keys.counter);
   const wentBack = (counter.members.get(keys.member)?.seq ?? Infinity) < lastGrant;
-  const poolIsOlder = quota.pool !== undefined && restoreId !== undefined && counter.eras.get(cluster) !== restoreId;
+  const poolIsOlder = quota.pool !== undefined && restoreId !== undefined && counter.restoreIds.get(cluster) !== restoreId;
   if (!wentBack && !poolIsOlder) return counter;
 
   if (quota.pool) await recountPool(context, quota.pool, counter);
-  else await distrustCounters(context, [quota]);
-  if (poolIsOlder) await new CounterWriter(table, keys).noteEra(cluster, restoreId);
+  else await invalidateCounters(context, [quota]);
+  if (poolIsOlder) await new CounterWriter(table, keys).noteRestore(cluster, restoreId);
   lastGrants(context).delete(idOf(keys));
   return readCounter(table, keys.counter);
 }

@@ -9,7 +9,7 @@ export interface ListedObject extends CountedObject {
   usage: ResourceList;
 }
 
-export interface UsageInputs {
+interface UsageInputs {
   quota: Pick<ResolvedQuota, 'hard' | 'namespaces' | 'resources'>;
   /** The time, and the last grant's number, before the list began. */
   beforeList: { at: number; seq: number };
@@ -71,7 +71,7 @@ export function calculateUsage({
 
   // Every unspent reservation is counted. `paidByObject` takes only those whose whole usage a grant has paid for.
   const countedByObject = new Map(paidByObject);
-  const occupy = (reservation: Reservation): void => {
+  const countReservation = (reservation: Reservation): void => {
     const objectKey = objectKeyOf(reservation);
     // An update paid only for its rise over one version. Over any other, its usage has not been paid for.
     const paidFor =
@@ -81,12 +81,12 @@ export function calculateUsage({
     }
   };
 
-  const finished: CalculatedUsage['finished'] = [];
+  const finished: number[] = [];
   const spent: CalculatedUsage['spent'] = [];
   for (const { number, reservations, voidUntil = 0 } of records) {
     const ids = [...reservations].flatMap(([id, reservation]) => (isSpent(reservation, number) ? [id] : []));
     for (const reservation of reservations.values().filter((each) => covers(each) && !isSpent(each, number)))
-      occupy(reservation);
+      countReservation(reservation);
     if (ids.length === reservations.size && voidUntil < beforeList.at) finished.push(number);
     else if (ids.length > 0) spent.push({ number, ids });
   }

@@ -1,20 +1,17 @@
 import { MINUTE } from '../../../lib/clock.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { ResolvedQuota } from '../lookup.ts';
-import type { ResourceList } from '../resource-list.ts';
-import { EMPTY } from '../resource-list.ts';
-import type { Breakdown, BreakdownRef, NamespaceUsage } from '../store/breakdown.ts';
-import { readBreakdown } from '../store/breakdown.ts';
+import { EMPTY, type ResourceList } from '../resource-list.ts';
+import { type Breakdown, type BreakdownRef, type NamespaceUsage, readBreakdown } from '../store/breakdown.ts';
 import type { PoolMember } from '../store/counter.ts';
 import type { LedgerKeys } from '../store/ledger-keys.ts';
-import type { GrantRecord } from '../store/reservations.ts';
-import { ReservationStore } from '../store/reservations.ts';
+import { type GrantRecord, ReservationStore } from '../store/reservations.ts';
 
-/** Well within the day after which DynamoDB's TTL may take a reservation that no list has seen. */
-const TRUSTED_FOR = 60 * MINUTE;
+/** This is well within the day after which DynamoDB's TTL may take a reservation that no list has seen. */
+const MAX_BREAKDOWN_AGE = 60 * MINUTE;
 
-/** Where a recount begins, for the namespaces of one quota. */
-export interface Carried {
+/** What a recount takes over from the one before. */
+interface Carried {
   /** The usage of the namespaces that need no list. */
   usage: ReadonlyMap<string, NamespaceUsage>;
   /** The last recount's breakdown, if that is still stored. */
@@ -25,7 +22,7 @@ export interface Carried {
  * A namespace's last list and its reservations together cover all that was admitted there. One that has reservations is
  * listed all the same, since only a list shows them to be spent.
  */
-export function unchangedNamespaces(
+function unchangedNamespaces(
   quota: Pick<ResolvedQuota, 'basis' | 'namespaceVersions'>,
   last: Breakdown,
   changedIn: readonly string[],
@@ -38,7 +35,7 @@ export function unchangedNamespaces(
   return new Map(last.basis === quota.basis ? [...last.namespaces].filter(isUnchanged) : []);
 }
 
-/** Without `changedIn`, nothing is carried over. */
+/** Spares a recount the lists of the namespaces that have not changed. Without `changedIn`, it lists them all. */
 export async function carryOver(
   { table, clock }: Cluster,
   quota: ResolvedQuota,
@@ -48,7 +45,7 @@ export async function carryOver(
   const last = ref && (await readBreakdown(table, keys, ref));
   if (!last) return { usage: new Map() };
   // A counter without a fingerprint may have been restored from a backup.
-  const trusted = began.fingerprint !== undefined && clock.now() - countedAt < TRUSTED_FOR;
+  const trusted = began.fingerprint !== undefined && clock.now() - countedAt < MAX_BREAKDOWN_AGE;
   if (!trusted || !changedIn) return { usage: new Map(), ref };
   return { usage: unchangedNamespaces(quota, last, changedIn, await new ReservationStore(table, keys).list()), ref };
 }
@@ -56,11 +53,11 @@ export async function carryOver(
 export function breakdownOf(
   quota: ResolvedQuota,
   observed: ReadonlyMap<string, ResourceList>,
-  doubts: ReadonlyMap<string, string[]>,
+  undercounts: ReadonlyMap<string, string[]>,
 ): Breakdown {
   const namespaces = [...quota.namespaceVersions].map(([name, version]): [string, NamespaceUsage] => [
     name,
-    { version, observed: observed.get(name) ?? EMPTY, doubts: doubts.get(name) ?? [] },
+    { version, observed: observed.get(name) ?? EMPTY, undercounts: undercounts.get(name) ?? [] },
   ]);
   return { basis: quota.basis, namespaces: new Map(namespaces) };
 }

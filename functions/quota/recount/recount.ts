@@ -13,26 +13,23 @@ import { noteMembership } from '../store/pools.ts';
 import { type GrantRecord, ReservationStore } from '../store/reservations.ts';
 import { type CalculatedUsage, calculateUsage } from './calculate-usage.ts';
 import { breakdownOf, carryOver } from './carry-over.ts';
-import { listUsage } from './list-usage.ts';
+import { listUsage, type UsageListing } from './list-usage.ts';
 
 /** A recount that is known to have committed. */
-export interface Recount extends CalculatedUsage {
+export interface Recount extends CalculatedUsage, Pick<UsageListing, 'unlisted' | 'problems' | 'usedCachedPvs'> {
   quota: ResolvedQuota;
   counter: Counter;
   epoch: string;
   /** The last recount was of other names, scopes or namespaces, or there was none. */
-  changed: boolean;
+  quotaChanged: boolean;
   /** No namespace was carried over from the recount before. */
   listedAll: boolean;
-  provisional: boolean;
-  unlisted: string[];
-  problems: string[];
 }
 
-export interface RecountOptions {
+interface RecountOptions {
   signal?: AbortSignal;
   /** The caller writes the result to the quota's status. Another worker's recount is enough only if it does so too. */
-  shown?: boolean;
+  updatesStatus?: boolean;
   /** Only the caller's own recount will do. */
   own?: boolean;
   /** The kinds that requests are waiting for, which a slow list of any other must not hold up. */
@@ -41,30 +38,22 @@ export interface RecountOptions {
   changedIn?: string[];
 }
 
-interface Start {
+interface Start extends Pick<RecountOptions, 'needed' | 'changedIn'> {
   quota: Quota;
   keys: LedgerKeys;
   /** The quota's part of the counter, as read before the list. */
   began: PoolMember;
-  shown: boolean;
-  needed?: ResourceName[];
-  changedIn?: string[];
+  updatesStatus: boolean;
 }
 
-/** `overtaken`: another worker has the counter's lease, or changed its epoch. `gone`: the quota went, or left its pool. */
-type RecountResult = Recount | 'overtaken' | 'gone';
+/** `conflict`: another worker has the counter's lease, or changed its epoch. `gone`: the quota went, or left its pool. */
+type RecountResult = Recount | 'conflict' | 'gone';
 
-const LEASE = 3 * SECOND;
+const LEASE_TIME = 3 * SECOND;
 const POLL = { start: 20, max: 200 };
-const PATIENCE = 20 * SECOND;
+const RECOUNT_TIMEOUT = 20 * SECOND;
 /** A grant's record is usually moments behind it, and voiding it would make its admission start over. */
 const RECORD_GRACE = 50;
-
-/** An admission has 6 s, and must have time left to answer for the kinds that could be listed. */
-function listTime(resource: ResourceName, needed: ResourceName[] | undefined): number {
-  if (!needed) return 10 * SECOND;
-  return needed.includes(resource) ? 4 * SECOND : 2 * SECOND;
-}
 
 async function readMember({ table }: Cluster, keys: LedgerKeys): Promise<PoolMember | undefined> {
   return (await readCounter(table, keys.counter)).members.get(keys.member);
@@ -72,7 +61,7 @@ async function readMember({ table }: Cluster, keys: LedgerKeys): Promise<PoolMem
 
 async function joinCounter(context: Cluster, { uid, pool }: Quota, keys: LedgerKeys): Promise<PoolMember | undefined> {
   const { table, cluster, clock } = context;
-  // Noted before, in case of a crash, and after, in case the share's last holder was leaving meanwhile.
+  // Membership is noted before, in case of a crash, and after, in case `leaveAbandonedPools` has just removed the note.
   if (pool) await noteMembership(table, cluster, { uid, pool });
   await new CounterWriter(table, keys).open(clock.now(), context.newId());
   if (pool) await noteMembership(table, cluster, { uid, pool });
@@ -105,7 +94,7 @@ async function readRecordsClosingGaps(
  * back. The order of the steps is the protocol, which docs/design/quota.md explains.
  */
 async function count(context: Cluster, start: Start): Promise<RecountResult> {
-  const { quota: known, keys, began, shown, needed, changedIn } = start;
+  const { quota: known, keys, began, updatesStatus, needed, changedIn } = start;
   const { kube, table, clock } = context;
   const countedAt = clock.now();
 
@@ -113,13 +102,12 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   if (!live || live.pool !== keys.pool) return 'gone';
   const quota = await resolve(context, live);
   const remembered = began.count?.classVersions;
-  const patience = (resource: ResourceName): number => listTime(resource, needed);
   const { usage: carried, ref } = await carryOver(context, quota, start);
-  const listing = await listUsage(context, quota, { remembered, carried, now: countedAt, patience });
-  const { objects, classVersions, unlisted, problems, doubts, provisional } = listing;
+  const listing = await listUsage(context, quota, { remembered, carried, now: countedAt, needed });
+  const { objects, classVersions, unlisted, problems, undercounts, usedCachedPvs } = listing;
 
   const read = await readMember(context, keys);
-  if (read?.epoch !== began.epoch) return 'overtaken';
+  if (read?.epoch !== began.epoch) return 'conflict';
   const records = new ReservationStore(table, keys);
   const grants = await readRecordsClosingGaps(context, records, read);
   // A list that failed shows no reservation to be spent.
@@ -137,55 +125,35 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   const { observed } = result;
   const counted = new Map([...saturate(result.counted), ...[...read.used].filter(([each]) => unlisted.includes(each))]);
   assertFitsCounter(quota, counted);
-  const worthKeeping = quota.namespaces.length > 1 && unlisted.length === 0;
-  const breakdown = worthKeeping
-    ? await writeBreakdown(context, keys, breakdownOf(quota, result.observedByNamespace, doubts), ref)
+  const keepsBreakdown = quota.namespaces.length > 1 && unlisted.length === 0;
+  const breakdown = keepsBreakdown
+    ? await writeBreakdown(context, keys, breakdownOf(quota, result.observedByNamespace, undercounts), ref)
     : undefined;
   const listedAll = carried.size === 0;
+  const quotaChanged = began.fingerprint !== fingerprint;
   const onlyChangedIn = listedAll ? undefined : changedIn;
+  const summary = { name, hard, observed, counted, unlisted, countedAt, updatesStatus, onlyChangedIn, breakdown };
   const epoch = context.newId();
   const counter = await new CounterWriter(table, keys).commit(began, read, {
     epoch,
     fingerprint,
-    count: {
-      name,
-      hard,
-      observed,
-      counted,
-      unlisted,
-      countedAt,
-      shown,
-      onlyChangedIn,
-      breakdown,
-      classVersions,
-      servedDrivers,
-    },
+    count: { ...summary, classVersions, servedDrivers },
   });
-  if (!counter) return 'overtaken';
+  if (!counter) return 'conflict';
 
   await Promise.all([
     ...result.finished.map((number) => records.remove(number)),
     ...result.spent.map(({ number, ids }) => records.removeReservations(number, ids)),
   ]);
-  return {
-    ...result,
-    quota,
-    counter,
-    epoch,
-    changed: began.fingerprint !== fingerprint,
-    listedAll,
-    provisional,
-    unlisted,
-    problems,
-  };
+  return { ...result, quota, counter, epoch, quotaChanged, listedAll, usedCachedPvs, unlisted, problems };
 }
 
 async function countUnderLease(context: Cluster, start: Start): Promise<RecountResult> {
   const { keys, began } = start;
   const { table, clock } = context;
   const writer = new CounterWriter(table, keys);
-  const until = clock.now() + LEASE;
-  if (began.leasedUntil > clock.now() || !(await writer.lease(began, until))) return 'overtaken';
+  const until = clock.now() + LEASE_TIME;
+  if (began.leasedUntil > clock.now() || !(await writer.lease(began, until))) return 'conflict';
   const giveUp = (): Promise<void> => writer.release(until).catch(() => {});
   const result = await count(context, start).catch(async (error: unknown) => {
     await giveUp();
@@ -196,13 +164,13 @@ async function countUnderLease(context: Cluster, start: Start): Promise<RecountR
 }
 
 /**
- * Sees to it that a recount begins after this call and commits. One worker recounts while the others poll.
+ * Waits until a recount has begun after this call and has committed. One worker recounts while the others poll.
  * Returns undefined if the quota has gone or changed pools, or if `signal` aborts.
  */
 export async function awaitRecount(
   context: Cluster,
   quota: Quota,
-  { signal, shown = false, own = false, needed, changedIn }: RecountOptions = {},
+  { signal, updatesStatus = false, own = false, needed, changedIn }: RecountOptions = {},
 ): Promise<Recount | 'counted-by-another' | undefined> {
   const { cluster, clock } = context;
   const keys = ledgerKeysOf(cluster, quota);
@@ -210,15 +178,19 @@ export async function awaitRecount(
   const listedEnough = ({ onlyChangedIn }: Count): boolean =>
     !onlyChangedIn || Boolean(changedIn?.every((namespace) => onlyChangedIn.includes(namespace)));
   const canReuseRecount = (last: Count | undefined): boolean =>
-    !own && last !== undefined && last.countedAt > asked && (last.shown || !shown) && listedEnough(last);
+    !own &&
+    last !== undefined &&
+    last.countedAt > asked &&
+    (last.updatesStatus || !updatesStatus) &&
+    listedEnough(last);
   for (let polls = 1; !signal?.aborted; polls++) {
     const member = (await readMember(context, keys)) ?? (await joinCounter(context, quota, keys));
     if (canReuseRecount(member?.count)) return 'counted-by-another';
     const attempt = member
-      ? await countUnderLease(context, { quota, keys, began: member, shown, needed, changedIn })
-      : 'overtaken';
-    if (attempt !== 'overtaken') return attempt === 'gone' ? undefined : attempt;
-    if (clock.now() - asked > PATIENCE) throw new Error(`other recounts of ${quota.name} kept coming first`);
+      ? await countUnderLease(context, { quota, keys, began: member, updatesStatus, needed, changedIn })
+      : 'conflict';
+    if (attempt !== 'conflict') return attempt === 'gone' ? undefined : attempt;
+    if (clock.now() - asked > RECOUNT_TIMEOUT) throw new Error(`other recounts of ${quota.name} kept coming first`);
     await clock.sleep(backoffDelay(POLL, polls, context.random()), signal);
   }
   return undefined;

@@ -1,11 +1,9 @@
 import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { digest } from '../../../lib/digest.ts';
-import type { Key, Table } from '../../../lib/ledger/table.ts';
-import { checkFormat, LEDGER_FORMAT } from '../../../lib/ledger/table.ts';
+import { checkFormat, type Key, LEDGER_FORMAT, type Table } from '../../../lib/ledger/table.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import type { Quantities, ResourceList } from '../resource-list.ts';
-import { formatList, parseList } from '../resource-list.ts';
+import { formatList, parseList, type Quantities, type ResourceList } from '../resource-list.ts';
 import type { LedgerKeys } from './ledger-keys.ts';
 
 /** What the last list of one namespace showed. */
@@ -13,13 +11,13 @@ export interface NamespaceUsage {
   /** The Namespace's resourceVersion before that list. */
   version: string;
   observed: ResourceList;
-  /** Why the usage of some object there may be too low. */
-  doubts: string[];
+  /** Why the usage of some object there may be too low. It is stored as `doubts`. */
+  undercounts: string[];
 }
 
 /** A quota's usage by namespace. It is kept apart from the counter, whose size every grant pays for. */
 export interface Breakdown {
-  /** The quota's `basis` at the time. */
+  /** The quota's `basis` at the time. Under another, the usage must be listed again. */
   basis: string;
   namespaces: ReadonlyMap<string, NamespaceUsage>;
 }
@@ -30,20 +28,20 @@ export interface BreakdownRef {
   digest: string;
 }
 
-type StoredUsage = Omit<NamespaceUsage, 'observed'> & { observed: Quantities };
+type StoredUsage = { version: string; observed: Quantities; doubts: string[] };
 
 /** A recount writes to the slot that the counter does not name, so one that fails to commit spoils nothing. */
 const SLOTS = [0, 1];
-const MOST_BYTES = 300_000;
+const MAX_BYTES = 300_000;
 const LIFETIME = 24 * 60 * MINUTE;
 
 const keyOf = ({ own }: LedgerKeys, slot: number): Key => ({ pk: own, sk: `breakdown#${slot}` });
 
 function encode({ basis, namespaces }: Breakdown): string {
   const sorted = [...namespaces].toSorted(([a], [b]) => (a < b ? -1 : 1));
-  const stored = sorted.map(([name, { version, observed, doubts }]) => [
+  const stored = sorted.map(([name, { version, observed, undercounts }]) => [
     name,
-    { version, observed: formatList(observed), doubts },
+    { version, observed: formatList(observed), doubts: undercounts },
   ]);
   return JSON.stringify({ basis, namespaces: stored });
 }
@@ -54,10 +52,12 @@ export async function readBreakdown(table: Table, keys: LedgerKeys, ref: Breakdo
   if (item?.digest !== ref.digest) return undefined;
   const json = brotliDecompressSync(Buffer.from(String(checkFormat(item).packed), 'base64')).toString();
   const { basis, namespaces }: { basis: string; namespaces: [string, StoredUsage][] } = JSON.parse(json);
-  return {
-    basis,
-    namespaces: new Map(namespaces.map(([name, usage]) => [name, { ...usage, observed: parseList(usage.observed) }])),
-  };
+  const decode = ({ version, observed, doubts }: StoredUsage): NamespaceUsage => ({
+    version,
+    observed: parseList(observed),
+    undercounts: doubts,
+  });
+  return { basis, namespaces: new Map(namespaces.map(([name, usage]) => [name, decode(usage)])) };
 }
 
 /**
@@ -74,7 +74,7 @@ export async function writeBreakdown(
   const ref = { slot: present?.slot === 0 ? 1 : 0, digest: digest(json) };
   if (present?.digest === ref.digest) return present;
   const packed = brotliCompressSync(json, { params: { [constants.BROTLI_PARAM_QUALITY]: 5 } }).toString('base64');
-  if (packed.length > MOST_BYTES) return undefined;
+  if (packed.length > MAX_BYTES) return undefined;
   const ttl = Math.ceil((clock.now() + LIFETIME) / SECOND);
   await table.put({ ...keyOf(keys, ref.slot), v: LEDGER_FORMAT, digest: ref.digest, packed, ttl });
   return ref;

@@ -36,9 +36,9 @@ export interface Count {
   unlisted?: string[];
   /** When the recount began. */
   countedAt: number;
-  /** The reconciler made this recount, and writes it to the quota's status. Admission's recounts are not shown there. */
-  shown: boolean;
-  /** Set if it carried some namespaces over from the recount before: those that it was asked to list. */
+  /** The reconciler made this recount, and writes it to the quota's status. It is stored as `shown`. */
+  updatesStatus: boolean;
+  /** If some namespaces were carried over from the recount before, the ones that this recount was asked to list. */
   onlyChangedIn?: string[];
   breakdown?: BreakdownRef;
   /** Kept for when a class is replaced or deleted before the volumes that it made. */
@@ -67,11 +67,11 @@ export interface Counter {
   /** The sum of the members' `used`. */
   total: ResourceList;
   members: ReadonlyMap<string, PoolMember>;
-  /** In a pool, by cluster: the last of its eras in which it had every share counted again. */
-  eras: ReadonlyMap<string, string>;
+  /** In a pool, by cluster: the last restore after which it had every share recounted. It is stored as `era`. */
+  restoreIds: ReadonlyMap<string, string>;
 }
 
-export interface Grant {
+interface Grant {
   charge: ResourceList;
   limits: ResourceList;
   fingerprint: string;
@@ -81,8 +81,8 @@ export interface Grant {
 
 /** Tidies up after a quota whose deletion went unseen. A pool's counter never expires. */
 const IDLE_LIFETIME = 30 * 24 * 60 * MINUTE;
-/** A DynamoDB expression may have 4 KB. */
-const MOST_NAMES_MOVED = 100;
+/** One write changes at most this many names, since a DynamoDB expression may have 4 KB. */
+const MAX_NAMES_MOVED = 100;
 const MEMBER_FIELDS = ['seq', 'settled', 'epoch', 'lease', 'fingerprint', 'count'];
 
 /** The item is flat, because DynamoDB adds to top-level attributes most cheaply: `total|<name>`, `seq|<member>`, … */
@@ -98,14 +98,14 @@ function under(item: Item, ...parts: string[]): [string, Item[string]][] {
 const amountsUnder = (item: Item, ...parts: string[]): ResourceList =>
   new Map(under(item, ...parts).map(([name, amount]) => [name, BigInt(amount as number | bigint)]));
 
-function encodeCount({ hard, observed, counted, ...rest }: Count): string {
+function encodeCount({ hard, observed, counted, updatesStatus, ...rest }: Count): string {
   const lists = { hard: formatList(hard), observed: formatList(observed), counted: formatList(counted) };
-  return JSON.stringify({ ...rest, ...lists });
+  return JSON.stringify({ ...rest, ...lists, shown: updatesStatus });
 }
 
 function decodeCount(text: string): Count {
-  const { hard, observed, counted, classes = [], ...rest } = JSON.parse(text);
-  // A count may instead hold `classes`: parameters by label, with no dates. Each is a version older than any other.
+  const { hard, observed, counted, shown, classes = [], ...rest } = JSON.parse(text);
+  // An older count has `classes` instead: parameters by label, with no dates. Each is read as the oldest version.
   const classVersions = (classes as [string, object][]).map(([label, parameters]) => ({
     label,
     uid: '',
@@ -113,11 +113,12 @@ function decodeCount(text: string): Count {
     parameters,
     since: 0,
   }));
-  return { classVersions, ...rest, hard: parseList(hard), observed: parseList(observed), counted: parseList(counted) };
+  const lists = { hard: parseList(hard), observed: parseList(observed), counted: parseList(counted) };
+  return { classVersions, ...rest, ...lists, updatesStatus: shown };
 }
 
 function decode(item: Item | undefined): Counter {
-  if (!item) return { total: EMPTY, members: new Map(), eras: new Map() };
+  if (!item) return { total: EMPTY, members: new Map(), restoreIds: new Map() };
   const members = under(checkFormat(item), 'epoch').map(([id, epoch]): [string, PoolMember] => {
     const count = item[field('count', id)];
     const member = {
@@ -131,8 +132,8 @@ function decode(item: Item | undefined): Counter {
     };
     return [id, member];
   });
-  const eras = new Map(under(item, 'era').map(([cluster, era]) => [cluster, String(era)]));
-  return { total: amountsUnder(item, 'total'), members: new Map(members), eras };
+  const restoreIds = new Map(under(item, 'era').map(([cluster, id]) => [cluster, String(id)]));
+  return { total: amountsUnder(item, 'total'), members: new Map(members), restoreIds };
 }
 
 export async function readCounter(table: Table, key: Key): Promise<Counter> {
@@ -208,13 +209,13 @@ export class CounterWriter {
     await this.#update(changes, [{ path: this.#own('epoch'), is: 'present' }]);
   }
 
-  async noteEra(cluster: string, era: string): Promise<void> {
-    await this.#update([{ path: field('era', cluster), set: era }], [{ path: 'v', is: 'present' }]);
+  async noteRestore(cluster: string, restoreId: string): Promise<void> {
+    await this.#update([{ path: field('era', cluster), set: restoreId }], [{ path: 'v', is: 'present' }]);
   }
 
   /**
    * Moves `used` by a difference, which keeps the grants that were made since `read`. Where too many names move for one
-   * write, each write ends an epoch, so that none applies twice and no other recount commits between them.
+   * write, each write replaces the epoch, so that none applies twice and no other recount commits between them.
    */
   async commit(
     began: PoolMember,
@@ -225,8 +226,8 @@ export class CounterWriter {
     const moves = [...difference(count.counted, read.used)];
     let current = began.epoch;
     const inEpoch = (): Condition[] => [this.#is('epoch', current)];
-    while (moves.length > MOST_NAMES_MOVED) {
-      const part = new Map(moves.splice(0, MOST_NAMES_MOVED));
+    while (moves.length > MAX_NAMES_MOVED) {
+      const part = new Map(moves.splice(0, MAX_NAMES_MOVED));
       const interim = `${epoch}/${moves.length}`;
       if (!(await this.#update([...this.#add(part), ...this.#set({ epoch: interim })], inEpoch()))) return undefined;
       current = interim;

@@ -3,6 +3,7 @@ import type { Key } from '../../../lib/ledger/table.ts';
 /** Where one quota's figures are in the ledger. Outside a pool, a quota is the only member of its counter. */
 export interface LedgerKeys {
   counter: Key;
+  /** The ID of the quota's part of the counter. */
   member: string;
   /** The partition of its breakdown. */
   own: string;

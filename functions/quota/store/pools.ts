@@ -41,7 +41,7 @@ export async function leaveAbandonedPools({ table, cluster, kube }: Cluster): Pr
   await Promise.all(abandoned.map((membership) => leave(table, cluster, membership)));
 }
 
-/** Frees a cluster's share, and gives the number of its quotas that held one. One that is still served joins again. */
+/** Frees a cluster's share, and returns how many of its quotas held one. A cluster that is still served joins again. */
 export async function retireCluster(table: Table, pool: string, cluster: string): Promise<number> {
   const { members } = await readCounter(table, poolKey(pool));
   const leaving = [...members.keys()].map(parseMember).filter((member) => member.cluster === cluster);

@@ -7,7 +7,7 @@ import type { LedgerKeys } from './ledger-keys.ts';
 /** How long a reservation lasts. The API server gives up on a write after 34 s. */
 export const RESERVATION_LIFETIME = MINUTE;
 /** DynamoDB's TTL removes a record this long after its deadline. Only a recount gives its room back. */
-const TIDY_AFTER = 24 * 60 * MINUTE;
+const TTL_AFTER_DEADLINE = 24 * 60 * MINUTE;
 
 export interface CountedObject {
   resource: ResourceName;
@@ -116,6 +116,6 @@ export class ReservationStore {
   }
 
   #item(number: number, deadline: number): Item {
-    return { ...this.#key(number), v: LEDGER_FORMAT, ttl: Math.ceil((deadline + TIDY_AFTER) / SECOND) };
+    return { ...this.#key(number), v: LEDGER_FORMAT, ttl: Math.ceil((deadline + TTL_AFTER_DEADLINE) / SECOND) };
   }
 }

@@ -21,16 +21,16 @@ interface Group extends HookCoverage {
 export const EVERY_RESOURCE = '*';
 
 /** A ResourceQuota may name thousands of kinds. Past this many, one rule for every kind stands in for them. */
-const MOST_RESOURCES = 100;
+const MAX_RESOURCES = 100;
 /** The exact hooks get this much, and the widened ones as much again, so the configuration fits etcd's 1.5 MiB. */
-const MOST_BYTES = 400_000;
+const MAX_BYTES = 400_000;
 /** An allowance for a hook's certificate authority, conditions and managed fields, and for each of its rules. */
 const HOOK_BYTES = 5000;
 const RULE_BYTES = 120;
 
 function unite(coverages: readonly Coverage[]): ResourceName[] {
   const names = new Set(coverages.flatMap(({ resources }) => resources));
-  return names.has(EVERY_RESOURCE) || names.size > MOST_RESOURCES ? [EVERY_RESOURCE] : [...names].toSorted();
+  return names.has(EVERY_RESOURCE) || names.size > MAX_RESOURCES ? [EVERY_RESOURCE] : [...names].toSorted();
 }
 
 const valuesOf = (requirements: readonly Requirement[]): string[] =>
@@ -81,7 +81,7 @@ function keepWithinSize(groups: readonly Group[]): { kept: Group[]; left: Covera
   });
   const kept: Group[] = [];
   const left: Coverage[] = [];
-  let room = MOST_BYTES;
+  let room = MAX_BYTES;
   for (const { each, bytes } of sized.toSorted((a, b) => a.share - b.share || a.each.id.localeCompare(b.each.id))) {
     if (bytes <= room) {
       room -= bytes;
@@ -113,11 +113,11 @@ function implies(narrow: Requirement, wide: Requirement): boolean {
   return new Set(fewer.values).isSubsetOf(new Set(more.values));
 }
 
-/** Returns the kinds of `wanted` that no coverage in `present` takes in for all of its namespaces. */
+/** Returns the kinds of `wanted` that no one coverage in `present` includes for all of its namespaces. */
 export function uncovered(wanted: Coverage, present: readonly Coverage[]): ResourceName[] {
-  const around = present.filter(({ selector }) =>
+  const wider = present.filter(({ selector }) =>
     selector.every((wide) => wanted.selector.some((narrow) => implies(narrow, wide))),
   );
-  const covered = new Set(around.flatMap(({ resources }) => resources));
+  const covered = new Set(wider.flatMap(({ resources }) => resources));
   return covered.has(EVERY_RESOURCE) ? [] : wanted.resources.filter((name) => !covered.has(name));
 }

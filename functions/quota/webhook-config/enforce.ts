@@ -7,12 +7,10 @@ import { SharedReads } from '../../../lib/kube/shared-reads.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { backoffDelay } from '../../../lib/runtime/backoff.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
-import { done, type Result } from '../../../lib/runtime/result.ts';
 import { allQuotas } from '../lookup.ts';
 import { CLAIM_STATUS, type ResourceName } from '../names.ts';
 import { enforcedNamespaces, type Quota } from '../quota.ts';
 import { type Coverage, planHooks, uncovered } from './coverage.ts';
-import { NEW_LIMITS_HOOK, newLimitsHook } from './new-limits.ts';
 import { sendProbe } from './probe.ts';
 import { planRoute, RELAY_STATE } from './relay-secret.ts';
 import {
@@ -25,13 +23,15 @@ import {
   isCountable,
   lastEdit,
   MAIN_HOOK,
+  NEW_LIMITS_HOOK,
+  newLimitsHook,
   PROBE_HOOK,
   probeHook,
 } from './rules.ts';
 
 type Enforcer = Pick<Cluster, 'kube' | 'settings' | 'clock'>;
 
-const LOAD_TIME = 10 * SECOND;
+const LOAD_TIMEOUT = 10 * SECOND;
 const POLL = { start: 20, max: SECOND };
 /**
  * Each API server behind a load balancer loads the configuration by itself, and none can be addressed. Requests that
@@ -61,7 +61,7 @@ function coverageOfQuota(context: Enforcer, configuration: Configuration, quota:
   };
 }
 
-/** Returns why the stored configuration does not show the webhook all that `quota` limits, or undefined if it does. */
+/** Returns why the stored configuration would not send the webhook every request that `quota` limits, if it would not. */
 export function enforcementGap(
   context: Enforcer,
   configuration: Configuration | undefined,
@@ -77,7 +77,7 @@ export function enforcementGap(
  * Returns the revision that it wrote, or undefined if there is no configuration to write to.
  * The quotas are listed after the configuration is read, so a writer with an older list loses to this one.
  */
-async function writeHooks(context: Enforcer, { always = false }): Promise<number | undefined> {
+async function writeHooks(context: Enforcer, always: boolean): Promise<number | undefined> {
   const configuration = await context.kube.get(configurations, { name: CONFIGURATION });
   const main = configuration?.webhooks?.find(({ name }) => name === MAIN_HOOK);
   if (!main || !configuration) return undefined;
@@ -94,7 +94,7 @@ async function writeHooks(context: Enforcer, { always = false }): Promise<number
   );
   const annotations: Record<string, string> = { ...route.annotations, [EDITED_AT]: lastEdit(configuration) };
   const sameState = annotations[RELAY_STATE] === configuration.metadata.annotations?.[RELAY_STATE];
-  // With nothing to change, a dry run still shows admission that the next limit's hook could be written.
+  // With nothing to change, a dry run still proves that the hooks can be written, which admission checks for a new limit.
   const dryRun = !always && sameState && isDeepStrictEqual(present, webhooks);
   await context.kube
     .patch(configurations, configuration, { metadata: { annotations }, webhooks }, { dryRun })
@@ -104,10 +104,11 @@ async function writeHooks(context: Enforcer, { always = false }): Promise<number
   return revision;
 }
 
-async function writeDespiteConflicts(...args: Parameters<typeof writeHooks>): Promise<number | undefined> {
+/** Makes the hooks match the quotas. It never recreates a deleted configuration, since deleting it is how to turn quota off. */
+export async function syncWebhook(context: Enforcer, { always = false } = {}): Promise<number | undefined> {
   for (let conflicts = 0; ; conflicts++) {
     try {
-      return await writeHooks(...args);
+      return await writeHooks(context, always);
     } catch (error) {
       if (!isConflict(error) || conflicts === CONFLICT_RETRIES) throw error;
     }
@@ -116,7 +117,7 @@ async function writeDespiteConflicts(...args: Parameters<typeof writeHooks>): Pr
 
 /** Waits until the API servers have loaded `revision`. */
 async function awaitLoaded({ kube, clock }: Enforcer, revision: number): Promise<void> {
-  const deadline = clock.now() + LOAD_TIME;
+  const deadline = clock.now() + LOAD_TIMEOUT;
   const probe = (): Promise<string> => sendProbe(kube, revision).then(() => 'it lets the probe through', errorMessage);
   for (let polls = 1; ; polls++) {
     await clock.sleep(backoffDelay(POLL, polls, 0));
@@ -127,21 +128,15 @@ async function awaitLoaded({ kube, clock }: Enforcer, revision: number): Promise
   }
 }
 
-/** Makes the webhook's hooks follow the quotas. A configuration that was deleted stays so: that is the way out. */
-export async function syncWebhook(context: Enforcer): Promise<Result> {
-  await writeDespiteConflicts(context, {});
-  return done;
-}
-
 const confirmations = new WeakMap<Kube, SharedReads>();
 
-/** Resolves once the API server sends the webhook all that the quotas which exist now limit. */
+/** Resolves once the API server sends the webhook every request that an existing quota limits. */
 export function confirmWebhook(context: Enforcer): Promise<void> {
   const shared = confirmations.get(context.kube) ?? new SharedReads(context.clock);
   confirmations.set(context.kube, shared);
   return shared.read(CONFIGURATION, async () => {
     // It writes even where the hooks seem right: a writer that has not seen the newest quota may be about to drop one.
-    const revision = await writeDespiteConflicts(context, { always: true });
+    const revision = await syncWebhook(context, { always: true });
     if (!revision) throw new Error(NOT_IN_PLACE);
     await awaitLoaded(context, revision);
   });

@@ -4,7 +4,7 @@ import { checkFormat, type Key, LEDGER_FORMAT } from '../../../lib/ledger/table.
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 
 /** How the quota function's last attempt to write the hooks ended. Admission reads it before it accepts a new limit. */
-export interface LastSync {
+interface LastSync {
   at: number;
   failure?: string;
 }
@@ -12,7 +12,7 @@ export interface LastSync {
 type Ledger = Pick<Cluster, 'table' | 'cluster' | 'clock'>;
 
 /** The API server's refusal may quote the whole configuration. */
-const LONGEST_FAILURE = 500;
+const MAX_FAILURE_LENGTH = 500;
 
 const keyOf = (cluster: string): Key => ({ pk: `${cluster}#cluster`, sk: 'quota-hooks' });
 
@@ -26,7 +26,7 @@ export async function recordingSync<T>({ table, cluster, clock }: Ledger, sync: 
   const record = (failure?: string): Promise<boolean> =>
     table.put({ ...keyOf(cluster), v: LEDGER_FORMAT, at: clock.now(), failure });
   const result = await sync().catch(async (error: unknown) => {
-    await record(isConflict(error) ? undefined : errorMessage(error).slice(0, LONGEST_FAILURE));
+    await record(isConflict(error) ? undefined : errorMessage(error).slice(0, MAX_FAILURE_LENGTH));
     throw error;
   });
   await record();

@@ -6,10 +6,10 @@ import { type ClientConfig, type Configuration, type Hook, PROBE_HOOK } from './
 /** Set by the quota function. */
 export const RELAY_STATE = 'stowage.dev/relay-state';
 
-/** An API server quotes the path to its client when a call fails, so the secret is replaced at every chance. */
-const REPLACE_AFTER = MINUTE;
+/** An API server quotes the path to its client when a call fails, so each sync replaces a secret of this age. */
+const MAX_SECRET_AGE = MINUTE;
 /** API servers go on calling a path until they have loaded the configuration that replaced it. */
-const RETIREMENT = 30 * SECOND;
+const OLD_PATH_GRACE = 30 * SECOND;
 /** KubeError blanks text of this shape, which keeps the secret out of Stowage's logs and Events. */
 const SECRET = /(?<=\/quota\/)[0-9a-f]{32}/;
 
@@ -60,7 +60,7 @@ export function planRoute(configuration: Configuration, main: Hook, now: number)
   const before = readState(configuration);
   const presentProbe = configuration.webhooks?.find(({ name }) => name === PROBE_HOOK);
   const presentSecret = presentProbe && pathOf(presentProbe.clientConfig).match(SECRET)?.[0];
-  const keepsSecret = presentSecret && now - before.secretMadeAt < REPLACE_AFTER;
+  const keepsSecret = presentSecret && now - before.secretMadeAt < MAX_SECRET_AGE;
   const clientConfig = withSecret(main.clientConfig, keepsSecret ? presentSecret : randomBytes(16).toString('hex'));
   const dropped = calledPaths(configuration).filter((path) => path !== pathOf(clientConfig));
   const state: State = {
@@ -69,7 +69,7 @@ export function planRoute(configuration: Configuration, main: Hook, now: number)
     ...(!keepsSecret && { secretMadeAt: now }),
     ...(dropped.length > 0 && {
       retiredPaths: [...new Set([...(now < before.retiredUntil ? before.retiredPaths : []), ...dropped])],
-      retiredUntil: now + RETIREMENT,
+      retiredUntil: now + OLD_PATH_GRACE,
     }),
   };
   return { clientConfig, annotations: { [RELAY_STATE]: JSON.stringify(state) } };

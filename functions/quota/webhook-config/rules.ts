@@ -1,14 +1,14 @@
-import { SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
+import { type ClusterSettings, SYSTEM_NAMESPACE } from '../../../lib/config/schema.ts';
 import { PROVISIONER_KEYS } from '../../../lib/kube/claims.ts';
 import { splitResourceName } from '../../../lib/kube/discovery.ts';
 import type { KubeObject } from '../../../lib/kube/objects.ts';
-import type { Resource } from '../../../lib/kube/resources.ts';
-import { validatingWebhooks } from '../../../lib/kube/resources.ts';
+import { type Resource, validatingWebhooks } from '../../../lib/kube/resources.ts';
 import { type LabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
 import type { Task } from '../../../lib/runtime/request.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import { ADMITTED_CLASSES } from '../admitted-classes.ts';
-import { CLAIM_STATUS, CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES } from '../names.ts';
+import { CLAIM_STATUS, CLAIMS, NEVER_COUNTED, PODS, type ResourceName, SERVICES, STORAGE } from '../names.ts';
+import { enforcedNamespaces, OPT_IN_LABEL } from '../quota.ts';
 import { type Coverage, EVERY_RESOURCE, type HookCoverage } from './coverage.ts';
 import { PROBE_LABEL } from './probe.ts';
 
@@ -38,7 +38,7 @@ export type Configuration = KubeObject & { webhooks?: Hook[] };
 
 export const configurations = validatingWebhooks as Resource<Configuration>;
 export const CONFIGURATION = 'stowage-quota';
-/** Has the quota function make the hooks follow the quotas. */
+/** Asks the reconciler to make the hooks match the quotas. */
 export const SYNC_HOOKS: Task = {
   type: 'task',
   kind: configurations.kind,
@@ -49,6 +49,7 @@ export const SYNC_HOOKS: Task = {
 /** The hook that the chart ships. It has no rules, and the others are made from it. */
 export const MAIN_HOOK = 'quota.stowage.dev';
 export const PROBE_HOOK = `probe.${MAIN_HOOK}`;
+export const NEW_LIMITS_HOOK = `new-limits.${MAIN_HOOK}`;
 /** Set by the chart: the kinds that its roles let Stowage list beside claims and pods. Without it, any kind may be. */
 const COUNTED_KINDS = 'stowage.dev/counted-kinds';
 
@@ -64,7 +65,7 @@ export function isCountable({ metadata }: Configuration, name: ResourceName): bo
 /** Set by the quota function: the last generation that someone else wrote. */
 export const EDITED_AT = 'stowage.dev/edited-at-generation';
 
-/** The configuration's last generation that is not the quota function's own, which the probe hook names. */
+/** The last generation that someone else wrote. The quota function's own writes put their generation in the probe hook. */
 export function lastEdit({ metadata, webhooks = [] }: Configuration): string {
   const probe = webhooks.find(({ name }) => name === PROBE_HOOK);
   const isOwn = probe?.matchConditions?.[0]?.expression.endsWith(`<= ${metadata.generation}`);
@@ -112,7 +113,7 @@ const RAISES_USAGE = new Map<ResourceName, string[]>([
 const hasProvisioner = (object: string): string =>
   `(${PROVISIONER_KEYS.map((key) => `${object}.metadata.?annotations[?'${key}'].orValue('') != ''`).join(' || ')})`;
 
-/** Under a budget, naming a waiting claim's provisioner lets a sidecar send whatever its class has become. */
+/** Under a budget, naming a waiting claim's provisioner lets a sidecar provision it with its class as that is now. */
 const HANDS_TO_PROVISIONER = `!has(object.spec.volumeName) && ${hasProvisioner('object')} != ${hasProvisioner('oldObject')}`;
 
 function onlyGrowth(forBudget: boolean): { name: string; expression: string } {
@@ -160,10 +161,7 @@ export function coverageOfHook({ namespaceSelector = {}, rules = [] }: Hook): Co
   return { selector: requirementsOf(namespaceSelector), resources };
 }
 
-/**
- * Refuses the dry-run Events that ask after this revision or an earlier one, which shows what an API
- * server has loaded.
- */
+/** Matches the probes for this revision or an earlier one, so a denied probe shows that the API server has loaded it. */
 export function probeHook(main: Hook, revision: number): Hook {
   const expression = `request.dryRun && int(object.metadata.labels['${PROBE_LABEL}']) <= ${revision}`;
   return {
@@ -179,4 +177,45 @@ export function probeHook(main: Hook, revision: number): Hook {
 
 export function isProbe({ namespace, dryRun, resource }: AdmissionRequest): boolean {
   return namespace === SYSTEM_NAMESPACE && dryRun === true && resource?.resource === 'events';
+}
+
+const limitsOf = (object: string): string => `${object}.?spec.?hard.orValue({})`;
+const addsLimit = (which: string): string =>
+  `${limitsOf('object')}.exists(name, ${which} && (request.operation == 'CREATE' || !(name in ${limitsOf('oldObject')})))`;
+
+const SELECTS_OTHERS = `request.operation == 'UPDATE' && object.spec.namespaceSelector != oldObject.spec.namespaceSelector`;
+const isOptedIn = (object: string): string => `${object}.metadata.?labels[?'${OPT_IN_LABEL}'].orValue('') == 'on'`;
+
+/**
+ * Only a running Stowage can write the hooks for a new limit, so this hook has the API server refuse one while Stowage
+ * does not answer, and has admission refuse one while the quota function does not work.
+ * Changing a figure, removing a limit and deleting a quota need no new hook, and always go through.
+ * It is not in the chart, so quotas can be installed together with Stowage.
+ */
+export function newLimitsHook(main: Hook, settings: Pick<ClusterSettings, 'builtins'>): Hook {
+  // Kubernetes' own quota, where it runs, enforces a ResourceQuota's other names meanwhile. It knows nothing of the
+  // trash's budget, which comes with a limit on storage.
+  const needsStowage = settings.builtins ? `(name.contains('.stowage.dev/') || name.endsWith('${STORAGE}'))` : 'true';
+  const cases = [
+    { group: 'stowage.dev', resource: 'sharedquotas', when: `${addsLimit('true')} || (${SELECTS_OTHERS})` },
+    { group: '', resource: 'resourcequotas', when: addsLimit(needsStowage) },
+    ...(settings.builtins
+      ? [{ group: '', resource: 'namespaces', when: `request.operation == 'UPDATE' && !(${isOptedIn('oldObject')})` }]
+      : []),
+  ];
+  const expression = cases.map(({ resource, when }) => `(request.resource.resource == '${resource}' && (${when}))`);
+  return {
+    ...main,
+    name: NEW_LIMITS_HOOK,
+    // A Namespace is matched by its own new labels, and a SharedQuota always.
+    namespaceSelector: { matchExpressions: enforcedNamespaces(settings) },
+    rules: cases.map(({ group, resource }) => ({
+      operations: ['CREATE', 'UPDATE'],
+      apiGroups: [group],
+      apiVersions: ['*'],
+      resources: [resource],
+      scope: '*',
+    })),
+    matchConditions: [{ name: 'needs-new-hooks', expression: expression.join(' || ') }],
+  };
 }
