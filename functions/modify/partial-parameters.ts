@@ -5,7 +5,8 @@ import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { parseQuantity } from '../../lib/kube/quantity.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
-import { driverOf, isEbs, isNumber } from '../../lib/volumes/parameters.ts';
+import { driverOf } from '../../lib/volumes/identity.ts';
+import { isEbs, isNumber } from '../../lib/volumes/parameters.ts';
 import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from './names.ts';
 import type { ResizeState } from './state.ts';
 

@@ -1,8 +1,8 @@
 import type { Parameters } from '../../lib/backends/backend.ts';
 import { takesIops } from '../../lib/backends/ebs/limits.ts';
 import type { PersistentVolume, VolumeAttributesClass } from '../../lib/kube/objects.ts';
+import { driverOf } from '../../lib/volumes/identity.ts';
 import {
-  driverOf,
   ebsKeyOf,
   FOLLOWS_SIZE,
   isEbs,

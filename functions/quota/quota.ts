@@ -1,5 +1,6 @@
 import { type ClusterSettings, EXEMPT_NAMESPACES } from '../../lib/config/schema.ts';
 import { TRASH_NAMESPACE } from '../../lib/hold/names.ts';
+import type { Condition } from '../../lib/kube/conditions.ts';
 import type { Claim, KubeObject } from '../../lib/kube/objects.ts';
 import { type Resource, resource } from '../../lib/kube/resources.ts';
 import { type LabelSelector, type Requirement, requirementsOf } from '../../lib/kube/selectors.ts';
@@ -20,14 +21,6 @@ import {
   type ResourceName,
 } from './names.ts';
 import { add, amountOf, parseLimit, type Quantities, type ResourceList } from './resource-list.ts';
-
-export interface Condition {
-  type: string;
-  status: 'True' | 'False';
-  reason: string;
-  message: string;
-  lastTransitionTime: string;
-}
 
 /** A ResourceQuota or a SharedQuota. */
 export interface QuotaObject extends KubeObject {

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { MergePatch } from '../../lib/kube/client.ts';
-import { isConditionTrue, removeConditions, setConditions } from '../../lib/kube/conditions.ts';
+import { type Condition, isConditionTrue, removeConditions, setConditions } from '../../lib/kube/conditions.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { isLimitName } from './crds/limit-names.ts';
 import { withoutTrash } from './evaluators/trash.ts';
 import { consumerOf, consumersOf, isTrashName } from './names.ts';
-import { type Condition, isShared, type Quota, type QuotaObject, shownNames } from './quota.ts';
+import { isShared, type Quota, type QuotaObject, shownNames } from './quota.ts';
 import type { Recount } from './recount/recount.ts';
 import {
   add,
@@ -79,23 +79,16 @@ function namespaceShares({ quota, observedByNamespace }: Recount, limits: Resour
   });
 }
 
-function condition(
-  type: string,
-  reasons: [good: string, bad: string],
-  problems: string[],
-): Omit<Condition, 'lastTransitionTime'> {
+function condition(type: string, reasons: [good: string, bad: string], problems: string[]): Condition {
   const good = problems.length === 0;
   const message = good ? '' : listNames(problems);
   return { type, status: good ? 'True' : 'False', reason: reasons[good ? 0 : 1], message };
 }
 
-const enforcedCondition = (unenforced: string | undefined): Omit<Condition, 'lastTransitionTime'> =>
-  condition('Enforced', ['WebhookInEffect', 'NotEnforced'], unenforced ? [unenforced] : []);
-
-function namesCondition(quota: Quota): Omit<Condition, 'lastTransitionTime'> {
-  const names = misspelledNames(quota);
-  const problems = names.length > 0 ? [`Nothing is limited by ${listNames(names)}. Any other limit holds`] : [];
-  return condition('Enforced', ['WebhookInEffect', UNKNOWN_NAMES], problems);
+function enforcedCondition(unenforced: string | undefined, misspelled: string[] = []): Condition {
+  if (unenforced) return condition('Enforced', ['WebhookInEffect', 'NotEnforced'], [unenforced]);
+  const problem = `Nothing is limited by ${listNames(misspelled)}. Any other limit holds`;
+  return condition('Enforced', ['WebhookInEffect', UNKNOWN_NAMES], misspelled.length > 0 ? [problem] : []);
 }
 
 /** Turns a SharedQuota's `Enforced` condition false and leaves the rest. Returns undefined if it says this already. */
@@ -110,10 +103,11 @@ export const shownOfMember = (hard: ResourceList, ownShown: ResourceList): Resou
   new Map([...hard].filter(([name]) => !isTrashName(name) || ownShown.has(name)));
 
 function poolStatus({ quota, counter }: Recount, limits: ResourceList): { pool: object; disagreements: string[] } {
-  const shown = (hard: ResourceList): ResourceList => shownOfMember(hard, limits);
   const members = [...counter.members]
     .toSorted(([a], [b]) => a.localeCompare(b))
-    .flatMap(([id, { count }]) => (count ? [{ ...count, ...parseMember(id), hard: shown(count.hard) }] : []));
+    .flatMap(([id, { count }]) =>
+      count ? [{ ...count, ...parseMember(id), hard: shownOfMember(count.hard, limits) }] : [],
+    );
   const names = new Set(members.flatMap(({ hard }) => [...hard.keys()]));
   const disagreements = [...names].flatMap((name) => {
     const limitOf = (hard: ResourceList): string | undefined => formatList(hard)[name];
@@ -144,7 +138,7 @@ function sharedStatus(recount: Recount, cluster: string, now: number, unenforced
   const changes = [
     condition('Counted', ['AllCounted', 'NotCounted'], problems),
     ...(pool ? [condition('LimitsAgree', ['LimitsAgree', 'LimitsDiffer'], disagreements)] : []),
-    unenforced ? enforcedCondition(unenforced) : namesCondition(quota),
+    enforcedCondition(unenforced, misspelledNames(quota)),
   ];
   const current = removeConditions(quota.object.status?.conditions, pool ? [] : ['LimitsAgree']);
   const inForce = Object.entries(ownLimits(quota)).filter(([name]) => quota.hard.has(name));

@@ -14,8 +14,9 @@ const keyOf = (driver: string, id: string): string => `${namingOf(driver).driver
 export const volumeKey = (driver: string, handle: string): string =>
   keyOf(driver, namingOf(driver).byHandle(handle)?.id ?? handle);
 
-export const driverOf = ({ spec }: WithSpec): string | undefined =>
-  spec.awsElasticBlockStore ? EBS_DRIVER : spec.csi?.driver;
+/** The CSI driver that manages a PV's volume. Empty if none does. */
+export const driverOf = ({ spec }: WithSpec): string =>
+  spec.awsElasticBlockStore ? EBS_DRIVER : (spec.csi?.driver ?? '');
 
 /** DeleteVolume is given only the handle, so the PV's other fields count only if the handle names nothing. */
 function identityOf(driver: string, pv: WithSpec): Identity {
@@ -27,13 +28,13 @@ function identityOf(driver: string, pv: WithSpec): Identity {
 /** The volume that a PV leads to. */
 export function volumeKeyOf(pv: WithSpec): string | undefined {
   const driver = driverOf(pv);
-  return driver && keyOf(driver, identityOf(driver, pv).id);
+  return driver ? keyOf(driver, identityOf(driver, pv).id) : undefined;
 }
 
 /** Whether DeleteVolume would destroy anything, given this PV's handle. */
 export function isDeletable(pv: WithSpec): boolean {
   const driver = driverOf(pv);
-  return driver !== undefined && identityOf(driver, pv).deletable;
+  return driver !== '' && identityOf(driver, pv).deletable;
 }
 
 /**

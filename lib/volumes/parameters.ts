@@ -6,6 +6,7 @@ import { IN_TREE_EBS } from '../backends/migration.ts';
 import { currentDriverName, EBS_DRIVER } from '../config/driver.ts';
 import type { PersistentVolume, VolumeAttributesClass } from '../kube/objects.ts';
 import { parseBytes, parseQuantity } from '../kube/quantity.ts';
+import { driverOf } from './identity.ts';
 
 /**
  * The annotation in which a PV records what its volume was given. A class can be replaced or deleted, and a tenant can
@@ -157,11 +158,6 @@ function annotationOf({ values, bytes, attributesClass }: VolumeParameters): Rec
   const sorted = [...values].toSorted(([a], [b]) => (a < b ? -1 : 1));
   const stored = { values: Object.fromEntries(sorted), bytes: String(bytes), attributesClass };
   return { [VOLUME_PARAMETERS]: JSON.stringify(stored) };
-}
-
-/** The driver by whose rules a PV's parameters are read. */
-export function driverOf(pv: PersistentVolume): string {
-  return pv.spec.csi?.driver ?? (pv.spec.awsElasticBlockStore ? IN_TREE_EBS : '');
 }
 
 /** Undefined if the PV has no record or one that cannot be read. */

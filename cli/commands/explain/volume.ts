@@ -23,7 +23,7 @@ export function parseHandle(words: string[]): string | undefined {
  * attributes.
  */
 const names = (pv: PersistentVolume, handle: string): boolean =>
-  handleOf(pv) === handle || volumeKeyOf(pv) === volumeKey(driverOf(pv) ?? '', handle);
+  handleOf(pv) === handle || volumeKeyOf(pv) === volumeKey(driverOf(pv), handle);
 
 function subjectsOf(pv: PersistentVolume): Subject[] {
   const { metadata } = pv;

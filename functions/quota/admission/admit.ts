@@ -9,10 +9,11 @@ import {
   unavailable,
 } from '../../../lib/runtime/webhook.ts';
 import { waitAtMost } from '../../../lib/timeouts.ts';
-import { awaitReconciler, mayAddLimit } from './await-reconciler.ts';
+import { awaitReconciler } from '../webhook-config/last-sync.ts';
+import { LIMITING_KINDS } from '../webhook-config/rules.ts';
 import { Batch } from './batch.ts';
 import { screen } from './decide.ts';
-import type { Review } from './review.ts';
+import { type Review, resourceNameOf } from './review.ts';
 
 /** The API server gives a webhook ten seconds. This leaves some for the requests that wait behind this batch. */
 const MAX_CHECK_TIME = 6 * SECOND;
@@ -55,12 +56,14 @@ export async function admit(runtime: Runtime, event: AdmissionEvent): Promise<Ad
     await Promise.all(added.map((batch) => batch.run(signal)));
   };
   const { newLimits = [], others = [] } = Object.groupBy(unanswered(), ({ request }) =>
-    mayAddLimit(request) ? 'newLimits' : 'others',
+    LIMITING_KINDS.includes(resourceNameOf(request)) ? 'newLimits' : 'others',
   );
   const checkNewLimits = async (signal: AbortSignal): Promise<void> => {
-    if (newLimits.length > 0) await awaitReconciler(runtime, cluster, newLimits, signal);
-    const enforceable = newLimits.filter(({ failure }) => failure === undefined);
-    await check(enforceable, signal);
+    if (newLimits.length === 0) return;
+    await awaitReconciler(runtime, cluster, signal, (failure) => {
+      for (const review of newLimits) review.failure = failure;
+    });
+    if (newLimits.every(({ failure }) => failure === undefined)) await check(newLimits, signal);
   };
   const failure = await runFor(runtime, checkTime, (signal) =>
     Promise.all([check(others, signal), checkNewLimits(signal)]),

@@ -2,7 +2,8 @@ import { PROVISIONER_KEYS } from '../../../lib/kube/claims.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { formatDecimal } from '../../../lib/kube/quantity.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
-import { driverOf, recordedParameters, valuesAfterChange } from '../../../lib/volumes/parameters.ts';
+import { driverOf } from '../../../lib/volumes/identity.ts';
+import { recordedParameters, valuesAfterChange } from '../../../lib/volumes/parameters.ts';
 import { ADMITTED_CLASSES, admittedClassesOf } from '../admitted-classes.ts';
 import { awaitsProvisioner, type Classes, isServed } from '../evaluators/classes.ts';
 import {

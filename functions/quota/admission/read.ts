@@ -98,7 +98,7 @@ export async function readSnapshot(
   const asked = requests.flatMap((request) => (resourceNameOf(request) === CLAIMS ? [request.object as Claim] : []));
   const readState = (quota: Quota): Promise<QuotaState | undefined> =>
     readQuotaState(context, quota, ownRecounts.get(quota.uid)).catch((error: unknown) => onError(quota, error));
-  const [states, { volumes }] = await Promise.all([
+  const [states, volumes] = await Promise.all([
     Promise.all(quotas.map(readState)),
     readVolumes(context.kube, quotas.some(({ parameters }) => parameters.length > 0) ? asked : []),
   ]);

@@ -1,9 +1,10 @@
+import { isForbidden } from '../../../lib/kube/errors.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import { readClasses, withHistory } from '../evaluators/classes.ts';
 import type { Measurement } from '../evaluators/parameters.ts';
 import { withoutTrash } from '../evaluators/trash.ts';
-import { readVolumes } from '../evaluators/volumes.ts';
+import { NO_VOLUMES, readVolumes } from '../evaluators/volumes.ts';
 import { allQuotas, getQuota, quotasOver } from '../lookup.ts';
 import { CLAIMS } from '../names.ts';
 import { measure, type Quota } from '../quota.ts';
@@ -99,10 +100,13 @@ export async function chargeOf(
 ): Promise<Measurement | undefined> {
   const keys = ledgerKeysOf(cluster, quota);
   const priced = quota.parameters.length > 0;
-  const [{ members }, live, { volumes }] = await Promise.all([
+  const [{ members }, live, volumes] = await Promise.all([
     readCounter(table, keys.counter),
     priced ? readClasses(kube) : [],
-    readVolumes(kube, priced ? [claim] : []),
+    // A tenant may not read PVs. The claim is then charged by its classes.
+    readVolumes(kube, priced ? [claim] : []).catch((error: unknown) =>
+      isForbidden(error) ? NO_VOLUMES : Promise.reject(error),
+    ),
   ]);
   const count = members.get(keys.member)?.count;
   const classes = withHistory(live, count?.classVersions, count?.servedDrivers);

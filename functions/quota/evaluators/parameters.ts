@@ -3,8 +3,8 @@ import { attributesClassesOf, storageClassOf } from '../../../lib/kube/claims.ts
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { UNIT } from '../../../lib/kube/quantity.ts';
 import { attributesClasses, storageClasses } from '../../../lib/kube/resources.ts';
+import { driverOf } from '../../../lib/volumes/identity.ts';
 import {
-  driverOf,
   isEbs,
   isNumber,
   recordedParameters,

@@ -2,7 +2,6 @@ import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
 import { SECOND } from '../../../lib/clock.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { isForbidden } from '../../../lib/kube/errors.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
@@ -13,11 +12,6 @@ import { PARTIAL_PARAMETERS } from '../../modify/api.ts';
 export type Volumes = ReadonlyMap<string, PersistentVolume>;
 
 export const NO_VOLUMES: Volumes = new Map();
-
-interface VolumesRead {
-  volumes: Volumes;
-  problems: string[];
-}
 
 interface CachedPv {
   pv: PersistentVolume;
@@ -48,16 +42,16 @@ function trimVolume({ metadata, spec }: PersistentVolume): PersistentVolume {
   } as PersistentVolume;
 }
 
-/** A list is abandoned once it has cost as much as the single reads would, so the cost follows the number of names. */
-async function readNamed(kube: Kube, names: ReadonlySet<string>): Promise<Volumes> {
+/** The PVs that these claims name. A list is abandoned once it has cost as much as single reads would. */
+export async function readVolumes(kube: Kube, claims: readonly Claim[]): Promise<Volumes> {
+  const names = new Set(claims.map(({ spec }) => spec?.volumeName ?? '').filter((name) => PV_NAME.test(name)));
   const volumes = new Map<string, PersistentVolume>();
   const keep = (pv: PersistentVolume | undefined): void => {
     if (pv && names.has(pv.metadata.name)) volumes.set(pv.metadata.name, trimVolume(pv));
   };
   let pagesLeft = names.size / READS_PER_PAGE;
-  for await (const { items } of names.size >= MIN_PVS_TO_LIST
-    ? kube.pages(persistentVolumes, { allowInconsistent: true })
-    : []) {
+  const pages = names.size >= MIN_PVS_TO_LIST ? kube.pages(persistentVolumes, { allowInconsistent: true }) : [];
+  for await (const { items } of pages) {
     items.forEach(keep);
     if (--pagesLeft < 1) break;
   }
@@ -67,31 +61,14 @@ async function readNamed(kube: Kube, names: ReadonlySet<string>): Promise<Volume
 }
 
 /**
- * The PVs that these claims name. Functions are upgraded before the chart, whose roles may not allow this read yet.
- * Claims are then charged by their classes, and `problems` says so.
- */
-export async function readVolumes(kube: Kube, claims: readonly Claim[]): Promise<VolumesRead> {
-  const names = new Set(claims.map(({ spec }) => spec?.volumeName ?? '').filter((name) => PV_NAME.test(name)));
-  try {
-    return { volumes: await readNamed(kube, names), problems: [] };
-  } catch (error) {
-    if (!isForbidden(error)) throw error;
-    return {
-      volumes: NO_VOLUMES,
-      problems: ['claims are charged by their classes, since Stowage may not read PersistentVolumes'],
-    };
-  }
-}
-
-/**
  * Like `readVolumes`, for listed claims. A PV that was read after this very version of its claim is no older than the
  * claim's status, so recounts in quick succession read it once.
  */
 export async function readStoredVolumes(
   { kube, clock, memo }: Pick<Cluster, 'kube' | 'clock' | 'memo'>,
   claims: readonly Claim[],
-): Promise<VolumesRead & { usedCachedPvs: boolean }> {
-  if (claims.length === 0) return { volumes: NO_VOLUMES, problems: [], usedCachedPvs: false };
+): Promise<{ volumes: Volumes; usedCachedPvs: boolean }> {
+  if (claims.length === 0) return { volumes: NO_VOLUMES, usedCachedPvs: false };
   const cache = memo.get(readStoredVolumes, () => ({ since: 0, byName: new Map<string, CachedPv>() }));
   if (clock.now() - cache.since >= PV_CACHE_TTL) Object.assign(cache, { since: clock.now(), byName: new Map() });
   const { byName } = cache;
@@ -104,10 +81,10 @@ export async function readStoredVolumes(
 
   const known = claims.flatMap((claim) => fromCache(claim) ?? []).map(({ pv }) => [pv.metadata.name, pv] as const);
   const unread = claims.filter((claim) => !fromCache(claim));
-  const { volumes, problems } = await readVolumes(kube, unread);
+  const volumes = await readVolumes(kube, unread);
   for (const claim of unread) {
     const pv = volumes.get(nameOf(claim));
     if (pv) byName.set(nameOf(claim), { pv, readAfter: versionOf(claim) });
   }
-  return { volumes: new Map([...known, ...volumes]), problems, usedCachedPvs: known.length > 0 };
+  return { volumes: new Map([...known, ...volumes]), usedCachedPvs: known.length > 0 };
 }

@@ -75,7 +75,8 @@ export async function readTrustedCounter(context: Cluster, quota: Quota): Promis
   const lastGrant = lastGrants(context).get(idOf(keys)) ?? 0;
   const counter = await readCounter(table, keys.counter);
   const wentBack = (counter.members.get(keys.member)?.seq ?? Infinity) < lastGrant;
-  const poolIsOlder = quota.pool !== undefined && restoreId !== undefined && counter.restoreIds.get(cluster) !== restoreId;
+  const poolIsOlder =
+    quota.pool !== undefined && restoreId !== undefined && counter.restoreIds.get(cluster) !== restoreId;
   if (!wentBack && !poolIsOlder) return counter;
 
   if (quota.pool) await recountPool(context, quota.pool, counter);

@@ -6,7 +6,7 @@ import { type ClassVersion, versionsAmong, versionsToRemember, withHistory } fro
 import { NO_VOLUMES, readStoredVolumes } from '../evaluators/volumes.ts';
 import type { ResolvedQuota } from '../lookup.ts';
 import { CLAIMS, type ResourceName } from '../names.ts';
-import { type MeasureInputs, measure } from '../quota.ts';
+import { measure } from '../quota.ts';
 import { EMPTY, mask } from '../resource-list.ts';
 import type { NamespaceUsage } from '../store/breakdown.ts';
 import type { ListedObject } from './calculate-usage.ts';
@@ -35,34 +35,6 @@ interface ListingOptions {
   needed?: ResourceName[];
 }
 
-/** Measures a recount's objects, and collects the class versions that they are charged by. */
-class Meter {
-  readonly undercounts = new Map<string, string[]>();
-  readonly usedVersions = new Set<ClassVersion>();
-  readonly #quota: ResolvedQuota;
-  /** Most objects cost the same as many others, and then share one list. */
-  readonly #usages = new Memo();
-
-  constructor(quota: ResolvedQuota) {
-    this.#quota = quota;
-  }
-
-  measure(resource: ResourceName, object: KubeObject, inputs: MeasureInputs): ListedObject {
-    const { namespace = '', name, uid, resourceVersion } = object.metadata;
-    const {
-      usage: whole = EMPTY,
-      undercounts = [],
-      versions = [],
-    } = measure(this.#quota, resource, object, inputs) ?? {};
-    if (undercounts.length > 0)
-      this.undercounts.set(namespace, [...new Set([...(this.undercounts.get(namespace) ?? []), ...undercounts])]);
-    for (const version of versions) this.usedVersions.add(version);
-    const usage = mask(this.#quota.hard, whole);
-    const shared = this.#usages.get(String([...usage]), () => usage);
-    return { resource, namespace, name, uid, resourceVersion, usage: shared };
-  }
-}
-
 /**
  * Lists, live, all that a quota counts outside the carried namespaces. The order matters:
  * - The classes were read before the claims, so the list has every claim that was provisioned from a class that is gone.
@@ -72,7 +44,20 @@ class Meter {
 export async function listUsage(reader: Cluster, quota: ResolvedQuota, options: ListingOptions): Promise<UsageListing> {
   const { remembered = [], carried, now, needed } = options;
   const classes = withHistory(quota.classes, remembered, quota.servedDrivers);
-  const meter = new Meter(quota);
+  const undercounts = new Map<string, string[]>();
+  const usedVersions = new Set<ClassVersion>();
+  // Most objects cost the same as many others, and then share one list.
+  const usages = new Memo();
+  const toListed = (resource: ResourceName, object: KubeObject, volumes = NO_VOLUMES): ListedObject => {
+    const { namespace = '', name, uid, resourceVersion } = object.metadata;
+    const measured = measure(quota, resource, object, { classes, volumes, now });
+    if (measured?.undercounts.length)
+      undercounts.set(namespace, [...new Set([...(undercounts.get(namespace) ?? []), ...measured.undercounts])]);
+    for (const version of measured?.versions ?? []) usedVersions.add(version);
+    const usage = mask(quota.hard, measured?.usage ?? EMPTY);
+    return { resource, namespace, name, uid, resourceVersion, usage: usages.get(String([...usage]), () => usage) };
+  };
+
   const namespaces = quota.namespaces.filter((namespace) => !carried.has(namespace));
   const { items, unlisted, problems } = await listKinds<ListedObject | Claim>(reader, quota, {
     namespaces,
@@ -81,29 +66,24 @@ export async function listUsage(reader: Cluster, quota: ResolvedQuota, options: 
     project: (resource, object) =>
       resource === CLAIMS && quota.parameters.length > 0
         ? (trimObject(resource, object) as Claim)
-        : meter.measure(resource, object, { classes, volumes: NO_VOLUMES, now }),
+        : toListed(resource, object),
   });
   const unmeasured = items.filter((item) => 'metadata' in item);
-  const [{ volumes, problems: volumeProblems, usedCachedPvs }, placeholders] = await Promise.all([
+  const [{ volumes, usedCachedPvs }, placeholders] = await Promise.all([
     readStoredVolumes(reader, unmeasured),
     listTrash(reader.kube, quota, namespaces),
   ]);
-  const objects = items.map((item) =>
-    'metadata' in item ? meter.measure(CLAIMS, item, { classes, volumes, now }) : item,
-  );
+  const objects = items.map((item) => ('metadata' in item ? toListed(CLAIMS, item, volumes) : item));
 
-  const undercounts = new Map([
-    ...meter.undercounts,
-    ...[...carried].map(([name, usage]) => [name, usage.undercounts] as const),
-  ]);
+  for (const [namespace, usage] of carried) undercounts.set(namespace, usage.undercounts);
   const unknown = quota.unknownNames.map((name) => `${name} is not a name that Stowage counts`);
   // A claim in a carried namespace may be charged by any version that the last recount kept.
   const stillUsed = carried.size > 0 ? versionsAmong(classes, remembered) : [];
   return {
     objects: [...objects, ...placeholders],
-    classVersions: versionsToRemember(classes, new Set([...meter.usedVersions, ...stillUsed])),
+    classVersions: versionsToRemember(classes, new Set([...usedVersions, ...stillUsed])),
     unlisted,
-    problems: [...new Set([...unknown, ...problems, ...volumeProblems, ...[...undercounts.values()].flat()])],
+    problems: [...new Set([...unknown, ...problems, ...[...undercounts.values()].flat()])],
     undercounts,
     usedCachedPvs,
   };

@@ -179,6 +179,9 @@ export function isProbe({ namespace, dryRun, resource }: AdmissionRequest): bool
   return namespace === SYSTEM_NAMESPACE && dryRun === true && resource?.resource === 'events';
 }
 
+/** The kinds that `newLimitsHook` sends. Its match condition skips the writes that add no limit. */
+export const LIMITING_KINDS: ResourceName[] = ['sharedquotas.stowage.dev', 'resourcequotas', 'namespaces'];
+
 const limitsOf = (object: string): string => `${object}.?spec.?hard.orValue({})`;
 const addsLimit = (which: string): string =>
   `${limitsOf('object')}.exists(name, ${which} && (request.operation == 'CREATE' || !(name in ${limitsOf('oldObject')})))`;

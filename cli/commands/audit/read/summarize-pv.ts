@@ -55,7 +55,7 @@ export function summarizePv(pv: PersistentVolume, keys: LabelKeys): PvSummary {
     storageClass: spec.storageClassName ?? '',
     attributesClass: spec.volumeAttributesClassName,
     bytes: bytesOf(spec.capacity?.storage) ?? 0,
-    driver: driverOf(pv) ?? '',
+    driver: driverOf(pv),
     handle: volumeIdOf(pv),
     volumeKey,
     inside: inside.length > 0 ? inside : undefined,

@@ -162,7 +162,7 @@ export async function checkReach(
     const kube = new Kube(connection.transport);
     const ids = new Set(
       await kube.listAs(persistentVolumes, {}, (pv) =>
-        settings.drivers.get(driverOf(pv) ?? '')?.native ? volumeIdOf(pv) : undefined,
+        settings.drivers.get(driverOf(pv))?.native ? volumeIdOf(pv) : undefined,
       ),
     );
     const snapshots = await orWarn(`the tags of the snapshots of "${name}"`, async () =>
