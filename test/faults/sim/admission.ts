@@ -29,7 +29,8 @@ const reviewOf = (uid: string, object, oldObject, dryRun: boolean, subResource?:
 /** The API server's call to the quota webhook, through one of two bridges. Returns the function that makes it. */
 export function quotaWebhook(world) {
   const { api, scheduler, random } = world;
-  api.create(validatingWebhooks, { metadata: { name: CONFIGURATION }, webhooks: webhook.hooks({}, world.settings) });
+  const webhooks = webhook.hooks({ service: { path: '/quota' } }, world.settings);
+  api.create(validatingWebhooks, { metadata: { name: CONFIGURATION }, webhooks });
   api.admission.push((_, { metadata }) => {
     if (metadata.labels?.[PROBE_LABEL]) throw new KubeError(403, { message: `webhook "${PROBE_HOOK}" denied it` });
   });

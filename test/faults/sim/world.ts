@@ -35,6 +35,9 @@ export const FUNCTION_TIMEOUT = 2 * MINUTE;
 
 export const toJson = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
 
+/** The secret in the quota webhook's path is the one value that the seed does not decide. */
+const withoutRelaySecret = (text: string) => text.replaceAll(/(?<=\/quota\/)[0-9a-f]{32}/g, 'secret');
+
 /** A cluster, AWS, a driver and Stowage, all on one virtual clock. The seed and the plan decide all that happens. */
 export class World {
   cluster = 'sim';
@@ -176,6 +179,8 @@ export class World {
 
   /** A line of the trace, which is only built when a schedule is replayed. */
   note(line: () => string, data = undefined) {
-    this.#trace?.(`${((this.scheduler.now - EPOCH) / SECOND).toFixed(3)} ${line()} ${toJson(data) ?? ''}`);
+    this.#trace?.(
+      `${((this.scheduler.now - EPOCH) / SECOND).toFixed(3)} ${line()} ${withoutRelaySecret(toJson(data) ?? '')}`,
+    );
   }
 }
