@@ -37,7 +37,7 @@ export function deploymentOver(transport, settings = {}, ports = {}) {
     await handler({ Records }, { getRemainingTimeInMillis: () => MINUTE });
   }
 
-  const isRinging = ({ metric: { name }, above, minutes: [breaches, span] }) =>
+  const isRinging = ({ metric: { name }, above = 0, minutes: [breaches, span] }) =>
     published.slice(-span).filter((minute) => minute.some((values) => values[name] > above)).length >= breaches;
   const alarms = alarmsFor(runtime.config).filter(({ metric }) => metric.dimensions.service === 'sweep');
 
