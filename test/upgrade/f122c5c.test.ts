@@ -1,5 +1,6 @@
 import { unmarshall } from '@aws-sdk/util-dynamodb';
 import { beforeAll, describe, expect, it, vi } from 'vitest';
+import { DEV_LABELS } from '../../cli/target/ownership.ts';
 import { readService } from '../../deploy/stack/service.ts';
 import { loadFunction } from '../../dev/aws/lambda.ts';
 import { selfSignedCertificate } from '../../dev/certificate.ts';
@@ -58,6 +59,14 @@ beforeAll(async () => {
   const objects = structuredClone(oldObjects);
   for (const { spec } of objects.filter(({ kind }) => kind === storageClients.kind)) {
     Object.assign(spec, { storageProviderEndpoint: provider.endpoint, caBundle: btoa(certificate.cert) });
+  }
+  // The way from 0.1.0 leads through 0.2.0, whose `stowage dev` labels its ConfigMap and its CRDs.
+  for (const { kind, metadata } of objects) {
+    const isDevs =
+      kind === 'ConfigMap'
+        ? metadata.name === 'stowage'
+        : kind === 'CustomResourceDefinition' && metadata.name.endsWith('.stowage.dev');
+    if (isDevs) metadata.labels = { ...metadata.labels, ...DEV_LABELS };
   }
   cluster = await restoreRelease(parts, readFixture, objects);
   ec2 = await parts.own(startEc2());
