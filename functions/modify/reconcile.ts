@@ -85,12 +85,7 @@ async function reconcileClaim(scope: Scope<ResizeState>): Promise<Result> {
 }
 
 export async function reconcile(scope: Scope<ResizeState>): Promise<Result> {
-  switch (scope.request.kind) {
-    case claims.kind:
-      return reconcileClaim(scope);
-    case persistentVolumes.kind:
-      return reconcilePv(scope);
-    default:
-      return terminal(`modify does not handle ${scope.request.kind}`);
-  }
+  const { kind } = scope.request;
+  if (kind === claims.kind) return reconcileClaim(scope);
+  return kind === persistentVolumes.kind ? reconcilePv(scope) : terminal(`modify does not handle ${kind}`);
 }
