@@ -97,9 +97,9 @@ describe('a deployment', () => {
     const actions = policies.flatMap(({ PolicyDocument }) => PolicyDocument.Statement).flatMap(({ Action }) => Action);
     expect(actions.filter((action) => !/^\w+:\w+$/.test(action))).toEqual([]);
     expect(Object.values(resources).filter(({ Type }) => /Lambda::Url|ApiGateway/.test(Type))).toEqual([]);
-    expect(new Set(ofType('Lambda::Function').map(({ Role }) => Role)).size).toBe(9);
+    expect(new Set(ofType('Lambda::Function').map(({ Role }) => Role)).size).toBe(8);
     expect(ofType('SQS::Queue').map((queue) => queue.SqsManagedSseEnabled)).toEqual(Array(12).fill(true));
-    expect(ofType('Logs::LogGroup').map((group) => group.RetentionInDays)).toEqual(Array(9).fill(14));
+    expect(ofType('Logs::LogGroup').map((group) => group.RetentionInDays)).toEqual(Array(8).fill(14));
     expect(resources.Ledger).toMatchObject({
       DeletionPolicy: expect.stringMatching(/^Retain/),
       Properties: { PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true } },
