@@ -8,6 +8,13 @@ export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message || error.name : String(error);
 }
 
+/** For `.catch`: an error of one of these kinds becomes `undefined`. */
+export function ignoring(...kinds: ((error: unknown) => boolean)[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!kinds.some((is) => is(error))) throw error;
+  };
+}
+
 /**
  * Only the message, the stack and the causes are taken: an error's other fields may hold a request,
  * and so a secret.

@@ -43,7 +43,7 @@ function driverTable(drivers: DriverHealth[], now: number): string[] {
     openBreaker?.openedAt === undefined ? 'closed' : `open for ${span(now - openBreaker.openedAt)}`,
     openBreaker?.lastError.slice(0, 120),
   ]);
-  return rows.length > 0 ? table(['DRIVER', 'SERVED BY', 'SINCE', 'CIRCUIT BREAKER', 'LAST ERROR'], rows) : [];
+  return table(['DRIVER', 'SERVED BY', 'SINCE', 'CIRCUIT BREAKER', 'LAST ERROR'], rows);
 }
 
 async function readQueues(target: Target): Promise<(QueueDepth & { concern: string })[]> {

@@ -61,5 +61,5 @@ export function workTable(work: Work[]): string[] {
     nextTry(item),
     item.lastError?.slice(0, 120),
   ]);
-  return work.length > 0 ? table(['OBJECT', 'CONCERN', 'STATE', 'AGE', 'TRIES', 'NEXT TRY', 'LAST ERROR'], rows) : [];
+  return table(['OBJECT', 'CONCERN', 'STATE', 'AGE', 'TRIES', 'NEXT TRY', 'LAST ERROR'], rows);
 }

@@ -1,7 +1,6 @@
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
-import { describeEntry } from './commands/describe-entry.ts';
-import { RESIZE_ENTRIES } from './state.ts';
+import { describeEntry, RESIZE_ENTRIES } from './state.ts';
 import { watches } from './watches.ts';
 
 /** Grows volumes and changes their VolumeAttributesClass, in place of csi-resizer. */
@@ -21,6 +20,6 @@ export const modify = defineController({
   iam: { ledger: ['DeleteItem'], ebs: 'modify' },
   finalizers: [],
   describeEntry,
-  explain: async () => (await import('./commands/explain.ts')).explainers,
+  explain: async () => (await import('./commands/index.ts')).explainers,
   commandHooks: async () => (await import('./commands/index.ts')).hooks,
 });

@@ -36,7 +36,7 @@ export const quota = defineController({
   iam: { ...COUNTING.iam, enqueues: true },
   finalizers: [],
   describeEntry: describeBackoff,
-  explain: async () => (await import('./commands/explain.ts')).explainers,
+  explain: async () => (await import('./commands/index.ts')).explainers,
   commandHooks: async () => (await import('./commands/index.ts')).hooks,
   subcommands: [
     {

@@ -1,7 +1,6 @@
 import * as kinds from '../../lib/kube/resources.ts';
 import { defineController } from '../../lib/runtime/controller.ts';
-import { describeEntry } from './commands/describe-entry.ts';
-import { FINALIZER, onboarding, storageClients } from './resource.ts';
+import { describeEntry, FINALIZER, onboarding, storageClients } from './resource.ts';
 import { storageClientSettings } from './settings.ts';
 import { watches } from './watches.ts';
 

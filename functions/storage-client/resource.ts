@@ -1,6 +1,8 @@
 import * as z from 'zod';
+import type { EntryDescription } from '../../lib/commands/hooks.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { resource } from '../../lib/kube/resources.ts';
+import type { Entry } from '../../lib/ledger/entry.ts';
 import type { StorageClientSpec } from './crd.ts';
 
 export const FINALIZER = 'stowage.dev/storage-client';
@@ -81,3 +83,12 @@ export const onboarding = z.object({
 });
 
 export type Onboarding = z.infer<typeof onboarding>;
+
+export function describeEntry({ state }: Entry<Onboarding>): EntryDescription {
+  if (!state) return { state: 'retrying', detail: 'Its sync with the provider has not finished' };
+  return {
+    state: 'onboarding',
+    detail: 'Its ticket was sent, and its status has no id yet',
+    risk: `the provider may have a consumer${state.id ? ` with the id ${state.id}` : ''} that nothing will offboard`,
+  };
+}

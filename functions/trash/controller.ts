@@ -64,7 +64,7 @@ export const trash = defineController({
     },
   ],
   describeEntry: describeBackoff,
-  explain: async () => (await import('./commands/explain.ts')).explainers,
+  explain: async () => (await import('./commands/index.ts')).explainers,
   commandHooks: async () => (await import('./commands/index.ts')).hooks,
   subcommands: [
     {

@@ -147,12 +147,7 @@ export const CODES = [
 export type Code = (typeof CODES)[number];
 
 /** What a backend knows of a failure, beyond its code. */
-interface ErrorDetails {
-  needsNewToken?: boolean;
-  retryAfter?: number;
-  silentFor?: number;
-  denial?: string;
-}
+type ErrorDetails = Partial<Pick<BackendError, 'needsNewToken' | 'retryAfter' | 'silentFor' | 'denial'>>;
 
 export class BackendError extends Error {
   override name = 'BackendError';
@@ -168,15 +163,11 @@ export class BackendError extends Error {
   /** Set if Stowage's own permissions may be the cause, and not the request. It names the error, and no object. */
   readonly denial: string | undefined;
 
-  constructor(
-    code: Code,
-    details: string,
-    { needsNewToken = false, retryAfter, silentFor, denial }: ErrorDetails = {},
-  ) {
+  constructor(code: Code, details: string, { needsNewToken, retryAfter, silentFor, denial }: ErrorDetails = {}) {
     super(`rpc error: code = ${code} desc = ${details}`);
     this.code = code;
     this.details = details;
-    this.needsNewToken = needsNewToken;
+    this.needsNewToken = needsNewToken ?? false;
     this.retryAfter = retryAfter;
     this.silentFor = silentFor;
     this.denial = denial;
@@ -190,3 +181,8 @@ export const deniesCaller = (code: Code | undefined): boolean =>
 /** Whether a call was put off to stay within a request limit. That is not reported as a failure. */
 export const isDeferred = (error: unknown): error is BackendError & { retryAfter: number } =>
   error instanceof BackendError && error.retryAfter !== undefined;
+
+export const hasCode =
+  (code: Code) =>
+  (error: unknown): boolean =>
+    error instanceof BackendError && error.code === code;

@@ -1,10 +1,24 @@
 import { Document, visit } from 'yaml';
 import { MINUTE, SECOND } from '../clock.ts';
+import { InputError } from '../errors.ts';
 import type { ClusterOptions } from './cluster-options.ts';
 
 /** kubectl's flags, which every command takes. */
 export interface CommonOptions extends ClusterOptions {
   output: 'table' | 'json' | 'yaml';
+}
+
+/** The flags by which a command picks what it acts on. `namespace` is set only if `-n` was given. */
+export interface SelectionOptions {
+  namespace?: string;
+  allNamespaces?: boolean;
+  all?: boolean;
+  selector?: string;
+  yes?: boolean;
+}
+
+export function refuseFirst(mistakes: [isMade: unknown, message: string][]): void {
+  for (const [isMade, message] of mistakes) if (isMade) throw new InputError(message);
 }
 
 /** What a command has to say: `data` for scripts, `lines` for people. */
@@ -46,7 +60,9 @@ export function print({ data, lines, failed }: Report, output: CommonOptions['ou
   if (failed) process.exitCode = 1;
 }
 
+/** Without rows it has no head either. */
 export function table(head: string[], rows: (string | number | undefined)[][]): string[] {
+  if (rows.length === 0) return [];
   const cells = [head, ...rows].map((row) => row.map((cell) => plain(String(cell ?? '')) || '-'));
   const widths = head.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
   return cells.map((row) =>

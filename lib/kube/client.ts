@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Clock, systemClock } from '../clock.ts';
+import { ignoring } from '../errors.ts';
 import { abortable } from '../timeouts.ts';
 import { ignoreNotFound, isConflict, isGone, isNotFound, KubeError } from './errors.ts';
 import type { Draft, KubeObject } from './objects.ts';
@@ -235,9 +236,7 @@ export class Kube {
   async delete(resource: Resource, { metadata }: KubeObject, { dryRun }: WriteOptions = {}): Promise<void> {
     // With a body, the API server reads no options from the query.
     const body = { preconditions: { uid: metadata.uid }, dryRun: dryRun ? ['All'] : undefined };
-    await this.#write('DELETE', resourcePath(resource, metadata), body).catch((error: unknown) => {
-      if (!isNotFound(error) && !isConflict(error)) throw error;
-    });
+    await this.#write('DELETE', resourcePath(resource, metadata), body).catch(ignoring(isNotFound, isConflict));
   }
 
   /** `read` gets a client without this one's signal, so that one caller cannot end the read for the others. */

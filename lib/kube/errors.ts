@@ -1,3 +1,5 @@
+import { ignoring } from '../errors.ts';
+
 export interface Status {
   code?: number;
   reason?: string;
@@ -53,16 +55,8 @@ export const isConflict = (error: unknown): boolean => hasCode(error, 409) && !i
 export const isRefusal = (error: unknown): boolean =>
   error instanceof KubeError && error.code >= 400 && error.code < 500 && error.code !== 408;
 
-/** For `.catch`: a missing object becomes `undefined`. */
-export function ignoreNotFound(error: unknown): undefined {
-  if (!isNotFound(error)) throw error;
-  return undefined;
-}
-
-export function ignoreAlreadyExists(error: unknown): undefined {
-  if (!isAlreadyExists(error)) throw error;
-  return undefined;
-}
+export const ignoreNotFound = ignoring(isNotFound);
+export const ignoreAlreadyExists = ignoring(isAlreadyExists);
 
 /** The API server did not answer. A write may have landed all the same. */
 export class NoAnswerError extends Error {

@@ -133,7 +133,7 @@ export async function explainObject(
         entries.flatMap((work) => workLines(work, uid, halted)),
       ),
       ...parts.flatMap((part) => part?.lines ?? []),
-      ...section('Events', rows.length > 0 ? table(['AGE', 'TYPE', 'REASON', 'MESSAGE'], rows) : []),
+      ...section('Events', table(['AGE', 'TYPE', 'REASON', 'MESSAGE'], rows)),
     ],
     failed: !object && entries.length === 0 && !parts.some((part) => part?.knows),
   };

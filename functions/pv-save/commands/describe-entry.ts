@@ -7,12 +7,8 @@ import type { Creating, Discarding, ProvisionState, Saving } from '../provision/
 /** Returns the Secret's `namespace/name` if `deleteWith` threw the error because that Secret is gone. */
 const missingSecretIn = (lastError = ''): string | undefined => /^Bring back the Secret (\S+): /.exec(lastError)?.[1];
 
-function describeUncertainCall({
-  driver,
-  request: { name },
-  superseded,
-  leftToSidecarUntil,
-}: Creating): EntryDescription {
+function describeUncertainCall({ driver, request, superseded, leftToSidecarUntil }: Creating): EntryDescription {
+  const { name } = request;
   if (leftToSidecarUntil && !superseded) {
     const detail = `A sidecar may be asking ${driver} for the volume ${name}. Stowage only remembers the request`;
     return { state: 'left-to-sidecar', detail, passive: true };

@@ -1,9 +1,10 @@
 import { section } from '../../../lib/commands/format.ts';
 import type { CommandHooks } from '../../../lib/commands/hooks.ts';
+import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { claimKeyOf, PROVISION_ENTRIES, type ProvisionState, withoutVolume } from '../provision/state.ts';
-import { explainVanished, vanishedStatus } from './vanished.ts';
+import { listIfReadable, vanishedPart } from './vanished.ts';
 
 export { classProblems, keptVolumes } from './hand-over.ts';
 export { forgetVolume, recordsAtRebind, vanishedLeftBehind, vanishedPvsOf } from './vanished.ts';
@@ -11,20 +12,28 @@ export { forgetVolume, recordsAtRebind, vanishedLeftBehind, vanishedPvsOf } from
 export const hooks: CommandHooks<ProvisionState> = {
   async status(scope, entries, namespace) {
     const inState = (...states: string[]): number => entries.filter(({ state }) => states.includes(state)).length;
-    const vanished = await vanishedStatus(scope, namespace);
+    const vanished = await listIfReadable(scope, namespace);
+    const { data, lines } = vanishedPart(scope, vanished);
     const secrets = entries.filter(({ state }) => state === 'needs-secret').map(({ detail }) => detail);
     return {
-      data: vanished.data,
-      lines: [...(vanished.lines ?? []), ...section('Deletions that wait for a Secret', secrets)],
+      data,
+      lines: [...lines, ...section('Deletions that wait for a Secret', secrets)],
       totals: [
         { key: 'unsavedVolumes', label: 'Unsaved PVs', count: inState('unsaved-pv', 'discarding', 'kept') },
         { key: 'uncertainCreates', label: 'Uncertain creates', count: inState('uncertain-create') },
-        ...vanished.totals,
+        { key: 'vanishedVolumes', label: 'Vanished PVs', count: vanished.length },
       ],
     };
   },
 
-  explain: explainVanished,
+  async explain(scope, { kind, namespace, name }) {
+    if (kind !== claims.kind && kind !== persistentVolumes.kind) return {};
+    const records = (await listIfReadable(scope, namespace)).filter(
+      ({ claim, pv }) => (kind === claims.kind ? claim : pv.metadata)?.name === name,
+    );
+    return records.length > 0 ? { knows: true, ...vanishedPart(scope, records) } : {};
+  },
+
   // A kept volume waits for an operator, whoever serves its driver.
   driverOf: async (_scope, { state }) => (state && 'kept' in state && state.kept ? undefined : state?.driver),
 };

@@ -1,6 +1,6 @@
 import { PROVISIONED_BY } from '../../../lib/backends/ownership.ts';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
-import { count, NOT_CONFIRMED, type Report } from '../../../lib/commands/format.ts';
+import { count, NOT_CONFIRMED, type Report, refuseFirst, type SelectionOptions } from '../../../lib/commands/format.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
@@ -10,6 +10,7 @@ import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { selects } from '../../../lib/kube/selectors.ts';
 import { boundUid } from '../../../lib/ledger/binding.ts';
 import { checkRestore, wasRestored } from '../../../lib/ledger/mark.ts';
+import { poll } from '../../../lib/until.ts';
 import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import { type DraftVolume, PROVISION_ENTRIES } from '../provision/state.ts';
 import { findPv } from '../records/observe.ts';
@@ -17,15 +18,7 @@ import { recordOf } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
 import { CHOICES, claimNameOf, describeVanished, listVanished, vanishedTable } from './vanished.ts';
 
-interface Options {
-  namespace?: string;
-  allNamespaces?: boolean;
-  selector?: string;
-  claim?: string;
-  all?: boolean;
-  yes?: boolean;
-}
-
+type Options = SelectionOptions & { claim?: string };
 type ClaimRef = NonNullable<StoredRecord['claim']>;
 
 /** What one action does to one volume. */
@@ -154,10 +147,9 @@ async function remove(scope: CommandScope, record: StoredRecord, { yes }: Option
     metadata: { ...metadata, annotations, finalizers: [VOLUME_FINALIZER] },
     spec: { ...spec, claimRef, persistentVolumeReclaimPolicy: 'Delete' },
   });
-  for (const end = clock.now() + DELETION_TIMEOUT; await kube.get(persistentVolumes, pv.metadata); ) {
-    if (clock.now() > end) throw new InputError(`its deletion goes on. See stowage explain pv/${metadata.name}`);
-    await clock.sleep(SECOND / 4);
-  }
+  const hasGone = async (): Promise<boolean> => !(await kube.get(persistentVolumes, pv.metadata));
+  if (!(await poll(clock, DELETION_TIMEOUT, hasGone, SECOND / 4)))
+    throw new InputError(`its deletion goes on. See stowage explain pv/${metadata.name}`);
   return { done: true, line: `Deleted ${nameOf(record)}.` };
 }
 
@@ -187,7 +179,7 @@ function pick(records: StoredRecord[], word: string): StoredRecord {
 function checkArguments(action: string, word: string | undefined, options: Options): void {
   const { all, claim, selector, namespace, allNamespaces } = options;
   const many = all || selector !== undefined;
-  const mistakes: [isMade: unknown, message: string][] = [
+  refuseFirst([
     [namespace && allNamespaces, 'give -n or -A, not both'],
     [action === 'list' && word, 'list takes no name. Narrow it with -n or -l'],
     [action === 'delete' && many, 'delete takes one volume at a time'],
@@ -197,25 +189,7 @@ function checkArguments(action: string, word: string | undefined, options: Optio
       `name the volume or the PV to ${action}${action === 'delete' ? '' : ', or give --all or -l'}`,
     ],
     [claim !== undefined && (many || action !== 'restore'), '--claim is for restoring one volume'],
-  ];
-  const [, message] = mistakes.find(([isMade]) => isMade) ?? [];
-  if (message) throw new InputError(message);
-}
-
-/**
- * Returns the records to list or act on, and how many more match in other namespaces. A handle or a PV's name is the
- * same in every namespace, so only `-n` narrows the choice for it.
- */
-async function choose(
-  scope: CommandScope,
-  word: string | undefined,
-  options: Options,
-): Promise<{ records: StoredRecord[]; elsewhere: number }> {
-  if (word) return { records: [pick(await listVanished(scope, options.namespace), word)], elsewhere: 0 };
-  const requirements = options.selector === undefined ? [] : parseSelector(options.selector);
-  const matching = (await listVanished(scope)).filter(({ pv }) => selects(requirements, pv.metadata.labels));
-  const records = matching.filter(({ claim }) => options.allNamespaces || claim?.namespace === scope.namespace);
-  return { records, elsewhere: matching.length - records.length };
+  ]);
 }
 
 function listing(scope: CommandScope, records: StoredRecord[], elsewhere: number, { selector }: Options): Report {
@@ -230,15 +204,17 @@ function listing(scope: CommandScope, records: StoredRecord[], elsewhere: number
   };
 }
 
-export async function runVanished(
-  scope: CommandScope,
-  [action = '', word]: string[],
-  options: Options,
-): Promise<Report> {
+export async function runVanished(scope: CommandScope, args: string[], options: Options): Promise<Report> {
+  const [action = '', word] = args;
   checkArguments(action, word, options);
-  const { records, elsewhere } = await choose(scope, word, options);
+  const requirements = options.selector === undefined ? [] : parseSelector(options.selector);
+  // A handle or a PV's name is the same in every namespace, so only `-n` narrows the choice for it.
+  const matching = word
+    ? [pick(await listVanished(scope, options.namespace), word)]
+    : (await listVanished(scope)).filter(({ pv }) => selects(requirements, pv.metadata.labels));
+  const records = matching.filter(({ claim }) => word || options.allNamespaces || claim?.namespace === scope.namespace);
   const act = ACTIONS.get(action);
-  if (!act || records.length === 0) return listing(scope, records, elsewhere, options);
+  if (!act || records.length === 0) return listing(scope, records, matching.length - records.length, options);
   const outcomes: (Outcome & { record: StoredRecord })[] = [];
   for (const record of records) {
     const outcome = await act(scope, record, options).catch((error: unknown): Outcome => {

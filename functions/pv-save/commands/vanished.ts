@@ -1,8 +1,8 @@
 import { count, section, span, table } from '../../../lib/commands/format.ts';
-import type { CommandScope, ReportPart, StatusPart, Subject } from '../../../lib/commands/hooks.ts';
+import type { CommandScope, ReportPart } from '../../../lib/commands/hooks.ts';
 import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { EBS_DRIVER } from '../../../lib/config/driver.ts';
-import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { volumeKey, volumeKeyOf } from '../../../lib/volumes/identity.ts';
 import { recordIdOf, volumeKeyIn } from '../records/record.ts';
 import { type StoredRecord, VolumeRecords } from '../records/store.ts';
@@ -51,7 +51,7 @@ export function vanishedTable(records: StoredRecord[], now: number): string[] {
     record.pv.spec.persistentVolumeReclaimPolicy,
     span(now - (record.vanishedAt ?? now)),
   ]);
-  return rows.length > 0 ? table(['VOLUME', 'DRIVER', 'PV', 'CLAIM', 'SIZE', 'POLICY', 'AGE'], rows) : [];
+  return table(['VOLUME', 'DRIVER', 'PV', 'CLAIM', 'SIZE', 'POLICY', 'AGE'], rows);
 }
 
 export const CHOICES =
@@ -60,33 +60,13 @@ export const CHOICES =
 
 const HEADING = 'Volumes whose PV has vanished';
 
-const listIfReadable = (scope: CommandScope, namespace?: string): Promise<StoredRecord[]> =>
+export const listIfReadable = (scope: CommandScope, namespace?: string): Promise<StoredRecord[]> =>
   scope.skipped.or([], HEADING, () => listVanished(scope, namespace));
 
-const sectionOf = ({ clock }: CommandScope, records: StoredRecord[]): string[] =>
-  records.length > 0 ? section(HEADING, [...vanishedTable(records, clock.now()), CHOICES]) : [];
-
-export async function vanishedStatus(scope: CommandScope, namespace?: string): Promise<StatusPart> {
-  const records = await listIfReadable(scope, namespace);
-  return {
-    totals: [{ key: 'vanishedVolumes', label: 'Vanished PVs', count: records.length }],
-    data: { vanished: records.map(describeVanished) },
-    lines: sectionOf(scope, records),
-  };
-}
-
-export async function explainVanished(
-  scope: CommandScope,
-  subject: Subject,
-): Promise<ReportPart & { knows?: boolean }> {
-  const { kind, namespace, name } = subject;
-  if (kind !== claims.kind && kind !== persistentVolumes.kind) return {};
-  const records = (await listIfReadable(scope, namespace)).filter(
-    ({ claim, pv }) => (kind === claims.kind ? claim : pv.metadata)?.name === name,
-  );
-  if (records.length === 0) return {};
-  return { knows: true, data: { vanished: records.map(describeVanished) }, lines: sectionOf(scope, records) };
-}
+export const vanishedPart = ({ clock }: CommandScope, records: StoredRecord[]): Required<ReportPart> => ({
+  data: { vanished: records.map(describeVanished) },
+  lines: records.length > 0 ? section(HEADING, [...vanishedTable(records, clock.now()), CHOICES]) : [],
+});
 
 export async function vanishedPvsOf(scope: CommandScope, handle: string): Promise<string[]> {
   return (await listIfReadable(scope)).filter((record) => record.handle === handle).map(({ pv }) => pv.metadata.name);

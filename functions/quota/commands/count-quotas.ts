@@ -2,17 +2,14 @@ import { mapConcurrently } from '../../../lib/concurrently.ts';
 import { errorMessage, InputError } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { discover } from '../../../lib/kube/discovery.ts';
-import { KubeError } from '../../../lib/kube/errors.ts';
+import { isForbidden } from '../../../lib/kube/errors.ts';
 import type { Metadata } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { inScope } from '../evaluators/scopes.ts';
 import { isMeasured, usageOf } from '../evaluators/usage.ts';
-import type { ResourceName } from '../names.ts';
-import { CLAIMS, consumerOf, consumersOf, isStowageName } from '../names.ts';
-import type { Quota, QuotaObject } from '../quota.ts';
-import { readQuota, resourceQuotas, stowageNames } from '../quota.ts';
-import type { ResourceList } from '../resource-list.ts';
-import { add, amountOf, EMPTY, formatAmount, mask, parseList } from '../resource-list.ts';
+import { CLAIMS, consumerOf, consumersOf, isStowageName, type ResourceName } from '../names.ts';
+import { type Quota, type QuotaObject, readQuota, resourceQuotas, stowageNames } from '../quota.ts';
+import { add, amountOf, EMPTY, formatAmount, mask, parseList, type ResourceList } from '../resource-list.ts';
 
 const CONCURRENT_QUOTAS = 4;
 
@@ -51,11 +48,8 @@ async function usageOfKind(kube: Kube, quota: Quota, name: ResourceName): Promis
 }
 
 function amountUnder({ hard, object }: Quota, name: string, usage: ResourceList): QuotaAmount {
-  const [limit, real, reported] = [
-    amountOf(hard, name),
-    amountOf(usage, name),
-    parseList(object.status?.used).get(name),
-  ];
+  const [limit, real] = [amountOf(hard, name), amountOf(usage, name)];
+  const reported = parseList(object.status?.used).get(name);
   return {
     name,
     limit: formatAmount(name, limit),
@@ -77,15 +71,14 @@ async function countQuota(kube: Kube, object: QuotaObject): Promise<QuotaCount> 
       amounts.push(...names.filter((each) => consumerOf(each) === kind).map((each) => amountUnder(quota, each, usage)));
     } catch (error) {
       // The API server's refusal names the namespace, which would make one reason into a thousand.
-      const forbidden = error instanceof KubeError && error.code === 403;
-      uncounted.push(`${kind} were not counted: ${forbidden ? 'listing them is forbidden' : errorMessage(error)}`);
+      const why = isForbidden(error) ? 'listing them is forbidden' : errorMessage(error);
+      uncounted.push(`${kind} were not counted: ${why}`);
     }
   }
   return { namespace, name, uid, resourceVersion, annotations, labels, amounts, uncounted };
 }
 
 export async function countQuotas(kube: Kube, namespace: string | undefined): Promise<QuotaCount[]> {
-  return mapConcurrently(await kube.list(resourceQuotas, { namespace }), CONCURRENT_QUOTAS, (each) =>
-    countQuota(kube, each),
-  );
+  const quotas = await kube.list(resourceQuotas, { namespace });
+  return mapConcurrently(quotas, CONCURRENT_QUOTAS, (each) => countQuota(kube, each));
 }

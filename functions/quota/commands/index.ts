@@ -1,16 +1,30 @@
+import { switchedOff } from '../../../lib/commands/findings.ts';
 import { section } from '../../../lib/commands/format.ts';
-import type { CommandHooks, CommandScope, Subject } from '../../../lib/commands/hooks.ts';
+import {
+  type CommandHooks,
+  type CommandScope,
+  type Explainer,
+  explainer,
+  type Subject,
+} from '../../../lib/commands/hooks.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
 import { errorMessage } from '../../../lib/errors.ts';
+import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
-import { allQuotas, quotasOver } from '../lookup.ts';
+import { inScope } from '../evaluators/scopes.ts';
+import { allQuotas, isEnforced, quotasOver, whyLeftAlone } from '../lookup.ts';
+import { CLAIMS } from '../names.ts';
+import { type Quota, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from '../quota.ts';
 import { invalidateCounters } from '../recount/after-restore.ts';
-import { inspectQuota, inspectQuotas, type QuotaReport } from './inspect.ts';
-import type { QuotaRoom } from './tables.ts';
-import { quotaSections, reservationTable, withRoom } from './tables.ts';
-import { explainToTenant } from './tenant.ts';
+import { formatList, mask } from '../resource-list.ts';
+import { statusIsCurrent } from '../status.ts';
+import { enforcementGap, leftToKubernetes } from '../webhook-config/enforce.ts';
+import { CONFIGURATION, configurations } from '../webhook-config/rules.ts';
+import { chargeOf, inspectQuota, inspectQuotas, type QuotaReport } from './inspect.ts';
+import { explainToTenant, formatAmounts, type QuotaRoom, quotaSections, reservationTable, withRoom } from './tables.ts';
 
+export { appliedSharedQuotas, resourceQuotas } from '../quota.ts';
 export { countQuotas } from './count-quotas.ts';
 
 /** Reads the quotas together, and only after a failure one by one, which costs a request for each. */
@@ -62,3 +76,40 @@ export async function recountAllQuotas(scope: CommandScope): Promise<void> {
     throw new Error(`the quotas' counters may still be stale: ${errorMessage(cause)}`, { cause });
   }
 }
+
+async function explainQuota(scope: CommandScope, quota: Quota): Promise<string[]> {
+  if (!isEnabled(scope.settings, 'quota')) return switchedOff(scope, 'quota');
+  if (!(await isEnforced(scope, quota))) return [`Stowage does not enforce it: ${whyLeftAlone(quota)}`];
+  const configuration = await scope.kube.get(configurations, { name: CONFIGURATION });
+  const gap = enforcementGap(scope, configuration, quota);
+  const left = configuration ? leftToKubernetes(scope, configuration, quota) : [];
+  const verdict = statusIsCurrent(quota)
+    ? `Stowage enforces it${quota.unknownNames.length > 0 ? ' only in part' : ''}`
+    : 'Its status has not caught up with its spec, so it may not be enforced yet';
+  return [
+    gap ? `Stowage does not enforce it: ${gap}` : verdict,
+    ...left.map((name) => `Kubernetes alone limits ${name}, which Stowage may not list`),
+    ...(quota.pool ? [`It shares the pool ${quota.pool}, and a member that cannot be reached keeps its share`] : []),
+    ...quota.unknownNames.map((name) => `Nothing consumes ${name}, so it is not counted`),
+  ];
+}
+
+async function chargesOf(scope: CommandScope, claim: Claim): Promise<string[]> {
+  const quotas = isEnabled(scope.settings, 'quota') ? await quotasOver(scope, claim.metadata.namespace ?? '') : [];
+  const lines = quotas.map(async (quota) => {
+    const priced = await chargeOf(scope, quota, claim);
+    const charge = priced && formatAmounts(formatList(mask(quota.hard, priced.usage)));
+    return charge ? [`${describeKey(quota)} charges it ${[charge, ...priced.undercounts].join('; ')}`] : [];
+  });
+  return (await Promise.all(lines)).flat();
+}
+
+export const explainers: Explainer[] = [
+  explainer(claims, (scope, claim) => scope.skipped.or([], 'What the quotas charge it', () => chargesOf(scope, claim))),
+  ...[resourceQuotas, sharedQuotas].map((resource) =>
+    explainer(resource, (scope, object) => explainQuota(scope, readQuota(resource, object))),
+  ),
+];
+
+export const coversClaim = (quota: QuotaObject, claim: Claim): boolean =>
+  inScope(readQuota(resourceQuotas, quota).scopes, CLAIMS, claim);

@@ -1,6 +1,8 @@
+import { ignoring } from '../../../lib/errors.ts';
 import { isForbidden } from '../../../lib/kube/errors.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
+import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { readClasses, withHistory } from '../evaluators/classes.ts';
 import type { Measurement } from '../evaluators/parameters.ts';
 import { withoutTrash } from '../evaluators/trash.ts';
@@ -37,7 +39,7 @@ export interface QuotaReport extends Figures {
   notCounted: string[];
 }
 
-type QuotaReader = Pick<Cluster, 'cluster' | 'kube' | 'table' | 'clock'> & { settings?: { builtins: boolean } };
+type QuotaReader = Pick<Cluster, 'cluster' | 'kube' | 'table' | 'clock'>;
 
 function figures(hard: Quota['hard'], member: PoolMember | undefined): Figures {
   const observed = member?.count?.observed ?? EMPTY;
@@ -61,17 +63,11 @@ async function report({ cluster, table, clock }: QuotaReader, quota: Quota): Pro
     .filter(({ deadline }) => deadline >= clock.now())
     .map((reservation) => ({ ...reservation, usage: formatList(mask(quota.hard, reservation.usage)) }));
   const limits = shownLimits({ quota, counter }, cluster);
-  const members = [...(pool ? counter.members : [])].flatMap(([id, member]) =>
-    member.count
-      ? [
-          {
-            cluster: parseMember(id).cluster,
-            name: member.count.name,
-            ...figures(shownOfMember(member.count.hard, limits), member),
-          },
-        ]
-      : [],
-  );
+  const members = [...(pool ? counter.members : [])].flatMap(([id, member]) => {
+    if (!member.count) return [];
+    const { name, hard } = member.count;
+    return { cluster: parseMember(id).cluster, name, ...figures(shownOfMember(hard, limits), member) };
+  });
   const own = figures(limits, counter.members.get(keys.member));
   return { kind, namespace, name, uid, pool, ...own, reservations, members, notCounted: quota.unknownNames };
 }
@@ -79,16 +75,15 @@ async function report({ cluster, table, clock }: QuotaReader, quota: Quota): Pro
 /** Reads what the ledger holds for one quota. It writes nothing. */
 export async function inspectQuota(
   context: QuotaReader,
-  key: { kind: string; namespace?: string; name: string },
+  key: Omit<ObjectKey, 'uid'>,
 ): Promise<QuotaReport | undefined> {
   const quota = await getQuota(context.kube, key);
   return quota && report(context, quota);
 }
 
 /** Reads what the ledger holds for every quota that Stowage enforces, or for those that cover one namespace. */
-export async function inspectQuotas(context: QuotaReader, namespace?: string): Promise<QuotaReport[]> {
-  const reader = { kube: context.kube, settings: context.settings ?? { builtins: false } };
-  const quotas = await (namespace ? quotasOver(reader, namespace) : allQuotas(reader));
+export async function inspectQuotas(context: Cluster, namespace?: string): Promise<QuotaReport[]> {
+  const quotas = await (namespace ? quotasOver(context, namespace) : allQuotas(context));
   return Promise.all(quotas.map((quota) => report(context, quota)));
 }
 
@@ -100,13 +95,11 @@ export async function chargeOf(
 ): Promise<Measurement | undefined> {
   const keys = ledgerKeysOf(cluster, quota);
   const priced = quota.parameters.length > 0;
-  const [{ members }, live, volumes] = await Promise.all([
+  const [{ members }, live, volumes = NO_VOLUMES] = await Promise.all([
     readCounter(table, keys.counter),
     priced ? readClasses(kube) : [],
     // A tenant may not read PVs. The claim is then charged by its classes.
-    readVolumes(kube, priced ? [claim] : []).catch((error: unknown) =>
-      isForbidden(error) ? NO_VOLUMES : Promise.reject(error),
-    ),
+    readVolumes(kube, priced ? [claim] : []).catch(ignoring(isForbidden)),
   ]);
   const count = members.get(keys.member)?.count;
   const classes = withHistory(live, count?.classVersions, count?.servedDrivers);

@@ -7,20 +7,12 @@ import { parseMember, poolKey } from '../store/ledger-keys.ts';
 import { retireCluster } from '../store/pools.ts';
 import { formatAmounts } from './tables.ts';
 
-interface RetireOptions {
-  cluster: string;
-  pool: string;
-  dryRun: boolean;
-}
-
 export async function retire(
   { table, clock }: CommandScope,
-  { cluster, pool, dryRun }: RetireOptions,
+  { cluster, pool, dryRun }: { cluster: string; pool: string; dryRun: boolean },
 ): Promise<Report> {
-  const members = [...(await readCounter(table, poolKey(pool))).members].map(([id, member]) => ({
-    ...parseMember(id),
-    ...member,
-  }));
+  const counter = await readCounter(table, poolKey(pool));
+  const members = [...counter.members].map(([id, member]) => ({ ...parseMember(id), ...member }));
   const leaving = members.filter((member) => member.cluster === cluster);
   if (leaving.length === 0) {
     const others = [...new Set(members.map((member) => member.cluster))].join(', ');

@@ -1,5 +1,8 @@
 import { section, span, table } from '../../../lib/commands/format.ts';
+import type { ReportPart, Subject, TenantScope } from '../../../lib/commands/hooks.ts';
+import { claims, namespaces, type Resource } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
+import { appliedSharedQuotas, type QuotaObject, resourceQuotas, sharedQuotas } from '../quota.ts';
 import { add, formatList, parseList, subtractNonNegative } from '../resource-list.ts';
 import type { QuotaReport } from './inspect.ts';
 
@@ -27,21 +30,14 @@ export function reservationTable(quotas: QuotaReport[]): string[] {
       `in ${span(deadline - Date.now())}`,
     ]),
   );
-  return rows.length > 0 ? table(['QUOTA', 'FOR', 'USAGE', 'EXPIRES'], rows) : [];
+  return table(['QUOTA', 'FOR', 'USAGE', 'EXPIRES'], rows);
 }
 
 export function quotaSections(quotas: QuotaRoom[]): string[] {
   // The ledger has no figures for a quota that Stowage has not counted.
   const counted = quotas.filter(({ countedAt }) => countedAt !== undefined);
-  const limits = counted.flatMap((quota) =>
-    Object.entries(quota.hard).map(([name, hard]) => [
-      describeKey(quota),
-      name,
-      hard,
-      quota.used[name],
-      quota.reserved[name],
-      quota.free[name],
-    ]),
+  const limits = counted.flatMap(({ hard, used, reserved, free, ...key }) =>
+    Object.keys(hard).map((name) => [describeKey(key), name, hard[name], used[name], reserved[name], free[name]]),
   );
   const members = counted.flatMap(({ pool, members }) =>
     members.map(({ cluster, name, hard, used, reserved, countedAt = 0 }) => [
@@ -52,13 +48,36 @@ export function quotaSections(quotas: QuotaRoom[]): string[] {
       `${span(Date.now() - countedAt)} ago`,
     ]),
   );
-  const memberHead = ['POOL', 'CLUSTER', 'QUOTA', 'LIMIT', 'USED', 'RESERVED', 'COUNTED'];
   return [
-    ...section(
-      'Quotas',
-      limits.length > 0 ? table(['QUOTA', 'RESOURCE', 'LIMIT', 'USED', 'RESERVED', 'FREE'], limits) : [],
-    ),
-    ...section('Pool members', members.length > 0 ? table(memberHead, members) : []),
+    ...section('Quotas', table(['QUOTA', 'RESOURCE', 'LIMIT', 'USED', 'RESERVED', 'FREE'], limits)),
+    ...section('Pool members', table(['POOL', 'CLUSTER', 'QUOTA', 'LIMIT', 'USED', 'RESERVED', 'COUNTED'], members)),
     ...section('Reservations', reservationTable(quotas)),
   ];
+}
+
+type Reported = Pick<QuotaReport, 'kind' | 'name' | 'hard' | 'used'>;
+
+/** The quotas over a namespace as their statuses report them, since a tenant cannot read the ledger's counters. */
+export async function explainToTenant({ kube, skipped }: TenantScope, subject: Subject): Promise<ReportPart> {
+  if (![claims.kind, namespaces.kind, resourceQuotas.kind].includes(subject.kind)) return { data: { quotas: [] } };
+  const namespace = subject.kind === namespaces.kind ? subject.name : subject.namespace;
+  const read = (resource: Resource<QuotaObject>, kind: string): Promise<readonly Reported[]> =>
+    skipped.or([], `The ${kind}s`, () =>
+      kube.listAs(resource, { namespace }, ({ metadata, status }) => {
+        const { hard = {}, used = {} } = status ?? {};
+        return { kind, name: metadata.name, hard, used };
+      }),
+    );
+  const all = [
+    ...(await read(resourceQuotas, resourceQuotas.kind)),
+    ...(await read(appliedSharedQuotas, sharedQuotas.kind)),
+  ];
+  const quotas = all.filter(
+    ({ kind, name }) => subject.kind !== resourceQuotas.kind || (kind === subject.kind && name === subject.name),
+  );
+  const rows = quotas.flatMap(({ kind, name, hard, used }) =>
+    Object.entries(hard).map(([limited, limit]) => [`${kind}/${name}`, limited, limit, used[limited]]),
+  );
+  const lines = table(['QUOTA', 'RESOURCE', 'LIMIT', 'USED'], rows);
+  return { data: { quotas }, lines: section('Quotas, as last reported', lines) };
 }

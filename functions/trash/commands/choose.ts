@@ -1,11 +1,11 @@
+import { refuseFirst, type SelectionOptions } from '../../../lib/commands/format.ts';
 import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claimNameOf, timeText } from '../../../lib/hold/placeholder.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import type { HeldVolume } from '../hold/observe.ts';
-import { type HoldFilter, withVolumes } from './list.ts';
-import { readTrash, type TrashListing } from './read-trash.ts';
+import { type HoldFilter, readTrash, type TrashListing, withVolumes } from './list.ts';
 import { withoutPutAside } from './replace.ts';
 
 /** One volume, as the user names it. Without a namespace it is looked for in all of them. */
@@ -80,33 +80,28 @@ export async function pick(
   );
 }
 
-export interface TrashOptions {
-  /** `-n`, if it was given. */
-  namespace?: string;
-  allNamespaces?: boolean;
-  all?: boolean;
-  selector?: string;
+export interface TrashOptions extends SelectionOptions {
   name?: string;
   toNamespace?: string;
   replace?: boolean;
-  yes?: boolean;
   /** The user to impersonate. */
   as?: string;
 }
 
-/** `within` is where the command looks, and the volume that it names. */
-export function checkChoice(
-  action: string,
-  within: { namespace?: string; volume?: VolumeName },
-  options: TrashOptions,
-): void {
-  const { all, selector, namespace, allNamespaces, name, toNamespace, replace } = options;
-  const { volume } = within;
+/** The command line. `within` is the namespace in which the command looks, and undefined under `-A`. */
+export interface Invocation extends TrashOptions {
+  action: string;
+  within?: string;
+  volume?: VolumeName;
+}
+
+export function checkChoice(invocation: Invocation): void {
+  const { action, within, volume, all, selector, namespace, allNamespaces, name, toNamespace, replace } = invocation;
   const many = all || selector !== undefined;
-  const mistakes: [isMade: unknown, message: string][] = [
+  refuseFirst([
     [[name, toNamespace].includes(''), '--name and --to-namespace need a name'],
     [
-      [(volume ?? within).namespace, toNamespace].includes(TRASH_NAMESPACE),
+      [volume ? volume.namespace : within, toNamespace].includes(TRASH_NAMESPACE),
       `${TRASH_NAMESPACE} has only placeholders. Give -n the namespace of the claim, or give -A`,
     ],
     // kubectl lets -A win, which is harmless only for a list.
@@ -123,7 +118,5 @@ export function checkChoice(
           ? `To restore into ${namespace}, give --to-namespace in place of -n`
           : 'Give one of them'),
     ],
-  ];
-  const [, message] = mistakes.find(([isMade]) => isMade) ?? [];
-  if (message) throw new InputError(message);
+  ]);
 }

@@ -1,5 +1,6 @@
 // What `stowage fix` asks of the trash. Each takes the controller's own steps, so it also works while that is down.
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
+import { ignoring } from '../../../lib/errors.ts';
 import { EXPIRES, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { timeText } from '../../../lib/hold/placeholder.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
@@ -14,10 +15,7 @@ import { holdScopeOf } from './with-hold.ts';
 const TRIES = 5;
 
 /** The controller takes the same steps at the same time, so a conflict only means that it was quicker. */
-function ignoreConflict(error: unknown): undefined {
-  if (!isConflict(error)) throw error;
-  return undefined;
-}
+const ignoreConflict = ignoring(isConflict);
 
 /** Makes sure that the trash would keep the claim's volume for `atLeast` ms. False if the trash is not for this claim. */
 export async function ensureTrashKeeps(scope: CommandScope, known: Claim, atLeast: number): Promise<boolean> {

@@ -1,32 +1,31 @@
 import { handleOf } from '../../../lib/backends/migration.ts';
 import { span, table } from '../../../lib/commands/format.ts';
-import type { CommandScope } from '../../../lib/commands/hooks.ts';
-import { errorMessage } from '../../../lib/errors.ts';
+import { type CommandScope, isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
+import { errorMessage, InputError } from '../../../lib/errors.ts';
 import { HELD_FOR, type HoldReason, isRetained, TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { claimNameOf, type Hold, holdOf, timeText } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
+import { isForbidden, isNotFound } from '../../../lib/kube/errors.ts';
 import type { Claim } from '../../../lib/kube/objects.ts';
 import { readVolumes } from '../../../lib/kube/read-volumes.ts';
 import { claims } from '../../../lib/kube/resources.ts';
+import { viewName } from '../../../lib/runtime/view.ts';
 import { type HeldVolume, heldVolumeOf } from '../hold/observe.ts';
 import { trashCommand } from '../names.ts';
+import { heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
 
 export type HoldFilter = (hold: Hold, pvName: string) => boolean;
 
 /** A hold, of which only the placeholder has been read. */
-export interface PlaceholderHold {
+interface PlaceholderHold {
   placeholder: Claim;
   hold: Hold;
 }
 
-export const newestFirst = (holds: HeldVolume[]): HeldVolume[] =>
-  holds.toSorted((a, b) => b.hold.heldAt - a.hold.heldAt);
+const newestFirst = (holds: HeldVolume[]): HeldVolume[] => holds.toSorted((a, b) => b.hold.heldAt - a.hold.heldAt);
 
 /** A placeholder that cannot be read is noted as skipped. */
-export function listPlaceholders(
-  { kube, skipped }: CommandScope,
-  keep: HoldFilter,
-): Promise<readonly PlaceholderHold[]> {
+function listPlaceholders({ kube, skipped }: CommandScope, keep: HoldFilter): Promise<readonly PlaceholderHold[]> {
   return kube.listAs(claims, { namespace: TRASH_NAMESPACE, labelSelector: HELD_FOR }, (placeholder) => {
     try {
       const hold = holdOf(placeholder);
@@ -39,10 +38,8 @@ export function listPlaceholders(
 
 /** Leaves out the placeholders that hold nothing. */
 export async function withVolumes(kube: Kube, found: readonly PlaceholderHold[]): Promise<HeldVolume[]> {
-  const pvs = await readVolumes(
-    kube,
-    found.map(({ placeholder }) => placeholder.metadata.name),
-  );
+  const names = found.map(({ placeholder }) => placeholder.metadata.name);
+  const pvs = await readVolumes(kube, names);
   return newestFirst(
     found.flatMap(({ placeholder }) => heldVolumeOf(placeholder, pvs.get(placeholder.metadata.name)) ?? []),
   );
@@ -56,6 +53,67 @@ export const from =
   (namespace: string | undefined) =>
   ({ claim }: Hold): boolean =>
     !namespace || claim.metadata.namespace === namespace;
+
+/** What a user can see of the trash. */
+export interface TrashListing {
+  /** A `CommandScope` only if the user may read the placeholders and the PVs. */
+  scope: CommandScope | TenantScope;
+  holds: HeldVolume[];
+  /** The holds that match, but are in another namespace. Always empty for a tenant. */
+  elsewhere: PlaceholderHold[];
+}
+
+/** Returns the volumes that Stowage shows to a namespace, or to all of them. */
+export async function listPublished(
+  kube: Kube,
+  namespace: string | undefined,
+  keep: HoldFilter,
+): Promise<HeldVolume[]> {
+  // Without its CRD the trash is not empty, but unknown.
+  const all = await kube.list({ ...trashedVolumes, optional: false }, { namespace }).catch((error: unknown) => {
+    if (!isNotFound(error)) throw error;
+    throw new InputError("this cluster has no TrashedVolumes. A cluster administrator has to apply Stowage's CRDs");
+  });
+  const picked = all.map(heldVolumeFrom).filter(({ hold, pv }) => keep(hold, pv.metadata.name));
+  if (picked.length === 0) return [];
+  // A TrashedVolume goes a moment after its volume has been restored.
+  const bound = new Map(
+    await kube.listAs(claims, { namespace }, ({ metadata, spec, status }): [string, string] | undefined =>
+      status?.phase === 'Bound'
+        ? [viewName({ namespace: metadata.namespace, name: spec.volumeName ?? '' }), metadata.uid]
+        : undefined,
+    ),
+  );
+  const isRestored = ({ pv, hold: { claim } }: HeldVolume): boolean =>
+    ![undefined, claim.metadata.uid].includes(bound.get(viewName({ ...claim.metadata, name: pv.metadata.name })));
+  return newestFirst(picked.filter((listed) => !isRestored(listed)));
+}
+
+async function readHolds(scope: CommandScope, namespace: string | undefined, keep: HoldFilter): Promise<TrashListing> {
+  const { here = [], elsewhere = [] } = Object.groupBy(await listPlaceholders(scope, keep), ({ hold }) =>
+    from(namespace)(hold) ? 'here' : 'elsewhere',
+  );
+  return { scope, holds: await withVolumes(scope.kube, here), elsewhere };
+}
+
+/**
+ * Reads what `keep` picks in one namespace's trash, or in all of it. One who may not read the placeholders and the PVs
+ * is a tenant, whatever else they may read.
+ */
+export async function readTrash(
+  scope: TenantScope,
+  namespace: string | undefined,
+  keep: HoldFilter,
+): Promise<TrashListing> {
+  try {
+    if (isOperator(scope)) return await readHolds(scope, namespace, keep);
+  } catch (error) {
+    if (!isForbidden(error)) throw error;
+  }
+  const { kube, clock, skipped } = scope;
+  const holds = await listPublished(kube, namespace, keep);
+  return { scope: { kube, clock, skipped, namespace: scope.namespace }, holds, elsewhere: [] };
+}
 
 /** A held volume as `-o json` shows it. */
 export const describeHold = ({ pv, hold }: HeldVolume): Record<string, string | undefined> => ({
@@ -90,8 +148,11 @@ export function trashTable(holds: HeldVolume[], now: number): string[] {
     `${span(now - listed.hold.heldAt)} ago`,
     describeExpiry(listed, now),
   ]);
-  return rows.length > 0 ? table(['VOLUME', 'CLAIM', 'SIZE', 'DELETED', 'EXPIRES'], rows) : [];
+  return table(['VOLUME', 'CLAIM', 'SIZE', 'DELETED', 'EXPIRES'], rows);
 }
+
+export const commandOn = (action: 'restore' | 'purge' | 'keep', { pv, hold }: HeldVolume): string =>
+  trashCommand(action, pv.metadata.name, hold.claim.metadata.namespace);
 
 const HELD: Record<HoldReason, string> = {
   trash: 'is in the trash',
@@ -103,13 +164,10 @@ const HELD: Record<HoldReason, string> = {
 export function howToRestore({ pv, hold }: HeldVolume): string {
   const then = isRetained(pv) ? 'its reclaim policy Retain then keeps it' : 'is then deleted';
   const until = hold.expiresAt === undefined ? '' : ` until ${timeText(hold.expiresAt)}, and ${then}`;
-  const command = trashCommand('restore', pv.metadata.name, hold.claim.metadata.namespace);
+  const command = commandOn('restore', { pv, hold });
   return `The volume of the deleted claim ${claimNameOf(hold)} ${HELD[hold.reason]}${until}. To get it back: ${command}`;
 }
 
 export function howToSave(listed: HeldVolume): string {
-  const [purge, keep] = (['purge', 'keep'] as const).map((action) =>
-    trashCommand(action, listed.pv.metadata.name, listed.hold.claim.metadata.namespace),
-  );
-  return `${howToRestore(listed)}. To end the hold: ${purge}. To keep it for good: ${keep}`;
+  return `${howToRestore(listed)}. To end the hold: ${commandOn('purge', listed)}. To keep it for good: ${commandOn('keep', listed)}`;
 }

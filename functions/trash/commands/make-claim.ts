@@ -1,5 +1,5 @@
 import { SECOND } from '../../../lib/clock.ts';
-import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { errorMessage, InputError, ignoring } from '../../../lib/errors.ts';
 import { claimNameOf } from '../../../lib/hold/placeholder.ts';
 import { claimSpecFor } from '../../../lib/hold/saved-claim.ts';
 import type { Kube, ObjectName } from '../../../lib/kube/client.ts';
@@ -8,19 +8,15 @@ import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects
 import { claims } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
+import { poll } from '../../../lib/until.ts';
 import type { HeldVolume } from '../hold/observe.ts';
-import { RESTORED_FROM, trashCommand } from '../names.ts';
+import { RESTORED_FROM } from '../names.ts';
 import { namesVolume } from '../restore/bind.ts';
 import { describeRefusal } from '../restore/checks.ts';
+import { commandOn } from './list.ts';
 import { ensureRoom, type PendingUsage } from './quota-room.ts';
-import { describeReplaced, putAside, REPLACED_BY, type Replaced, type Replacer } from './replace.ts';
+import { describeReplaced, putAside, REPLACED_BY, type Replaced, type Restorer } from './replace.ts';
 import { POLL, TIMEOUT } from './with-hold.ts';
-
-/** The steps of a restore that differ between a cluster administrator and a tenant. */
-export interface Restorer extends Replacer {
-  /** Why a claim that already names the PV cannot have it, such as a larger size. */
-  whyIncompatible(claim: Claim): Promise<string | undefined>;
-}
 
 export interface Destination {
   namespace?: string;
@@ -98,14 +94,9 @@ async function createUnowned(kube: Kube, draft: Draft<Claim>): Promise<Claim> {
 }
 
 /** A quota may count a claim that has just been replaced for a moment longer. */
-async function createWhenQuotaAllows({ kube, clock }: Restorer, draft: Draft<Claim>, timeout: number): Promise<Claim> {
-  for (const deadline = clock.now() + timeout; ; await clock.sleep(POLL)) {
-    try {
-      return await createUnowned(kube, draft);
-    } catch (error) {
-      if (!isForbidden(error) || clock.now() >= deadline) throw error;
-    }
-  }
+async function createWhenQuotaAllows({ kube, clock }: Restorer, draft: Draft<Claim>): Promise<Claim> {
+  const claim = await poll(clock, 15 * SECOND, () => createUnowned(kube, draft).catch(ignoring(isForbidden)));
+  return claim ?? createUnowned(kube, draft);
 }
 
 /** Resolves once the claim is Bound, or with what `readRefusal` finds first. */
@@ -131,53 +122,46 @@ export async function awaitBound(
   );
 }
 
-/**
- * Reads the claim that now has the name. If that is still the deleted claim, this waits for it to go, which takes only
- * a moment.
- */
-async function readClaimWithSameName(
+/** Reads the claim that now has the name. If that is still the deleted claim, this waits a moment for it to go. */
+async function readNamesake(
   { kube, clock }: Restorer,
-  { hold }: HeldVolume,
+  deletedUid: string,
   name: ObjectName,
 ): Promise<Claim | undefined> {
-  for (const deadline = clock.now() + TIMEOUT; clock.now() < deadline; await clock.sleep(POLL)) {
+  const found = await poll(clock, TIMEOUT, async () => {
     const claim = await kube.get(claims, name);
-    if (claim?.metadata.uid !== hold.claim.metadata.uid || !isTerminating(claim)) return claim;
-  }
+    return claim?.metadata.uid === deletedUid && isTerminating(claim) ? undefined : { claim };
+  });
+  if (found) return found.claim;
   throw new Error(
     `the deleted claim ${viewName(name)} has not gone. See stowage explain pvc/${name.name} -n ${name.namespace}`,
   );
 }
 
 /** The command that restores the volume under the claim's name. */
-function commandFor({ pv, hold }: HeldVolume, { metadata: { namespace, name } }: Claim): string {
-  const old = hold.claim.metadata;
+function commandFor(held: HeldVolume, { metadata: { namespace, name } }: Claim): string {
+  const old = held.hold.claim.metadata;
   return [
-    trashCommand('restore', pv.metadata.name, old.namespace),
+    commandOn('restore', held),
     ...(namespace === old.namespace ? [] : [`--to-namespace ${namespace}`]),
     ...(name === old.name ? [] : [`--name ${name}`]),
   ].join(' ');
 }
 
 /** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */
-async function canTake(
-  restorer: Restorer,
-  held: HeldVolume,
-  claim: Claim,
-  { replace, byPv }: Destination,
-): Promise<boolean> {
+async function canTake(restorer: Restorer, held: HeldVolume, claim: Claim, into: Destination): Promise<boolean> {
   const namesIt = namesVolume(claim, held.pv);
   const mismatch = namesIt ? await restorer.whyIncompatible(claim) : undefined;
   if (namesIt && !mismatch) return true;
   const { annotations = {} } = claim.metadata;
   const isRestored = annotations[RESTORED_FROM] !== undefined && annotations[PUT_BACK_FOR] !== held.pv.metadata.name;
   // Otherwise the same command, run again, would swap the restored volume for the one that it replaced.
-  if (isRestored && !isTerminating(claim) && !byPv) {
+  if (isRestored && !isTerminating(claim) && !into.byPv) {
     throw new InputError(
       `the claim ${viewName(claim.metadata)} has been restored already. To give it this volume instead: ${commandFor(held, claim)} --replace`,
     );
   }
-  if (replace) return false;
+  if (into.replace) return false;
   throw new InputError(
     `the claim ${viewName(claim.metadata)} exists. ${mismatch ? `${describeRefusal(held, mismatch)}. ` : ''}` +
       'Add --replace to put that claim in the trash and restart its pods, or restore under another name with --name NAME',
@@ -192,11 +176,12 @@ export async function findOrCreate(
   scope: Restorer,
   held: HeldVolume,
   draft: Draft<Claim>,
-  { into, report }: { into: Destination; report: Restored },
+  into: Destination,
+  report: Restored,
 ): Promise<{ claim: Claim; isNew: boolean }> {
   let { growth } = into;
   const attempt = async (): Promise<{ claim: Claim; isNew: boolean }> => {
-    const existing = await readClaimWithSameName(scope, held, draft.metadata);
+    const existing = await readNamesake(scope, held.hold.claim.metadata.uid, draft.metadata);
     if (!existing) return { claim: await createUnowned(scope.kube, draft), isNew: true };
     if (await canTake(scope, held, existing, into)) return { claim: existing, isNew: false };
     if (!isTerminating(existing)) await ensureRoom(scope.kube, draft, existing, growth);
@@ -204,7 +189,7 @@ export async function findOrCreate(
     growth = undefined;
     report.evicted.push(...(await putAside(scope, existing, held)));
     if (existing.spec.volumeName) report.replaced.push(existing.spec.volumeName);
-    return { claim: await createWhenQuotaAllows(scope, draft, 15 * SECOND), isNew: true };
+    return { claim: await createWhenQuotaAllows(scope, draft), isNew: true };
   };
   for (let replacements = 1; ; replacements++) {
     try {
@@ -233,11 +218,8 @@ export async function putBack(
   throw outcome ? new InputError(`${errorMessage(cause)}. The claim that it was to replace ${outcome}`) : cause;
 }
 
-export function describeRestored(
-  { hold }: HeldVolume,
-  { pv, namespace, claim, evicted }: Restored,
-  replaced: Replaced[],
-): string {
+export function describeRestored({ hold }: HeldVolume, restored: Restored, replaced: Replaced[]): string {
+  const { pv, namespace, claim, evicted } = restored;
   return [
     `The claim ${namespace}/${claim} is Bound to ${pv}, which was that of ${claimNameOf(hold)}.`,
     ...replaced.map(describeReplaced),

@@ -1,24 +1,15 @@
-import { errorMessage, InputError } from '../../../lib/errors.ts';
-import { attributesClassesOf, storageClassOf } from '../../../lib/kube/claims.ts';
+import { errorMessage, InputError, ignoring } from '../../../lib/errors.ts';
+import { storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isForbidden } from '../../../lib/kube/errors.ts';
-import type { Claim, Draft, KubeObject } from '../../../lib/kube/objects.ts';
+import type { Claim, Draft } from '../../../lib/kube/objects.ts';
 import { formatBytes, parseQuantity, UNIT } from '../../../lib/kube/quantity.ts';
-import { claims, resource } from '../../../lib/kube/resources.ts';
-import { satisfies } from '../../../lib/kube/selectors.ts';
+import { claims, type Resource } from '../../../lib/kube/resources.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
-
-type Amounts = Record<string, string>;
+import { loadQuotaCommands, type QuotaObject } from '../../quota/api.ts';
 
 /** A ResourceQuota or an AppliedSharedQuota. */
-interface Quota extends KubeObject {
-  spec?: {
-    hard?: Amounts;
-    scopes?: string[];
-    scopeSelector?: { matchExpressions?: { scopeName: string; operator: string; values?: string[] }[] };
-  };
-  status?: { hard?: Amounts; used?: Amounts; enforced?: boolean };
-}
+type Quota = QuotaObject & { status?: { enforced?: boolean } };
 
 /** One limit of a quota, and what the two claims count against it. */
 interface Limit {
@@ -33,28 +24,9 @@ interface Limit {
 /** For each quota limit: the usage that this command's other replacements will add, which no status shows yet. */
 export type PendingUsage = Map<string, bigint>;
 
-const resourceQuotas = resource<Quota>('v1', 'ResourceQuota', 'resourcequotas', { namespaced: true });
-const appliedSharedQuotas = resource<Quota>('stowage.dev/v1alpha1', 'AppliedSharedQuota', 'appliedsharedquotas', {
-  optional: true,
-  namespaced: true,
-});
-
 const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
-function isInScope({ spec: { scopes = [], scopeSelector } = {} }: Quota, claim: Claim): boolean {
-  const classes = attributesClassesOf(claim);
-  return [
-    ...scopes.map((scopeName) => ({ scopeName, operator: 'Exists' })),
-    ...(scopeSelector?.matchExpressions ?? []),
-  ].every(
-    (scope) =>
-      scope.scopeName === 'VolumeAttributesClass' &&
-      (classes.length > 0 ? classes : [undefined]).some((each) => satisfies(scope, each)),
-  );
-}
-
-function chargeOf(claim: Claim, quota: Quota, name: string): bigint {
-  if (!isInScope(quota, claim)) return 0n;
+function chargeOf(claim: Claim, name: string): bigint {
   const bare = name.replace(`${storageClassOf(claim)}.storageclass.storage.k8s.io/`, '');
   if (bare === 'persistentvolumeclaims' || bare === 'count/persistentvolumeclaims') return UNIT;
   if (bare !== 'requests.storage') return 0n;
@@ -67,16 +39,15 @@ function chargeOf(claim: Claim, quota: Quota, name: string): bigint {
 
 /** Passes over the quotas that the user may not read. */
 async function readLimits(kube: Kube, wanted: Claim, inTheWay: Claim): Promise<Limit[]> {
+  const { appliedSharedQuotas, coversClaim, resourceQuotas } = await loadQuotaCommands();
   const { namespace } = inTheWay.metadata;
-  const kinds = [
+  const kinds: [Resource<Quota>, prefix: string][] = [
     [resourceQuotas, `the ResourceQuota ${namespace}/`],
     [appliedSharedQuotas, 'the SharedQuota '],
-  ] as const;
+  ];
   const lists = kinds.map(async ([kind, prefix]) => {
-    const quotas = await kube
-      .list(kind, { namespace })
-      .catch((error: unknown) => (isForbidden(error) ? [] : Promise.reject(error)));
-    return quotas
+    const quotas = await kube.list(kind, { namespace }).catch(ignoring(isForbidden));
+    return (quotas ?? [])
       .filter(({ status }) => status?.enforced !== false)
       .flatMap((quota) =>
         Object.entries(quota.spec?.hard ?? quota.status?.hard ?? {}).map(([name, hard]) => ({
@@ -84,8 +55,8 @@ async function readLimits(kube: Kube, wanted: Claim, inTheWay: Claim): Promise<L
           name,
           hard: parseQuantity(hard),
           used: parseQuantity(quota.status?.used?.[name] ?? 0),
-          needed: chargeOf(wanted, quota, name),
-          freed: chargeOf(inTheWay, quota, name),
+          needed: coversClaim(quota, wanted) ? chargeOf(wanted, name) : 0n,
+          freed: coversClaim(quota, inTheWay) ? chargeOf(inTheWay, name) : 0n,
         })),
       );
   });

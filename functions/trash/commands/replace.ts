@@ -1,24 +1,25 @@
 import { MINUTE } from '../../../lib/clock.ts';
 import { isOperator, type TenantScope } from '../../../lib/commands/hooks.ts';
 import { isEnabled } from '../../../lib/config/schema.ts';
-import { errorMessage, InputError } from '../../../lib/errors.ts';
+import { errorMessage, InputError, ignoring } from '../../../lib/errors.ts';
 import { isRetained } from '../../../lib/hold/names.ts';
-import { claimNameOf, type Hold } from '../../../lib/hold/placeholder.ts';
+import { claimNameOf } from '../../../lib/hold/placeholder.ts';
 import { claimsNamedBy } from '../../../lib/kube/claims.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
-import { ignoreNotFound, isConflict, isRefusal } from '../../../lib/kube/errors.ts';
+import { isConflict, isNotFound, isRefusal } from '../../../lib/kube/errors.ts';
 import { hasFinalizer } from '../../../lib/kube/finalizers.ts';
 import { type Claim, isTerminating, type Pod } from '../../../lib/kube/objects.ts';
 import { claims, persistentVolumes, pods, resourcePath } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
+import { poll } from '../../../lib/until.ts';
 import { finalizeClaim } from '../claim/finalize.ts';
 import { FALLBACK_KEEP_TIME, keepTimeText } from '../claim/keep-time.ts';
 import { applyTrashPolicy, resolveKeepTime } from '../claim/policy.ts';
 import { type HeldVolume, type HoldScope, heldVolumeOf, readHoldObjects } from '../hold/observe.ts';
 import { isForTrash, KEEP_DELETED, TRASH_FINALIZER } from '../names.ts';
 import { expiryText, heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
-import { ANSWER_TIMEOUT, awaitAnswer, POLL } from './with-hold.ts';
+import { ANSWER_TIMEOUT, awaitAnswer } from './with-hold.ts';
 
 /** On a claim that `--replace` moves to the trash, and so on its saved copy: the PV that is to take its place. */
 export const REPLACED_BY = 'stowage.dev/replaced-by';
@@ -26,8 +27,10 @@ export const REPLACED_BY = 'stowage.dev/replaced-by';
 /** A pod gets 30 s to stop by default, and a database often asks for more. */
 const POD_STOP_TIMEOUT = 3 * MINUTE;
 
-/** The steps of a replacement that depend on what the user may read and write. */
-export interface Replacer extends Pick<HoldScope, 'kube' | 'clock'> {
+/** The steps of a restore that differ between a cluster administrator and a tenant. */
+export interface Restorer extends Pick<HoldScope, 'kube' | 'clock'> {
+  /** Why a claim that already names the PV cannot have it, such as a larger size. */
+  whyIncompatible(claim: Claim): Promise<string | undefined>;
   /** Throws unless the claim's volume will be kept, and lengthens a short time where it can. */
   ensureVolumeKept(claim: Claim): Promise<void>;
   /** Does the trash controller's work for a deleted claim that has only one finalizer left. A tenant cannot. */
@@ -51,26 +54,20 @@ async function evict(kube: Kube, { metadata }: Pod, dryRun: boolean): Promise<vo
   const { namespace, name, uid } = metadata;
   const deleteOptions = { preconditions: { uid }, dryRun: dryRun ? ['All'] : undefined };
   const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
-  await kube
-    .request({ method: 'POST', path: `${resourcePath(pods, metadata)}/eviction`, body })
-    .catch(ignoreNotFound)
-    .catch((error: unknown) => {
-      if (!isConflict(error))
-        throw new InputError(
-          `the pod ${viewName(metadata)} cannot be evicted: ${errorMessage(error)}. Scale its workload to zero first`,
-        );
-    });
+  const path = `${resourcePath(pods, metadata)}/eviction`;
+  await kube.request({ method: 'POST', path, body }).catch((error: unknown) => {
+    if (isNotFound(error) || isConflict(error)) return;
+    throw new InputError(
+      `the pod ${viewName(metadata)} cannot be evicted: ${errorMessage(error)}. Scale its workload to zero first`,
+    );
+  });
 }
 
 /**
  * Makes sure that the trash will keep the volume of a claim that is about to be replaced, since it may hold data. It is
  * kept for as long as the restored volume was, as far as its namespace and its class allow.
  */
-export async function ensureVolumeKept(
-  scope: HoldScope,
-  claim: Claim,
-  { keepMs = FALLBACK_KEEP_TIME }: Hold,
-): Promise<void> {
+export async function ensureVolumeKept(scope: HoldScope, claim: Claim, keepMs = FALLBACK_KEEP_TIME): Promise<void> {
   const { kube, settings } = scope;
   const named = await kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
   const pv = named?.spec.claimRef?.uid === claim.metadata.uid ? named : undefined;
@@ -96,34 +93,32 @@ export async function ensureVolumeKept(
  */
 export async function finalizeIfAllowed(scope: HoldScope, claim: Claim): Promise<void> {
   const pv = await scope.kube.get(persistentVolumes, { name: claim.spec.volumeName ?? '' });
-  await finalizeClaim(scope, claim, pv).catch((error: unknown) => {
-    if (!isRefusal(error)) throw error;
-  });
+  await finalizeClaim(scope, claim, pv).catch(ignoring(isRefusal));
 }
 
-async function awaitGone(scope: Replacer, { metadata }: Claim): Promise<void> {
+async function awaitGone(scope: Restorer, { metadata }: Claim): Promise<void> {
   const { kube, clock } = scope;
   let dueSince: number | undefined;
-  for (const deadline = clock.now() + POD_STOP_TIMEOUT; clock.now() < deadline; await clock.sleep(POLL)) {
+  const hasGone = await poll(clock, POD_STOP_TIMEOUT, async () => {
     const claim = await kube.get(claims, metadata);
-    if (!claim) return;
-    if (claim.metadata.finalizers?.length !== 1) continue;
+    if (!claim) return true;
+    if (claim.metadata.finalizers?.length !== 1) return false;
     await scope.finalize?.(claim);
-    if (scope.finalize || !hasFinalizer(claim, TRASH_FINALIZER)) continue;
+    if (scope.finalize || !hasFinalizer(claim, TRASH_FINALIZER)) return false;
     dueSince ??= clock.now();
-    if (clock.now() - dueSince >= ANSWER_TIMEOUT) {
-      throw new Error(
-        `the claim ${viewName(metadata)} is deleted, and waits for Stowage, which may be down. Run this again once it is up`,
-      );
-    }
-  }
+    if (clock.now() - dueSince < ANSWER_TIMEOUT) return false;
+    throw new Error(
+      `the claim ${viewName(metadata)} is deleted, and waits for Stowage, which may be down. Run this again once it is up`,
+    );
+  });
+  if (hasGone) return;
   throw new Error(
     `the claim ${viewName(metadata)} is deleted, but has not gone. See stowage explain pvc/${metadata.name} -n ${metadata.namespace}, and run this again`,
   );
 }
 
 /** Puts a claim in the trash, and resolves once its name is free. Returns the pods that had to stop for that. */
-export async function putAside(scope: Replacer, claim: Claim, { pv }: HeldVolume): Promise<string[]> {
+export async function putAside(scope: Restorer, claim: Claim, { pv }: HeldVolume): Promise<string[]> {
   const { kube } = scope;
   const users = await readUsers(kube, claim);
   await Promise.all(users.map((pod) => evict(kube, pod, true)));

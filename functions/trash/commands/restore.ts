@@ -18,10 +18,9 @@ import {
   findOrCreate,
   putBack,
   type Restored,
-  type Restorer,
   restoredClaim,
 } from './make-claim.ts';
-import { ensureVolumeKept, finalizeIfAllowed } from './replace.ts';
+import { ensureVolumeKept, finalizeIfAllowed, type Restorer } from './replace.ts';
 import { holdScopeOf, NoLongerHeldError, removeLeftovers, withHold } from './with-hold.ts';
 
 /**
@@ -40,7 +39,7 @@ const restorerOf = (scope: HoldScope, held: BoundHold): Restorer => ({
   kube: scope.kube,
   clock: scope.clock,
   whyIncompatible: async (claim) => whyIncompatible(claim, await readRestoreSource(scope.kube, held, claim)),
-  ensureVolumeKept: (claim) => ensureVolumeKept(scope, claim, held.hold),
+  ensureVolumeKept: (claim) => ensureVolumeKept(scope, claim, held.hold.keepMs),
   finalize: (claim) => finalizeIfAllowed(scope, claim),
 });
 
@@ -90,12 +89,6 @@ async function readNamespaceUid(kube: Kube, name: string): Promise<string> {
   );
 }
 
-/** The PV has left the trash, so nobody can give it to this claim any more, and it need not wait for the controller. */
-async function withdraw(kube: Kube, claim: Claim): Promise<void> {
-  await removeTrashFinalizer(kube, claim);
-  await kube.delete(claims, claim);
-}
-
 /** Makes the claim again. If the volume cannot be had, a claim that this made is removed. */
 export async function restore(command: CommandScope, listed: HeldVolume, into: Destination): Promise<Restored> {
   const scope = holdScopeOf(command);
@@ -111,7 +104,7 @@ export async function restore(command: CommandScope, listed: HeldVolume, into: D
   });
 
   const draft = withRestoreMarks(scope, restoredClaim(listed, report, into));
-  const { claim, isNew } = await findOrCreate(restorerOf(scope, held), held, draft, { into, report }).catch(
+  const { claim, isNew } = await findOrCreate(restorerOf(scope, held), held, draft, into, report).catch(
     (cause: unknown) =>
       putBack(report, cause, async (asidePv) => {
         const [aside] = await listHolds(command, (_hold, name) => name === asidePv);
@@ -119,7 +112,11 @@ export async function restore(command: CommandScope, listed: HeldVolume, into: D
       }),
   );
   if (!(await bindOrDelegate(scope, claim, { readBefore: isNew ? held : undefined, byController }))) {
-    if (isNew) await withdraw(kube, claim);
+    if (isNew) {
+      // The PV has left the trash, so nobody can give it to this claim any more, and it need not wait for the controller.
+      await removeTrashFinalizer(kube, claim);
+      await kube.delete(claims, claim);
+    }
     throw new NoLongerHeldError(pvName);
   }
   await removeLeftovers(scope, listed);

@@ -10,6 +10,7 @@ import { COVERED_FOR, KEEP_DELETED, RESTORED_FROM, TRASH_FINALIZER } from '../na
 import { trashedVolumes } from '../published/trashed-volume.ts';
 import { RESTORE_REFUSED } from '../restore/bind.ts';
 import { whyIncompatible } from '../restore/checks.ts';
+import { listPublished } from './list.ts';
 import {
   awaitBound,
   type Destination,
@@ -17,10 +18,9 @@ import {
   findOrCreate,
   putBack,
   type Restored,
-  type Restorer,
   restoredClaim,
 } from './make-claim.ts';
-import { listPublished } from './read-trash.ts';
+import type { Restorer } from './replace.ts';
 import { awaitAnswer, NoLongerHeldError } from './with-hold.ts';
 
 const isKeptByTrash = (claim: Claim): boolean =>
@@ -107,7 +107,7 @@ export async function restoreAsTenant(scope: TenantScope, listed: HeldVolume, in
     });
 
   const draft = restoredClaim(listed, report, into);
-  const { claim, isNew } = await findOrCreate(restorer, listed, draft, { into, report }).catch(undo);
+  const { claim, isNew } = await findOrCreate(restorer, listed, draft, into, report).catch(undo);
   const refusal = await awaitBound(scope, claim, () => readRefusal(scope, claim));
   if (!refusal) return report;
   if (isNew) await kube.delete(claims, claim);

@@ -11,27 +11,22 @@ import { clearWarnings } from '../restore/warnings.ts';
 import {
   checkChoice,
   describeChoices,
+  type Invocation,
   ONLY_FOR_OPERATORS,
   parseVolumeName,
   pick,
   type TrashOptions,
   type VolumeName,
 } from './choose.ts';
-import { describeOutcome, describePurge, ENDINGS, type Ending, endHold } from './end.ts';
-import { describeHold, trashTable } from './list.ts';
+import { describeOutcome, describePurge, ENDINGS, endHold, type HoldEnding } from './end.ts';
+import { describeHold, readTrash, trashTable } from './list.ts';
 import { type Destination, describeRestored } from './make-claim.ts';
-import { readTrash } from './read-trash.ts';
 import { readReplaced, wasReplaced, withoutPutAside } from './replace.ts';
 import { restore } from './restore.ts';
 import { restoreAsTenant } from './tenant-restore.ts';
 
-/** What was done about one volume. */
-interface Done {
-  data: object;
-  line: string;
-}
-
-type Action = (listed: HeldVolume) => Promise<Done>;
+/** Acts on one volume, and says what was done. */
+type Action = (listed: HeldVolume) => Promise<{ data: object; line: string }>;
 
 /** Kubernetes binds one claim at a time, so more restores at once would only wait for it. */
 const RESTORES_AT_ONCE = 64;
@@ -76,16 +71,19 @@ function restoringAmong(scope: TenantScope, into: Destination, among: HeldVolume
 }
 
 /** If the user may not delete Events, the controller does it. */
-async function clearWarningsOf({ kube }: TenantScope, holds: HeldVolume[], { namespace }: Destination): Promise<void> {
-  const homes = new Set(holds.map(({ hold }) => namespace ?? hold.claim.metadata.namespace));
+async function clearWarningsOf({ kube }: TenantScope, holds: HeldVolume[], { toNamespace }: Invocation): Promise<void> {
+  const homes = new Set(holds.map(({ hold }) => toNamespace ?? hold.claim.metadata.namespace));
   await mapConcurrently([...homes], RESTORES_AT_ONCE, (home) => clearWarnings(kube, home).catch(() => {}));
 }
 
-function ending(scope: TenantScope, how: Ending, dryRun: boolean): Action {
+const isDryRun = ({ action, yes }: Invocation): boolean => action === 'purge' && !yes;
+
+function ending(scope: TenantScope, invocation: Invocation): Action {
+  const how = invocation.action as HoldEnding;
   if (!isOperator(scope))
     throw new InputError(`only someone who may edit PVs can ${how} a volume. Ask a cluster administrator to run this`);
   return async (listed) => {
-    if (dryRun) return { data: { purged: false, ...describeHold(listed) }, line: describePurge(listed) };
+    if (isDryRun(invocation)) return { data: { purged: false, ...describeHold(listed) }, line: describePurge(listed) };
     const outcome = await endHold(scope, listed, ENDINGS[how]);
     const data = { purged: outcome.is === 'deleted', volume: outcome.is, ...describeHold(listed) };
     return { data, line: describeOutcome(listed, outcome) };
@@ -101,14 +99,12 @@ async function forEach(scope: TenantScope, holds: HeldVolume[], atOnce: number, 
     ),
   );
   const results = attempts.filter((each) => each !== undefined);
+  const left = failures.map(({ pv, error }) => `${pv}: ${error}`);
   return {
     data: { volumes: results.map(({ data }) => data), failures, skipped: scope.skipped.notes },
     lines: [
       ...results.map(({ line }) => line),
-      ...section(
-        `${count(failures.length, 'volume')} left`,
-        failures.map(({ pv, error }) => `${pv}: ${error}`),
-      ),
+      ...section(`${count(failures.length, 'volume')} left`, left),
       ...scope.skipped.lines,
     ],
     failed: failures.length > 0,
@@ -117,7 +113,7 @@ async function forEach(scope: TenantScope, holds: HeldVolume[], atOnce: number, 
 
 const hintsFor = (scope: TenantScope): string[] => (isOperator(scope) ? [] : [`${ONLY_FOR_OPERATORS}.`]);
 
-async function list(given: TenantScope, namespace: string | undefined, options: TrashOptions): Promise<Report> {
+async function list(given: TenantScope, { within: namespace, ...options }: Invocation): Promise<Report> {
   const { scope, holds, elsewhere } = await readTrash(given, namespace, selected(options));
   const others = elsewhere.filter(({ placeholder }) => !isHoldEnded(placeholder, undefined)).length;
   const whose = namespace ? `The trash of the namespace ${namespace}` : 'The trash';
@@ -133,69 +129,40 @@ async function list(given: TenantScope, namespace: string | undefined, options: 
   };
 }
 
-const isDryRun = (action: string, { yes }: TrashOptions): boolean => action === 'purge' && !yes;
-
-async function runOnOne(
-  given: TenantScope,
-  action: string,
-  volume: VolumeName,
-  options: TrashOptions,
-): Promise<Report> {
-  const into = destinationOf(options);
-  const isRestore = action === 'restore';
+async function runOnOne(given: TenantScope, volume: VolumeName, invocation: Invocation): Promise<Report> {
+  const isRestore = invocation.action === 'restore';
   const { scope, listed, byPv } = await pick(given, volume, isRestore ? 'restore' : 'end');
-  const act = isRestore
-    ? restoring(scope, { ...into, byPv })
-    : ending(scope, action as Ending, isDryRun(action, options));
+  const act = isRestore ? restoring(scope, { ...destinationOf(invocation), byPv }) : ending(scope, invocation);
   const { data, line } = await act(listed);
-  if (isRestore) await clearWarningsOf(scope, [listed], into);
+  if (isRestore) await clearWarningsOf(scope, [listed], invocation);
   return { data, lines: [line] };
 }
 
-async function runOnMany(
-  given: TenantScope,
-  action: string,
-  namespace: string | undefined,
-  options: TrashOptions,
-): Promise<Report> {
-  const into = destinationOf(options);
+async function runOnMany(given: TenantScope, invocation: Invocation): Promise<Report> {
+  const { action, within } = invocation;
   const isRestore = action === 'restore';
-  const matches = selected(options);
+  const matches = selected(invocation);
   // A volume that is held for another reason was not deleted by its owner, so it has to be named.
-  const { scope, holds } = await readTrash(given, namespace, (hold) => hold.reason === 'trash' && matches(hold));
-  const act = isRestore
-    ? restoringAmong(scope, { ...into, growth: new Map() }, holds)
-    : ending(scope, action as Ending, isDryRun(action, options));
+  const { scope, holds } = await readTrash(given, within, (hold) => hold.reason === 'trash' && matches(hold));
+  const into = { ...destinationOf(invocation), growth: new Map() };
+  const act = isRestore ? restoringAmong(scope, into, holds) : ending(scope, invocation);
   const report = await forEach(scope, holds, isRestore ? RESTORES_AT_ONCE : ENDINGS_AT_ONCE, act);
-  if (isRestore) await clearWarningsOf(scope, holds, into);
+  if (isRestore) await clearWarningsOf(scope, holds, invocation);
   if (holds.length > 0) return report;
-  const nothing = `Nothing in the trash${namespace ? ` of the namespace ${namespace}` : ''} matches.`;
+  const nothing = `Nothing in the trash${within ? ` of the namespace ${within}` : ''} matches.`;
   return { ...report, lines: [nothing, ...hintsFor(scope), ...report.lines], failed: isRestore };
 }
 
-async function run(
-  scope: TenantScope,
-  action: string,
-  word: string | undefined,
-  options: TrashOptions,
-): Promise<Report> {
-  const namespace = options.allNamespaces ? undefined : (options.namespace ?? scope.namespace);
-  const volume = word === undefined ? undefined : parseVolumeName(word, namespace);
-  checkChoice(action, { namespace, volume }, options);
-  if (action === 'list') return list(scope, namespace, options);
-  const report = await (volume
-    ? runOnOne(scope, action, volume, options)
-    : runOnMany(scope, action, namespace, options));
-  return isDryRun(action, options) ? { ...report, lines: [...report.lines, NOT_CONFIRMED] } : report;
-}
-
-export async function runTrash(
-  scope: TenantScope,
-  [action = '', word]: string[],
-  options: TrashOptions,
-): Promise<Report> {
+export async function runTrash(scope: TenantScope, args: string[], options: TrashOptions): Promise<Report> {
+  const [action = '', word] = args;
+  const within = options.allNamespaces ? undefined : (options.namespace ?? scope.namespace);
+  const volume = word === undefined ? undefined : parseVolumeName(word, within);
+  const invocation = { ...options, action, within, volume };
+  checkChoice(invocation);
+  if (action === 'list') return list(scope, invocation);
   try {
-    return await run(scope, action, word, options);
+    const report = await (volume ? runOnOne(scope, volume, invocation) : runOnMany(scope, invocation));
+    return isDryRun(invocation) ? { ...report, lines: [...report.lines, NOT_CONFIRMED] } : report;
   } catch (error) {
     // `--as` once named the new claim. A user who means that is refused as someone without rights, so the error
     // explains it.

@@ -3,6 +3,7 @@ import type { CommandScope, TenantScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { isHeld, SAVED_PV } from '../../../lib/hold/names.ts';
 import { isConflict } from '../../../lib/kube/errors.ts';
+import { poll } from '../../../lib/until.ts';
 import { type BoundHold, type HeldVolume, type HoldScope, readHoldObjects } from '../hold/observe.ts';
 import { isBoundHold, repairHold } from '../hold/reconcile.ts';
 import { publish } from '../published/publish.ts';
@@ -13,16 +14,8 @@ export const POLL = SECOND / 10;
 export const ANSWER_TIMEOUT = 20 * SECOND;
 
 /** Returns the first result of `read`, or undefined if there is none in time. */
-export async function awaitAnswer<T>(
-  { clock }: TenantScope,
-  read: () => Promise<T | undefined>,
-): Promise<T | undefined> {
-  for (const deadline = clock.now() + ANSWER_TIMEOUT; clock.now() < deadline; await clock.sleep(2 * POLL)) {
-    const answer = await read();
-    if (answer) return answer;
-  }
-  return undefined;
-}
+export const awaitAnswer = <T>({ clock }: TenantScope, read: () => Promise<T>): Promise<T | undefined> =>
+  poll(clock, ANSWER_TIMEOUT, read, 2 * POLL);
 
 /** A command takes the controller's own steps, so it also works while the controller is down. The sweep makes up for a lost request. */
 export const holdScopeOf = (scope: CommandScope): HoldScope => ({
@@ -39,17 +32,18 @@ export class NoLongerHeldError extends InputError {
 
 /** Finishes any half-done move of the hold, and runs `act` on it. After a conflict it reads again and retries. */
 export async function withHold<T>(scope: HoldScope, name: string, act: (held: BoundHold) => Promise<T>): Promise<T> {
-  const { clock, kube } = scope;
-  for (const deadline = clock.now() + TIMEOUT; clock.now() < deadline; await clock.sleep(POLL)) {
+  const done = await poll(scope.clock, TIMEOUT, async () => {
     try {
       const outcome = await repairHold(scope, name);
-      if (isBoundHold(outcome)) return await act(outcome);
+      if (isBoundHold(outcome)) return { result: await act(outcome) };
     } catch (error) {
       if (!isConflict(error)) throw error;
     }
-    const { pv, placeholder } = await readHoldObjects(kube, name);
+    const { pv, placeholder } = await readHoldObjects(scope.kube, name);
     if (pv ? !isHeld(pv) : !placeholder?.metadata.annotations?.[SAVED_PV]) throw new NoLongerHeldError(name);
-  }
+    return undefined;
+  });
+  if (done) return done.result;
   throw new Error(`${name} is not at rest. See stowage explain pv/${name}, and run this again`);
 }
 

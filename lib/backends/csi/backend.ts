@@ -6,6 +6,7 @@ import {
   type ServiceError,
 } from '@grpc/grpc-js';
 import { MINUTE, SECOND } from '../../clock.ts';
+import { ignoring } from '../../errors.ts';
 import { MAX_INT64 } from '../../kube/quantity.ts';
 import { redact } from '../../redact.ts';
 import { MAX_IDLE } from '../../timeouts.ts';
@@ -19,6 +20,7 @@ import {
   type CreateRequest,
   deniesCaller,
   type Expansion,
+  hasCode,
   type Parameters,
   type Topology,
   type Volume,
@@ -149,17 +151,9 @@ export class CsiBackend implements VolumeBackend {
 
   /** Asks ValidateVolumeCapabilities, which every driver must offer, and must answer with NotFound for a missing volume. */
   async isMissing(volumeId: string, call: Call): Promise<boolean> {
-    const capability = wire.encodeCapability({
-      accessMode: 'SINGLE_NODE_WRITER',
-      mount: { fsType: '', mountFlags: [] },
-    });
-    try {
-      await this.#call('ValidateVolumeCapabilities', call, { volumeId, volumeCapabilities: [capability] });
-      return false;
-    } catch (error) {
-      if (error instanceof BackendError && error.code === 'NotFound') return true;
-      throw error;
-    }
+    const capability: VolumeCapability = { accessMode: 'SINGLE_NODE_WRITER', mount: { fsType: '', mountFlags: [] } };
+    const request = { volumeId, volumeCapabilities: [wire.encodeCapability(capability)] };
+    return !(await this.#call('ValidateVolumeCapabilities', call, request).catch(ignoring(hasCode('NotFound'))));
   }
 
   async modify(volumeId: string, mutableParameters: Parameters, call: Call): Promise<void> {
@@ -167,23 +161,17 @@ export class CsiBackend implements VolumeBackend {
   }
 
   async expand(volumeId: string, bytes: bigint, capability: VolumeCapability, call: Call): Promise<Expansion> {
-    const reply = await this.#call<{ capacityBytes: string; nodeExpansionRequired: boolean }>(
-      'ControllerExpandVolume',
-      call,
-      { volumeId, capacityRange: capacityRange(bytes), volumeCapability: wire.encodeCapability(capability) },
-    );
+    const volumeCapability = wire.encodeCapability(capability);
+    const request = { volumeId, capacityRange: capacityRange(bytes), volumeCapability };
+    const reply = await this.#call<wire.WireExpansion>('ControllerExpandVolume', call, request);
     return { bytes: BigInt(reply.capacityBytes), nodeExpansionRequired: reply.nodeExpansionRequired };
   }
 
   /** This is separate from `capabilities`, so that provisioning never depends on the Node service. */
   async expandsOnNode(deadline: number): Promise<boolean> {
-    try {
-      const node = await this.#call<wire.WireCapabilities>('NodeGetCapabilities', { deadline, secrets: {} });
-      return node.capabilities.some(({ rpc }) => rpc?.type === wire.NODE_RPC.EXPAND_VOLUME);
-    } catch (error) {
-      if (error instanceof BackendError && error.code === 'Unimplemented') return false;
-      throw error;
-    }
+    const asking = this.#call<wire.WireCapabilities>('NodeGetCapabilities', { deadline, secrets: {} });
+    const node = await asking.catch(ignoring(hasCode('Unimplemented')));
+    return node?.capabilities.some(({ rpc }) => rpc?.type === wire.NODE_RPC.EXPAND_VOLUME) ?? false;
   }
 
   async #discover(deadline: number): Promise<Capabilities> {
@@ -225,19 +213,13 @@ export class CsiBackend implements VolumeBackend {
     return new Promise((resolve, reject) => {
       if (deadline <= Date.now()) throw new BackendError('DeadlineExceeded', 'the deadline passed before the call');
       const message = { ...request, secrets };
-      this.#freshClient().makeUnaryRequest(
-        path,
-        requestSerialize,
-        responseDeserialize,
-        message,
-        { deadline },
-        (error, reply) => {
-          if (!error) return resolve(reply as Reply);
-          const code = codeOf(error);
-          const denial = denialOf(code, error, hasSecret);
-          reject(new BackendError(code, redact(error.details, Object.values(secrets)), { denial }));
-        },
-      );
+      const client = this.#freshClient();
+      client.makeUnaryRequest(path, requestSerialize, responseDeserialize, message, { deadline }, (error, reply) => {
+        if (!error) return resolve(reply as Reply);
+        const code = codeOf(error);
+        const denial = denialOf(code, error, hasSecret);
+        reject(new BackendError(code, redact(error.details, Object.values(secrets)), { denial }));
+      });
     });
   }
 }

@@ -51,6 +51,8 @@ export interface WireVolume {
   accessibleTopology: { segments: Parameters }[];
 }
 
+export type WireExpansion = { capacityBytes: string; nodeExpansionRequired: boolean };
+
 export function encodeCapability({ accessMode, mount }: VolumeCapability): object {
   return { accessMode: { mode: ACCESS_MODES[accessMode] }, ...(mount ? { mount } : { block: {} }) };
 }

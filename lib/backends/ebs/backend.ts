@@ -36,6 +36,7 @@ const CAPABILITIES: Capabilities = {
 
 /** EBS volumes, made by calling EC2 directly. The EBS CSI driver attaches and mounts them. */
 export class EbsBackend implements VolumeBackend {
+  readonly checkParameters = checkParameters;
   readonly #ec2: Ec2;
   readonly #owner: Owner;
 
@@ -54,10 +55,6 @@ export class EbsBackend implements VolumeBackend {
 
   probe(calls: 'provision' | 'modify', deadline: number): Promise<void> {
     return probe(this.#ec2, this.#owner, calls, deadline);
-  }
-
-  checkParameters(parameters: Parameters, kind: 'StorageClass' | 'VolumeAttributesClass'): void {
-    checkParameters(parameters, kind);
   }
 
   async inspector(): Promise<Inspector> {
@@ -82,10 +79,8 @@ export class EbsBackend implements VolumeBackend {
     return true;
   }
 
-  async modify(handle: string, parameters: Parameters, { deadline }: Call): Promise<void> {
-    await modifyVolume(this.#ec2, handle, attributesOf(new CaseInsensitiveParameters(parameters)), 0, deadline).catch(
-      explainingDenial(this.#ec2, this.#owner, { volume: handle }, deadline),
-    );
+  async modify(handle: string, parameters: Parameters, call: Call): Promise<void> {
+    await this.#modify(handle, parameters, 0n, call);
   }
 
   expand(handle: string, bytes: bigint, capability: VolumeCapability, call: Call): Promise<Expansion> {
@@ -99,13 +94,13 @@ export class EbsBackend implements VolumeBackend {
     capability: VolumeCapability,
     call: Call,
   ): Promise<Expansion> {
-    const size = await modifyVolume(
-      this.#ec2,
-      handle,
-      attributesOf(new CaseInsensitiveParameters(parameters)),
-      wholeGib(bytes),
-      call.deadline,
-    ).catch(explainingDenial(this.#ec2, this.#owner, { volume: handle }, call.deadline));
+    const size = await this.#modify(handle, parameters, bytes, call);
     return { bytes: BigInt(size) * GIB, nodeExpansionRequired: Boolean(capability.mount) };
+  }
+
+  #modify(id: string, parameters: Parameters, bytes: bigint, { deadline }: Call): Promise<number> {
+    const attributes = attributesOf(new CaseInsensitiveParameters(parameters));
+    const explained = explainingDenial(this.#ec2, this.#owner, { volume: id }, deadline);
+    return modifyVolume({ ec2: this.#ec2, id, deadline }, attributes, wholeGib(bytes)).catch(explained);
   }
 }

@@ -1,11 +1,10 @@
+import { IDS_PER_REQUEST } from './reach.ts';
+
 interface Batch<Answer> {
   keys: Set<string>;
   deadline: number;
   answer: Promise<Answer>;
 }
-
-/** EC2 takes at most 200 values in a filter. */
-const LARGEST = 200;
 
 /**
  * Merges the look-ups that arrive while a request waits under the rate limit into that request. A batch closes before
@@ -26,7 +25,7 @@ export class Batcher<Answer> {
 
   /** Returns the answer for all the keys of the batch. */
   ask(key: string, deadline: number): Promise<Answer> {
-    if (!this.#open || this.#open.keys.size >= LARGEST) this.#open = this.#begin(deadline);
+    if (!this.#open || this.#open.keys.size >= IDS_PER_REQUEST) this.#open = this.#begin(deadline);
     this.#open.keys.add(key);
     this.#open.deadline = Math.min(this.#open.deadline, deadline);
     return this.#open.answer;

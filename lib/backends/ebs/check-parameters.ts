@@ -2,7 +2,7 @@ import { BackendError, type Parameters } from '../backend.ts';
 import { createInputFor, EXAMPLE_REQUEST } from './create-input.ts';
 import { invalid } from './errors.ts';
 import { attributesOf, CaseInsensitiveParameters } from './parameters.ts';
-import { userKey } from './tags.ts';
+import { splitTag, userKey } from './tags.ts';
 import { parse } from './template/parse.ts';
 
 type Kind = 'StorageClass' | 'VolumeAttributesClass';
@@ -19,10 +19,9 @@ function driverRefuses(key: string, kind: Kind): boolean {
 
 /** A template is parsed and not run, since whether it can be filled in depends on each claim's names. */
 function checkTag(text: string): void {
-  const at = text.indexOf('=');
-  if (at < 0) throw invalid(`the tag "${text}" must have the form key=value`);
-  userKey(text.slice(0, at));
-  parse(text.slice(at + 1));
+  const [key, template] = splitTag(text);
+  userKey(key);
+  parse(template);
 }
 
 function naming(key: string, check: () => void): void {

@@ -1,8 +1,7 @@
 import type { CreateVolumeRequest, Volume as Ec2Volume } from '@aws-sdk/client-ec2';
 import type { CreateRequest, Parameters, Volume, VolumeCapability } from '../backend.ts';
-import { defectIn } from './defect.ts';
 import { invalid } from './errors.ts';
-import { fitIopsAsDriver, GIB, MULTI_ATTACH_TYPES, wholeGib } from './limits.ts';
+import { fitIopsAsDriver, GIB, MULTI_ATTACH_TYPES, mayResultFrom, wholeGib } from './limits.ts';
 import { clientTokenFor, type Owner } from './owner.ts';
 import { type Attributes, attributesOf, CaseInsensitiveParameters, retagged } from './parameters.ts';
 import { placementFor, segmentOf } from './placement.ts';
@@ -56,14 +55,10 @@ function contextOf(given: CaseInsensitiveParameters, usages: VolumeCapability[])
 
 function needsMultiAttach(usages: VolumeCapability[], type: string): boolean {
   const shared = usages.filter(({ accessMode }) => accessMode !== 'SINGLE_NODE_WRITER');
-  if (
-    shared.some(
-      ({ accessMode, mount }) =>
-        accessMode !== 'MULTI_NODE_MULTI_WRITER' || mount || !MULTI_ATTACH_TYPES.includes(type),
-    )
-  ) {
+  const isOffered = ({ accessMode, mount }: VolumeCapability): boolean =>
+    accessMode === 'MULTI_NODE_MULTI_WRITER' && !mount && MULTI_ATTACH_TYPES.includes(type);
+  if (!shared.every(isOffered))
     throw invalid('EBS offers ReadWriteOnce, ReadWriteOncePod, and ReadWriteMany for block volumes of io2 or io2a');
-  }
   return shared.length > 0;
 }
 
@@ -109,6 +104,36 @@ export function createInputFor(request: CreateRequest, { clusterId, extraTags }:
     TagSpecifications: [{ ResourceType: 'volume', Tags: tagList(tags) }],
   };
   return { input, context: contextOf(given, usages) };
+}
+
+/**
+ * Whether a volume may have the key that a class names. EC2 reports a key's ARN, and a class may give that or the key's
+ * id. Only KMS could tell what an alias stands for.
+ */
+const mayHaveKey = ({ KmsKeyId: arn = '' }: Ec2Volume, key: string): boolean =>
+  /(^|:)alias\//.test(key) || arn === key || arn.endsWith(`/${key}`);
+
+const differs = <T>(has: T | undefined, asked: T | undefined): boolean =>
+  has !== undefined && asked !== undefined && has !== asked;
+
+/**
+ * What a volume lacks of a request, or undefined if nothing. A volume with the request's name may be from an earlier
+ * class of the claim, or from a sender that left something out. More encryption than was asked for is no defect: an
+ * account can demand it, and a source passes it on.
+ */
+function defectIn(volume: Ec2Volume, asked: CreateVolumeRequest): string | undefined {
+  const { VolumeType, Iops, Throughput, KmsKeyId, SnapshotId } = asked;
+  const checks: [fails: unknown, defect: string][] = [
+    [asked.Encrypted && !volume.Encrypted, 'is not encrypted'],
+    [KmsKeyId && !mayHaveKey(volume, KmsKeyId), `has the KMS key ${volume.KmsKeyId}, not ${KmsKeyId}`],
+    [differs(volume.VolumeType, VolumeType), `has the type ${volume.VolumeType}, not ${VolumeType}`],
+    [Iops && volume.Iops && !mayResultFrom(volume.Iops, Iops, VolumeType), `has ${volume.Iops} IOPS, not ${Iops}`],
+    [differs(volume.Throughput, Throughput), `has a throughput of ${volume.Throughput} MiB/s, not ${Throughput}`],
+    [asked.MultiAttachEnabled && volume.MultiAttachEnabled === false, 'cannot be attached to several nodes'],
+    [SnapshotId && volume.SnapshotId !== SnapshotId, `is not from the snapshot ${SnapshotId}`],
+  ];
+  const [, defect] = checks.find(([fails]) => fails) ?? [];
+  return defect && `the volume ${volume.VolumeId} ${defect}, and so is not what the claim asks for`;
 }
 
 export function volumeFrom(made: Ec2Volume, { source }: CreateRequest, { input, context }: CreateInput): Volume {

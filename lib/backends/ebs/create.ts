@@ -2,12 +2,20 @@ import type { CreateVolumeRequest, Volume as Ec2Volume } from '@aws-sdk/client-e
 import { digest } from '../../digest.ts';
 import { BackendError, type CreateCall, type CreateRequest, type Volume } from '../backend.ts';
 import { copyInputFor, sendCopy } from './clone.ts';
-import { type CreateInput, createInputFor, volumeFrom } from './create-input.ts';
+import { createInputFor, volumeFrom } from './create-input.ts';
 import type { Ec2 } from './ec2.ts';
 import { Ec2Error, unlessMissing } from './errors.ts';
-import { withinIopsCeiling } from './iops-ceiling.ts';
+import { withinIopsCeiling } from './limits.ts';
 import { type Owner, owns } from './owner.ts';
 import { TAG, tagList, tagsOf } from './tags.ts';
+
+/** One call of `createVolume`. */
+interface Creation extends CreateCall {
+  ec2: Ec2;
+  request: CreateRequest;
+  owner: Owner;
+  input: CreateVolumeRequest;
+}
 
 /** The pause before the first poll. Few volumes are ready sooner, and each poll counts against the request limit. */
 const FIRST_POLL = 1250;
@@ -35,18 +43,13 @@ function asUncertain(error: unknown): never {
   throw error instanceof BackendError ? new BackendError('Unavailable', error.details, error) : error;
 }
 
-async function withZone(
-  ec2: Ec2,
-  input: CreateVolumeRequest,
-  name: string,
-  deadline: number,
-): Promise<CreateVolumeRequest> {
+async function withZone({ ec2, input, request, deadline }: Creation): Promise<CreateVolumeRequest> {
   if (input.AvailabilityZone || input.AvailabilityZoneId) return input;
   const zones = await ec2.zones(deadline);
-  return { ...input, AvailabilityZone: zones[Number.parseInt(digest(name).slice(0, 8), 16) % zones.length] };
+  return { ...input, AvailabilityZone: zones[Number.parseInt(digest(request.name).slice(0, 8), 16) % zones.length] };
 }
 
-async function whenReady(ec2: Ec2, made: Ec2Volume, deadline: number): Promise<Ec2Volume> {
+async function whenReady({ ec2, deadline }: Creation, made: Ec2Volume): Promise<Ec2Volume> {
   const id = made.VolumeId;
   if (!id) throw new BackendError('Aborted', 'EC2 answered without a volume id');
   const ended = (volume: Ec2Volume): Ec2Volume | undefined => (volume.State === 'creating' ? undefined : volume);
@@ -72,11 +75,7 @@ async function whenReady(ec2: Ec2, made: Ec2Volume, deadline: number): Promise<E
  * Adds the tag with the cluster's UID, if the volume lacks it. The create is not finished until then. If EC2 forbids
  * the tag, this returns a warning.
  */
-async function tagWithClusterUid(
-  ec2: Ec2,
-  volume: Ec2Volume,
-  { clusterUid, deadline }: CreateCall,
-): Promise<string | undefined> {
+async function addUidTag({ ec2, clusterUid, deadline }: Creation, volume: Ec2Volume): Promise<string | undefined> {
   if (!clusterUid || tagsOf(volume).has(TAG.clusterUid)) return undefined;
   try {
     await ec2.retag(volume.VolumeId ?? '', [{ Key: TAG.clusterUid, Value: clusterUid }], [], deadline);
@@ -109,15 +108,11 @@ function sendTagged(send: Send, input: CreateVolumeRequest, clusterUid: string):
  * Reads the zone or the source volume, and returns a function that sends the request. With `clusterUid`, that is among
  * its tags.
  */
-async function prepareSend(
-  ec2: Ec2,
-  request: CreateRequest,
-  { input }: CreateInput,
-  { deadline, clusterUid }: CreateCall,
-): Promise<() => Promise<Ec2Volume>> {
-  const { source, name } = request;
+async function prepareSend(creation: Creation): Promise<() => Promise<Ec2Volume>> {
+  const { ec2, request, input, deadline, clusterUid } = creation;
+  const { source } = request;
   const copy = source && 'volume' in source && copyInputFor(request, input, await ec2.volume(source.volume, deadline));
-  const located = copy ? input : await withZone(ec2, input, name, deadline);
+  const located = copy ? input : await withZone(creation);
   const call: Send = ({ Iops, TagSpecifications }) =>
     copy
       ? sendCopy(ec2, { ...copy, Iops, TagSpecifications }, deadline)
@@ -131,12 +126,7 @@ async function prepareSend(
  * Finds the volume that a request has made. Of two with its name, the older is Stowage's: a sidecar makes the other
  * only after it has taken over.
  */
-async function findByName(
-  ec2: Ec2,
-  request: CreateRequest,
-  owner: Owner,
-  deadline: number,
-): Promise<Ec2Volume | undefined> {
+async function findByName({ ec2, request, owner, deadline }: Creation): Promise<Ec2Volume | undefined> {
   const named = (await ec2.volumesNamed(request.name, deadline)).filter((volume) => owns(owner, request, volume));
   return named.toSorted((a, b) => Number(a.CreateTime ?? 0) - Number(b.CreateTime ?? 0))[0];
 }
@@ -145,21 +135,15 @@ async function findByName(
  * The client token makes a quick repeat safe. The search by name covers what the token does not: EC2 forgets it in
  * time, and checks the account's limits first.
  */
-async function findOrMake(
-  ec2: Ec2,
-  request: CreateRequest,
-  wanted: CreateInput,
-  owner: Owner,
-  call: CreateCall,
-): Promise<Ec2Volume> {
-  const { deadline } = call;
-  const find = (): Promise<Ec2Volume | undefined> => findByName(ec2, request, owner, deadline);
-  const keyNote = wanted.input.Encrypted ? ', as when it cannot use the KMS key' : '';
+async function findOrMake(creation: Creation): Promise<Ec2Volume> {
+  const { ec2, request, owner, input, deadline } = creation;
+  const keyNote = input.Encrypted ? ', as when it cannot use the KMS key' : '';
 
   const afterRefusal = async (error: unknown): Promise<Ec2Volume> => {
     if (!(error instanceof Ec2Error && error.refused)) throw error;
     const mismatch = error.reason === 'IdempotentParameterMismatch';
-    const hidden = mismatch || error.code === 'FailedPrecondition' ? await find().catch(asUncertain) : undefined;
+    const hidden =
+      mismatch || error.code === 'FailedPrecondition' ? await findByName(creation).catch(asUncertain) : undefined;
     if (hidden) return hidden;
     if (mismatch) throw needsNewToken(`${TOKEN_SPENT}${keyNote} (${error.details})`);
     return asFinal(error);
@@ -168,21 +152,19 @@ async function findOrMake(
   // The rate limit is asked first, so that a create which is put off wastes no search.
   const bucket = request.source && 'volume' in request.source ? 'CopyVolumes' : 'CreateVolume';
   const awaitTurn = await ec2.reserve(bucket, deadline).catch(asFinal);
-  const found = await find().catch(asFinal);
+  const found = await findByName(creation).catch(asFinal);
   if (found) return found;
   // The driver would send the request without the tag, find its token spent, and make a second volume.
-  const sending = owner.alone ? call : { ...call, clusterUid: undefined };
-  const send = await prepareSend(ec2, request, wanted, sending).catch(asFinal);
+  const send = await prepareSend(owner.alone ? creation : { ...creation, clusterUid: undefined }).catch(asFinal);
   await awaitTurn();
   return send().catch(afterRefusal);
 }
 
 export async function createVolume(ec2: Ec2, request: CreateRequest, owner: Owner, call: CreateCall): Promise<Volume> {
   const wanted = createInputFor(request, owner);
-  const made = await (request.findOnlyFrom
-    ? findByName(ec2, request, owner, call.deadline)
-    : findOrMake(ec2, request, wanted, owner, call));
+  const creation = { ...call, ec2, request, owner, input: wanted.input };
+  const made = await (request.findOnlyFrom ? findByName(creation) : findOrMake(creation));
   if (!made) throw new BackendError('Aborted', 'an earlier request has left no volume', { needsNewToken: true });
-  const ready = await whenReady(ec2, made, call.deadline);
-  return { ...volumeFrom(ready, request, wanted), warning: await tagWithClusterUid(ec2, ready, call) };
+  const ready = await whenReady(creation, made);
+  return { ...volumeFrom(ready, request, wanted), warning: await addUidTag(creation, ready) };
 }

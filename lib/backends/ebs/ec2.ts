@@ -1,25 +1,17 @@
 import {
   CopyVolumesCommand,
-  type CopyVolumesRequest,
   CreateTagsCommand,
   CreateVolumeCommand,
-  type CreateVolumeRequest,
   DeleteTagsCommand,
   DeleteVolumeCommand,
   DescribeAvailabilityZonesCommand,
-  type DescribeAvailabilityZonesResult,
   DescribeSnapshotsCommand,
-  type DescribeSnapshotsResult,
   DescribeVolumesCommand,
   DescribeVolumesModificationsCommand,
-  type DescribeVolumesModificationsResult,
-  type DescribeVolumesResult,
   EC2Client,
   type EC2ClientConfig,
   type Filter,
   ModifyVolumeCommand,
-  type ModifyVolumeRequest,
-  type ModifyVolumeResult,
   type Snapshot,
   type Tag,
   type Volume,
@@ -49,6 +41,9 @@ const COMMANDS = {
 
 type Action = keyof typeof COMMANDS;
 type Input<A extends Action> = InstanceType<(typeof COMMANDS)[A]>['input'];
+type Output<A extends Action> = Awaited<
+  ReturnType<ReturnType<InstanceType<(typeof COMMANDS)[A]>['resolveMiddleware']>>
+>['output'];
 
 const PAGE_SIZE = 500;
 const LONGEST_PAUSE = 2 * SECOND;
@@ -94,13 +89,13 @@ export class Ec2 {
   }
 
   /** The caller has reserved its turn. */
-  createVolume(input: CreateVolumeRequest, deadline: number): Promise<Volume> {
+  createVolume(input: Input<'CreateVolume'>, deadline: number): Promise<Volume> {
     return this.#request('CreateVolume', input, deadline);
   }
 
   /** The caller has reserved its turn. */
-  async copyVolume(input: CopyVolumesRequest, deadline: number): Promise<Volume> {
-    const { Volumes } = (await this.#request('CopyVolumes', input, deadline)) as DescribeVolumesResult;
+  async copyVolume(input: Input<'CopyVolumes'>, deadline: number): Promise<Volume> {
+    const { Volumes } = await this.#request('CopyVolumes', input, deadline);
     return Volumes?.[0] ?? {};
   }
 
@@ -110,10 +105,9 @@ export class Ec2 {
     return Boolean(await this.#request('DeleteVolume', { VolumeId }, deadline).catch(unlessMissing));
   }
 
-  async modifyVolume(input: ModifyVolumeRequest, deadline: number): Promise<VolumeModification> {
+  async modifyVolume(input: Input<'ModifyVolume'>, deadline: number): Promise<VolumeModification> {
     await this.#awaitTurn('ModifyVolume', deadline);
-    const reply: ModifyVolumeResult = await this.#request('ModifyVolume', input, deadline);
-    return reply.VolumeModification ?? {};
+    return (await this.#request('ModifyVolume', input, deadline)).VolumeModification ?? {};
   }
 
   async retag(id: string, set: Tag[], remove: Tag[], deadline: number): Promise<void> {
@@ -142,24 +136,19 @@ export class Ec2 {
   /** The ids go in a filter, since one that is gone would fail a request that lists them. Without a page size, EC2 gives them all. */
   async snapshots(ids: string[], deadline: number): Promise<Snapshot[]> {
     const input = { Filters: [{ Name: 'snapshot-id', Values: ids }] };
-    const reply: DescribeSnapshotsResult = await this.#request('DescribeSnapshots', input, deadline);
-    return reply.Snapshots ?? [];
+    return (await this.#request('DescribeSnapshots', input, deadline)).Snapshots ?? [];
   }
 
   async latestModification(id: string, deadline: number): Promise<VolumeModification | undefined> {
     await this.#awaitTurn('Describe', deadline);
     const asking = this.#request('DescribeVolumesModifications', { VolumeIds: [id] }, deadline);
-    const reply: DescribeVolumesModificationsResult | undefined = await asking.catch(unlessMissing);
+    const reply = await asking.catch(unlessMissing);
     return reply?.VolumesModifications?.toSorted((a, b) => startOf(a) - startOf(b)).at(-1);
   }
 
   async zones(deadline: number): Promise<string[]> {
     await this.#awaitTurn('Describe', deadline);
-    const reply: DescribeAvailabilityZonesResult = await this.#request(
-      'DescribeAvailabilityZones',
-      ZONES_ONLY,
-      deadline,
-    );
+    const reply = await this.#request('DescribeAvailabilityZones', ZONES_ONLY, deadline);
     return (reply.AvailabilityZones ?? []).flatMap(({ ZoneName }) => ZoneName ?? []).sort();
   }
 
@@ -188,7 +177,7 @@ export class Ec2 {
   }
 
   /** One request, at once. Every other method goes through this one. */
-  async send<A extends Action>(action: A, input: Input<A>, deadline: number): Promise<object> {
+  async send<A extends Action>(action: A, input: Input<A>, deadline: number): Promise<Output<A>> {
     const sentAt = this.#clock.now();
     const remaining = Math.ceil(deadline - sentAt);
     const late = new BackendError('DeadlineExceeded', `${action}: EC2 did not answer in time`, {
@@ -202,7 +191,7 @@ export class Ec2 {
     });
   }
 
-  #request<A extends Action>(action: A, input: Input<A>, deadline: number): Promise<object> {
+  #request<A extends Action>(action: A, input: Input<A>, deadline: number): Promise<Output<A>> {
     return this.send(action, input, deadline).catch(async (error: unknown) => {
       const bucket = bucketOf(action);
       if (bucket && isThrottled(error)) await this.#pacer?.throttled(bucket);
@@ -217,8 +206,7 @@ export class Ec2 {
   /** Several ids go in a filter, since one that is missing or malformed would fail a request that lists them. */
   async #withIds(ids: string[], deadline: number): Promise<Volume[]> {
     if (ids.length > 1) return this.#pages([{ Name: 'volume-id', Values: ids }], deadline);
-    const reply: DescribeVolumesResult = await this.#request('DescribeVolumes', { VolumeIds: ids }, deadline);
-    return reply.Volumes ?? [];
+    return (await this.#request('DescribeVolumes', { VolumeIds: ids }, deadline)).Volumes ?? [];
   }
 
   /** A page may be empty and still have a successor. */
@@ -227,7 +215,7 @@ export class Ec2 {
     let NextToken: string | undefined;
     do {
       const input = { Filters, MaxResults: PAGE_SIZE, NextToken };
-      const page: DescribeVolumesResult = await this.#request('DescribeVolumes', input, deadline);
+      const page = await this.#request('DescribeVolumes', input, deadline);
       found.push(...(page.Volumes ?? []));
       NextToken = page.NextToken;
     } while (NextToken);

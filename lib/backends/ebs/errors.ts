@@ -1,5 +1,5 @@
-import { errorMessage } from '../../errors.ts';
-import { BackendError, type Code, deniesCaller } from '../backend.ts';
+import { errorMessage, ignoring } from '../../errors.ts';
+import { BackendError, type Code, deniesCaller, hasCode } from '../backend.ts';
 
 const THROTTLED = /^(RequestLimitExceeded|Throttling.*)$/;
 
@@ -50,7 +50,4 @@ export const isThrottled = (error: unknown): boolean => error instanceof Ec2Erro
 export const invalid = (why: string): BackendError => new BackendError('InvalidArgument', why);
 
 /** For `.catch`: what EC2 does not have becomes `undefined`. */
-export function unlessMissing(error: unknown): undefined {
-  if (!(error instanceof BackendError && error.code === 'NotFound')) throw error;
-  return undefined;
-}
+export const unlessMissing = ignoring(hasCode('NotFound'));

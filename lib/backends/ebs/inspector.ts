@@ -6,29 +6,10 @@ import type { Ec2 } from './ec2.ts';
 import { locate } from './locate.ts';
 import type { Owner } from './owner.ts';
 import { withoutTemplates } from './probe.ts';
-import { isInReach, otherClusterOf } from './reach.ts';
+import { batchesOf, isInReach, otherClusterOf } from './reach.ts';
 import { type Tags, tagsOf } from './tags.ts';
 
-/** The most values that EC2 takes in one request's filters. */
-const IDS_PER_REQUEST = 200;
 const CONCURRENT_REQUESTS = 4;
-
-async function describeAll<T>(
-  ec2: Ec2,
-  ids: string[],
-  deadline: number,
-  describe: (some: string[]) => Promise<T[]>,
-): Promise<T[]> {
-  const batches = Array.from({ length: Math.ceil(ids.length / IDS_PER_REQUEST) }, (_, index) =>
-    ids.slice(index * IDS_PER_REQUEST, (index + 1) * IDS_PER_REQUEST),
-  );
-  const found = await mapConcurrently(batches, CONCURRENT_REQUESTS, async (some) => {
-    const awaitTurn = await ec2.reserve('Describe', deadline);
-    await awaitTurn();
-    return describe(some);
-  });
-  return found.flat();
-}
 
 function byReach(tags: Map<string, Tags>, { clusterId }: Owner): Omit<OutOfReach, 'region'> {
   const { untagged = [], foreign = [] } = Object.groupBy(tags.keys(), (id) => {
@@ -40,11 +21,20 @@ function byReach(tags: Map<string, Tags>, { clusterId }: Owner): Omit<OutOfReach
 }
 
 export function inspectorOf(ec2: Ec2, owner: Owner): Inspector {
+  async function describeAll<T>(ids: string[], deadline: number, ask: (some: string[]) => Promise<T[]>): Promise<T[]> {
+    const found = await mapConcurrently(batchesOf(ids), CONCURRENT_REQUESTS, async (some) => {
+      const awaitTurn = await ec2.reserve('Describe', deadline);
+      await awaitTurn();
+      return ask(some);
+    });
+    return found.flat();
+  }
+
   return {
     async findVolumes(handles, locationHints, deadline) {
       const [{ region, location }, volumes] = await Promise.all([
         locate(ec2, locationHints, deadline),
-        describeAll(ec2, handles, deadline, (Values) => ec2.volumes([{ Name: 'volume-id', Values }], deadline)),
+        describeAll(handles, deadline, (Values) => ec2.volumes([{ Name: 'volume-id', Values }], deadline)),
       ]);
       const tags = new Map(volumes.map((volume) => [volume.VolumeId ?? '', tagsOf(volume)]));
       const missing = handles.filter((id) => !tags.has(id));
@@ -52,7 +42,7 @@ export function inspectorOf(ec2: Ec2, owner: Owner): Inspector {
     },
 
     async findSnapshots(handles, deadline) {
-      const snapshots = await describeAll(ec2, handles, deadline, (some) => ec2.snapshots(some, deadline));
+      const snapshots = await describeAll(handles, deadline, (some) => ec2.snapshots(some, deadline));
       const tags = new Map(snapshots.map((snapshot) => [snapshot.SnapshotId ?? '', tagsOf(snapshot)]));
       return { region: await ec2.region(), ...byReach(tags, owner) };
     },

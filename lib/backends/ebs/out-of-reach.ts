@@ -1,4 +1,3 @@
-import type { DescribeSnapshotsResult } from '@aws-sdk/client-ec2';
 import { BackendError, type ContentSource } from '../backend.ts';
 import type { Ec2 } from './ec2.ts';
 import { Ec2Error } from './errors.ts';
@@ -6,24 +5,21 @@ import type { Owner } from './owner.ts';
 import { isInReach, otherClusterOf, reachTag, tagCommands } from './reach.ts';
 import { type Tags, tagsOf } from './tags.ts';
 
-/** The volume that a call is about, or the source of a new one. */
-type Subject = ContentSource;
-
-async function readTags(ec2: Ec2, subject: Subject, deadline: number): Promise<Tags | undefined> {
+async function readTags(ec2: Ec2, subject: ContentSource, deadline: number): Promise<Tags | undefined> {
   if ('volume' in subject) return tagsOf(await ec2.volume(subject.volume, deadline));
-  const asking = ec2.send('DescribeSnapshots', { SnapshotIds: [subject.snapshot] }, deadline);
-  const [snapshot] = ((await asking) as DescribeSnapshotsResult).Snapshots ?? [];
-  return snapshot && tagsOf(snapshot);
+  const { Snapshots } = await ec2.send('DescribeSnapshots', { SnapshotIds: [subject.snapshot] }, deadline);
+  return Snapshots?.[0] && tagsOf(Snapshots[0]);
 }
 
 /**
  * For `.catch`. EC2 does not say why it denies a call, so this looks whether the subject lacks the cluster's tag, and
- * then throws an error that says how to add it. That error is about one volume, and so no sign of an outage.
+ * then throws an error that says how to add it. That error is about one volume, and so no sign of an outage. The
+ * subject is the volume that the call is about, or the source of a new one.
  */
 export function explainingDenial(
   ec2: Ec2,
   { clusterId }: Owner,
-  subject: Subject | undefined,
+  subject: ContentSource | undefined,
   deadline: number,
 ): (error: unknown) => Promise<never> {
   return async (error) => {

@@ -1,7 +1,7 @@
 import { VolumeType } from '@aws-sdk/client-ec2';
 import type { Parameters } from '../backend.ts';
 import { invalid } from './errors.ts';
-import { TAG, type Tags, userKey, userTag } from './tags.ts';
+import { splitTag, TAG, type Tags, userKey, userTag } from './tags.ts';
 
 const TYPES = Object.values(VolumeType);
 const METADATA = ['pvc/name', 'pvc/namespace', 'pv/name'].map((key) => `csi.storage.k8s.io/${key}`);
@@ -58,19 +58,10 @@ function typeOf(given: CaseInsensitiveParameters): VolumeType | undefined {
   return type;
 }
 
-export function attributesOf(
-  given: CaseInsensitiveParameters,
-  metadata: ReadonlyMap<string, string> = given,
-): Attributes {
+export function attributesOf(given: CaseInsensitiveParameters, metadata = given): Attributes {
   const [iops, iopsPerGb] = [given.count('iops'), given.count('iopspergb')];
   if (iops && iopsPerGb) throw invalid('give iops or iopsPerGB, not both');
-  const setTags: Tags = new Map(
-    given.startingWith('tagspecification').map((text) => {
-      const at = text.indexOf('=');
-      if (at < 0) throw invalid(`the tag "${text}" must have the form key=value`);
-      return userTag(text.slice(0, at), text.slice(at + 1), metadata);
-    }),
-  );
+  const setTags = new Map(given.startingWith('tagspecification').map((text) => userTag(...splitTag(text), metadata)));
   const followSize = given.flag('allowautoiopsincreaseonmodify');
   if (followSize !== undefined) setTags.set(TAG.iopsFollowSize, String(followSize));
   if (iopsPerGb) setTags.set(TAG.iopsPerGb, String(iopsPerGb));

@@ -1,9 +1,4 @@
-import type {
-  DescribeAvailabilityZonesResult,
-  DescribeVolumesRequest,
-  DescribeVolumesResult,
-  Volume,
-} from '@aws-sdk/client-ec2';
+import type { DescribeVolumesRequest, Volume } from '@aws-sdk/client-ec2';
 import { createInputFor, EXAMPLE_REQUEST } from './create-input.ts';
 import { type Ec2, ZONES_ONLY } from './ec2.ts';
 import { Ec2Error, isThrottled } from './errors.ts';
@@ -29,7 +24,7 @@ export function withoutTemplates(owner: Owner): Owner {
 }
 
 async function probeProvisioning(ec2: Ec2, owner: Owner, deadline: number): Promise<void> {
-  const reply: DescribeAvailabilityZonesResult = await ec2.send('DescribeAvailabilityZones', ZONES_ONLY, deadline);
+  const reply = await ec2.send('DescribeAvailabilityZones', ZONES_ONLY, deadline);
   const { ClientToken: _token, ...input } = createInputFor(EXAMPLE_REQUEST, withoutTemplates(owner)).input;
   const AvailabilityZone = reply.AvailabilityZones?.[0]?.ZoneName;
   // Many accounts forbid plain volumes, and none forbids encrypted ones.
@@ -53,7 +48,7 @@ async function probeModification(ec2: Ec2, volumes: Volume[], deadline: number):
 /** Throws unless EC2 answers and lets this role make such calls. It skips the pacer, and throttling counts as an answer. */
 export async function probe(ec2: Ec2, owner: Owner, calls: 'provision' | 'modify', deadline: number): Promise<void> {
   try {
-    const { Volumes }: DescribeVolumesResult = await ec2.send('DescribeVolumes', someInReach(owner), deadline);
+    const { Volumes } = await ec2.send('DescribeVolumes', someInReach(owner), deadline);
     if (calls === 'provision') await probeProvisioning(ec2, owner, deadline);
     else await probeModification(ec2, Volumes ?? [], deadline);
   } catch (error) {

@@ -1,7 +1,11 @@
 import { TAG, type Tags } from './tags.ts';
 
-/** EC2 takes up to 1,000 ids in one CreateTags, and advises fewer. */
-const IDS_PER_COMMAND = 200;
+/** The most values that EC2 takes in one request's filters. CreateTags takes up to 1,000 ids, and advises fewer. */
+export const IDS_PER_REQUEST = 200;
+
+export const batchesOf = (ids: readonly string[]): string[][] => [
+  ...Map.groupBy(ids, (_, index) => Math.floor(index / IDS_PER_REQUEST)).values(),
+];
 
 /**
  * The one tag by which Stowage's roles may delete, modify or clone a volume, or restore a snapshot. Without a cluster
@@ -27,8 +31,6 @@ export function otherClusterOf(tags: Tags, clusterId: string): string | undefine
  */
 export function tagCommands(ids: readonly string[], clusterId: string, region: string): string[] {
   const [key, value] = reachTag(clusterId);
-  return Array.from({ length: Math.ceil(ids.length / IDS_PER_COMMAND) }, (_, index) => {
-    const some = ids.slice(index * IDS_PER_COMMAND, (index + 1) * IDS_PER_COMMAND);
-    return `aws ec2 create-tags --region ${region} --tags Key=${key},Value=${value} --resources ${some.join(' ')}`;
-  });
+  const command = `aws ec2 create-tags --region ${region} --tags Key=${key},Value=${value} --resources`;
+  return batchesOf(ids).map((some) => `${command} ${some.join(' ')}`);
 }

@@ -35,6 +35,12 @@ export function userKey(key: string): string {
   return key;
 }
 
+export function splitTag(text: string): [key: string, template: string] {
+  const at = text.indexOf('=');
+  if (at < 0) throw invalid(`the tag "${text}" must have the form key=value`);
+  return [text.slice(0, at), text.slice(at + 1)];
+}
+
 export function userTag(key: string, template: string, metadata: ReadonlyMap<string, string>): [string, string] {
   const value = interpolate(template, metadata);
   if (value.length > 256) throw invalid(`the value of the tag ${key} is longer than 256 characters`);
