@@ -1,6 +1,5 @@
 import { Command, type Option } from 'commander';
-import { allNamespacesOption, outputOption } from './commands/builder.ts';
-import { withClusterFlags } from './commands/cluster-flags.ts';
+import { allNamespacesOption, outputOption, withClusterFlags } from './commands/builder.ts';
 
 /** The flags that may stand before the command's name. */
 export const globalOptions = (): Option[] => [

@@ -1,12 +1,12 @@
 import { Argument, type Command, Option } from 'commander';
 import { CONTROLLER_NAMES, CONTROLLERS } from '../../functions/index.ts';
 import type { ServeDevLedger } from '../target/dev-session.ts';
+import { withCheckFlags } from './audit/check-flags.ts';
 import { auditCommand } from './audit/command.ts';
 import { allNamespacesOption, command, withConfirmation } from './builder.ts';
 import { completionCommand } from './completion/command.ts';
 import { controllerCommand } from './controller-command.ts';
 import { stackCommands } from './deploy/commands.ts';
-import { fixCommand } from './fix/command.ts';
 import type { UninstallOptions } from './uninstall/uninstall.ts';
 
 /** What the commands need of `stowage dev`. The entry point supplies it. */
@@ -19,6 +19,21 @@ const OBJECT_NAMESPACE = "the object's namespace (default: the context's)";
 const WHOLE_CLUSTER = 'has no effect here: the command only reads, and is about the whole cluster';
 const DRIVER = 'its name in the settings, such as ebs.csi.aws.com';
 const OBJECT = 'KIND/NAME, such as pvc/data';
+
+function fixCommand(): Command {
+  const fix = command(
+    'fix',
+    "check an audit's findings again, and make their fixes; it needs nothing installed",
+    async () => (await import('./fix/fix.ts')).fix,
+    "only this namespace (default with --check: the context's for claims, and all for volumes)",
+  )
+    .argument('[finding...]', 'CHECK/UID, as in the fix that stowage audit prints')
+    .option('--check <name>', 'every finding of this check')
+    .addOption(allNamespacesOption("with --check: the claims of every namespace, not only the context's"))
+    .option('-l, --selector <selector>', 'with --check: only those with these labels')
+    .option('--undo', 'bring a removed claim back');
+  return withCheckFlags(withConfirmation(fix, 'do it; without this it prints the plan'));
+}
 
 const inspectCommands = (): Command[] => [
   command(

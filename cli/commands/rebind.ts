@@ -3,8 +3,7 @@ import { type CommonOptions, NOT_CONFIRMED, type Report, section } from '../../l
 import { InputError } from '../../lib/errors.ts';
 import { bind } from '../../lib/ledger/binding.ts';
 import type { UnreadableItem } from '../../lib/ledger/entries.ts';
-import type { Entry } from '../../lib/ledger/entry.ts';
-import { isRunning } from '../../lib/ledger/entry.ts';
+import { type Entry, isRunning } from '../../lib/ledger/entry.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { describeItem, readLedger, workOf } from '../target/ledger.ts';
 import { type Binding, openToChange, readBinding, type Target, targetOf } from '../target/target.ts';
@@ -40,10 +39,6 @@ async function forget({ entries, table, clock }: Target, old: Entry[], unreadabl
   for (const { key } of unreadable) await table.delete(key);
 }
 
-async function reviewRecords(target: Target, { state }: Binding, confirmed: boolean): Promise<string[]> {
-  return (await loadPvSaveCommands()).recordsAtRebind(target, { rebuilt: state === 'mismatch', confirmed });
-}
-
 export async function rebind(options: RebindOptions): Promise<Report> {
   const target = await targetOf(openToChange(options));
   const { cluster, table } = target;
@@ -53,25 +48,24 @@ export async function rebind(options: RebindOptions): Promise<Report> {
     return { data, lines: [`Cluster "${cluster}" is not halted. There is nothing to rebind.`] };
   }
 
+  const rebuilt = binding.state === 'mismatch';
+  const { recordsAtRebind } = await loadPvSaveCommands();
   const none = { entries: [], unreadable: [] };
-  const { entries: old, unreadable } = binding.state === 'mismatch' ? await readLedger(target) : none;
+  const { entries: old, unreadable } = rebuilt ? await readLedger(target) : none;
   const entries = old.map((entry) => workOf(entry));
   const risks = [
     ...entries.flatMap(({ object, risk }) => (risk ? [`${describeKey(object)}: ${risk}`] : [])),
     ...unreadable.map((item) => `${describeItem(item)} cannot be read, and may stand for a volume: ${item.reason}`),
   ];
-  const choices = Object.entries(CHOICES).filter(
-    ([choice]) => risks.length > 0 && choice === (options.entries ?? choice),
-  );
+  const choices = Object.entries(CHOICES)
+    .filter(([choice]) => risks.length > 0 && choice === (options.entries ?? choice))
+    .map(([choice, effect]) => `--entries ${choice}: ${effect}`);
   const lines = [
     ...describeChange(target, binding),
-    ...(await reviewRecords(target, binding, false)),
+    ...(await recordsAtRebind(target, { rebuilt, confirmed: false })),
     ...section("The old cluster's unsettled entries", risks),
-    ...section(
-      'What to do with them',
-      choices.map(([choice, effect]) => `--entries ${choice}: ${effect}`),
-    ),
-    ...(binding.state === 'mismatch' ? restoreAccess(target.deployment) : []),
+    ...section('What to do with them', choices),
+    ...(rebuilt ? restoreAccess(target.deployment) : []),
     '',
   ];
   const data = { cluster, binding, rebound: false, entries, unreadable };
@@ -82,7 +76,7 @@ export async function rebind(options: RebindOptions): Promise<Report> {
 
   // While the cluster is still halted, so that no function begins to finish them.
   if (options.entries === 'forget') await forget(target, old, unreadable);
-  await reviewRecords(target, binding, true);
+  await recordsAtRebind(target, { rebuilt, confirmed: true });
   if (!(await bind(table, cluster, binding.liveUid, binding.boundUid))) {
     throw new InputError(`someone else has just rebound "${cluster}"`);
   }

@@ -5,8 +5,7 @@ import { type CommonOptions, NOT_CONFIRMED, type Report } from '../../lib/comman
 import type { Subject } from '../../lib/commands/hooks.ts';
 import { InputError } from '../../lib/errors.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
-import type { Entry } from '../../lib/ledger/entry.ts';
-import { isRunning } from '../../lib/ledger/entry.ts';
+import { type Entry, isRunning } from '../../lib/ledger/entry.ts';
 import { outdateBackups } from '../../lib/ledger/mark.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { workOf, workTable } from '../target/ledger.ts';
@@ -92,10 +91,8 @@ export async function settle(words: string[], options: SettleOptions): Promise<R
     const message = `An operator settled the ${entry.controller} entry${work.risk ? `: ${work.risk}` : ''}`;
     const { object = entry.object, enqueue = [] } = (await loadPvSaveCommands()).settlementOf(entry);
     await recorderFor(target, subject.resource, object).warning('SettledByOperator', message);
-    await target.queues.send(
-      entry.controller,
-      [entry.object, ...enqueue].map((key) => ({ ...key, cluster: target.cluster })),
-    );
+    const messages = [entry.object, ...enqueue].map((key) => ({ ...key, cluster: target.cluster }));
+    await target.queues.send(entry.controller, messages);
   }
   return { data: { settled: true, entry: work }, lines: [...lines, 'Settled.'] };
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
-import type { ClusterOptions } from '../../lib/commands/cluster-options.ts';
+import type { ClusterOptions } from '../../lib/commands/format.ts';
 import { InputError } from '../../lib/errors.ts';
 import { type Kubeconfig, readDefaultKubeconfig, readKubeconfig } from '../../lib/kube/kubeconfig/file.ts';
 import { inCluster, type Selection, select, unknownName } from '../../lib/kube/kubeconfig/select.ts';

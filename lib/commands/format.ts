@@ -1,9 +1,28 @@
 import { Document, visit } from 'yaml';
 import { MINUTE, SECOND } from '../clock.ts';
 import { InputError } from '../errors.ts';
-import type { ClusterOptions } from './cluster-options.ts';
 
-/** kubectl's flags, which every command takes. */
+/** kubectl's global flags, which every command that reaches a cluster takes. */
+export interface ClusterOptions {
+  kubeconfig?: string;
+  context?: string;
+  cluster?: string;
+  user?: string;
+  namespace?: string;
+  server?: string;
+  tlsServerName?: string;
+  certificateAuthority?: string;
+  insecureSkipTlsVerify?: boolean;
+  token?: string;
+  clientCertificate?: string;
+  clientKey?: string;
+  as?: string;
+  asUid?: string;
+  asGroup?: string[];
+  /** Milliseconds. 0 is no limit. */
+  requestTimeout?: number;
+}
+
 export interface CommonOptions extends ClusterOptions {
   output: 'table' | 'json' | 'yaml';
 }
@@ -76,6 +95,9 @@ export function table(head: string[], rows: (string | number | undefined)[][]): 
 /** A heading and its lines, or nothing if there are no lines. */
 export const section = (heading: string, lines: string[]): string[] =>
   lines.length > 0 ? ['', `${heading}:`, ...lines.map((line) => `  ${line}`)] : [];
+
+/** Keeps the sentences whose condition holds, of a list such as `[isLate && 'It is late']`. */
+export const given = (sentences: (string | false | undefined)[]): string[] => sentences.flatMap((each) => each || []);
 
 const UNITS: [string, number][] = [
   ['d', 24 * 60 * MINUTE],

@@ -3,7 +3,7 @@ import { CHECKS, runChecks } from '../../cli/commands/audit/checks/index.ts';
 import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { GUESSED } from '../../cli/commands/audit/ownership.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
-import { summarizePv } from '../../cli/commands/audit/read/summarize-pv.ts';
+import { summarizePv } from '../../cli/commands/audit/read/summarize.ts';
 import { CHECK_NAMES } from '../../cli/commands/audit/report.ts';
 
 const EBS = 'ebs.csi.aws.com';

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { withClusterFlags } from '../../cli/commands/cluster-flags.ts';
+import { withClusterFlags } from '../../cli/commands/builder.ts';
 import { operatorKubeconfig } from '../../cli/target/kubeconfig.ts';
 import { openAccess } from '../../cli/target/target.ts';
 import { workstation } from '../../cli/target/workstation.ts';

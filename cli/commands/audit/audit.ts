@@ -1,38 +1,33 @@
 import { SECOND, systemClock } from '../../../lib/clock.ts';
-import type { CommonOptions } from '../../../lib/commands/format.ts';
-import { count, span } from '../../../lib/commands/format.ts';
+import { type ClusterOptions, count, given, span } from '../../../lib/commands/format.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../../lib/small-heap.ts';
 import { openAccess } from '../../target/target.ts';
 import { adviseAdoption, driversOf } from './adoption.ts';
-import { checkFlagsOf } from './check-flags.ts';
-import { BETWEEN_READINGS, type CheckSettings, examine } from './examine.ts';
+import { type CheckOptions, checkFlagsOf } from './check-flags.ts';
+import type { Context } from './checks/check.ts';
+import { BETWEEN_READINGS, type CheckSettings, examine, groupIn, labelKeysOf, type Scope } from './examine.ts';
 import { FixCommands } from './fix-commands.ts';
-import { notesOnSources, notesOnSpend } from './notes.ts';
+import { type Inventory, isEbs } from './inventory.ts';
 import { renderCsv } from './output/csv.ts';
 import { renderHtml } from './output/html.ts';
 import { printLines, renderYaml } from './output/stream.ts';
 import { renderTable } from './output/table.ts';
-import { loadPrices } from './prices.ts';
+import { LIST_PRICES, loadPrices } from './prices.ts';
 import type { InventoryRequest } from './read/inventory.ts';
-import type { SiteOptions } from './read/site.ts';
 import { openSite } from './read/site.ts';
 import type { AuditReport, CheckName, Severity, SkippedCheck, Spend } from './report.ts';
 import { SEVERITIES } from './report.ts';
-import { groupIn, labelKeysOf, type Scope } from './scope.ts';
 import { spendByGroup, sumSpend } from './spend.ts';
-import type { GroupedFinding } from './totals.ts';
-import { findingsOf, totalsOf } from './totals.ts';
+import { findingsOf, type GroupedFinding, totalsOf } from './totals.ts';
 
-export interface AuditOptions extends Omit<CommonOptions, 'output'>, SiteOptions {
+interface AuditOptions extends ClusterOptions, CheckOptions {
   output: keyof typeof RENDERERS;
   allNamespaces?: boolean;
   selector?: string;
   check?: CheckName[];
   by: string;
-  prices?: string;
   failOn?: Severity;
-  stuckAfter: number;
 }
 
 /**
@@ -58,11 +53,29 @@ const RENDERERS = {
 /** A shorter run prints no progress. */
 const QUIET_FOR = 2 * SECOND;
 
-const scopeOf = ({ namespace, selector, by }: AuditOptions): Scope => ({
-  namespace,
-  requirements: selector === undefined ? [] : parseSelector(selector),
-  by,
-});
+/** Says which sources the findings are based on, and where the spend is not exact. */
+function notesOn(
+  inventory: Inventory,
+  { clusterIds, prices }: Pick<Context, 'clusterIds' | 'prices'>,
+  scope: Scope,
+  { snapshotsUsd }: Spend,
+): string[] {
+  const { ebs, ledger, pvs, ebsSnapshots, snapshots, snapshotContents, unread } = inventory;
+  const gap = unread.snapshotContents ?? unread.snapshots ?? (ebs && unread.ebsSnapshots);
+  const readsNoSnapshots = !ebsSnapshots && !snapshots && !snapshotContents;
+  return given([
+    ...[...clusterIds].map(([id, source]) => `The cluster is ${id} in EBS tags, going by ${source}`),
+    ledger?.listing && "Stowage's ledger was read",
+    !ebs && pvs?.values().some(isEbs) && `Types and sizes are the cluster's word, not EC2's: ${unread.ebs}`,
+    ebs && prices === LIST_PRICES && ebs.region !== 'us-east-1' && `Prices in ${ebs.region} may differ: see --prices`,
+    unread.namespaces && labelKeysOf(scope).length > 0 && `The namespaces' labels do not count: ${unread.namespaces}`,
+    unread.pvs && `No volume has a price without its PV: ${unread.pvs}`,
+    gap && `Spend may leave out snapshots: ${gap}`,
+    !gap && readsNoSnapshots && 'Spend leaves out snapshots, which none of these checks reads',
+    snapshotsUsd > 0 &&
+      "What snapshots cost is an upper bound. One is priced at its volume's size unless EC2 gives its full size, and a block that several share is billed once",
+  ]);
+}
 
 async function takeReading(request: InventoryRequest, scope: Scope, terms: CheckSettings): Promise<Reading> {
   const { inventory, context, results } = await examine(request, terms);
@@ -76,11 +89,7 @@ async function takeReading(request: InventoryRequest, scope: Scope, terms: Check
     spend,
     skipped,
     drivers: driversOf(inventory),
-    notes: [
-      ...notesOnSources(inventory, context, scope),
-      ...notesOnSpend(inventory, sumSpend(spend.values())),
-      ...notes,
-    ],
+    notes: [...notesOn(inventory, context, scope, sumSpend(spend.values())), ...notes],
   };
 }
 
@@ -113,15 +122,15 @@ async function confirmed(read: (which: string) => Promise<Reading>): Promise<Rea
 }
 
 /** Reads the cluster and EC2, and changes nothing. */
-export async function auditCluster(options: AuditOptions): Promise<AuditReport> {
+async function auditCluster(options: AuditOptions): Promise<AuditReport> {
   const prices = loadPrices(options.prices);
   const access = openAccess(options);
   const { kube } = access;
   const site = await openSite(access, options);
   const fixes = new FixCommands(access.clusterFlags, checkFlagsOf(options));
 
-  const { namespace, selector, check: checks, stuckAfter } = options;
-  const scope = scopeOf(options);
+  const { namespace, selector, check: checks, by, stuckAfter } = options;
+  const scope = { namespace, requirements: selector === undefined ? [] : parseSelector(selector), by };
   const reading = await confirmed((which) => {
     const began = Date.now();
     const progress = (source: string): void => {
@@ -140,7 +149,7 @@ export async function auditCluster(options: AuditOptions): Promise<AuditReport> 
     checks,
     generatedAt: new Date().toISOString(),
     prices: `${prices.name}, table of ${prices.date}`,
-    by: options.by,
+    by,
     totals: totalsOf(reading.findings, reading.spend),
     findings: findingsOf(reading.findings, Date.now()),
     advice: adoption.advice,

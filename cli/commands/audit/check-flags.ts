@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
 import { duration } from '../../../lib/config/duration.ts';
+import { matching } from '../builder.ts';
 import type { SiteOptions } from './read/site.ts';
 
 /** The flags that decide what a check finds. `stowage fix` takes them too, to find the same. */
@@ -11,13 +12,6 @@ export interface CheckOptions extends SiteOptions {
 }
 
 const STUCK_AFTER = 10 * MINUTE;
-
-export function matching(pattern: RegExp, expected: string): (text: string) => string {
-  return (text) => {
-    if (pattern.test(text)) return text;
-    throw new InvalidArgumentError(`expected ${expected}`);
-  };
-}
 
 function milliseconds(text: string): number {
   const { data, error } = duration('10m', '720h').safeParse(text);

@@ -1,8 +1,8 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { errorMessage } from '../../../lib/errors.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
-import { withClusterFlags } from '../cluster-flags.ts';
-import { matching, withCheckFlags } from './check-flags.ts';
+import { matching, withClusterFlags } from '../builder.ts';
+import { withCheckFlags } from './check-flags.ts';
 import { CHECK_NAMES, type CheckName, SEVERITIES } from './report.ts';
 
 function selector(text: string): string {

@@ -7,17 +7,34 @@ import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import type { NodeInfo, VolumeAffinity } from '../../../lib/kube/placement.ts';
 import type { Listing } from '../../../lib/ledger/entries.ts';
 import type { FixMarks } from '../fix/marks.ts';
-import type { Labels } from './labels.ts';
 import type { Ignored } from './marks.ts';
-import type { Origin } from './ownership.ts';
 import type { UnscheduledPod } from './read/summarize-users.ts';
 import type { ContentSummary, EbsSnapshots, SnapshotSummary } from './snapshots.ts';
 
 /** A time in milliseconds, or undefined if the cluster did not record it. */
 export type Time = number | undefined;
 
+export const GIB = 2 ** 30;
+
 export const latest = (times: Time[]): Time =>
   times.reduce((last, time) => (time === undefined || (last ?? 0) > time ? last : time), undefined);
+
+export type Labels = Record<string, string>;
+
+/** The keys that `--by` and `-l` name. No other label is kept, since a large cluster's would not fit in memory. */
+export type LabelKeys = readonly string[];
+
+/** Undefined if the object has none of them. */
+export function pickLabels(all: Labels, keys: LabelKeys): Labels | undefined {
+  const own = [...keys].filter((key) => Object.hasOwn(all, key));
+  return own.length > 0 ? Object.fromEntries(own.map((key) => [key, all[key] ?? ''])) : undefined;
+}
+
+/** Merges sets of labels. Where two have a key, the earlier one wins. */
+export function firstLabels(...all: (Labels | undefined)[]): Labels | undefined {
+  const given = all.filter(Boolean);
+  return given.length > 1 ? Object.assign({}, ...given.toReversed()) : given[0];
+}
 
 /** What the audit keeps of every object. */
 export interface Summary {
@@ -166,7 +183,20 @@ export interface VolumeSpec {
   throughput?: number;
 }
 
-export interface EbsVolume extends VolumeSpec, Origin {
+/** What the tags of an EBS volume or snapshot say. The first three are empty if they do not say. */
+export interface Tagged {
+  /** The name that it was provisioned under. A node's own disk has none. */
+  name: string;
+  claimNamespace: string;
+  claimName: string;
+  clusterIds: string[];
+  /** Stowage's own tag: the UID of kube-system in the cluster that it was made for. */
+  clusterUid?: string;
+  labels?: Labels;
+  ignored?: Ignored;
+}
+
+export interface EbsVolume extends VolumeSpec, Tagged {
   id: string;
   state: string;
   createdAt: Time;
@@ -174,12 +204,6 @@ export interface EbsVolume extends VolumeSpec, Origin {
   multiAttach: boolean;
   /** The AWS service that EC2 names as its operator. */
   managedBy?: string;
-  /** The clusters that its tags name. */
-  clusterIds: string[];
-  /** Stowage's own tag: the UID of kube-system in the cluster that it was made for. */
-  clusterUid?: string;
-  labels?: Labels;
-  ignored?: Ignored;
 }
 
 /** One reading of each source. Namespaced objects are by `namespace/name`, others by name. */
@@ -210,7 +234,6 @@ export interface Sources {
 
 /** The sources that could be read, and for the others, why not. */
 export interface Inventory extends Partial<Sources> {
-  attributesClassVersion?: string;
   /** Set if claims, pods and workloads were read in this namespace alone. */
   onlyNamespace?: string;
   unread: Partial<Record<keyof Sources, string>>;
@@ -226,10 +249,7 @@ export const isEbs = ({ driver }: { driver: string }): boolean => EBS_DRIVERS.in
 export const isPlaceholder = ({ namespace }: ClaimSummary): boolean => namespace === TRASH_NAMESPACE;
 
 /** Whether Stowage made the volume for this cluster. Undefined if its tags do not say, or kube-system was not read. */
-export function isMadeHere(
-  { namespaces }: Inventory,
-  { clusterUid }: Pick<EbsVolume, 'clusterUid'>,
-): boolean | undefined {
+export function isMadeHere({ namespaces }: Inventory, { clusterUid }: Tagged): boolean | undefined {
   const own = namespaces?.get('kube-system')?.uid;
   return own && clusterUid ? own === clusterUid : undefined;
 }

@@ -1,41 +1,14 @@
-import type { Volume } from '@aws-sdk/client-ec2';
-import { PROVISION_ENTRIES, type ProvisionState } from '../../../functions/pv-save/api.ts';
-import { TAG, tagsOf } from '../../../lib/backends/ebs/tags.ts';
+import { PROVISION_ENTRIES } from '../../../functions/pv-save/api.ts';
 import { handleOf } from '../../../lib/backends/migration.ts';
+import { MINUTE } from '../../../lib/clock.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
-import type { Listing } from '../../../lib/ledger/entries.ts';
 import { ebsVolumeId } from '../../../lib/volumes/naming.ts';
-import { claimOf, ebsVolumeOf, type Inventory } from './inventory.ts';
-
-/** What a volume's tags say that it was made for. Each is empty if they do not say. */
-export interface Origin {
-  /** The name that it was provisioned under. A node's own disk has none. */
-  name: string;
-  claimNamespace: string;
-  claimName: string;
-}
-
-/** Everything that can account for a volume. */
-export interface Owners {
-  ledger?: Listing<ProvisionState>;
-  /** The UIDs of the claims that have no PV. */
-  waitingClaims: Iterable<string>;
-  /** The names of the placeholders. A held PV is absent while it is written anew. */
-  placeholders: Iterable<string>;
-  /** The handles that PVs name. */
-  handles: Iterable<string | undefined>;
-}
+import type { EbsVolume, Inventory, Sources, Tagged } from './inventory.ts';
+import { claimOf, ebsVolumeOf, isMadeHere, isPlaceholder, pathOf, pvOf } from './inventory.ts';
 
 const UID_LENGTH = 36;
-
-export function originOf(volume: Volume): Origin {
-  const tags = tagsOf(volume);
-  return {
-    name: tags.get(TAG.volumeName) ?? tags.get(TAG.pvName) ?? '',
-    claimNamespace: tags.get(TAG.claimNamespace) ?? '',
-    claimName: tags.get(TAG.claimName) ?? '',
-  };
-}
+/** EC2's clock and the cluster's may differ. */
+const CLOCK_ALLOWANCE = MINUTE;
 
 /** A PV's handle, and for an EBS volume the id that EC2 knows it by. */
 export function volumeIdOf(pv: Pick<PersistentVolume, 'spec'>): string | undefined {
@@ -44,31 +17,47 @@ export function volumeIdOf(pv: Pick<PersistentVolume, 'spec'>): string | undefin
 }
 
 /** A provisioned name ends in the UID of the claim that it was made for. */
-export const claimUidIn = (name: string): string => name.slice(-UID_LENGTH);
+const claimUidIn = (name: string): string => name.slice(-UID_LENGTH);
 
 /**
- * Returns the test of whether something accounts for a volume. The volume must have been listed first and the PVs last:
- * a ledger entry, or for the stock provisioner an unbound claim, lasts until the PV exists.
+ * The volumes that Kubernetes made and that nothing here accounts for. They must have been listed first and the PVs
+ * last: a ledger entry, or for the stock provisioner an unbound claim, lasts until the PV exists.
  */
-export function ownedBy({
-  ledger,
-  waitingClaims,
-  placeholders,
-  handles,
-}: Owners): (volumeId: string, name: string) => boolean {
-  const states = ledger?.entries.flatMap(({ state }) => state ?? []) ?? [];
-  const named = new Set([...states.map((state) => ('handle' in state ? state.handle : undefined)), ...handles]);
-  const creating = states.map((state) => (state.phase === 'creating' ? state.request.name : undefined));
-  const awaited = new Set([...creating, ...placeholders]);
-  const waiting = new Set(waitingClaims);
+export function volumesWithoutOwner(inventory: Inventory & Pick<Sources, 'ebs' | 'claims' | 'pvs'>): EbsVolume[] {
+  const { ebs, ledger, claims, pvs, pods = [], workloads = [] } = inventory;
+  const states = ledger?.listing?.entries.flatMap(({ state }) => state ?? []) ?? [];
+  // A claim that has lost its PV still wants its data.
+  const waiting = new Map([...claims].filter(([, claim]) => !pvOf(inventory, claim)));
+  const waitingUids = new Set(waiting.values().map(({ uid }) => uid));
+  const handles = new Set([
+    ...states.map((state) => ('handle' in state ? state.handle : undefined)),
+    ...pvs.values().map(({ handle }) => handle),
+    ...[...pods, ...workloads].flatMap((user) => user.handles),
+  ]);
+  const names = new Set([
+    ...states.map((state) => (state.phase === 'creating' ? state.request.name : undefined)),
+    // A held PV is absent while it is written anew.
+    ...waiting.values().map((claim) => (isPlaceholder(claim) ? claim.name : undefined)),
+  ]);
   // An item that cannot be read still has its claim's UID in its key, and may name the volume in its text.
-  const unreadable = ledger?.unreadable.filter(({ key }) => key.sk.startsWith(`${PROVISION_ENTRIES.name}#`)) ?? [];
-  const mentioned = (word: string): boolean => unreadable.some(({ key, text }) => `${key.sk} ${text}`.includes(word));
-  return (volumeId, name) => {
-    const uid = claimUidIn(name);
-    return named.has(volumeId) || awaited.has(name) || waiting.has(uid) || [volumeId, uid].some(mentioned);
+  const unreadable = ledger?.listing?.unreadable.filter(({ key }) => key.sk.startsWith(`${PROVISION_ENTRIES.name}#`));
+  const mentioned = (word: string): boolean =>
+    Boolean(unreadable?.some(({ key, text }) => `${key.sk} ${text}`.includes(word)));
+  const isOwned = ({ id, name }: EbsVolume): boolean =>
+    handles.has(id) || names.has(name) || waitingUids.has(claimUidIn(name)) || [id, claimUidIn(name)].some(mentioned);
+  // A provisioner may be set to cut the UID in a name short.
+  const isAwaited = ({ name, claimNamespace, claimName, createdAt = Infinity }: EbsVolume): boolean => {
+    const claim = waiting.get(pathOf({ namespace: claimNamespace, name: claimName }));
+    return Boolean(claim && (claim.volumeName === name || createdAt >= claim.createdAt - CLOCK_ALLOWANCE));
   };
+  return [...ebs.volumes.values()].filter(
+    (volume) => volume.name && volume.state !== 'creating' && !isOwned(volume) && !isAwaited(volume),
+  );
 }
+
+/** Whether the tags say that it is this cluster's, and name no other. */
+export const isOursAlone = (inventory: Inventory, tagged: Tagged, isOurId: (id: string) => boolean): boolean =>
+  (isMadeHere(inventory, tagged) ?? tagged.clusterIds.length > 0) && tagged.clusterIds.every(isOurId);
 
 /**
  * What this cluster is called in EBS tags, and how that is known. A PV may have been imported from another cluster,

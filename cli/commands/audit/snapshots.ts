@@ -1,12 +1,10 @@
-import type { EbsVolume, Inventory, Summary, Time } from './inventory.ts';
-import { isEbs, pathOf } from './inventory.ts';
+import { GIB, type Inventory, isEbs, pathOf, type Summary, type Tagged, type Time } from './inventory.ts';
 import type { Prices } from './prices.ts';
 
 /** `stowage fix` puts this tag, with the volume's id, on the snapshot that it takes before it deletes a volume. */
 export const LAST_SNAPSHOT_OF = 'stowage.dev/last-snapshot-of';
 
-export interface EbsSnapshot
-  extends Pick<EbsVolume, 'claimNamespace' | 'claimName' | 'clusterIds' | 'clusterUid' | 'labels' | 'ignored'> {
+export interface EbsSnapshot extends Tagged {
   id: string;
   /** Absent for a copy of another snapshot, whose volume EC2 does not name. */
   volumeId?: string;
@@ -76,7 +74,7 @@ export interface SnapshotCost {
   upperBound: boolean;
 }
 
-const priceOf = ({ snapshotPerGiB }: Prices, bytes: number): number => (bytes / 2 ** 30) * snapshotPerGiB;
+const priceOf = ({ snapshotPerGiB }: Prices, bytes: number): number => (bytes / GIB) * snapshotPerGiB;
 
 /** Undefined for one that failed, and so holds nothing. */
 export function costOfEbsSnapshot(

@@ -1,11 +1,7 @@
-import type { Context, Subject } from './checks/check.ts';
-import { aboutClaim, aboutPv } from './checks/check.ts';
+import { aboutClaim, aboutPv, type Context, costOf, type Subject } from './checks/check.ts';
 import { aboutVolume, isDetached, missingPvs } from './checks/ebs.ts';
 import { aboutContent, aboutEbsSnapshot, aboutSnapshot } from './checks/snapshots.ts';
-import type { EbsVolume, Inventory, PvSummary } from './inventory.ts';
-import { isEbs, isMadeHere } from './inventory.ts';
-import { firstLabels } from './labels.ts';
-import { monthlyPrice } from './prices.ts';
+import { firstLabels, GIB, type Inventory, isEbs, isMadeHere, type PvSummary, type Tagged } from './inventory.ts';
 import type { Spend } from './report.ts';
 import type { EbsSnapshot } from './snapshots.ts';
 import {
@@ -32,8 +28,6 @@ interface Charge {
   cost: number | 'unpriced';
 }
 
-const GIB = 2 ** 30;
-
 export const noSpend = (): Spend => ({
   monthlyUsd: 0,
   snapshotsUsd: 0,
@@ -53,11 +47,7 @@ export function sumSpend(all: Iterable<Spend>): Spend {
 }
 
 /** Undefined if its tags name no cluster. */
-function isTaggedHere(
-  inventory: Inventory,
-  { clusterIds }: PriceBasis,
-  tagged: Pick<EbsVolume, 'clusterIds' | 'clusterUid'>,
-): boolean | undefined {
+function isTaggedHere(inventory: Inventory, { clusterIds }: PriceBasis, tagged: Tagged): boolean | undefined {
   if (tagged.clusterIds.length === 0) return isMadeHere(inventory, tagged);
   return tagged.clusterIds.every((id) => clusterIds.has(id));
 }
@@ -80,7 +70,7 @@ function* chargesOfPvs(inventory: Inventory, basis: PriceBasis): Generator<Charg
       of: 'volumes',
       costOwner: aboutPv(inventory, pv),
       bytes: shape ? shape.sizeGiB * GIB : pv.bytes,
-      cost: monthlyPrice(basis.prices, shape) ?? 'unpriced',
+      cost: costOf(basis, shape),
     };
   }
 }
@@ -91,7 +81,7 @@ function* chargesWithoutPv(inventory: Inventory, basis: PriceBasis): Generator<C
   for (const volume of inventory.ebs?.volumes.values() ?? []) {
     if (!volume.name || ofPvs.has(volume.id) || !(isTaggedHere(inventory, basis, volume) ?? isDetached(volume)))
       continue;
-    const cost = monthlyPrice(basis.prices, volume) ?? 'unpriced';
+    const cost = costOf(basis, volume);
     yield { key: volume.id, of: 'volumes', costOwner: aboutVolume(volume), bytes: volume.sizeGiB * GIB, cost };
   }
 }

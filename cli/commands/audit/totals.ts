@@ -1,13 +1,12 @@
 import { SECOND } from '../../../lib/clock.ts';
 import type { CheckedFinding } from './checks/index.ts';
-import type { AuditReport, Finding, Severity, Spend, Total } from './report.ts';
-import { SEVERITIES } from './report.ts';
+import { type AuditReport, type Finding, SEVERITIES, type Severity, type Spend, type Total } from './report.ts';
 import { noSpend, sumSpend } from './spend.ts';
 
 /** A finding, with its value of `--by`. */
 export type GroupedFinding = CheckedFinding & { group: string };
 
-const rounded = (amount: number): number => Math.round(amount * 100) / 100;
+export const rounded = (amount: number): number => Math.round(amount * 100) / 100;
 const savingOf = ({ saving = 0 }: GroupedFinding): number => saving;
 const costOf = ({ cost }: GroupedFinding): number => (typeof cost === 'number' ? cost : 0);
 

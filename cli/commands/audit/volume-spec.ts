@@ -1,9 +1,8 @@
 import type { Parameters } from '../../../lib/backends/backend.ts';
 import { formatBytes } from '../../../lib/kube/quantity.ts';
-import type { Inventory, PvSummary, VolumeSpec } from './inventory.ts';
-import { claimOf, ebsVolumeOf, isEbs } from './inventory.ts';
+import { claimOf, ebsVolumeOf, GIB, type Inventory, isEbs, type PvSummary, type VolumeSpec } from './inventory.ts';
 
-export const sizeGiBOf = ({ bytes }: PvSummary): number => Math.ceil(bytes / 2 ** 30);
+export const sizeGiBOf = ({ bytes }: PvSummary): number => Math.ceil(bytes / GIB);
 
 /** What the cluster says of an EBS volume's type and speed, and which object says it. */
 export interface Declared extends Partial<Omit<VolumeSpec, 'sizeGiB'>> {

@@ -1,4 +1,4 @@
-import type { Flag, Level } from './tree.ts';
+import type { Flag, Level } from './command.ts';
 
 // Each script walks the words before the cursor to find the command, whether it has its first operand, and whether the
 // last word is a flag that waits for its value. It then looks up "COMMAND FLAG" or "COMMAND" in generated cases.

@@ -53,25 +53,17 @@ async function aboutVolume(target: TenantScope, handle: string, halt: string[]):
   const { findings: own, related } = await surveyVolume(target, handle);
   const findings = [...halt, ...own];
   const known = related.length > 0;
-  const data = {
-    object: { kind: 'Volume', namespace: '', name: handle },
-    state: known ? 'Present' : 'NotFound',
-    findings,
-  };
-  return {
-    report: { data, lines: [`Volume ${handle}`, ...findings.map((finding) => `  - ${finding}`)], failed: !known },
-    related,
-  };
+  const object = { kind: 'Volume', namespace: '', name: handle };
+  const data = { object, state: known ? 'Present' : 'NotFound', findings };
+  const lines = [`Volume ${handle}`, ...findings.map((finding) => `  - ${finding}`)];
+  return { report: { data, lines, failed: !known }, related };
 }
 
 async function parse(words: string[]): Promise<(target: TenantScope, halt: string[]) => Promise<Overview>> {
   const handle = parseHandle(words);
   if (handle) return (target, halt) => aboutVolume(target, handle, halt);
-  const named = await parseSubject(
-    words,
-    KIND_EXPLAINERS.map(({ resource }) => resource),
-    ['volume/HANDLE'],
-  );
+  const kinds = KIND_EXPLAINERS.map(({ resource }) => resource);
+  const named = await parseSubject(words, kinds, ['volume/HANDLE']);
   return (target, halt) => aboutSubject(target, named(target.namespace), halt);
 }
 
@@ -91,14 +83,11 @@ export async function explain(words: string[], options: CommonOptions): Promise<
   const { kube, skipped } = target;
   const halted = await readHalt(target);
   const { report, related } = await read(target, halted ? [halted] : []);
-  const explained = related
-    .slice(0, MOST_RELATED)
-    .map((subject) =>
-      skipped.or([], describeKey(subject), async () => [
-        await explainObject(target, subject, await kube.get(subject.resource, subject), [], Boolean(halted)),
-      ]),
-    );
-  const others = (await Promise.all(explained)).flat();
+  const explainRelated = (subject: Subject): Promise<Report[]> =>
+    skipped.or([], describeKey(subject), async () => [
+      await explainObject(target, subject, await kube.get(subject.resource, subject), [], Boolean(halted)),
+    ]);
+  const others = (await Promise.all(related.slice(0, MOST_RELATED).map(explainRelated))).flat();
   const unexplained = related.slice(MOST_RELATED).map(describeKey);
   return {
     data: { ...report.data, related: others.map(({ data }) => data), unexplained, skipped: skipped.notes },

@@ -32,7 +32,7 @@ export const namespaceExplainer: KindExplainer = {
     return {
       findings: [
         ...own.findings,
-        ...(staying.length > 0 ? [`Its deletion waits for Pod ${listNames([...staying])}`] : []),
+        ...(staying.length > 0 ? [`Its deletion waits for Pod ${listNames(staying)}`] : []),
         ...howToListRemains(object),
       ],
       related: [...own.related, ...copies.map(({ metadata }) => subjectOf(snapshots, metadata))],

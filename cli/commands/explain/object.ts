@@ -62,10 +62,8 @@ const oldestFirst = (a: KubeEvent, b: KubeEvent): number =>
 
 async function eventsOf({ kube }: TenantScope, { namespace }: Subject, uid: string | undefined): Promise<KubeEvent[]> {
   if (!uid) return [];
-  const found = await kube.list(events, {
-    namespace: namespace || 'default',
-    fieldSelector: `involvedObject.uid=${uid}`,
-  });
+  const fieldSelector = `involvedObject.uid=${uid}`;
+  const found = await kube.list(events, { namespace: namespace || 'default', fieldSelector });
   return found.toSorted(oldestFirst).slice(-MOST_EVENTS);
 }
 
@@ -115,6 +113,7 @@ export async function explainObject(
   const rows = withoutRepeats(recent, object ? conditionLines(object, kind) : []).map(
     ({ time, type, reason, message }) => [span(Date.now() - Date.parse(time)), type, reason, message],
   );
+  const unsettled = entries.flatMap((work) => workLines(work, uid, halted));
 
   return {
     data: {
@@ -128,10 +127,7 @@ export async function explainObject(
     lines: [
       `${describeKey(subject)}: ${object ? stateOf(object) : 'not found'}`,
       ...findings.map((finding) => `  - ${finding}`),
-      ...section(
-        'Unsettled work',
-        entries.flatMap((work) => workLines(work, uid, halted)),
-      ),
+      ...section('Unsettled work', unsettled),
       ...parts.flatMap((part) => part?.lines ?? []),
       ...section('Events', table(['AGE', 'TYPE', 'REASON', 'MESSAGE'], rows)),
     ],

@@ -49,14 +49,12 @@ export const podExplainer: KindExplainer<Pod> = {
     const { namespace } = pod.metadata;
     const related = claimsNamedBy(pod).map(({ name }) => subjectOf(claims, { namespace, name }));
     const used = await Promise.all(related.map((subject) => target.kube.get(claims, subject)));
+    const pvNames = used.map((claim) => claim?.spec.volumeName);
     const findings = [
       pod.spec.nodeName ? `It is on node ${pod.spec.nodeName}` : 'It has not been scheduled',
       ...(awaitsNode(pod) ? await aboutPlacement(target, pod, used) : []),
       ...(related.length === 0 ? ['It uses no claim, so Stowage has no part in it'] : []),
-      ...(await readAttachments(
-        target,
-        used.map((claim) => claim?.spec.volumeName),
-      )),
+      ...(await readAttachments(target, pvNames)),
     ];
     return { findings, related };
   },

@@ -1,4 +1,5 @@
 import type { V1StatefulSet } from '@kubernetes/client-node';
+import { given } from '../../../lib/commands/format.ts';
 import type { TenantScope } from '../../../lib/commands/hooks.ts';
 import { isDefaultClass, storageClassOf } from '../../../lib/kube/claims.ts';
 import type { Claim, Stored } from '../../../lib/kube/objects.ts';
@@ -8,12 +9,9 @@ import { type KindExplainer, type Survey, subjectOf, surveyClaims } from './surv
 
 type StatefulSet = Stored<V1StatefulSet>;
 
-/** `all` are the claims of its namespace. */
-async function surveyStatefulSet(
-  scope: TenantScope,
-  { metadata, spec, status }: StatefulSet,
-  all: readonly Claim[],
-): Promise<Survey> {
+async function survey(scope: TenantScope, set: StatefulSet): Promise<Survey> {
+  const { metadata, spec, status } = set;
+  const { namespace } = metadata;
   const { replicas = 1, ordinals: { start = 0 } = {}, volumeClaimTemplates = [] } = spec ?? {};
   const prefixes = volumeClaimTemplates.map((template) => `${template.metadata?.name}-${metadata.name}-`);
   const indexOf = ({ metadata: { name } }: Claim): number | undefined => {
@@ -22,13 +20,10 @@ async function surveyStatefulSet(
       .find((rest) => /^\d+$/.test(rest));
     return suffix === undefined ? undefined : Number(suffix) - start;
   };
-  const own = all.filter((claim) => indexOf(claim) !== undefined);
+  const own = (await scope.kube.list(claims, { namespace })).filter((claim) => indexOf(claim) !== undefined);
   const isCurrent = (index = 0): boolean => index >= 0 && index < replicas;
-  const leftOver = own.filter((claim) => !isCurrent(indexOf(claim)));
-  const current = await surveyClaims(
-    scope,
-    own.filter((claim) => !leftOver.includes(claim)),
-  );
+  const { inUse = [], left = [] } = Object.groupBy(own, (claim) => (isCurrent(indexOf(claim)) ? 'inUse' : 'left'));
+  const current = await surveyClaims(scope, inUse);
 
   // The controller stops at the first claim that it cannot make, so only that one says why.
   const names = new Set(own.map((claim) => claim.metadata.name));
@@ -37,19 +32,14 @@ async function surveyStatefulSet(
     .find((name) => !names.has(name));
   const named = (spec?.template.spec?.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);
   return {
-    findings: [
+    findings: given([
       `${status?.readyReplicas ?? 0} of its ${replicas} pods are ready`,
       ...current.findings,
-      ...(leftOver.length > 0
-        ? [`Left from ordinals that it no longer has: ${listNames(leftOver.map((claim) => claim.metadata.name))}`]
-        : []),
-    ],
-    related: [
-      ...current.related,
-      ...[...(missing ? [missing] : []), ...named].map((name) =>
-        subjectOf(claims, { namespace: metadata.namespace, name }),
-      ),
-    ],
+      left.length > 0 &&
+        `Left from ordinals that it no longer has: ${listNames(left.map((each) => each.metadata.name))}`,
+      ...(await scope.skipped.or([], "Its templates' classes", () => classProblems(scope, set))),
+    ]),
+    related: [...current.related, ...given([missing, ...named]).map((name) => subjectOf(claims, { namespace, name }))],
   };
 }
 
@@ -75,10 +65,5 @@ async function classProblems(target: TenantScope, { spec }: StatefulSet): Promis
 
 export const statefulSetExplainer: KindExplainer<StatefulSet> = {
   resource: resource('apps/v1', 'StatefulSet', 'statefulsets', { shortName: 'sts', namespaced: true }),
-  async survey(target, set) {
-    const all = await target.kube.list(claims, { namespace: set.metadata.namespace });
-    const { findings, related } = await surveyStatefulSet(target, set, all);
-    const problems = await target.skipped.or([], "Its templates' classes", () => classProblems(target, set));
-    return { findings: [...findings, ...problems], related };
-  },
+  survey,
 };

@@ -1,9 +1,8 @@
 import { whyVolumeIsLost } from '../../../lib/commands/findings.ts';
-import { count } from '../../../lib/commands/format.ts';
+import { count, given } from '../../../lib/commands/format.ts';
 import type { Subject, TenantScope } from '../../../lib/commands/hooks.ts';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
-import type { Claim, KubeObject } from '../../../lib/kube/objects.ts';
-import { isTerminating } from '../../../lib/kube/objects.ts';
+import { type Claim, isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { parseBytes } from '../../../lib/kube/quantity.ts';
 import { readVolumes } from '../../../lib/kube/read-volumes.ts';
 import { claims, type Resource } from '../../../lib/kube/resources.ts';
@@ -21,33 +20,16 @@ export interface KindExplainer<T extends KubeObject = KubeObject> {
   survey(scope: TenantScope, object: T): Promise<Survey>;
 }
 
-export const subjectOf = (
-  resource: Resource,
-  { namespace = '', name }: { namespace?: string; name: string },
-): Subject => ({
-  resource,
-  kind: resource.kind,
-  namespace,
-  name,
-});
-
-export const claimSubject = ({ metadata }: Claim): Subject => subjectOf(claims, metadata);
-
-function isShortOfItsRequest({ spec, status }: Claim): boolean {
-  try {
-    return parseBytes(spec.resources?.requests?.storage ?? 0) > parseBytes(status?.capacity?.storage ?? 0);
-  } catch {
-    // A request that is too large to read is above any capacity.
-    return true;
-  }
+export function subjectOf(resource: Resource, { namespace = '', name }: { namespace?: string; name: string }): Subject {
+  return { resource, kind: resource.kind, namespace, name };
 }
 
 /** Bound, and neither being deleted, grown nor changed. */
-export function isAtRest(claim: Claim): boolean {
+function isAtRest(claim: Claim): boolean {
   const { spec, status } = claim;
   const isChanging =
     Boolean(status?.modifyVolumeStatus) ||
-    isShortOfItsRequest(claim) ||
+    parseBytes(spec.resources?.requests?.storage ?? 0) > parseBytes(status?.capacity?.storage ?? 0) ||
     (spec.volumeAttributesClassName ?? '') !== (status?.currentVolumeAttributesClassName ?? '');
   return status?.phase === 'Bound' && !isTerminating(claim) && !isChanging;
 }
@@ -70,13 +52,12 @@ export async function surveyClaims({ kube, skipped }: TenantScope, listed: reado
   const troubled = [...new Set([...lost, ...all.filter((claim) => !isAtRest(claim))])];
   const well = pvs ? 'Bound and at rest' : 'Bound by their status, to PVs that could not be checked';
   return {
-    findings: [
+    findings: given([
       `It has ${count(all.length, 'claim')}, ${all.length - troubled.length} of them ${well}`,
-      ...(lost.length > 0
-        ? [`The PV of ${listNames(lost.map(({ metadata }) => metadata.name))} is gone, going or another's`]
-        : []),
-      ...(held > 0 ? [`It has ${count(held, 'held volume')}, which stowage trash list -A shows`] : []),
-    ],
-    related: troubled.map(claimSubject),
+      lost.length > 0 &&
+        `The PV of ${listNames(lost.map(({ metadata }) => metadata.name))} is gone, going or another's`,
+      held > 0 && `It has ${count(held, 'held volume')}, which stowage trash list -A shows`,
+    ]),
+    related: troubled.map(({ metadata }) => subjectOf(claims, metadata)),
   };
 }

@@ -20,7 +20,7 @@ export type FindingState = { object?: string } & (
 /** One reading, with its objects by UID. */
 interface IndexedReading {
   inventory: Inventory;
-  results: CheckResults;
+  wantsEc2: boolean;
   findings: Map<string, CheckedFinding>;
   claims: Map<string, ClaimSummary>;
   pvs: Map<string, PvSummary>;
@@ -38,11 +38,7 @@ const describe = ({ kind, namespace, name }: CheckedFinding): string =>
  * Why a fix is unsafe because a source could not be read. That source might hold a keep mark, an attachment, or a
  * volume that is faster than the fix would leave it.
  */
-function whyUnreadIsUnsafe(
-  { inventory, claims }: IndexedReading,
-  { identity }: CheckedFinding,
-  wantsEc2: boolean,
-): string | undefined {
+function whyUnreadIsUnsafe({ inventory, claims, wantsEc2 }: IndexedReading, identity: string): string | undefined {
   const { unread } = inventory;
   if (unread.namespaces ?? unread.pvs)
     return `A mark may keep it, and could not be read: ${unread.namespaces ?? unread.pvs}`;
@@ -52,13 +48,13 @@ function whyUnreadIsUnsafe(
   return `${unread.ebs ?? 'EC2 does not show its volume'}. To go by the cluster's word alone, give --no-aws`;
 }
 
-function ofFinding(seen: IndexedReading, finding: CheckedFinding, wantsEc2: boolean): FindingState {
+function ofFinding(seen: IndexedReading, finding: CheckedFinding): FindingState {
   const { inventory } = seen;
   const { check, remedy, message, saving } = finding;
   if (!remedy && check === 'shared-volume' && finding.severity === 'info') return { is: 'done', why: message };
   if (!remedy)
     return refused(`No change is safe. ${message}${inventory.unread.ebs ? `. EC2: ${inventory.unread.ebs}` : ''}`);
-  const unseen = remedy.action === 'retain' ? undefined : whyUnreadIsUnsafe(seen, finding, wantsEc2);
+  const unseen = remedy.action === 'retain' ? undefined : whyUnreadIsUnsafe(seen, finding.identity);
   return unseen ? refused(unseen) : { is: 'due', remedy, message, saving };
 }
 
@@ -68,9 +64,8 @@ function ofTypeChange({ inventory }: IndexedReading, claim: ClaimSummary): Findi
   if (pv && ebsVolumeOf(inventory, pv)?.type === 'gp3') return { is: 'done', why: 'Its volume is gp3' };
   if (inventory.attributesClasses?.get(asked)?.parameters.type === 'gp3')
     return { is: 'done', why: `It asks for the VolumeAttributesClass ${asked}` };
-  return refused(
-    claim.change ? `It is waiting for ${claim.change.what}` : 'gp3 would no longer serve it as well for less',
-  );
+  if (claim.change) return refused(`It is waiting for ${claim.change.what}`);
+  return refused('gp3 would no longer serve it as well for less');
 }
 
 function ofLiveClaim(seen: IndexedReading, claim: ClaimSummary): FindingState {
@@ -124,7 +119,7 @@ export function findingStates(
   const pvs = [...(inventory.pvs?.values() ?? [])];
   const seen: IndexedReading = {
     inventory,
-    results,
+    wantsEc2,
     findings: new Map(results.findings.map((each) => [nameOf(each), each])),
     claims: new Map(inventory.claims?.values().map((claim) => [claim.uid, claim])),
     pvs: new Map(pvs.map((pv) => [pv.uid, pv])),
@@ -133,7 +128,7 @@ export function findingStates(
   };
   return (name) => {
     const finding = seen.findings.get(nameOf(name));
-    if (finding) return { object: describe(finding), ...ofFinding(seen, finding, wantsEc2) };
+    if (finding) return { object: describe(finding), ...ofFinding(seen, finding) };
     const read = CLAIM_CHECKS.includes(name.check) ? ofClaim : name.check === 'leaked-volume' ? ofVolume : ofPv;
     const current = read(seen, name);
     const unchecked = results.skipped.filter(({ check }) => check === name.check).map(({ reason }) => reason);

@@ -12,7 +12,7 @@ import { VOLUME_FINALIZER } from '../../../lib/volumes/identity.ts';
 import type { DeletedPv, DeleteVolume } from '../audit/remedy.ts';
 import { awaitSnapshot, beginSnapshot, lastSnapshotFor } from './last-snapshot.ts';
 import { LAST_SNAPSHOT, unmatchableClaimRef } from './marks.ts';
-import { eventually, type FixScope, type Job, Refusal } from './scope.ts';
+import { type FixScope, type Job, Refusal, readUntil } from './scope.ts';
 
 export const planDeleteVolume = ({ volumeId, pv, lastSnapshot }: DeleteVolume): string[] => [
   ...(lastSnapshot
@@ -53,8 +53,7 @@ async function putBack({ kube, clock }: FixScope, withdrawn: PersistentVolume, p
     spec.claimRef?.uid === metadata.uid ? { spec: { claimRef: null } } : undefined,
   );
   const read = (): Promise<PersistentVolume | undefined> => kube.get(persistentVolumes, withdrawn.metadata);
-  await eventually(clock, async () => (await read())?.status?.phase !== 'Released');
-  const freed = await read();
+  const freed = await readUntil(clock, read, (pv) => pv?.status?.phase !== 'Released');
   if (!freed) return;
   await kube.update(persistentVolumes, freed, ({ status }) =>
     status?.phase === 'Available' || status?.phase === 'Bound'
@@ -88,19 +87,15 @@ async function withdrawAndDelete(
 
 /** The provisioner's finalizer waits for a volume that is already gone. */
 async function deletePv({ kube, clock }: FixScope, known: DeletedPv): Promise<void> {
-  const pv = await kube.get(persistentVolumes, known);
+  const read = (): Promise<PersistentVolume | undefined> => kube.get(persistentVolumes, known);
+  const pv = await read();
   if (!pv) return;
   await kube.delete(persistentVolumes, pv);
   await kube.update(persistentVolumes, pv, (live) => removingFinalizer(live, VOLUME_FINALIZER));
-  let left: PersistentVolume | undefined;
-  const isGone = async (): Promise<boolean> => {
-    left = await kube.get(persistentVolumes, known);
-    return !left;
-  };
-  if (!(await eventually(clock, isGone)))
-    throw new Error(
-      `Its volume is deleted, but the PV is Terminating, held by ${listNames(left?.metadata.finalizers ?? [])}`,
-    );
+  const left = await readUntil(clock, read, (live) => !live);
+  if (!left) return;
+  const finalizers = listNames(left.metadata.finalizers ?? []);
+  throw new Error(`Its volume is deleted, but the PV is Terminating, held by ${finalizers}`);
 }
 
 async function snapshotAndDelete(scope: FixScope, { volumeId, pv }: DeleteVolume, job: Job): Promise<string> {

@@ -2,29 +2,31 @@ import { isDeepStrictEqual } from 'node:util';
 import { systemClock } from '../../../lib/clock.ts';
 import { type CommonOptions, plain, type Report } from '../../../lib/commands/format.ts';
 import { InputError } from '../../../lib/errors.ts';
+import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../../lib/small-heap.ts';
-import type { Access } from '../../target/target.ts';
-import { openToChange } from '../../target/target.ts';
+import { type Access, openToChange } from '../../target/target.ts';
 import { type CheckOptions, checkFlagsOf } from '../audit/check-flags.ts';
-import { BETWEEN_READINGS, examine } from '../audit/examine.ts';
+import { BETWEEN_READINGS, examine, groupIn, labelKeysOf, type Scope } from '../audit/examine.ts';
 import { FixCommands } from '../audit/fix-commands.ts';
 import type { Inventory } from '../audit/inventory.ts';
 import { loadPrices } from '../audit/prices.ts';
 import { openSite, type Site } from '../audit/read/site.ts';
+import type { Remedy, Retain } from '../audit/remedy.ts';
 import type { CheckName } from '../audit/report.ts';
-import { groupIn, labelKeysOf, type Scope } from '../audit/scope.ts';
+import { rounded } from '../audit/totals.ts';
+import { changeType, planChangeType } from './change-type.ts';
 import { type FindingState, findingStates } from './decide.ts';
+import { deleteVolume, planDeleteVolume } from './delete-volume.ts';
 import { lastSnapshotFor } from './last-snapshot.ts';
 import { CLAIM_CHECKS, type FindingName, nameOf, parseCheck, parseFinding, REMOVING_CLAIMS } from './names.ts';
 import { Readings } from './readings.ts';
-import { workFor } from './remedies.ts';
-import { awaitRemoval } from './remove-claim.ts';
+import { awaitRemoval, planRemoveClaim, removeClaim } from './remove-claim.ts';
 import { carryOut, type Result, reportOn } from './results.ts';
 import { type FixScope, type Job, openFixScope, Refusal } from './scope.ts';
-import { undoAll } from './undo-all.ts';
+import { undoAll } from './undo.ts';
 
-export interface FixOptions extends CommonOptions, CheckOptions {
+interface FixOptions extends CommonOptions, CheckOptions {
   check?: string;
   selector?: string;
   allNamespaces?: boolean;
@@ -63,11 +65,10 @@ function choose(words: string[], options: FixOptions, access: Access): Choice {
 }
 
 /** A deleted namespace leaves volumes behind, which `-n` can still choose. */
-const isNamedIn = ({ pvs, ebs }: Inventory, name: string): boolean =>
-  Boolean(
-    pvs?.values().some(({ claim }) => claim?.namespace === name) ||
-      ebs?.volumes.values().some(({ claimNamespace }) => claimNamespace === name),
-  );
+const isUnknownNamespace = ({ namespaces, pvs, ebs }: Inventory, name: string): boolean =>
+  namespaces?.has(name) === false &&
+  !pvs?.values().some(({ claim }) => claim?.namespace === name) &&
+  !ebs?.volumes.values().some(({ claimNamespace }) => claimNamespace === name);
 
 function readingsFor({ kube, fixes }: FixScope, site: Site, choice: Choice, options: FixOptions): Readings<Reading> {
   const prices = loadPrices(options.prices);
@@ -75,16 +76,12 @@ function readingsFor({ kube, fixes }: FixScope, site: Site, choice: Choice, opti
   const within: Scope = { namespace: choice.namespace, requirements, by: 'namespace' };
   // `idle-claim` says what names a claim that is no longer unused. A volume's user may be in any namespace.
   const removesClaims = choice.checks.some((check) => REMOVING_CLAIMS.includes(check));
-  const checks: CheckName[] = [...choice.checks, ...(removesClaims ? (['idle-claim'] as const) : [])];
+  const checks: CheckName[] = removesClaims ? [...choice.checks, 'idle-claim'] : choice.checks;
   const namespace = choice.checks.every((check) => CLAIM_CHECKS.includes(check)) ? choice.namespace : undefined;
   return new Readings(async () => {
     const request = { kube, site, namespace, labelKeys: labelKeysOf(within), checks, progress: () => {} };
     const { inventory, results } = await examine(request, { prices, fixes, stuckAfter: options.stuckAfter });
-    if (
-      choice.namespace &&
-      inventory.namespaces?.has(choice.namespace) === false &&
-      !isNamedIn(inventory, choice.namespace)
-    )
+    if (choice.namespace && isUnknownNamespace(inventory, choice.namespace))
       throw new InputError(`there is no namespace ${choice.namespace}`);
     const isChosen = ({ check }: { check: CheckName }): boolean => choice.checks.includes(check);
     return {
@@ -101,14 +98,32 @@ async function findAll(readings: Readings<Reading>): Promise<{ names: FindingNam
   if (first.size === 0) return { names: [], notes: [] };
   await systemClock.sleep(BETWEEN_READINGS);
   const { chosen } = await readings.next();
-  const { names = [], left = [] } = Object.groupBy(
-    chosen.filter((each) => first.has(nameOf(each))),
-    (each) => ('remedy' in each ? 'names' : 'left'),
-  );
-  return {
-    names,
-    notes: left.length > 0 ? [`For ${left.length} more no change is safe: stowage audit says why.`] : [],
-  };
+  const confirmed = chosen.filter((each) => first.has(nameOf(each)));
+  const names = confirmed.filter((each) => 'remedy' in each);
+  const left = confirmed.length - names.length;
+  return { names, notes: left > 0 ? [`For ${left} more no change is safe: stowage audit says why.`] : [] };
+}
+
+async function retain({ kube }: FixScope, { pv: known }: Retain): Promise<string> {
+  const pv = await kube.get(persistentVolumes, known);
+  const patch = { spec: { persistentVolumeReclaimPolicy: 'Retain' } };
+  if (!pv || !(await kube.update(persistentVolumes, pv, () => patch)))
+    throw new Refusal(`The PV ${known.name} has just been deleted`);
+  return `The PV ${known.name} has the reclaim policy Retain`;
+}
+
+/** A remedy's steps in words, and the function that takes them and says what came of it. */
+function workFor(scope: FixScope, remedy: Remedy): { steps: string[]; run(job: Job): Promise<string> } {
+  switch (remedy.action) {
+    case 'remove-claim':
+      return { steps: planRemoveClaim(remedy), run: (job) => removeClaim(scope, remedy, job) };
+    case 'delete-volume':
+      return { steps: planDeleteVolume(remedy), run: (job) => deleteVolume(scope, remedy, job) };
+    case 'change-type':
+      return { steps: planChangeType(remedy), run: () => changeType(scope, remedy) };
+    case 'retain':
+      return { steps: [`Set the PV ${remedy.pv.name} to Retain`], run: () => retain(scope, remedy) };
+  }
 }
 
 /** The result for a finding that is already fixed, or whose fix is refused. */
@@ -139,8 +154,8 @@ async function fixOne(
     return { ...about, outcome: 'done', message: 'It has gone, and its volume is kept' };
   }
   const { remedy, message, saving } = current;
-  const { steps, run } = workFor(remedy);
-  const monthlyUsd = saving && Math.round(saving * 100) / 100;
+  const { steps, run } = workFor(scope, remedy);
+  const monthlyUsd = saving && rounded(saving);
   if (!yes) return { ...about, outcome: 'planned', message, steps, monthlyUsd };
   const job: Job = {
     name: about.finding,
@@ -151,7 +166,7 @@ async function fixOne(
       throw new Refusal('why' in now ? now.why : 'It has changed meanwhile');
     },
   };
-  return { ...about, outcome: 'done', message: await run(scope, job), monthlyUsd };
+  return { ...about, outcome: 'done', message: await run(job), monthlyUsd };
 }
 
 export async function fix(words: string[], options: FixOptions): Promise<Report> {

@@ -44,12 +44,10 @@ export function lastSnapshotTags(volume: Volume, { finding, clusterUid, claim }:
 export async function beginSnapshot(ec2: EC2Client, clock: Clock, volume: Volume, whose: Provenance): Promise<string> {
   const tags = lastSnapshotTags(volume, whose);
   const claim = tags.has(TAG.claimName) ? `, the claim ${tags.get(TAG.claimNamespace)}/${tags.get(TAG.claimName)}` : '';
+  const description = `Last copy of ${volume.VolumeId}${claim}, of the cluster ${whose.context}`;
   const input = {
     VolumeId: volume.VolumeId,
-    Description: `Last copy of ${volume.VolumeId}${claim}, of the cluster ${whose.context}`.slice(
-      0,
-      LONGEST_DESCRIPTION,
-    ),
+    Description: description.slice(0, LONGEST_DESCRIPTION),
     TagSpecifications: [{ ResourceType: 'snapshot' as const, Tags: tagList(tags) }],
   };
   const { SnapshotId = '' } = await ec2.send(new CreateSnapshotCommand(input)).catch(async (error: Error) => {

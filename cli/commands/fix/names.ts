@@ -1,6 +1,5 @@
 import { InputError } from '../../../lib/errors.ts';
-import type { CheckName } from '../audit/report.ts';
-import { CHECK_NAMES } from '../audit/report.ts';
+import { CHECK_NAMES, type CheckName } from '../audit/report.ts';
 
 export const REMOVING_CLAIMS: CheckName[] = ['unused-claim', 'statefulset-leftover'];
 

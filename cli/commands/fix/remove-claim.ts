@@ -10,9 +10,9 @@ import { type Claim, isTerminating, type PersistentVolume, type Pod } from '../.
 import { claims, persistentVolumes, pods, resourcePath } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
 import { pathOf } from '../audit/inventory.ts';
-import type { RemoveClaim } from '../audit/remedy.ts';
+import type { ObjectRef, RemoveClaim } from '../audit/remedy.ts';
 import { RETAINED_CLAIM, RETAINED_FOR, type RetainedClaim, retainedClaimOf, TRASHED_FOR } from './marks.ts';
-import { eventually, type FixScope, type Job, Refusal } from './scope.ts';
+import { type FixScope, type Job, Refusal, readUntil } from './scope.ts';
 import { endRetention } from './undo.ts';
 
 const TRIES = 5;
@@ -76,19 +76,15 @@ function retain({ kube, clock }: FixScope, claim: Claim, pv: PersistentVolume): 
 }
 
 /** Waits for the claim to go. The trash's step is taken here, so that this also works while Stowage is down. */
-export async function awaitRemoval(
-  { kube, clock, installation, hasTrash }: FixScope,
-  known: RemoveClaim['claim'],
-): Promise<void> {
-  let left: string[] = [];
-  const isGone = await eventually(clock, async () => {
+export async function awaitRemoval({ kube, clock, trash }: FixScope, known: ObjectRef): Promise<void> {
+  const readFinalizers = async (): Promise<string[] | undefined> => {
     const claim = await kube.get(claims, known);
-    left = claim?.metadata.finalizers ?? [];
-    if (claim && left.join() === TRASH_FINALIZER && installation && hasTrash)
-      await (await loadTrashCommands()).finishDeletion(installation, claim);
-    return !claim;
-  });
-  if (!isGone) throw new Error(`The claim is Terminating, held by ${listNames(left)}. Its volume will be kept`);
+    if (trash && claim?.metadata.finalizers?.join() === TRASH_FINALIZER)
+      await (await loadTrashCommands()).finishDeletion(trash, claim);
+    return claim && (claim.metadata.finalizers ?? []);
+  };
+  const left = await readUntil(clock, readFinalizers, (finalizers) => !finalizers);
+  if (left) throw new Error(`The claim is Terminating, held by ${listNames(left)}. Its volume will be kept`);
 }
 
 /** Deletes the claim only if it is still as it was read, which was before its PV was retained. See `endRetention`. */
@@ -113,11 +109,11 @@ async function retainAndDelete(scope: FixScope, remedy: RemoveClaim, triesLeft =
 
 /** The volume is made safe first, so an interruption leaves either a claim as it was or a volume that is kept. */
 export async function removeClaim(scope: FixScope, remedy: RemoveClaim, job: Job): Promise<string> {
-  const { kube, installation, hasTrash, fixes } = scope;
+  const { kube, trash, fixes } = scope;
   const { ensureTrashKeeps } = await loadTrashCommands();
   const { claim, pv } = await readBound(kube, remedy);
   await kube.delete(claims, claim, { dryRun: true });
-  if (remedy.toTrash && installation && hasTrash && (await ensureTrashKeeps(installation, claim, TRASHED_FOR))) {
+  if (remedy.toTrash && trash && (await ensureTrashKeeps(trash, claim, TRASHED_FOR))) {
     await refuseIfTaken(kube, claim);
     await kube.delete(claims, claim);
   } else await retainAndDelete(scope, remedy);

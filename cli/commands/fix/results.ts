@@ -31,14 +31,14 @@ export function carryOut<T extends Pick<Result, 'finding' | 'object'>>(
   let ended = 0;
   return mapConcurrently(items, AT_ONCE, async (item) => {
     const { finding, object } = item;
-    const result = await work(item).catch(
-      (error: unknown): Result => ({
+    const result = await work(item).catch((error: unknown): Result => {
+      return {
         finding,
         object,
         outcome: error instanceof Refusal ? 'refused' : 'failed',
         message: errorMessage(error),
-      }),
-    );
+      };
+    });
     if (items.length > 1) console.error(`[${++ended}/${items.length}] ${object ?? finding}: ${result.outcome}`);
     return result;
   });

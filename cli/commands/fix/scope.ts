@@ -6,7 +6,6 @@ import type { Access } from '../../target/target.ts';
 import type { FixCommands } from '../audit/fix-commands.ts';
 import type { Site } from '../audit/read/site.ts';
 
-/** What a fix works with. */
 export interface FixScope {
   kube: Kube;
   clock: Clock;
@@ -17,7 +16,8 @@ export interface FixScope {
   ec2(): EC2Client;
   /** Set if Stowage is installed. */
   installation?: CommandScope;
-  hasTrash: boolean;
+  /** The installation, if its trash is switched on. */
+  trash?: CommandScope;
 }
 
 /** The work on one finding. */
@@ -32,15 +32,16 @@ export interface Job {
 /** The fix is no longer right, and nothing more was done. */
 export class Refusal extends Error {}
 
-const POLL = SECOND / 10;
+const FIRST_PAUSE = SECOND / 10;
+const TIMEOUT = 30 * SECOND;
 
-/** Waits for one of Kubernetes' own controllers. Returns false if that takes longer than it should. */
-export async function eventually(clock: Clock, check: () => Promise<boolean>, timeout = 30 * SECOND): Promise<boolean> {
-  for (let waited = 0, pause = POLL; waited < timeout; waited += pause, pause = Math.min(1.5 * pause, SECOND)) {
-    if (await check()) return true;
+/** Waits for one of Kubernetes' own controllers. Returns the last reading, which is not done if that took too long. */
+export async function readUntil<T>(clock: Clock, read: () => Promise<T>, isDone: (last: T) => boolean): Promise<T> {
+  for (let waited = 0, pause = FIRST_PAUSE; ; waited += pause, pause = Math.min(1.5 * pause, SECOND)) {
+    const last = await read();
+    if (isDone(last) || waited >= TIMEOUT) return last;
     await clock.sleep(pause);
   }
-  return check();
 }
 
 /** A run of many fixes meets EC2's rate limits, and should slow down and not fail. */
@@ -55,6 +56,6 @@ export function openFixScope({ kube, context }: Access, site: Site, fixes: FixCo
     clock: systemClock,
     ec2: () => (ec2 ??= new EC2Client({ ...SLOW_RETRIES, ...site.ec2Config() })),
     installation: site.installation,
-    hasTrash: site.hasTrash,
+    trash: site.hasTrash ? site.installation : undefined,
   };
 }

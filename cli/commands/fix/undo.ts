@@ -1,4 +1,5 @@
 import { loadTrashCommands, RESTORED_FROM } from '../../../functions/trash/api.ts';
+import { InputError } from '../../../lib/errors.ts';
 import { HELD_FROM, isHeld, isRetained, trashedBy } from '../../../lib/hold/names.ts';
 import { bindingTo, timeText } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
@@ -7,21 +8,24 @@ import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { parseViewName } from '../../../lib/runtime/view.ts';
 import { pathOf } from '../audit/inventory.ts';
 import type { ObjectRef } from '../audit/remedy.ts';
+import type { Choice } from './fix.ts';
 import { RETAINED_CLAIM, type RetainedClaim, retainedClaimOf } from './marks.ts';
-import { eventually, type FixScope, Refusal } from './scope.ts';
+import { nameOf, REMOVING_CLAIMS } from './names.ts';
+import { carryOut, type Result } from './results.ts';
+import { type FixScope, Refusal, readUntil } from './scope.ts';
 
 /** On a claim that `--undo` has made: the UID of the claim that it stands for. */
-export const REPLACES = 'stowage.dev/replaces';
+const REPLACES = 'stowage.dev/replaces';
 const UNDONE_AT = 'stowage.dev/fix-undone-at';
 
 /** A claim that was removed, and the PV that has its data. */
-export interface Removed {
+interface Removed {
   claim: ObjectRef;
   pv: string;
   inTrash: boolean;
 }
 
-export function removedOf(pv: PersistentVolume): Removed | undefined {
+function removedOf(pv: PersistentVolume): Removed | undefined {
   const { name, annotations } = pv.metadata;
   const uid = trashedBy(pv);
   if (uid && isHeld(pv)) {
@@ -32,7 +36,7 @@ export function removedOf(pv: PersistentVolume): Removed | undefined {
   return record && { claim: record.claim.metadata, pv: name, inTrash: false };
 }
 
-export const planUndo = ({ claim, pv, inTrash }: Removed): string[] =>
+const planUndo = ({ claim, pv, inTrash }: Removed): string[] =>
   inTrash
     ? [`Restore the claim ${pathOf(claim)} from the trash`]
     : [
@@ -95,23 +99,51 @@ async function bringBack(scope: FixScope, name: string): Promise<void> {
   await kube.update(claims, claim, ({ status }) =>
     status?.phase === 'Bound' ? undefined : { metadata: { annotations: { [RESTORED_FROM]: name } } },
   );
-  const isBound = await eventually(
-    clock,
-    async () => (await kube.get(claims, claim.metadata))?.status?.phase === 'Bound',
-  );
+  const readPhase = async (): Promise<string | undefined> => (await kube.get(claims, claim.metadata))?.status?.phase;
+  const phase = await readUntil(clock, readPhase, (last) => last === 'Bound');
   const bound = await readPv();
-  if (!isBound || bound.status?.phase !== 'Bound')
+  if (phase !== 'Bound' || bound.status?.phase !== 'Bound')
     throw new Error('Kubernetes has not bound the claim yet. Its volume stays retained: run this again');
   await endRetention(scope, bound, claim);
 }
 
 export async function undo(scope: FixScope, { claim, pv, inTrash }: Removed): Promise<string> {
+  const { trash, fixes } = scope;
   if (!inTrash) await bringBack(scope, pv);
-  else if (scope.installation && scope.hasTrash)
-    await (await loadTrashCommands()).restoreClaim(scope.installation, pv, claim.namespace);
-  else
-    throw new Refusal(
-      `Its volume is in the trash: ${scope.fixes.stowage('trash', 'restore', pv, '-n', claim.namespace)}`,
-    );
+  else if (trash) await (await loadTrashCommands()).restoreClaim(trash, pv, claim.namespace);
+  else throw new Refusal(`Its volume is in the trash: ${fixes.stowage('trash', 'restore', pv, '-n', claim.namespace)}`);
   return `It is Bound to the PV ${pv}`;
+}
+
+const NOT_FOUND = 'No PV is kept for this claim. It has been restored from the trash, or its volume is gone';
+
+const replacedBy = ({ metadata }: Claim): string | undefined => metadata.annotations?.[REPLACES];
+
+/** `--check` takes the retained volumes alone: the trash also has those that their owners deleted. */
+export async function undoAll(scope: FixScope, { named, checks, namespace }: Choice, yes?: boolean): Promise<Result[]> {
+  const [check = 'unused-claim'] = checks;
+  if (checks.some((each) => !REMOVING_CLAIMS.includes(each)))
+    throw new InputError(`--undo brings back a claim, so it is only for ${REMOVING_CLAIMS.join(' and ')}`);
+  const all = (await scope.kube.listAs(persistentVolumes, {}, removedOf)).filter(
+    ({ claim }) => (namespace ?? claim.namespace) === claim.namespace,
+  );
+  const byUid = new Map(all.map((each) => [each.claim.uid, each]));
+  const names =
+    named.length > 0 ? named : all.flatMap(({ claim, inTrash }) => (inTrash ? [] : { check, identity: claim.uid }));
+  const items = names.map((name) => {
+    const removed = byUid.get(name.identity);
+    return { ...name, finding: nameOf(name), object: removed && `PersistentVolumeClaim ${pathOf(removed.claim)}` };
+  });
+  const work = async ({ identity, finding, object }: (typeof items)[number]): Promise<Result> => {
+    const about = { finding, object };
+    const removed = byUid.get(identity);
+    if (!removed) {
+      const replaced = await scope.kube.listAs(claims, { namespace, metadataOnly: true }, replacedBy);
+      if (replaced.includes(identity)) return { ...about, outcome: 'unchanged', message: 'It has been brought back' };
+      return { ...about, outcome: 'refused', message: NOT_FOUND };
+    }
+    if (yes) return { ...about, outcome: 'done', message: await undo(scope, removed) };
+    return { ...about, outcome: 'planned', message: `Its data is in the PV ${removed.pv}`, steps: planUndo(removed) };
+  };
+  return yes ? carryOut(items, work) : Promise.all(items.map(work));
 }

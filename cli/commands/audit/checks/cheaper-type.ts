@@ -7,8 +7,7 @@ import { ebsVolumeOf, isPlaceholder, pvOf } from '../inventory.ts';
 import { monthlyPrice } from '../prices.ts';
 import { type ChangeType, known, parametersFor } from '../remedy.ts';
 import { describeSize, volumeSpecOf } from '../volume-spec.ts';
-import type { Context, UnconfirmedFinding } from './check.ts';
-import { aboutClaim, defineCheck } from './check.ts';
+import { aboutClaim, type Context, defineCheck, type UnconfirmedFinding } from './check.ts';
 import { missingPvs, whoManages } from './ebs.ts';
 
 type Gp3 = Required<VolumeSpec>;
@@ -43,14 +42,6 @@ function freeName(existing: ClassSummary[], driver: string, { iops, throughput }
   return name;
 }
 
-/**
- * Older versions of EKS Auto Mode ignore VolumeAttributesClasses. A PV that has one proves that this cluster's version
- * applies them.
- */
-function autoModeTakesClasses({ pvs }: Inventory): boolean {
-  return Boolean(pvs?.values().some(({ driver, attributesClass }) => driver === AUTO_MODE_EBS && attributesClass));
-}
-
 /** The VolumeAttributesClass, existing or to be created, that turns the claim's volume into `gp3`. */
 function classFor(
   inventory: Inventory,
@@ -63,12 +54,8 @@ function classFor(
   const fitting = existing.find(
     (each) => each.driver === driver && !each.deletion && isDeepStrictEqual(each.parameters, parametersFor(gp3)),
   );
-  return {
-    name: fitting?.name ?? freeName(existing, driver, gp3),
-    driver,
-    exists: Boolean(fitting),
-    replaces: claim.attributesClass,
-  };
+  const name = fitting?.name ?? freeName(existing, driver, gp3);
+  return { name, driver, exists: Boolean(fitting), replaces: claim.attributesClass };
 }
 
 function suggest(
@@ -77,46 +64,41 @@ function suggest(
   claim: ClaimSummary,
   pv: PvSummary,
   takesClass: boolean,
-): UnconfirmedFinding[] {
+): UnconfirmedFinding | undefined {
   const [shape, volume] = [volumeSpecOf(inventory, pv), ebsVolumeOf(inventory, pv)];
   const gp3 = shape && !volume?.multiAttach ? asGp3(shape) : undefined;
   const [now, then] = [monthlyPrice(context.prices, shape), monthlyPrice(context.prices, gp3)];
-  if (!gp3 || now === undefined || then === undefined || then >= now) return [];
+  if (!gp3 || now === undefined || then === undefined || then >= now) return undefined;
   const attributesClass = takesClass ? classFor(inventory, claim, pv, gp3) : undefined;
   const obstacle = !attributesClass && volume && whoManages(volume);
-  const fix: ChangeType = {
-    action: 'change-type',
-    claim: known(claim),
-    volumeId: pv.handle ?? '',
-    to: gp3,
-    attributesClass,
-  };
+  const volumeId = pv.handle ?? '';
+  const fix: ChangeType = { action: 'change-type', claim: known(claim), volumeId, to: gp3, attributesClass };
   const caveat = shape?.type === 'io1' ? ', though its latency varies more' : '';
   const sentences = [
     `${describeSize(inventory, pv)}${volume ? '' : ', going by its class'}`,
     `gp3 with ${gp3.iops} IOPS and ${gp3.throughput} MiB/s is as fast${caveat}`,
     obstacle || `${attributesClass ? `VolumeAttributesClass ${attributesClass.name}` : 'EC2'} changes it in place`,
   ];
-  return [
-    {
-      ...aboutClaim(inventory, claim),
-      severity: 'info',
-      message: sentences.join('. '),
-      cost: now - then,
-      saving: obstacle ? undefined : now - then,
-      fix: obstacle ? context.fixes.on('describe', 'pv', pv) : fix,
-    },
-  ];
+  return {
+    ...aboutClaim(inventory, claim),
+    severity: 'info',
+    message: sentences.join('. '),
+    cost: now - then,
+    saving: obstacle ? undefined : now - then,
+    fix: obstacle ? context.fixes.on('describe', 'pv', pv) : fix,
+  };
 }
 
-export const cheaperType = defineCheck('cheaper-type', ['claims', 'pvs'], (inventory, context) => {
+export const cheaperType = defineCheck('cheaper-type', { needs: ['claims', 'pvs'] }, (inventory, context) => {
   const missing = missingPvs(inventory, context);
-  const onAutoMode = autoModeTakesClasses(inventory);
+  // Older versions of EKS Auto Mode ignore VolumeAttributesClasses. A PV that has one proves that this one applies them.
+  const onAutoMode = inventory.pvs.values().some((pv) => pv.driver === AUTO_MODE_EBS && pv.attributesClass);
   // Kubernetes allows no VolumeAttributesClass on an in-tree PV.
   const takesClass = ({ driver, inTree }: PvSummary): boolean => !inTree && (driver !== AUTO_MODE_EBS || onAutoMode);
   return [...inventory.claims.values()].flatMap((claim) => {
     const pv = pvOf(inventory, claim);
     const isSettled = claim.phase === 'Bound' && !claim.deletion && !claim.change && !isPlaceholder(claim);
-    return pv && isSettled && !missing.has(pv.name) ? suggest(inventory, context, claim, pv, takesClass(pv)) : [];
+    if (!pv || !isSettled || missing.has(pv.name)) return [];
+    return suggest(inventory, context, claim, pv, takesClass(pv)) ?? [];
   });
 });

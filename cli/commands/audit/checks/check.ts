@@ -1,11 +1,9 @@
 import { claims, persistentVolumes } from '../../../../lib/kube/resources.ts';
 import type { FixCommands } from '../fix-commands.ts';
-import type { ClaimSummary, Inventory, PvSummary, Sources, Time, VolumeSpec } from '../inventory.ts';
-import { claimOf, ebsVolumeOf, pvOf } from '../inventory.ts';
-import { firstLabels, type Labels } from '../labels.ts';
-import type { Prices } from '../prices.ts';
-import { monthlyPrice } from '../prices.ts';
-import type { Remedy } from '../remedy.ts';
+import type { ClaimSummary, Inventory, Labels, PvSummary, Sources, Time, VolumeSpec } from '../inventory.ts';
+import { claimOf, ebsVolumeOf, firstLabels, pvOf } from '../inventory.ts';
+import { monthlyPrice, type Prices } from '../prices.ts';
+import type { ObjectRef, Remedy } from '../remedy.ts';
 import type { CheckName, Finding } from '../report.ts';
 
 /** A check's input, besides the inventory. */
@@ -50,7 +48,7 @@ export interface UnconfirmedFinding extends Subject, Pick<Finding, 'severity' | 
 export interface AuditCheck {
   name: CheckName;
   /** Without any of these the check is skipped, since it could be wrong. */
-  needs: (keyof Sources)[];
+  needs: readonly (keyof Sources)[];
   /** What else it reads if it can, beyond the sources that every audit reads. */
   uses: (keyof Sources)[];
   find(inventory: Inventory, context: Context): UnconfirmedFinding[];
@@ -58,19 +56,20 @@ export interface AuditCheck {
 
 export function defineCheck<Need extends keyof Sources>(
   name: CheckName,
-  needs: Need[],
+  { needs, uses = [] }: { needs: readonly Need[]; uses?: (keyof Sources)[] },
   find: (inventory: Inventory & Pick<Sources, Need>, context: Context) => UnconfirmedFinding[],
-  uses: (keyof Sources)[] = [],
 ): AuditCheck {
   return { name, needs, uses, find };
 }
 
+export function about(kind: string, { namespace, name, uid }: ObjectRef): Subject {
+  return { kind, namespace, name, identity: uid };
+}
+
 export function aboutPv(inventory: Inventory, pv: PvSummary): Subject {
   return {
-    kind: persistentVolumes.kind,
+    ...about(persistentVolumes.kind, pv),
     namespace: (pv.fixed?.withdrawn ? undefined : pv.claim?.namespace) ?? '',
-    name: pv.name,
-    identity: pv.uid,
     storageClass: pv.storageClass,
     labels: firstLabels(claimOf(inventory, pv)?.labels, pv.labels, ebsVolumeOf(inventory, pv)?.labels),
     driver: pv.driver,
@@ -79,14 +78,13 @@ export function aboutPv(inventory: Inventory, pv: PvSummary): Subject {
 }
 
 export function aboutClaim(inventory: Inventory, claim: ClaimSummary): Subject {
-  const { namespace, name, uid, storageClass } = claim;
   const pv = pvOf(inventory, claim);
   const ofPv = pv && aboutPv(inventory, pv);
   const labels = firstLabels(claim.labels, ofPv?.labels);
-  return { ...ofPv, kind: claims.kind, namespace, name, identity: uid, storageClass, labels };
+  return { ...ofPv, ...about(claims.kind, claim), storageClass: claim.storageClass, labels };
 }
 
-export const costOf = ({ prices }: Context, shape: VolumeSpec | undefined): number | 'unpriced' =>
+export const costOf = ({ prices }: Pick<Context, 'prices'>, shape: VolumeSpec | undefined): number | 'unpriced' =>
   monthlyPrice(prices, shape) ?? 'unpriced';
 
 /** What deleting a volume saves, if a snapshot of its first `keptGiB` stays. */

@@ -1,19 +1,8 @@
-import { count } from '../../../../lib/commands/format.ts';
+import { count, given } from '../../../../lib/commands/format.ts';
 import { formatBytes } from '../../../../lib/kube/quantity.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import {
-  type ClaimSummary,
-  ebsVolumeOf,
-  type Inventory,
-  isPlaceholder,
-  latest,
-  type Owner,
-  pathOf,
-  pvOf,
-  type UnreadKind,
-  type User,
-  type UserSummary,
-} from '../inventory.ts';
+import type { ClaimSummary, Inventory, Owner, UnreadKind, User, UserSummary } from '../inventory.ts';
+import { ebsVolumeOf, isPlaceholder, latest, pathOf, pvOf } from '../inventory.ts';
 import { known } from '../remedy.ts';
 import { describeSize, volumeSpecOf } from '../volume-spec.ts';
 import { type AuditCheck, aboutClaim, type Context, costOf, defineCheck, type UnconfirmedFinding } from './check.ts';
@@ -87,15 +76,13 @@ function explainUnread(unread: readonly UnreadKind[]): string[] {
       ? 'The command in examples/audit-role.yaml grants every custom kind'
       : `To grant that: kubectl create clusterrole stowage-audit-custom --verb=list --resource=${forbidden.join(',')} && kubectl create clusterrolebinding stowage-audit-custom --clusterrole=stowage-audit-custom --user=USER`;
   const failed = unread.filter((each) => !each.forbidden).toSorted((a, b) => a.name.localeCompare(b.name));
-  return [
+  const failedNames = failed.map(({ name }) => name);
+  return given([
     forbidden.length > 0 &&
       `a claim's user may be among ${listNames(forbidden, MOST_KINDS_NAMED)}, and listing them in all namespaces is forbidden. ${grant}`,
-    failed[0] !== undefined &&
-      `a claim's user may be in ${listNames(
-        failed.map(({ name }) => name),
-        MOST_KINDS_NAMED,
-      )}, which could not be read. Repair or remove its APIService, or its CRD's conversion webhook: ${failed[0].cause}`,
-  ].filter((reason) => reason !== false);
+    failed[0] &&
+      `a claim's user may be in ${listNames(failedNames, MOST_KINDS_NAMED)}, which could not be read. Repair or remove its APIService, or its CRD's conversion webhook: ${failed[0].cause}`,
+  ]);
 }
 
 type Description = Pick<UnconfirmedFinding, 'severity' | 'message' | 'fix' | 'since' | 'saving'>;
@@ -127,7 +114,7 @@ function report(
 
 /** A check whose fix removes the claim. It finds nothing unless every kind that could name a claim was read. */
 function removalCheck(name: AuditCheck['name'], why: (each: IdleClaim) => string, isLeftover: boolean): AuditCheck {
-  return defineCheck(name, [...USERS, 'customUsers'], (inventory, context) => {
+  return defineCheck(name, { needs: [...USERS, 'customUsers'] }, (inventory, context) => {
     const reasons = explainUnread(inventory.customUsers.unread);
     for (const reason of reasons) context.skip(reason);
     if (reasons.length > 0) return [];
@@ -152,25 +139,20 @@ export const unusedClaim = removalCheck('unused-claim', () => 'No pod, workload 
 
 export const statefulSetLeftover = removalCheck('statefulset-leftover', whyLeft, true);
 
-export const idleClaim = defineCheck(
-  'idle-claim',
-  [...USERS],
-  (inventory, context) => {
-    const unread = inventory.customUsers?.unread.map(({ name }) => name) ?? ['custom resources'];
-    if (unread.length > 0) context.skip(`in part: ${listNames(unread, MOST_KINDS_NAMED)} could not be read`);
-    const wanted = idleClaims(inventory, context).filter((each) => each.wanted);
-    return report(inventory, context, wanted, ({ claim, wanted, use }) => ({
-      severity: 'info',
-      message: `Nothing runs on it. ${wanted}`,
-      since: use?.lastRan,
-      fix: context.fixes.on('describe', 'pvc', claim),
-    }));
-  },
-  ['customUsers'],
-);
+export const idleClaim = defineCheck('idle-claim', { needs: USERS, uses: ['customUsers'] }, (inventory, context) => {
+  const unread = inventory.customUsers?.unread.map(({ name }) => name) ?? ['custom resources'];
+  if (unread.length > 0) context.skip(`in part: ${listNames(unread, MOST_KINDS_NAMED)} could not be read`);
+  const wanted = idleClaims(inventory, context).filter((each) => each.wanted);
+  return report(inventory, context, wanted, ({ claim, wanted, use }) => ({
+    severity: 'info',
+    message: `Nothing runs on it. ${wanted}`,
+    since: use?.lastRan,
+    fix: context.fixes.on('describe', 'pvc', claim),
+  }));
+});
 
 /** The fix for a claim that nothing wants, and a sentence on what becomes of its data. */
-export function removalFixFor(
+function removalFixFor(
   inventory: Inventory,
   { hasTrash, fixes }: Context,
   claim: ClaimSummary,

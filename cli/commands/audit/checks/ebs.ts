@@ -1,47 +1,14 @@
-import { MINUTE } from '../../../../lib/clock.ts';
 import { count } from '../../../../lib/commands/format.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
 import { listNames } from '../../../../lib/list-names.ts';
 import { volumeKey } from '../../../../lib/volumes/identity.ts';
 import { ec2Command } from '../fix-commands.ts';
 import type { EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';
-import { ebsVolumeOf, isEbs, isMadeHere, isPlaceholder, pathOf, pvOf } from '../inventory.ts';
-import { GUESSED, ownedBy } from '../ownership.ts';
-import type { Context, Subject } from './check.ts';
-import { aboutPv, costOf, defineCheck, savingOf } from './check.ts';
-
-type WithOwners = Inventory & Pick<Sources, 'ebs' | 'claims' | 'pvs'>;
+import { ebsVolumeOf, isEbs, isMadeHere, pathOf } from '../inventory.ts';
+import { GUESSED, volumesWithoutOwner } from '../ownership.ts';
+import { aboutPv, type Context, costOf, defineCheck, type Subject, savingOf } from './check.ts';
 
 const OWNERS = ['ebs', 'ledger', 'claims', 'pvs'] as const;
-/** EC2's clock and the cluster's may differ. */
-const CLOCK_ALLOWANCE = MINUTE;
-
-/** The volumes that Kubernetes made and that nothing here accounts for. */
-function withoutOwner(inventory: WithOwners): EbsVolume[] {
-  const { ebs, ledger, claims, pvs, pods = [], workloads = [] } = inventory;
-  // A claim that has lost its PV still wants its data.
-  const waiting = new Map([...claims].filter(([, claim]) => !pvOf(inventory, claim)));
-  const isOwned = ownedBy({
-    ledger: ledger?.listing,
-    waitingClaims: waiting.values().map(({ uid }) => uid),
-    placeholders: waiting
-      .values()
-      .filter(isPlaceholder)
-      .map(({ name }) => name),
-    handles: [
-      ...pvs.values().map(({ handle }) => handle),
-      ...[...pods, ...workloads].flatMap(({ handles }) => handles),
-    ],
-  });
-  // A provisioner may be set to cut the UID in a name short.
-  const isAwaited = ({ name, claimNamespace, claimName, createdAt = Infinity }: EbsVolume): boolean => {
-    const claim = waiting.get(pathOf({ namespace: claimNamespace, name: claimName }));
-    return Boolean(claim && (claim.volumeName === name || createdAt >= claim.createdAt - CLOCK_ALLOWANCE));
-  };
-  return [...ebs.volumes.values()].filter(
-    (volume) => volume.name && volume.state !== 'creating' && !isOwned(volume.id, volume.name) && !isAwaited(volume),
-  );
-}
 
 export function aboutVolume({ id, claimNamespace, labels }: EbsVolume): Subject {
   return {
@@ -96,7 +63,7 @@ function whyMayBeWanted(inventory: Inventory, volume: EbsVolume, { clusterIds }:
   return 'Pods or workloads could not be read, so one may mount it without a claim';
 }
 
-export const leakedVolume = defineCheck('leaked-volume', [...OWNERS], (inventory, context) => {
+export const leakedVolume = defineCheck('leaked-volume', { needs: OWNERS }, (inventory, context) => {
   const { region } = inventory.ebs;
   const trusted = trustedIds(inventory, context);
   const owners = inventory.ledger?.unknown ? 'PV or pending claim' : 'PV, pending claim or ledger entry';
@@ -108,7 +75,7 @@ export const leakedVolume = defineCheck('leaked-volume', [...OWNERS], (inventory
   const isNamedHere = (volume: EbsVolume): boolean =>
     Boolean(volume.clusterIds.length > 0 || isMadeHere(inventory, volume)) &&
     volume.clusterIds.every((id) => trusted.has(id));
-  return withoutOwner(inventory)
+  return volumesWithoutOwner(inventory)
     .filter(isNamedHere)
     .map((volume) => {
       const doubt = whyMayBeWanted(inventory, volume, context);
@@ -124,12 +91,12 @@ export const leakedVolume = defineCheck('leaked-volume', [...OWNERS], (inventory
     });
 });
 
-export const unownedVolume = defineCheck('unowned-volume', [...OWNERS], (inventory, context) => {
+export const unownedVolume = defineCheck('unowned-volume', { needs: OWNERS }, (inventory, context) => {
   const trusted = trustedIds(inventory, context);
   const isBareGuess = (id: string): boolean => context.clusterIds.has(id) && !trusted.has(id);
   const whose = ({ clusterIds }: EbsVolume): string =>
     clusterIds.length === 0 ? 'no cluster' : `${listNames(clusterIds)}, which may not be this cluster`;
-  return withoutOwner(inventory)
+  return volumesWithoutOwner(inventory)
     .filter((volume) => volume.clusterIds.every(isBareGuess) && isDetached(volume))
     .filter((volume) => volume.clusterIds.length > 0 || isMadeHere(inventory, volume) === undefined)
     .map((volume) => ({
@@ -160,7 +127,7 @@ export function missingPvs(inventory: Inventory, context: Pick<Context, 'cluster
   return new Set(pvs.filter((pv) => isAbsent(inventory, pv)).map(({ name }) => name));
 }
 
-export const missingVolume = defineCheck('missing-volume', ['ebs', 'pvs'], (inventory, context) => {
+export const missingVolume = defineCheck('missing-volume', { needs: ['ebs', 'pvs'] }, (inventory, context) => {
   const { region } = inventory.ebs;
   const pvs = [...inventory.pvs.values()].filter(isEbs);
   const elsewhere = pvs.filter((pv) => pv.region && pv.region !== region);
@@ -170,17 +137,13 @@ export const missingVolume = defineCheck('missing-volume', ['ebs', 'pvs'], (inve
 
   const missing = missingPvs(inventory, context);
   const isBeingDeleted = (pv: PvSummary): boolean => pv.deletesVolume && pv.phase === 'Released';
+  const snapshotsOf = ({ handle }: PvSummary): string => JSON.stringify([{ Name: 'volume-id', Values: [handle] }]);
   return pvs
     .filter((pv) => missing.has(pv.name) && !isBeingDeleted(pv))
     .map((pv) => ({
       ...aboutPv(inventory, pv),
       severity: pv.phase === 'Bound' ? 'critical' : 'warning',
       message: `It is ${pv.phase}${pv.claim ? `, for the claim ${pathOf(pv.claim)}` : ''}, but EC2 in ${region} has no volume ${pv.handle}. The fix looks for a snapshot of it`,
-      fix: ec2Command(
-        region,
-        'describe-snapshots',
-        '--filters',
-        JSON.stringify([{ Name: 'volume-id', Values: [pv.handle] }]),
-      ),
+      fix: ec2Command(region, 'describe-snapshots', '--filters', snapshotsOf(pv)),
     }));
 });

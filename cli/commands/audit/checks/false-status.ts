@@ -1,27 +1,23 @@
 import type { VolumeType } from '@aws-sdk/client-ec2';
 import { fitIops, takesIops } from '../../../../lib/backends/ebs/limits.ts';
+import { given } from '../../../../lib/commands/format.ts';
 import { formatBytes } from '../../../../lib/kube/quantity.ts';
 import type { FixCommands } from '../fix-commands.ts';
 import type { ClaimSummary, EbsVolume, Inventory, PvSummary } from '../inventory.ts';
 import { claimOf, ebsVolumeOf, isEbs } from '../inventory.ts';
-import type { Declared } from '../volume-spec.ts';
-import { declaredOf, sizeGiBOf } from '../volume-spec.ts';
-import type { UnconfirmedFinding } from './check.ts';
-import { aboutClaim, aboutPv, defineCheck } from './check.ts';
+import { type Declared, declaredOf, sizeGiBOf } from '../volume-spec.ts';
+import { aboutClaim, aboutPv, defineCheck, type UnconfirmedFinding } from './check.ts';
 import { describeCommand } from './ebs.ts';
 
 function claimAgainstPv(claim: ClaimSummary, pv: PvSummary): string[] {
   const size = (bytes: number): string => formatBytes(BigInt(bytes));
-  const differences: string[] = [];
-  if (claim.bytes !== undefined && claim.bytes !== pv.bytes) {
-    differences.push(`The claim reports ${size(claim.bytes)}, and its PV ${pv.name} has ${size(pv.bytes)}`);
-  }
-  if (claim.attributesClass && claim.attributesClass !== pv.attributesClass) {
-    differences.push(
-      `The claim reports VolumeAttributesClass ${claim.attributesClass}, and its PV has ${pv.attributesClass ?? 'none'}`,
-    );
-  }
-  return differences;
+  const { bytes = pv.bytes, attributesClass } = claim;
+  return given([
+    bytes !== pv.bytes && `The claim reports ${size(bytes)}, and its PV ${pv.name} has ${size(pv.bytes)}`,
+    attributesClass &&
+      attributesClass !== pv.attributesClass &&
+      `The claim reports VolumeAttributesClass ${attributesClass}, and its PV has ${pv.attributesClass ?? 'none'}`,
+  ]);
 }
 
 function declaredAgainstEc2(declared: Declared | undefined, volume: EbsVolume | undefined): string[] {
@@ -51,7 +47,7 @@ function reportClaim(
     : [];
 }
 
-export const falseStatus = defineCheck('false-status', ['claims', 'pvs'], (inventory, { fixes, skip }) => {
+export const falseStatus = defineCheck('false-status', { needs: ['claims', 'pvs'] }, (inventory, { fixes, skip }) => {
   const pvs = [...inventory.pvs.values()];
   if (inventory.unread.ebs && pvs.some(isEbs))
     skip(`in part, for nothing was compared with EC2: ${inventory.unread.ebs}`);

@@ -1,11 +1,8 @@
-import { count } from '../../../../lib/commands/format.ts';
+import { count, given } from '../../../../lib/commands/format.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import type { Inventory } from '../inventory.ts';
-import { claimOf, ebsVolumeOf } from '../inventory.ts';
-import type { Ignored } from '../marks.ts';
-import { AUDIT_IGNORE, ignoredOf } from '../marks.ts';
-import type { CheckName } from '../report.ts';
-import { CHECK_NAMES } from '../report.ts';
+import { claimOf, ebsVolumeOf, type Inventory } from '../inventory.ts';
+import { AUDIT_IGNORE, type Ignored, ignoredOf } from '../marks.ts';
+import { CHECK_NAMES, type CheckName } from '../report.ts';
 import type { Subject } from './check.ts';
 
 type Found = Pick<Subject, 'identity' | 'namespace'> & { check: CheckName };
@@ -13,17 +10,16 @@ type Found = Pick<Subject, 'identity' | 'namespace'> & { check: CheckName };
 /** By each object's UID or EC2 id, the marks that apply to it. A claim, its PV and their EBS volume share theirs. */
 function marksById(inventory: Inventory): Map<string, Ignored[]> {
   const marks = new Map<string, Ignored[]>();
-  const add = (id: string | undefined, ...given: (Ignored | undefined)[]): void => {
-    const some = given.filter((each) => each !== undefined);
+  const add = (id: string | undefined, ...found: (Ignored | undefined)[]): void => {
+    const some = found.filter((each) => each !== undefined);
     if (id && some.length > 0) marks.set(id, [...(marks.get(id) ?? []), ...some]);
   };
-  const { claims, pods, attachments, attributesClasses, namespaces, pvs, ebs, quotas = [] } = inventory;
-  for (const objects of [claims, pods, attachments, attributesClasses, namespaces])
+  const { claims, pods, attachments, attributesClasses, namespaces, snapshots, snapshotContents } = inventory;
+  const { pvs, ebs, ebsSnapshots, quotas = [] } = inventory;
+  for (const objects of [claims, pods, attachments, attributesClasses, namespaces, snapshots, snapshotContents])
     for (const { uid, ignored } of objects?.values() ?? []) add(uid, ignored);
-  for (const { id, ignored } of ebs?.volumes.values() ?? []) add(id, ignored);
-  for (const objects of [inventory.snapshots, inventory.snapshotContents])
-    for (const { uid, ignored } of objects?.values() ?? []) add(uid, ignored);
-  for (const { id, ignored } of inventory.ebsSnapshots?.byId.values() ?? []) add(id, ignored);
+  for (const inEc2 of [ebs?.volumes, ebsSnapshots?.byId])
+    for (const { id, ignored } of inEc2?.values() ?? []) add(id, ignored);
   for (const quota of quotas) add(quota.uid, ignoredOf(quota));
   for (const pv of pvs?.values() ?? []) {
     const [claim, volume] = [claimOf(inventory, pv), ebsVolumeOf(inventory, pv)];
@@ -49,11 +45,11 @@ export function withoutIgnored<T extends Found>(inventory: Inventory, all: T[]):
   const byCheck = [...Map.groupBy(ignored, ({ check }) => check)].map(([check, own]) => `${own.length} ${check}`);
   const named = new Set([...marks.values()].flat().flatMap((mark) => (mark === true ? [] : mark)));
   const unknown = [...named.difference(new Set(CHECK_NAMES))];
-  const notes = [
+  const notes = given([
     ignored.length > 0 && `${AUDIT_IGNORE} hides ${count(ignored.length, 'finding')}: ${byCheck.join(', ')}`,
     unknown.length > 0 &&
       `${AUDIT_IGNORE} takes "true" or names of checks, so these hide nothing: ${listNames(unknown)}`,
     unread.namespaces !== undefined && `Namespaces could not be read, so ${AUDIT_IGNORE} on one has no effect`,
-  ];
-  return { kept, notes: notes.filter((note) => note !== false) };
+  ]);
+  return { kept, notes };
 }

@@ -66,31 +66,23 @@ const ALWAYS_READ: (keyof Sources)[] = [
 export const sourcesFor = (names?: readonly CheckName[]): Set<keyof Sources> =>
   new Set([...ALWAYS_READ, ...chosen(names).flatMap(({ needs, uses }) => [...needs, ...uses])]);
 
-function checked(
-  check: CheckName,
-  { fix, ...rest }: UnconfirmedFinding,
-  { fixes }: Pick<Context, 'fixes'>,
-): CheckedFinding {
-  return typeof fix === 'string'
-    ? { ...rest, check, fix }
-    : { ...rest, check, fix: fixes.fix(check, rest), remedy: fix };
-}
-
 /** Runs each of the checks that has what it needs. Without `names`, that is every check. */
 export function runChecks(
   inventory: Inventory,
   context: Omit<Context, 'skip'>,
   names?: readonly CheckName[],
 ): CheckResults {
-  const results = chosen(names).map(({ name: check, needs, find }) => {
+  const found: CheckedFinding[] = [];
+  const skipped: SkippedCheck[] = [];
+  for (const { name: check, needs, find } of chosen(names)) {
     const reasons = new Set(needs.flatMap((source) => inventory.unread[source] ?? []));
-    const found = reasons.size > 0 ? [] : find(inventory, { ...context, skip: (reason) => reasons.add(reason) });
-    return {
-      found: found.map((each) => checked(check, each, context)),
-      skipped: [...reasons].map((reason) => ({ check, reason })),
-    };
-  });
-  const all = results.flatMap(({ found }) => found);
-  const { kept, notes } = withoutIgnored(inventory, all);
-  return { findings: kept, skipped: results.flatMap(({ skipped }) => skipped), notes };
+    const own = reasons.size > 0 ? [] : find(inventory, { ...context, skip: (reason) => reasons.add(reason) });
+    for (const { fix, ...rest } of own) {
+      const offer = typeof fix === 'string' ? { fix } : { fix: context.fixes.fix(check, rest), remedy: fix };
+      found.push({ ...rest, check, ...offer });
+    }
+    for (const reason of reasons) skipped.push({ check, reason });
+  }
+  const { kept, notes } = withoutIgnored(inventory, found);
+  return { findings: kept, skipped, notes };
 }

@@ -1,10 +1,8 @@
 import { TRASH_NAMESPACE } from '../../../../lib/hold/names.ts';
-import type { Inventory, PvSummary } from '../inventory.ts';
-import { pathOf } from '../inventory.ts';
+import { type Inventory, type PvSummary, pathOf } from '../inventory.ts';
 import { known } from '../remedy.ts';
 import { describeSize, volumeSpecOf } from '../volume-spec.ts';
-import type { Context, UnconfirmedFinding } from './check.ts';
-import { aboutPv, costOf, defineCheck } from './check.ts';
+import { aboutPv, type Context, costOf, defineCheck, type UnconfirmedFinding } from './check.ts';
 
 export const isReleased = ({ phase }: PvSummary): boolean => phase === 'Released' || phase === 'Failed';
 
@@ -32,7 +30,7 @@ function reportHeld(inventory: Inventory, context: Context, pv: PvSummary, share
   };
 }
 
-export const trashedVolume = defineCheck('trashed-volume', ['pvs'], (inventory, context) =>
+export const trashedVolume = defineCheck('trashed-volume', { needs: ['pvs'] }, (inventory, context) =>
   [...pvsByVolume(inventory).values()].flatMap((sharers) =>
     sharers
       .filter((pv) => pv.hold && (pv.phase === 'Held' || isReleased(pv)))
@@ -86,7 +84,7 @@ function reportClashes(inventory: Inventory, { fixes }: Context, pvs: PvSummary[
   });
 }
 
-export const sharedVolume = defineCheck('shared-volume', ['pvs'], (inventory, context) => {
+export const sharedVolume = defineCheck('shared-volume', { needs: ['pvs'] }, (inventory, context) => {
   // A PV that is held as a twin has no data of its own to lose.
   const pvs = [...inventory.pvs.values()].filter(({ hold }) => hold?.reason !== 'twin');
   const within = Map.groupBy(

@@ -1,14 +1,13 @@
 import type { QuotaAmount } from '../../../../functions/quota/api.ts';
 import type { CheckName, Severity } from '../report.ts';
-import type { AuditCheck } from './check.ts';
-import { defineCheck } from './check.ts';
+import { type AuditCheck, about, defineCheck } from './check.ts';
 
 function quotaCheck(
   name: CheckName,
   severity: Severity,
   describe: (amount: QuotaAmount) => string | undefined,
 ): AuditCheck {
-  return defineCheck(name, ['quotas'], ({ quotas }, { fixes, skip }) =>
+  return defineCheck(name, { needs: ['quotas'] }, ({ quotas }, { fixes, skip }) =>
     quotas.flatMap((quota) => {
       for (const reason of quota.uncounted) skip(`in part: ${reason}`);
       const message = quota.amounts.flatMap((amount) => describe(amount) ?? []).join('. ');
@@ -17,9 +16,7 @@ function quotaCheck(
       // by the same amount.
       const identity = name === 'quota-drift' ? `${quota.uid} ${quota.resourceVersion} ${message}` : quota.uid;
       const fix = fixes.on('describe', 'resourcequota', quota);
-      return [
-        { kind: 'ResourceQuota', namespace: quota.namespace, name: quota.name, identity, severity, message, fix },
-      ];
+      return { ...about('ResourceQuota', quota), identity, severity, message, fix };
     }),
   );
 }

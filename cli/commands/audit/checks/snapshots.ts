@@ -1,11 +1,11 @@
 import { DAY } from '../../../../lib/clock.ts';
+import { given } from '../../../../lib/commands/format.ts';
 import { snapshotContents, snapshots } from '../../../../lib/kube/resources.ts';
 import { listNames } from '../../../../lib/list-names.ts';
 import { ec2Command } from '../fix-commands.ts';
-import type { Inventory, Sources } from '../inventory.ts';
-import { isMadeHere, pathOf } from '../inventory.ts';
-import { firstLabels } from '../labels.ts';
+import { firstLabels, type Inventory, pathOf, type Sources } from '../inventory.ts';
 import { describeBytes } from '../output/spend-text.ts';
+import { isOursAlone } from '../ownership.ts';
 import type { ContentSummary, EbsSnapshot, SnapshotCost, SnapshotSummary } from '../snapshots.ts';
 import {
   contentKey,
@@ -15,8 +15,7 @@ import {
   ebsSnapshotOf,
   snapshotOf,
 } from '../snapshots.ts';
-import type { Context, Subject, UnconfirmedFinding } from './check.ts';
-import { aboutClaim, defineCheck } from './check.ts';
+import { about, aboutClaim, type Context, defineCheck, type Subject, type UnconfirmedFinding } from './check.ts';
 import { trustedIds } from './ebs.ts';
 
 // A snapshot may be the last copy of its data, so every fix here only shows more.
@@ -24,6 +23,7 @@ import { trustedIds } from './ebs.ts';
 type WithEc2 = Inventory & Pick<Sources, 'ebs' | 'ebsSnapshots' | 'snapshotContents' | 'pvs'>;
 
 const LAST_SNAPSHOT_KEPT = 30 * DAY;
+const MAY_BE_LAST = 'It may be the last copy of its data';
 /** The first snapshot of a large volume takes hours. */
 const LONGEST_UPLOAD = DAY;
 
@@ -40,10 +40,8 @@ export function aboutEbsSnapshot({ id, claimNamespace, labels }: EbsSnapshot): S
 
 export function aboutContent(inventory: Inventory, content: ContentSummary): Subject {
   return {
-    kind: snapshotContents.kind,
+    ...about(snapshotContents.kind, content),
     namespace: content.snapshot.namespace,
-    name: content.name,
-    identity: content.uid,
     labels: firstLabels(content.labels, ebsSnapshotOf(inventory, content)?.labels),
     volumeKey: contentKey(content),
   };
@@ -51,28 +49,22 @@ export function aboutContent(inventory: Inventory, content: ContentSummary): Sub
 
 /** It has its claim's class, and its claim's labels where it lacks its own. */
 export function aboutSnapshot(inventory: Inventory, snapshot: SnapshotSummary, content?: ContentSummary): Subject {
-  const { namespace, name, uid } = snapshot;
-  const claim = inventory.claims?.get(pathOf({ namespace, name: snapshot.claim ?? '' }));
+  const claim = inventory.claims?.get(pathOf({ namespace: snapshot.namespace, name: snapshot.claim ?? '' }));
   const ofClaim = claim && aboutClaim(inventory, claim);
   const ofContent = content && aboutContent(inventory, content);
   return {
-    kind: snapshots.kind,
-    namespace,
-    name,
-    identity: uid,
+    ...about(snapshots.kind, snapshot),
     storageClass: ofClaim?.storageClass,
     labels: firstLabels(snapshot.labels, ofClaim?.labels, ofContent?.labels),
     volumeKey: ofContent?.volumeKey,
   };
 }
 
-function describeStored(stored: SnapshotCost | undefined): string[] {
-  if (!stored?.bytes) return [];
+function describeStored(stored: SnapshotCost | undefined): string | undefined {
+  if (!stored?.bytes) return undefined;
   const size = describeBytes(stored.bytes);
-  if (!stored.upperBound) return [`It holds ${size}`];
-  return [
-    `It holds at most its volume's ${size}${stored.cost === 'unpriced' ? '' : ', so its cost is an upper bound'}`,
-  ];
+  if (!stored.upperBound) return `It holds ${size}`;
+  return `It holds at most its volume's ${size}${stored.cost === 'unpriced' ? '' : ', so its cost is an upper bound'}`;
 }
 
 const describeInEc2 = ({ ebs }: WithEc2, { id }: EbsSnapshot): string =>
@@ -85,11 +77,7 @@ function unnamed(inventory: WithEc2, context: Context): EbsSnapshot[] {
   const loose = [...inventory.ebsSnapshots.byId.values()].filter(({ id, managed }) => !managed && !named.has(id));
   if (trusted.size === 0 && loose.some(({ clusterIds }) => clusterIds.length > 0))
     context.skip('in part: it cannot be told what this cluster is called in EBS tags. Give --cluster-id');
-  return loose.filter(
-    (snapshot) =>
-      (isMadeHere(inventory, snapshot) ?? snapshot.clusterIds.length > 0) &&
-      snapshot.clusterIds.every((id) => trusted.has(id)),
-  );
+  return loose.filter((snapshot) => isOursAlone(inventory, snapshot, (id) => trusted.has(id)));
 }
 
 function describeOrigin({ volumeId, lastOf, claimNamespace, claimName }: EbsSnapshot): string {
@@ -101,7 +89,7 @@ function describeOrigin({ volumeId, lastOf, claimNamespace, claimName }: EbsSnap
 
 export const orphanedSnapshot = defineCheck(
   'orphaned-snapshot',
-  ['ebs', 'ebsSnapshots', 'snapshotContents', 'pvs'],
+  { needs: ['ebs', 'ebsSnapshots', 'snapshotContents', 'pvs'] },
   (inventory, context) => {
     const { now, prices } = context;
     // A PV whose volume is missing is restored from its snapshot.
@@ -110,16 +98,15 @@ export const orphanedSnapshot = defineCheck(
       volumeId !== undefined && !inventory.ebs.volumes.has(volumeId) && !ofPvs.has(volumeId);
     const isKept = ({ lastOf, createdAt = now }: EbsSnapshot): boolean =>
       lastOf !== undefined && now - createdAt < LAST_SNAPSHOT_KEPT;
-    const doubts = inventory.ebsSnapshots.imagesUnread ? ['The AMIs could not be read, so one may use it'] : [];
+    const doubt = inventory.ebsSnapshots.imagesUnread && 'The AMIs could not be read, so one may use it';
     return unnamed(inventory, context)
       .filter((snapshot) => snapshot.state === 'completed' && hasNoVolume(snapshot) && !isKept(snapshot))
       .map((snapshot) => {
         const stored = costOfEbsSnapshot(prices, snapshot);
-        const sentences = [describeOrigin(snapshot), ...describeStored(stored), 'It may be the last copy of its data'];
         return {
           ...aboutEbsSnapshot(snapshot),
           severity: 'info',
-          message: [...sentences, ...doubts].join('. '),
+          message: given([describeOrigin(snapshot), describeStored(stored), MAY_BE_LAST, doubt]).join('. '),
           since: snapshot.createdAt,
           cost: stored?.cost,
           fix: describeInEc2(inventory, snapshot),
@@ -135,12 +122,12 @@ function whyLeft({ snapshot, deletesSnapshot, deletion, error }: ContentSummary)
     ? 'It has not been deleted, though its policy is Delete'
     : 'Its deletion policy keeps it';
   const held = deletion && `It is Terminating, held by ${listNames(deletion.finalizers)}`;
-  return [`Its ${named} is gone`, held ?? kept, ...(error ? [`Last error: ${error}`] : [])];
+  return given([`Its ${named} is gone`, held ?? kept, error && `Last error: ${error}`]);
 }
 
 export const orphanedSnapshotContent = defineCheck(
   'orphaned-snapshot-content',
-  ['snapshots', 'snapshotContents'],
+  { needs: ['snapshots', 'snapshotContents'], uses: ['ebsSnapshots'] },
   (inventory, { now, stuckAfter, prices, fixes }) => {
     const all = [...inventory.snapshotContents.values()];
     // The VolumeSnapshots of another namespace were not read.
@@ -157,20 +144,17 @@ export const orphanedSnapshotContent = defineCheck(
       .map((content) => {
         const isShared = stillUsed.has(contentKey(content));
         const stored = isShared ? undefined : costOfContent(inventory, prices, content);
-        const data = isShared ? [`Another content has its snapshot ${content.handle}`] : describeStored(stored);
+        const data = isShared ? `Another content has its snapshot ${content.handle}` : describeStored(stored);
         return {
           ...aboutContent(inventory, content),
           severity: 'warning',
-          message: [...whyLeft(content), ...data, ...(stored ? ['It may be the last copy of its data'] : [])].join(
-            '. ',
-          ),
+          message: given([...whyLeft(content), data, stored && MAY_BE_LAST]).join('. '),
           since: content.createdAt,
           cost: stored?.cost,
           fix: fixes.on('describe', 'volumesnapshotcontent', content),
         };
       });
   },
-  ['ebsSnapshots'],
 );
 
 function whyNotReady(inventory: Inventory, snapshot: SnapshotSummary, content?: ContentSummary): string {
@@ -184,22 +168,24 @@ function whyNotReady(inventory: Inventory, snapshot: SnapshotSummary, content?: 
   return `${content?.driver ?? 'Its driver'} has not finished it`;
 }
 
-function reportUnready(inventory: Inventory, context: Context, snapshot: SnapshotSummary): UnconfirmedFinding[] {
+function reportUnready(
+  inventory: Inventory,
+  context: Context,
+  snapshot: SnapshotSummary,
+): UnconfirmedFinding | undefined {
   const { now, stuckAfter, fixes } = context;
   const content = inventory.snapshotContents?.get(snapshot.content ?? '');
   const inEc2 = content && ebsSnapshotOf(inventory, content);
   const isUploading = inEc2 ? inEc2.state === 'pending' : snapshot.cut && !snapshot.error;
-  if (now - snapshot.createdAt < Math.max(stuckAfter, isUploading ? LONGEST_UPLOAD : 0)) return [];
+  if (now - snapshot.createdAt < Math.max(stuckAfter, isUploading ? LONGEST_UPLOAD : 0)) return undefined;
   const outcome = snapshot.claim ? `the claim ${snapshot.claim} cannot` : 'nothing can';
-  return [
-    {
-      ...aboutSnapshot(inventory, snapshot, content),
-      severity: 'warning',
-      message: `It is not ready to use, so ${outcome} be restored from it. ${whyNotReady(inventory, snapshot, content)}`,
-      since: snapshot.createdAt,
-      fix: fixes.on('describe', 'volumesnapshot', snapshot),
-    },
-  ];
+  return {
+    ...aboutSnapshot(inventory, snapshot, content),
+    severity: 'warning',
+    message: `It is not ready to use, so ${outcome} be restored from it. ${whyNotReady(inventory, snapshot, content)}`,
+    since: snapshot.createdAt,
+    fix: fixes.on('describe', 'volumesnapshot', snapshot),
+  };
 }
 
 const hasEc2 = (inventory: Inventory): inventory is WithEc2 =>
@@ -224,15 +210,14 @@ function failedInEc2(inventory: WithEc2, context: Context): UnconfirmedFinding[]
 
 export const unreadySnapshot = defineCheck(
   'unready-snapshot',
-  ['snapshots'],
+  { needs: ['snapshots'], uses: ['snapshotContents', 'ebsSnapshots'] },
   (inventory, context) => {
     const gap = inventory.ebs && (inventory.unread.ebsSnapshots ?? inventory.unread.snapshotContents);
     if (gap) context.skip(`in part, for EBS snapshots without a VolumeSnapshot: ${gap}`);
     const unready = [...inventory.snapshots.values().filter(({ ready }) => !ready)];
     return [
-      ...unready.flatMap((snapshot) => reportUnready(inventory, context, snapshot)),
+      ...unready.flatMap((snapshot) => reportUnready(inventory, context, snapshot) ?? []),
       ...(hasEc2(inventory) ? failedInEc2(inventory, context) : []),
     ];
   },
-  ['snapshotContents', 'ebsSnapshots'],
 );

@@ -1,19 +1,17 @@
 import { pods } from '../../../../lib/kube/resources.ts';
 import { whyStranded } from '../../stranded.ts';
-import { pathOf, pvOf } from '../inventory.ts';
-import { firstLabels } from '../labels.ts';
-import { aboutClaim, defineCheck } from './check.ts';
+import { firstLabels, pathOf, pvOf } from '../inventory.ts';
+import { about, aboutClaim, defineCheck } from './check.ts';
 
 export const strandedPod = defineCheck(
   'stranded-pod',
-  ['unscheduledPods', 'claims', 'pvs'],
+  { needs: ['unscheduledPods', 'claims', 'pvs'], uses: ['nodes'] },
   (inventory, { now, stuckAfter, fixes, skip }) =>
     inventory.unscheduledPods.flatMap((pod) => {
       // An autoscaler may be about to add a node.
       if (now - pod.createdAt < stuckAfter) return [];
-      const { namespace, name, uid } = pod;
       const placed = pod.claims.flatMap((claimName) => {
-        const bound = inventory.claims.get(pathOf({ namespace, name: claimName }));
+        const bound = inventory.claims.get(pathOf({ namespace: pod.namespace, name: claimName }));
         const reach = bound?.phase === 'Bound' && pvOf(inventory, bound)?.reach;
         return reach ? { claim: claimName, reach, bound } : [];
       });
@@ -23,10 +21,7 @@ export const strandedPod = defineCheck(
       if (!message) return [];
       const { storageClass, labels } = aboutClaim(inventory, placed[0].bound);
       return {
-        kind: pods.kind,
-        namespace,
-        name,
-        identity: uid,
+        ...about(pods.kind, pod),
         storageClass,
         labels: firstLabels(pod.labels, labels),
         severity: 'warning',
@@ -35,5 +30,4 @@ export const strandedPod = defineCheck(
         fix: fixes.on('describe', 'pod', pod),
       };
     }),
-  ['nodes'],
 );

@@ -11,8 +11,7 @@ import type {
   UserSummary,
 } from '../inventory.ts';
 import { isPlaceholder, pathOf, pvOf, usersByClaim } from '../inventory.ts';
-import type { Subject, UnconfirmedFinding } from './check.ts';
-import { aboutClaim, aboutPv, defineCheck } from './check.ts';
+import { about, aboutClaim, aboutPv, defineCheck, type Subject, type UnconfirmedFinding } from './check.ts';
 
 /** A state that an object should leave by itself, such as Pending or Terminating. */
 interface Wait {
@@ -21,7 +20,13 @@ interface Wait {
   cause: string;
 }
 
-const heldBy = (finalizers: string[]): string => `${count(finalizers.length, 'finalizer')}: ${listNames(finalizers)}`;
+/** `holder` is what holds the object besides its finalizers. */
+function terminatingWait({ deletion }: Summary, holder?: string): Wait | undefined {
+  if (!deletion) return undefined;
+  const finalizers = `${count(deletion.finalizers.length, 'finalizer')}: ${listNames(deletion.finalizers)}`;
+  const cause = `It is held by ${holder ? `${holder} and by ` : ''}${finalizers}`;
+  return { state: 'Terminating', since: deletion.since, cause };
+}
 
 function pendingWait(inventory: Inventory, claim: ClaimSummary, pods: UserSummary[]): Wait | undefined {
   // Only its class tells whether it is meant to wait for a pod.
@@ -44,14 +49,8 @@ function claimWait(inventory: Inventory, claim: ClaimSummary, pods: UserSummary[
   if (isPlaceholder(claim)) return undefined;
   const { deletion, change, phase } = claim;
   const holders = pods.filter(({ active }) => active).map(({ name }) => name);
-  if (deletion) {
-    const users = holders.length > 0 ? `${count(holders.length, 'pod')} (${listNames(holders)}) and by ` : '';
-    return {
-      state: 'Terminating',
-      since: deletion.since,
-      cause: `It is held by ${users}${heldBy(deletion.finalizers)}`,
-    };
-  }
+  const users = holders.length > 0 ? `${count(holders.length, 'pod')} (${listNames(holders)})` : undefined;
+  if (deletion) return terminatingWait(claim, users);
   if (phase === 'Lost')
     return { state: 'Lost', since: claim.createdAt, cause: `It no longer has its PV ${claim.volumeName}` };
   if (phase === 'Pending') return pendingWait(inventory, claim, pods);
@@ -61,16 +60,9 @@ function claimWait(inventory: Inventory, claim: ClaimSummary, pods: UserSummary[
   return { state: `Waiting for ${change.what}`, since: change.since, cause };
 }
 
-function pvWait({ deletion, phase, claim }: PvSummary): Wait | undefined {
-  const boundTo = phase === 'Bound' && claim ? `the claim ${pathOf(claim)} and by ` : '';
-  const holder = phase === 'Held' ? "Stowage's placeholder and by " : boundTo;
-  return (
-    deletion && {
-      state: 'Terminating',
-      since: deletion.since,
-      cause: `It is held by ${holder}${heldBy(deletion.finalizers)}`,
-    }
-  );
+function pvWait(pv: PvSummary): Wait | undefined {
+  if (pv.phase === 'Held') return terminatingWait(pv, "Stowage's placeholder");
+  return terminatingWait(pv, pv.phase === 'Bound' && pv.claim ? `the claim ${pathOf(pv.claim)}` : undefined);
 }
 
 function attachmentWait({ deletion, attached, createdAt, pv, node, error }: AttachmentSummary): Wait | undefined {
@@ -81,7 +73,7 @@ function attachmentWait({ deletion, attached, createdAt, pv, node, error }: Atta
 
 export const stuck = defineCheck(
   'stuck',
-  ['claims', 'pods'],
+  { needs: ['claims', 'pods'], uses: ['warnings'] },
   (inventory, { now, stuckAfter, fixes, skip }) => {
     for (const source of ['pvs', 'attachments'] as const)
       if (inventory.unread[source]) skip(`in part: ${inventory.unread[source]}`);
@@ -89,9 +81,9 @@ export const stuck = defineCheck(
       skip(`in part, for Pending claims: ${inventory.unread.classes}`);
     const podsOf = usersByClaim(inventory.pods);
     const found: UnconfirmedFinding[] = [];
-    const note = (object: Summary, wait: Wait | undefined, about: () => Subject): void => {
+    const note = (object: Summary, wait: Wait | undefined, subjectOf: () => Subject): void => {
       if (wait?.since === undefined || now - wait.since < stuckAfter) return;
-      const subject = about();
+      const subject = subjectOf();
       const warning = inventory.warnings?.get(object.uid);
       found.push({
         ...subject,
@@ -108,25 +100,11 @@ export const stuck = defineCheck(
     }
     for (const pv of inventory.pvs?.values() ?? []) note(pv, pvWait(pv), () => aboutPv(inventory, pv));
     for (const attachment of inventory.attachments ?? []) {
-      const { name, uid, pv } = attachment;
-      const namespace = inventory.pvs?.get(pv)?.claim?.namespace ?? '';
-      note(attachment, attachmentWait(attachment), () => ({
-        kind: volumeAttachments.kind,
-        namespace,
-        name,
-        identity: uid,
-      }));
+      const namespace = inventory.pvs?.get(attachment.pv)?.claim?.namespace ?? '';
+      note(attachment, attachmentWait(attachment), () => about(volumeAttachments.kind, { ...attachment, namespace }));
     }
-    for (const attributesClass of inventory.attributesClasses?.values() ?? []) {
-      const { name, uid, deletion } = attributesClass;
-      const wait = deletion && {
-        state: 'Terminating',
-        since: deletion.since,
-        cause: `It is held by ${heldBy(deletion.finalizers)}`,
-      };
-      note(attributesClass, wait, () => ({ kind: attributesClasses.kind, namespace: '', name, identity: uid }));
-    }
+    for (const each of inventory.attributesClasses?.values() ?? [])
+      note(each, terminatingWait(each), () => about(attributesClasses.kind, each));
     return found;
   },
-  ['warnings'],
 );

@@ -1,15 +1,14 @@
 import { timeText } from '../../../../lib/hold/placeholder.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import type { ClaimSummary, EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';
-import { ebsVolumeOf, isMadeHere, pathOf } from '../inventory.ts';
-import { GUESSED } from '../ownership.ts';
+import type { EbsVolume, Inventory, PvSummary, Sources, UserSummary } from '../inventory.ts';
+import { ebsVolumeOf, pathOf } from '../inventory.ts';
+import { GUESSED, isOursAlone } from '../ownership.ts';
 import { known } from '../remedy.ts';
 import { describeSize, volumeSpecOf } from '../volume-spec.ts';
-import type { Context, UnconfirmedFinding } from './check.ts';
-import { aboutPv, costOf, defineCheck, savingOf } from './check.ts';
+import { aboutPv, type Context, costOf, defineCheck, savingOf, type UnconfirmedFinding } from './check.ts';
+import { ClaimUsers, isUser, type Use } from './claim-users.ts';
 import { isDetached, missingPvs, whoManages } from './ebs.ts';
 import { isReleased, pvsByVolume } from './pvs.ts';
-import { whereNotSearched, whoWants } from './volume-users.ts';
 
 /** What one reading says about the PVs that no claim has. */
 interface Survey {
@@ -50,14 +49,34 @@ function survey(inventory: Inventory & Pick<Sources, 'pvs'>, context: Context): 
   };
 }
 
-function isOurs({ inventory, context: { clusterIds } }: Survey, volume: EbsVolume): boolean {
-  const isNamedHere = (id: string): boolean => clusterIds.has(id) && clusterIds.get(id) !== GUESSED;
-  return (isMadeHere(inventory, volume) ?? volume.clusterIds.length > 0) && volume.clusterIds.every(isNamedHere);
+/** One index serves all the PVs of a reading. */
+const indexes = new WeakMap<Inventory, ClaimUsers>();
+
+function usersIn(inventory: Inventory): ClaimUsers {
+  const { claims = new Map(), pods = [], workloads = [] } = inventory;
+  const users =
+    indexes.get(inventory) ??
+    // A pod that has finished never mounts anything again.
+    new ClaimUsers({ ...inventory, claims, workloads, pods: pods.filter(({ state }) => state !== 'finished') });
+  indexes.set(inventory, users);
+  return users;
+}
+
+const titleOf = ({ user }: Use): string => `${user.kind} ${isUser(user) ? pathOf(user) : user.name}`;
+
+/** Says what still wants a PV that has no claim. */
+function whoWants(inventory: Inventory, { name, claim }: PvSummary): string | undefined {
+  const users = usersIn(inventory);
+  const ofVolume = users.ofVolume(name);
+  if (ofVolume) return `${titleOf(ofVolume)} names it`;
+  // Where there is a newer claim of that name, that is the one which is meant.
+  const ofClaim = claim && inventory.claims?.has(pathOf(claim)) === false ? users.ofName(claim) : undefined;
+  return ofClaim && `${titleOf(ofClaim)} still names that claim, and may need its data`;
 }
 
 /** Why the volume may still be wanted. Undefined if it is safe to delete. */
 function whyMayBeWanted(all: Survey, pv: PvSummary, volume: EbsVolume): string | undefined {
-  const { claims, onlyNamespace, pods, workloads } = all.inventory;
+  const { claims, onlyNamespace, pods, workloads, customUsers } = all.inventory;
   // Another cluster may have taken the volume over, as in a migration.
   if (!isDetached(volume)) return `It is attached to ${listNames(volume.instances)}, so something may use it`;
   if (volume.managedBy) return whoManages(volume);
@@ -65,13 +84,15 @@ function whyMayBeWanted(all: Survey, pv: PvSummary, volume: EbsVolume): string |
   if (all.sharersOf(pv).length > 1) return 'Another PV has the same volume';
   const wanted = whoWants(all.inventory, pv);
   if (wanted) return wanted;
-  if (!isOurs(all, volume)) return "Its tags do not show that it is this cluster's alone";
+  const { clusterIds } = all.context;
+  if (!isOursAlone(all.inventory, volume, (id) => clusterIds.has(id) && clusterIds.get(id) !== GUESSED))
+    return "Its tags do not show that it is this cluster's alone";
   if (!claims || onlyNamespace) return 'Not every namespace was read, so a claim may be waiting for it';
   if (!pods || !workloads) return 'Pods or workloads could not be read, so one may mount it without a claim';
-  const isMountedInline = (users: typeof pods): boolean => users.some(({ handles }) => handles.includes(volume.id));
-  return isMountedInline(pods) || isMountedInline(workloads)
-    ? 'A pod or workload mounts it without a claim'
-    : whereNotSearched(all.inventory);
+  const mountsIt = ({ handles }: UserSummary): boolean => handles.includes(volume.id);
+  if (pods.some(mountsIt) || workloads.some(mountsIt)) return 'A pod or workload mounts it without a claim';
+  const unread = customUsers?.unread.map(({ name }) => name) ?? ['custom resources'];
+  return unread.length > 0 ? `Something may name it in ${listNames(unread)}, which could not be read` : undefined;
 }
 
 /** Why the PV is being kept on purpose, if it is, and the command to offer for it. */
@@ -131,7 +152,7 @@ const isRecent = ({ now, stuckAfter }: Context, pv: PvSummary): boolean =>
 
 export const releasedVolume = defineCheck(
   'released-volume',
-  ['pvs'],
+  { needs: ['pvs'], uses: ['customUsers'] },
   (inventory, context) => {
     const all = survey(inventory, context);
     // A driver deletes a volume only once it is detached.
@@ -144,31 +165,20 @@ export const releasedVolume = defineCheck(
       ...all.emptied.filter((pv) => !isAvailable(pv)).map((pv) => reportEmptied(all, pv)),
     ];
   },
-  ['customUsers'],
 );
 
 export const availableVolume = defineCheck(
   'available-volume',
-  ['pvs'],
+  { needs: ['pvs'], uses: ['customUsers'] },
   (inventory, context) => {
     const all = survey(inventory, context);
-    const isUnbound = ({ phase, volumeName }: ClaimSummary): boolean => phase === 'Pending' && !volumeName;
     // Under WaitForFirstConsumer such a claim takes the PV once its pod is scheduled.
-    const awaited = new Set(
-      inventory.claims
-        ?.values()
-        .filter(isUnbound)
-        .map(({ storageClass }) => storageClass),
-    );
+    const unbound = inventory.claims?.values().filter(({ phase, volumeName }) => phase === 'Pending' && !volumeName);
+    const awaited = new Set(unbound?.map(({ storageClass }) => storageClass));
     const reportIdle = (pv: PvSummary): UnconfirmedFinding => {
-      const found = report(
-        all,
-        pv,
-        pv.fixed?.withdrawn
-          ? 'Available until stowage fix withdrew it, and was interrupted'
-          : 'Available. No claim has it',
-      );
-      if (!awaited.has(pv.storageClass) || pv.fixed?.withdrawn || found.severity === 'info') return found;
+      const withdrawn = pv.fixed?.withdrawn && 'Available until stowage fix withdrew it, and was interrupted';
+      const found = report(all, pv, withdrawn || 'Available. No claim has it');
+      if (!awaited.has(pv.storageClass) || withdrawn || found.severity === 'info') return found;
       const message = `${found.message}. A Pending claim of its class may yet take it`;
       return { ...found, message, saving: undefined, fix: context.fixes.on('describe', 'pv', pv) };
     };
@@ -177,5 +187,4 @@ export const availableVolume = defineCheck(
       ...all.emptied.filter(isAvailable).map((pv) => reportEmptied(all, pv)),
     ];
   },
-  ['customUsers'],
 );

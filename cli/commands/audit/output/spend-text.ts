@@ -1,5 +1,9 @@
+import { GIB } from '../inventory.ts';
 import type { Spend } from '../report.ts';
-import { counted } from './html-text.ts';
+
+export const whole = (amount: number): string => amount.toLocaleString('en-US');
+
+export const counted = (amount: number, noun: string): string => `${whole(amount)} ${noun}${amount === 1 ? '' : 's'}`;
 
 type Tally = Spend['unpriced'];
 
@@ -11,7 +15,7 @@ export function describeTally({ volumes, snapshots, sizeGiB }: Tally): string {
     ...(volumes > 0 || snapshots === 0 ? [counted(volumes, 'volume')] : []),
     ...(snapshots > 0 ? [counted(snapshots, 'snapshot')] : []),
   ];
-  return `${kinds.join(' and ')}, ${describeBytes(sizeGiB * 2 ** 30)}`;
+  return `${kinds.join(' and ')}, ${describeBytes(sizeGiB * GIB)}`;
 }
 
 /** A sum of nothing but what has no price is unknown, not zero. */
@@ -24,5 +28,5 @@ export const usd = (amount: number): string => DOLLARS.format(amount);
 const SIZE = new Intl.NumberFormat('en-US', { maximumFractionDigits: 1 });
 
 export function describeBytes(bytes: number): string {
-  return bytes > 0 && bytes < 2 ** 30 ? `${SIZE.format(bytes / 2 ** 20)} MiB` : `${SIZE.format(bytes / 2 ** 30)} GiB`;
+  return bytes > 0 && bytes < GIB ? `${SIZE.format(bytes / 2 ** 20)} MiB` : `${SIZE.format(bytes / GIB)} GiB`;
 }

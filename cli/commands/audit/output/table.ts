@@ -1,8 +1,7 @@
 import { SECOND } from '../../../../lib/clock.ts';
 import { count, plain, section, span, table } from '../../../../lib/commands/format.ts';
-import { pathOf } from '../inventory.ts';
-import type { AuditReport, Finding } from '../report.ts';
-import { SEVERITIES } from '../report.ts';
+import { GIB, pathOf } from '../inventory.ts';
+import { type AuditReport, type Finding, SEVERITIES } from '../report.ts';
 import { describeBytes, describeTally, isEmpty, isUnknown, usd } from './spend-text.ts';
 
 const MOST_FINDINGS = 50;
@@ -28,11 +27,9 @@ function headline({ totals, skipped }: AuditReport): string[] {
 function groupLines({ by, totals: { byGroup } }: AuditReport): string[] {
   const rows = byGroup.map(({ group, spend, wasteUsd, monthlyUsd, findings }) => [
     group || '(none)',
-    isUnknown(spend) ? '' : usd(spend.monthlyUsd),
-    isUnknown(spend) ? '' : usd(wasteUsd),
-    isUnknown(spend) ? '' : usd(monthlyUsd),
+    ...[spend.monthlyUsd, wasteUsd, monthlyUsd].map((amount) => (isUnknown(spend) ? '' : usd(amount))),
     findings,
-    describeBytes(spend.sizeGiB * 2 ** 30),
+    describeBytes(spend.sizeGiB * GIB),
     isEmpty(spend.unpriced) ? '' : describeTally(spend.unpriced),
   ]);
   const head = [by.toUpperCase(), 'SPEND', 'WASTE', 'FIXES SAVE', 'FINDINGS', 'SIZE', 'WITH NO PRICE'];
@@ -59,20 +56,17 @@ function findingLines(findings: Finding[]): string[] {
 export function renderTable(report: AuditReport): string {
   const { findings, advice, skipped, notes, prices } = report;
   const hidden = findings.length - MOST_FINDINGS;
-  const reasons = [...Map.groupBy(skipped, ({ reason }) => reason)];
+  const adviceLines = advice.flatMap(({ driver, message, command }) => [`${driver}: ${message}.`, `  ${command}`]);
+  const reasons = [...Map.groupBy(skipped, ({ reason }) => reason)].map(
+    ([reason, own]) => `${own.map(({ check }) => check).join(', ')}: ${reason}`,
+  );
   return [
     ...headline(report),
     ...findingLines(findings.slice(0, MOST_FINDINGS)),
     ...(hidden > 0 ? ['', `And ${hidden} more. -o json, yaml, csv and html have them all.`] : []),
     ...groupLines(report),
-    ...section(
-      'Advice',
-      advice.flatMap(({ driver, message, command }) => [`${driver}: ${message}.`, `  ${command}`]),
-    ),
-    ...section(
-      'Skipped',
-      reasons.map(([reason, own]) => `${own.map(({ check }) => check).join(', ')}: ${reason}`),
-    ),
+    ...section('Advice', adviceLines),
+    ...section('Skipped', reasons),
     '',
     ...[...notes, prices, 'Nothing was changed'].map((note) => `${note}.`),
   ]

@@ -1,6 +1,6 @@
 import type { KubeObject, Pod } from '../../../../lib/kube/objects.ts';
-import type { Activity, Time } from '../inventory.ts';
-import { latest } from '../inventory.ts';
+import { type Activity, latest, type Time } from '../inventory.ts';
+import { timeOf } from './summarize.ts';
 
 type Fields = Record<string, unknown>;
 
@@ -27,12 +27,6 @@ const SWITCHES: [field: string, off: unknown][] = [
 ];
 
 const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
-
-function timeOf(value: unknown): Time {
-  // Go writes a time that is not set as the year 1.
-  const time = typeof value === 'string' && /^\d{4}-\d\d-\d\dT/.test(value) ? Date.parse(value) : 0;
-  return time > 0 ? time : undefined;
-}
 
 const conditionsOf = ({ status }: Runnable): Fields[] => [fieldsOf(status).conditions ?? []].flat().map(fieldsOf);
 

@@ -1,4 +1,3 @@
-import type { QuotaCount } from '../../../../functions/quota/api.ts';
 import { loadQuotaCommands } from '../../../../functions/quota/api.ts';
 import { SECOND } from '../../../../lib/clock.ts';
 import { mapConcurrently } from '../../../../lib/concurrently.ts';
@@ -6,11 +5,15 @@ import { errorMessage, InputError } from '../../../../lib/errors.ts';
 import type { Kube } from '../../../../lib/kube/client.ts';
 import { readAttributesClassVersion } from '../../../../lib/kube/discovery.ts';
 import { isRefusal, NoAnswerError } from '../../../../lib/kube/errors.ts';
+import type { KubeObject } from '../../../../lib/kube/objects.ts';
+import { nodeInfoOf } from '../../../../lib/kube/placement.ts';
+import type { Resource } from '../../../../lib/kube/resources.ts';
 import {
   attributesClasses,
   claims,
   events,
   namespaces,
+  nodes,
   persistentVolumes,
   pods,
   resource,
@@ -20,18 +23,20 @@ import {
   volumeAttachments,
 } from '../../../../lib/kube/resources.ts';
 import { sourcesFor } from '../checks/index.ts';
-import type { Inventory, Sources, Summary } from '../inventory.ts';
-import { pathOf } from '../inventory.ts';
-import type { LabelKeys } from '../labels.ts';
+import { type Inventory, type LabelKeys, pathOf, type Sources, type Summary } from '../inventory.ts';
 import type { CheckName } from '../report.ts';
 import { readCustomUsers } from './custom-users.ts';
 import type { Site } from './site.ts';
 import { summarizeContent, summarizeSnapshot } from './snapshots.ts';
-import { summarize, summarizeAttachment, summarizeAttributesClass, summarizeClass } from './summarize.ts';
-import { summarizeClaim } from './summarize-claim.ts';
-import { summarizePv } from './summarize-pv.ts';
-import type { Workload } from './summarize-users.ts';
-import { listNodesFor, listUnscheduledPods, summarizePod, summarizeWorkload } from './summarize-users.ts';
+import {
+  summarize,
+  summarizeAttachment,
+  summarizeAttributesClass,
+  summarizeClaim,
+  summarizeClass,
+  summarizePv,
+} from './summarize.ts';
+import { listUnscheduledPods, summarizePod, summarizeWorkload, type Workload } from './summarize-users.ts';
 
 const WORKLOADS = [
   resource<Workload>('apps/v1', 'Deployment', 'deployments'),
@@ -88,10 +93,6 @@ async function readWarnings(kube: Kube, namespace: string | undefined): Promise<
   return new Map(all.toSorted((a, b) => a.time.localeCompare(b.time)).map(({ uid, message }) => [uid, message]));
 }
 
-async function countQuotas(kube: Kube, namespace: string | undefined): Promise<QuotaCount[]> {
-  return (await loadQuotaCommands()).countQuotas(kube, namespace);
-}
-
 /**
  * Reads every source once, a page at a time. EC2 comes first, then the ledger, claims, PVs and pods: the order in which
  * they come to know a new volume. So a volume that is made meanwhile is never seen without its owner.
@@ -113,24 +114,28 @@ export async function readInventory(request: InventoryRequest): Promise<Inventor
       clearInterval(ticking);
     }
   };
+  const listByPath = async <T extends KubeObject, S extends Summary>(
+    kind: Resource<T>,
+    summarizer: (object: T, keys: LabelKeys) => S,
+    within?: string,
+  ): Promise<Map<string, S>> =>
+    byPath(await kube.listAs(kind, { namespace: within }, (object) => summarizer(object, labelKeys)));
 
   await read('ebs', () => site.readEbs(labelKeys));
   await read('ledger', () => site.readLedger());
-  await read('claims', async () =>
-    byPath(await kube.listAs(claims, { namespace }, (claim) => summarizeClaim(claim, labelKeys))),
-  );
+  await read('claims', () => listByPath(claims, summarizeClaim, namespace));
   if (!namespace && inventory.unread.claims?.includes('forbidden'))
     inventory.unread.claims += '. To audit one namespace, give -n';
-  await read('pvs', async () => byPath(await kube.listAs(persistentVolumes, {}, (pv) => summarizePv(pv, labelKeys))));
+  await read('pvs', () => listByPath(persistentVolumes, summarizePv));
   if (!inventory.claims && !inventory.pvs) throw new InputError(`cannot read the cluster: ${inventory.unread.claims}`);
 
   await read('pods', () => kube.listAs(pods, { namespace }, summarizePod));
   await read('workloads', () => readWorkloads(kube, namespace));
-  await read('classes', async () => byPath(await kube.listAs(storageClasses, {}, summarizeClass)));
+  await read('classes', () => listByPath(storageClasses, summarizeClass));
   await read('attributesClasses', async () => {
-    inventory.attributesClassVersion = await readAttributesClassVersion(kube);
-    if (!inventory.attributesClassVersion) throw new Error('the cluster does not serve VolumeAttributesClasses');
-    return byPath(await kube.listAs(attributesClasses, {}, summarizeAttributesClass));
+    if (!(await readAttributesClassVersion(kube)))
+      throw new Error('the cluster does not serve VolumeAttributesClasses');
+    return listByPath(attributesClasses, summarizeAttributesClass);
   });
   await read('attachments', () => kube.listAs(volumeAttachments, {}, summarizeAttachment));
   await read('warnings', () => readWarnings(kube, namespace));
@@ -141,14 +146,11 @@ export async function readInventory(request: InventoryRequest): Promise<Inventor
   await read('ebsSnapshots', () =>
     inventory.ebs ? site.readEbsSnapshots(labelKeys) : Promise.reject(new Error(inventory.unread.ebs)),
   );
-  await read('snapshotContents', async () =>
-    byPath(await kube.listAs(snapshotContents, {}, (each) => summarizeContent(each, labelKeys))),
-  );
-  await read('snapshots', async () =>
-    byPath(await kube.listAs(snapshots, { namespace }, (each) => summarizeSnapshot(each, labelKeys))),
-  );
+  await read('snapshotContents', () => listByPath(snapshotContents, summarizeContent));
+  await read('snapshots', () => listByPath(snapshots, summarizeSnapshot, namespace));
   await read('unscheduledPods', () => listUnscheduledPods(kube, namespace, labelKeys));
-  await read('nodes', () => listNodesFor(kube, inventory.unscheduledPods));
-  await read('quotas', () => countQuotas(kube, namespace));
+  // Nodes are large, so they are read only if a pod waits for one.
+  await read('nodes', async () => (inventory.unscheduledPods?.length ? kube.listAs(nodes, {}, nodeInfoOf) : []));
+  await read('quotas', async () => (await loadQuotaCommands()).countQuotas(kube, namespace));
   return inventory;
 }

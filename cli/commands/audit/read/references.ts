@@ -1,6 +1,5 @@
 import type { KubeObject } from '../../../../lib/kube/objects.ts';
-import type { Reference } from '../inventory.ts';
-import { ANY } from '../inventory.ts';
+import { ANY, type Reference } from '../inventory.ts';
 
 type Fields = Record<string, unknown>;
 

@@ -8,17 +8,13 @@ import { errorMessage, InputError } from '../../../../lib/errors.ts';
 import type { Kube } from '../../../../lib/kube/client.ts';
 import { KubeError, NoAnswerError } from '../../../../lib/kube/errors.ts';
 import type { KubeObject } from '../../../../lib/kube/objects.ts';
-import type { Resource } from '../../../../lib/kube/resources.ts';
-import { nodes, persistentVolumes } from '../../../../lib/kube/resources.ts';
+import { nodes, persistentVolumes, type Resource } from '../../../../lib/kube/resources.ts';
 import { awsAccess, NotInstalledError } from '../../../target/deployment.ts';
-import type { Access, Target } from '../../../target/target.ts';
-import { targetOf } from '../../../target/target.ts';
+import { type Access, type Target, targetOf } from '../../../target/target.ts';
 import { flagsOf } from '../../adoption/flags.ts';
 import { readSidecarPods } from '../../adoption/sidecar-pods.ts';
-import type { Sources } from '../inventory.ts';
-import { isEbs } from '../inventory.ts';
-import type { LabelKeys } from '../labels.ts';
-import { summarizePv } from './summarize-pv.ts';
+import { isEbs, type LabelKeys, type Sources } from '../inventory.ts';
+import { summarizePv } from './summarize.ts';
 
 /** A cluster's surroundings: its AWS region, its name in EBS tags, and Stowage's deployment if it has one. */
 export interface Site {
@@ -84,17 +80,15 @@ export async function openSite(access: Access, options: SiteOptions): Promise<Si
   });
 
   const eks = eksIn(access.kubeconfigCluster);
-  const locations = installation ? volumeLocations(installation.settings) : [];
-  const native = [...(installation?.settings.drivers.values() ?? [])].find((driver) => driver.native);
+  const settings = installation?.settings;
+  const locations = settings ? volumeLocations(settings) : [];
+  const native = settings?.drivers.values().find((driver) => driver.native);
   const ids: [string | undefined, string][] = [
     [eks.name, 'the kubeconfig'],
     [await clusterIdOfDriver(access.kube), "the EBS driver's --k8s-tag-cluster-id"],
-    [installation?.settings.eks?.name, "Stowage's settings"],
+    [settings?.eks?.name, "Stowage's settings"],
     // Under the driver name `ebs.stowage.dev`, a cluster without an id tagged its volumes with the cluster's name.
-    [
-      native ? (native.clusterId ?? installation?.settings.eks?.name ?? installation?.cluster) : undefined,
-      "Stowage's settings",
-    ],
+    [native && (native.clusterId ?? settings?.eks?.name ?? installation?.cluster), "Stowage's settings"],
   ];
   const known = options.clusterId ? [[options.clusterId, '--cluster-id']] : ids;
   const region =
@@ -109,12 +103,12 @@ export async function openSite(access: Access, options: SiteOptions): Promise<Si
     if (!options.aws) throw new InputError('--no-aws was given');
     if (!region) throw new InputError('nothing shows that the cluster is on AWS. If it is, give --region');
     const { endpoint, credentials: own } = awsAccess('EC2');
-    const assumed = clusterRoleCredentials(installation?.settings.eks, { component: 'cli', region, credentials: own });
+    const assumed = clusterRoleCredentials(settings?.eks, { component: 'cli', region, credentials: own });
     return { region, endpoint, credentials: assumed ?? own };
   };
 
   return {
-    hasTrash: Boolean(installation && isEnabled(installation.settings, 'trash')),
+    hasTrash: Boolean(settings && isEnabled(settings, 'trash')),
     clusterIds: new Map(known.filter((pair): pair is [string, string] => Boolean(pair[0]))),
     installation,
     mayBeInstalled,

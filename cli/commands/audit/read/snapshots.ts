@@ -1,11 +1,9 @@
 import type { Snapshot } from '@aws-sdk/client-ec2';
 import { tagsOf } from '../../../../lib/backends/ebs/tags.ts';
 import type { VolumeSnapshot, VolumeSnapshotContent } from '../../../../lib/kube/objects.ts';
-import { parseBytes } from '../../../../lib/kube/quantity.ts';
-import type { LabelKeys } from '../labels.ts';
-import type { ContentSummary, EbsSnapshot, SnapshotSummary } from '../snapshots.ts';
-import { LAST_SNAPSHOT_OF } from '../snapshots.ts';
-import { summarize } from './summarize.ts';
+import { GIB, type LabelKeys } from '../inventory.ts';
+import { type ContentSummary, type EbsSnapshot, LAST_SNAPSHOT_OF, type SnapshotSummary } from '../snapshots.ts';
+import { bytesOf, summarize } from './summarize.ts';
 import { summarizeTags } from './summarize-ebs.ts';
 
 /** The tags and labels of AWS Backup, Data Lifecycle Manager, Velero and Kasten. Some of them copy a volume's tags too. */
@@ -25,21 +23,12 @@ export function summarizeEbsSnapshot(snapshot: Snapshot, keys: LabelKeys): EbsSn
     state: State,
     error: snapshot.StateMessage,
     createdAt: snapshot.StartTime?.getTime(),
-    volumeBytes: VolumeSize * 2 ** 30,
+    volumeBytes: VolumeSize * GIB,
     fullBytes: State === 'completed' ? snapshot.FullSnapshotSizeInBytes : undefined,
     archived: snapshot.StorageTier === 'archive',
     managed: MANAGED_DESCRIPTION.test(Description) || tags.keys().some((key) => BACKUP_KEY.test(key)),
     lastOf: tags.get(LAST_SNAPSHOT_OF),
   };
-}
-
-/** One size that cannot be read must not cost the whole list. */
-function bytesIn(quantity: string | number | undefined): number | undefined {
-  try {
-    return quantity === undefined ? undefined : Number(parseBytes(quantity));
-  } catch {
-    return undefined;
-  }
 }
 
 export function summarizeSnapshot(snapshot: VolumeSnapshot, keys: LabelKeys): SnapshotSummary {
@@ -51,7 +40,7 @@ export function summarizeSnapshot(snapshot: VolumeSnapshot, keys: LabelKeys): Sn
     cut: Boolean(status?.creationTime),
     claim: spec?.source?.persistentVolumeClaimName,
     content: status?.boundVolumeSnapshotContentName ?? spec?.source?.volumeSnapshotContentName,
-    bytes: bytesIn(status?.restoreSize),
+    bytes: bytesOf(status?.restoreSize),
   };
 }
 
@@ -67,6 +56,6 @@ export function summarizeContent(content: VolumeSnapshotContent, keys: LabelKeys
     deletesSnapshot: spec.deletionPolicy === 'Delete',
     managed: Boolean(metadata.ownerReferences?.length) || marks.some((key) => BACKUP_KEY.test(key)),
     error: status?.error?.message,
-    bytes: bytesIn(status?.restoreSize),
+    bytes: bytesOf(status?.restoreSize),
   };
 }

@@ -1,7 +1,5 @@
-import type { Reference, User } from '../inventory.ts';
-import { ANY } from '../inventory.ts';
-import type { Runnable } from './activity.ts';
-import { activityOf } from './activity.ts';
+import { ANY, type Reference, type User } from '../inventory.ts';
+import { activityOf, type Runnable } from './activity.ts';
 import { EBS_ID, findReferences, PROVISIONED_NAME } from './references.ts';
 import { summarizeUser } from './summarize-users.ts';
 

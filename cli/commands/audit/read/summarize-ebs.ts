@@ -1,22 +1,18 @@
 import type { Volume } from '@aws-sdk/client-ec2';
 import { clusterTag, TAG, tagsOf } from '../../../../lib/backends/ebs/tags.ts';
-import type { EbsVolume } from '../inventory.ts';
-import { type LabelKeys, pickLabels } from '../labels.ts';
+import { type EbsVolume, type LabelKeys, pickLabels, type Tagged } from '../inventory.ts';
 import { AUDIT_IGNORE, parseIgnored } from '../marks.ts';
-import { type Origin, originOf } from '../ownership.ts';
 
-/** Of a volume or a snapshot. */
-export function summarizeTags(
-  tagged: Pick<Volume, 'Tags'>,
-  keys: LabelKeys,
-): Pick<EbsVolume, keyof Origin | 'clusterIds' | 'clusterUid' | 'labels' | 'ignored'> {
+export function summarizeTags(tagged: Pick<Volume, 'Tags'>, keys: LabelKeys): Tagged {
   const tags = tagsOf(tagged);
   const inKeys = [...tags.keys()]
     .filter((key) => key.startsWith(clusterTag('')))
     .map((key) => key.slice(clusterTag('').length));
   const inValues = [TAG.clusterName, 'KubernetesCluster', 'eks:eks-cluster-name'].flatMap((key) => tags.get(key) ?? []);
   return {
-    ...originOf(tagged),
+    name: tags.get(TAG.volumeName) ?? tags.get(TAG.pvName) ?? '',
+    claimNamespace: tags.get(TAG.claimNamespace) ?? '',
+    claimName: tags.get(TAG.claimName) ?? '',
     clusterIds: [...new Set([...inKeys, ...inValues])],
     clusterUid: tags.get(TAG.clusterUid),
     labels: pickLabels(Object.fromEntries(tags), keys),

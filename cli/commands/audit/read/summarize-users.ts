@@ -2,11 +2,10 @@ import { handleOf } from '../../../../lib/backends/migration.ts';
 import { claimsNamedBy } from '../../../../lib/kube/claims.ts';
 import type { Kube } from '../../../../lib/kube/client.ts';
 import type { Claim, KubeObject, Pod } from '../../../../lib/kube/objects.ts';
-import { constraintsOf, type NodeInfo, nodeInfoOf, type PodConstraints } from '../../../../lib/kube/placement.ts';
-import { claims, nodes, pods } from '../../../../lib/kube/resources.ts';
+import { constraintsOf, type PodConstraints } from '../../../../lib/kube/placement.ts';
+import { claims, pods } from '../../../../lib/kube/resources.ts';
 import { awaitsNode } from '../../stranded.ts';
-import type { Activity, Reference, Summary, User, UserSummary } from '../inventory.ts';
-import type { LabelKeys } from '../labels.ts';
+import type { Activity, LabelKeys, Reference, Summary, User, UserSummary } from '../inventory.ts';
 import { activityOfPod, activityOfWorkload } from './activity.ts';
 import { findReferences } from './references.ts';
 import { ownerOf, summarize } from './summarize.ts';
@@ -100,9 +99,4 @@ export function listUnscheduledPods(
       ? { ...summarize(pod, keys), claims, needs: constraintsOf(pod) }
       : undefined;
   });
-}
-
-/** Nodes are large, so they are read only if a pod waits for one. */
-export async function listNodesFor(kube: Kube, waiting: readonly UnscheduledPod[] = []): Promise<readonly NodeInfo[]> {
-  return waiting.length > 0 ? kube.listAs(nodes, {}, nodeInfoOf) : [];
 }

@@ -16,7 +16,8 @@ import { persistentVolumes, snapshotContents } from '../../../../lib/kube/resour
 import { Connection, type Credentials } from '../../../../lib/kube/transport.ts';
 import { listNames } from '../../../../lib/list-names.ts';
 import { driverOf } from '../../../../lib/volumes/identity.ts';
-import { originOf, volumeIdOf } from '../../audit/ownership.ts';
+import { volumeIdOf } from '../../audit/ownership.ts';
+import { summarizeTags } from '../../audit/read/summarize-ebs.ts';
 import { clientOptions, type FoundStack } from '../aws-stack.ts';
 import type { Plan } from '../plan.ts';
 import { orWarn } from './result.ts';
@@ -118,7 +119,7 @@ async function volumesOutOfReach(client: EC2Client, clusterId: string): Promise<
       const [id, tags] = [volume.VolumeId ?? '', tagsOf(volume)];
       if (isInReach(tags, clusterId)) continue;
       all.set(id, tags);
-      if (tags.has(clusterTag(clusterId)) && originOf(volume).name) hinted.set(id, tags);
+      if (tags.has(clusterTag(clusterId)) && summarizeTags(volume, []).name) hinted.set(id, tags);
     }
   }
   return { all, hinted };
