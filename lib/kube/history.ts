@@ -1,11 +1,9 @@
-import type { Clock } from '../clock.ts';
-import { SECOND } from '../clock.ts';
+import { type Clock, SECOND } from '../clock.ts';
 import { SYSTEM_NAMESPACE } from '../config/schema.ts';
 import { type Kube, withQuery } from './client.ts';
 import { KubeError, type Status } from './errors.ts';
 import type { KubeObject } from './objects.ts';
-import type { Resource } from './resources.ts';
-import { resourcePath } from './resources.ts';
+import { type Resource, resourcePath } from './resources.ts';
 
 /**
  * The API server sends a bookmark two seconds before a watch's timeout, on a clock that ticks once a second. So this is

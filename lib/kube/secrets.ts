@@ -19,13 +19,12 @@ export const howToAllow = (namespace: string, grant: string): string =>
  * exist, so a forbidden read throws a plain Error.
  */
 async function readEntries(kube: Kube, ref: SecretRef, grant: string): Promise<[string, string][]> {
+  const { namespace, name } = ref;
   const secret = await kube.get(secrets, ref).catch((cause: unknown) => {
     if (!isForbidden(cause)) throw cause;
-    throw new Error(`Stowage may not read Secret ${ref.namespace}/${ref.name}: ${howToAllow(ref.namespace, grant)}`, {
-      cause,
-    });
+    throw new Error(`Stowage may not read Secret ${namespace}/${name}: ${howToAllow(namespace, grant)}`, { cause });
   });
-  if (!secret) throw new InputError(`Secret ${ref.namespace}/${ref.name} does not exist`);
+  if (!secret) throw new InputError(`Secret ${namespace}/${name} does not exist`);
   return Object.entries(secret.data ?? {});
 }
 

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { SYSTEM_NAMESPACE } from '../config/schema.ts';
 import { digest } from '../digest.ts';
-import { isAlreadyExists, isForbidden } from '../kube/errors.ts';
+import { ignoring } from '../errors.ts';
+import { ignoreAlreadyExists, isForbidden } from '../kube/errors.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { resource } from '../kube/resources.ts';
 import type { Cluster } from '../runtime/ports.ts';
@@ -136,10 +137,7 @@ async function raiseInCluster({ kube, cluster }: Stores, count: number): Promise
       countOn(live, cluster) < count ? { metadata: { annotations } } : undefined,
     );
   }
-  return kube.create(markLeases, { metadata: { ...MARK_LEASE, annotations } }).catch((error: unknown) => {
-    if (!isAlreadyExists(error)) throw error;
-    return undefined;
-  });
+  return kube.create(markLeases, { metadata: { ...MARK_LEASE, annotations } }).catch(ignoreAlreadyExists);
 }
 
 /** Returns the mark once its count is above any that the ledger had before this call. */
@@ -191,8 +189,6 @@ export async function advanceMark(stores: Stores & Pick<Cluster, 'memo'>): Promi
  */
 export async function outdateBackups(stores: Stores): Promise<string | undefined> {
   const { count, restore } = await raiseInLedger(stores);
-  await raiseInCluster(stores, count).catch((error: unknown) => {
-    if (!isForbidden(error)) throw error;
-  });
+  await raiseInCluster(stores, count).catch(ignoring(isForbidden));
   return restore?.era;
 }

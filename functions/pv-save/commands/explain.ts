@@ -91,13 +91,12 @@ async function aboutVolume(scope: TenantScope, claim: Claim): Promise<string[]> 
   const read = await scope.skipped.or(undefined, 'Its PV', async () => ({
     pv: await scope.kube.get(persistentVolumes, { name }),
   }));
-  if (!read) {
-    return isLost
-      ? [
-          `It is Lost: its PV ${name} is gone, or is not bound to it. A cluster administrator can tell what became of the volume`,
-        ]
-      : [`Its status says that it is bound to the PV ${name}. Whether that PV still exists could not be checked`];
+  if (!read && isLost) {
+    const advice = 'A cluster administrator can tell what became of the volume';
+    return [`It is Lost: its PV ${name} is gone, or is not bound to it. ${advice}`];
   }
+  if (!read)
+    return [`Its status says that it is bound to the PV ${name}. Whether that PV still exists could not be checked`];
   const { pv } = read;
   const faults = [...(isLost ? ['It is Lost'] : []), ...[whyVolumeIsLost(claim, pv) ?? []].flat()];
   const more = pv ? [`stowage explain pv/${name} says what becomes of the volume`] : [];

@@ -171,9 +171,8 @@ function pick(records: StoredRecord[], word: string): StoredRecord {
   );
   if (!found[0]) throw new InputError(`no volume without a PV is known as ${word}. See stowage vanished list -A`);
   if (found.length === 1) return found[0];
-  throw new InputError(
-    `${word} is ambiguous. Choose ${found.map((each) => `${each.driver}/${each.handle}`).join(' or ')}`,
-  );
+  const choices = found.map(({ driver, handle }) => `${driver}/${handle}`);
+  throw new InputError(`${word} is ambiguous. Choose ${choices.join(' or ')}`);
 }
 
 function checkArguments(action: string, word: string | undefined, options: Options): void {
@@ -223,11 +222,10 @@ export async function runVanished(scope: CommandScope, args: string[], options: 
     });
     outcomes.push({ ...outcome, record });
   }
+  const vanished = outcomes.map(({ record, done, line }) => ({ ...describeVanished(record), done, message: line }));
   const dryRun = action !== 'restore' && !options.yes;
   return {
-    data: {
-      vanished: outcomes.map(({ record, done, line }) => ({ ...describeVanished(record), done, message: line })),
-    },
+    data: { vanished },
     lines: [...outcomes.map(({ line }) => line), ...(dryRun ? [NOT_CONFIRMED] : [])],
     failed: outcomes.some(({ failed }) => failed),
   };

@@ -20,7 +20,7 @@ import { type HeldVolume, readHoldObjects } from '../hold/observe.ts';
 import { COVERED_FOR, TRASH_FINALIZER } from '../names.ts';
 import { readRestoreSource } from '../restore/bind.ts';
 import { describeRefusal, whyIncompatible, whyRefused } from '../restore/checks.ts';
-import { describeHold, from, type HoldFilter, howToRestore, howToSave, listHolds, listPublished } from './list.ts';
+import { describeHold, type HoldFilter, howToRestore, howToSave, isFrom, listHolds, listPublished } from './list.ts';
 
 export { endAllHolds, listHeldVolumes } from './end.ts';
 export { ensureTrashKeeps, finishDeletion, restoreClaim } from './for-fix.ts';
@@ -32,7 +32,7 @@ function filterFor({ kind, namespace, name }: Subject): HoldFilter | undefined {
   const filters: Record<string, HoldFilter> = {
     [claims.kind]: (hold) => claimNameOf(hold) === `${namespace}/${name}`,
     [persistentVolumes.kind]: (_hold, pvName) => pvName === name,
-    [namespaces.kind]: from(name),
+    [namespaces.kind]: (hold) => isFrom(name, hold),
   };
   return filters[kind];
 }
@@ -45,7 +45,7 @@ const partOf = (holds: HeldVolume[], describe: (listed: HeldVolume) => string): 
 
 export const hooks: CommandHooks<undefined> = {
   async status(scope, _entries, namespace) {
-    const holds = await listOrSkip(scope, from(namespace));
+    const holds = await listOrSkip(scope, (hold) => isFrom(namespace, hold));
     const inTrash = holds.filter(({ hold }) => hold.reason === 'trash').length;
     return {
       totals: [

@@ -49,10 +49,8 @@ export async function withVolumes(kube: Kube, found: readonly PlaceholderHold[])
 export const listHolds = async (scope: CommandScope, keep: HoldFilter = () => true): Promise<HeldVolume[]> =>
   withVolumes(scope.kube, await listPlaceholders(scope, keep));
 
-export const from =
-  (namespace: string | undefined) =>
-  ({ claim }: Hold): boolean =>
-    !namespace || claim.metadata.namespace === namespace;
+export const isFrom = (namespace: string | undefined, { claim }: Hold): boolean =>
+  !namespace || claim.metadata.namespace === namespace;
 
 /** What a user can see of the trash. */
 export interface TrashListing {
@@ -89,13 +87,6 @@ export async function listPublished(
   return newestFirst(picked.filter((listed) => !isRestored(listed)));
 }
 
-async function readHolds(scope: CommandScope, namespace: string | undefined, keep: HoldFilter): Promise<TrashListing> {
-  const { here = [], elsewhere = [] } = Object.groupBy(await listPlaceholders(scope, keep), ({ hold }) =>
-    from(namespace)(hold) ? 'here' : 'elsewhere',
-  );
-  return { scope, holds: await withVolumes(scope.kube, here), elsewhere };
-}
-
 /**
  * Reads what `keep` picks in one namespace's trash, or in all of it. One who may not read the placeholders and the PVs
  * is a tenant, whatever else they may read.
@@ -106,7 +97,12 @@ export async function readTrash(
   keep: HoldFilter,
 ): Promise<TrashListing> {
   try {
-    if (isOperator(scope)) return await readHolds(scope, namespace, keep);
+    if (isOperator(scope)) {
+      const found = await listPlaceholders(scope, keep);
+      const isHere = ({ hold }: PlaceholderHold): boolean => isFrom(namespace, hold);
+      const holds = await withVolumes(scope.kube, found.filter(isHere));
+      return { scope, holds, elsewhere: found.filter((each) => !isHere(each)) };
+    }
   } catch (error) {
     if (!isForbidden(error)) throw error;
   }

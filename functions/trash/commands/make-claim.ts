@@ -87,10 +87,8 @@ export function restoredClaim(
 async function createUnowned(kube: Kube, draft: Draft<Claim>): Promise<Claim> {
   const claim = await kube.create(claims, draft);
   const fieldsV1 = { 'f:spec': { 'f:volumeName': {} } };
-  const managedFields = [
-    { manager: 'stowage', operation: 'Update', apiVersion: 'v1', fieldsType: 'FieldsV1', fieldsV1 },
-  ];
-  return (await kube.update(claims, claim, () => ({ metadata: { managedFields } }))) ?? claim;
+  const owned = { manager: 'stowage', operation: 'Update', apiVersion: 'v1', fieldsType: 'FieldsV1', fieldsV1 };
+  return (await kube.update(claims, claim, () => ({ metadata: { managedFields: [owned] } }))) ?? claim;
 }
 
 /** A quota may count a claim that has just been replaced for a moment longer. */
@@ -141,11 +139,9 @@ async function readNamesake(
 /** The command that restores the volume under the claim's name. */
 function commandFor(held: HeldVolume, { metadata: { namespace, name } }: Claim): string {
   const old = held.hold.claim.metadata;
-  return [
-    commandOn('restore', held),
-    ...(namespace === old.namespace ? [] : [`--to-namespace ${namespace}`]),
-    ...(name === old.name ? [] : [`--name ${name}`]),
-  ].join(' ');
+  const moved = namespace === old.namespace ? '' : ` --to-namespace ${namespace}`;
+  const renamed = name === old.name ? '' : ` --name ${name}`;
+  return commandOn('restore', held) + moved + renamed;
 }
 
 /** Whether a claim that has the name already can be given the PV. Throws if it is in the way and may not be replaced. */

@@ -2,7 +2,7 @@ import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { isConflict, isForbidden, isNotFound } from '../../../lib/kube/errors.ts';
-import { type Claim, type Draft, isTerminating } from '../../../lib/kube/objects.ts';
+import { type Claim, isTerminating } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, persistentVolumes } from '../../../lib/kube/resources.ts';
 import { viewName } from '../../../lib/runtime/view.ts';
 import { removeTrashFinalizer } from '../claim/finalize.ts';
@@ -22,18 +22,6 @@ import {
 } from './make-claim.ts';
 import { ensureVolumeKept, finalizeIfAllowed, type Restorer } from './replace.ts';
 import { holdScopeOf, NoLongerHeldError, removeLeftovers, withHold } from './with-hold.ts';
-
-/**
- * Adds the finalizer and annotations that let this command bind the claim at once. `RESTORING` tells the controller to
- * leave that to the command.
- */
-function withRestoreMarks(scope: HoldScope, { metadata, spec }: Draft<Claim>): Draft<Claim> {
-  const { finalizers, annotations } = restoreMetadata(scope);
-  return {
-    metadata: { ...metadata, finalizers, annotations: { ...metadata.annotations, ...annotations, [RESTORING]: '' } },
-    spec,
-  };
-}
 
 const restorerOf = (scope: HoldScope, held: BoundHold): Restorer => ({
   kube: scope.kube,
@@ -103,7 +91,11 @@ export async function restore(command: CommandScope, listed: HeldVolume, into: D
     return held;
   });
 
-  const draft = withRestoreMarks(scope, restoredClaim(listed, report, into));
+  // These marks let this command bind the claim at once. `RESTORING` tells the controller to leave that to the command.
+  const { metadata, spec } = restoredClaim(listed, report, into);
+  const { finalizers, annotations: marks } = restoreMetadata(scope);
+  const annotations = { ...metadata.annotations, ...marks, [RESTORING]: '' };
+  const draft = { metadata: { ...metadata, finalizers, annotations }, spec };
   const { claim, isNew } = await findOrCreate(restorerOf(scope, held), held, draft, into, report).catch(
     (cause: unknown) =>
       putBack(report, cause, async (asidePv) => {

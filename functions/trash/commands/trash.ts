@@ -38,12 +38,6 @@ function selected({ selector }: TrashOptions): (hold: Hold) => boolean {
   return (hold) => selects(requirements, hold.claim.metadata.labels);
 }
 
-const destinationOf = ({ toNamespace, name, replace }: TrashOptions): Destination => ({
-  namespace: toNamespace,
-  name,
-  replace,
-});
-
 function restoring(scope: TenantScope, into: Destination): Action {
   return async (listed) => {
     const data = await (isOperator(scope) ? restore(scope, listed, into) : restoreAsTenant(scope, listed, into));
@@ -130,21 +124,22 @@ async function list(given: TenantScope, { within: namespace, ...options }: Invoc
 }
 
 async function runOnOne(given: TenantScope, volume: VolumeName, invocation: Invocation): Promise<Report> {
-  const isRestore = invocation.action === 'restore';
+  const { action, toNamespace: namespace, name, replace } = invocation;
+  const isRestore = action === 'restore';
   const { scope, listed, byPv } = await pick(given, volume, isRestore ? 'restore' : 'end');
-  const act = isRestore ? restoring(scope, { ...destinationOf(invocation), byPv }) : ending(scope, invocation);
+  const act = isRestore ? restoring(scope, { namespace, name, replace, byPv }) : ending(scope, invocation);
   const { data, line } = await act(listed);
   if (isRestore) await clearWarningsOf(scope, [listed], invocation);
   return { data, lines: [line] };
 }
 
 async function runOnMany(given: TenantScope, invocation: Invocation): Promise<Report> {
-  const { action, within } = invocation;
+  const { action, within, toNamespace: namespace, name, replace } = invocation;
   const isRestore = action === 'restore';
   const matches = selected(invocation);
   // A volume that is held for another reason was not deleted by its owner, so it has to be named.
   const { scope, holds } = await readTrash(given, within, (hold) => hold.reason === 'trash' && matches(hold));
-  const into = { ...destinationOf(invocation), growth: new Map() };
+  const into = { namespace, name, replace, growth: new Map() };
   const act = isRestore ? restoringAmong(scope, into, holds) : ending(scope, invocation);
   const report = await forEach(scope, holds, isRestore ? RESTORES_AT_ONCE : ENDINGS_AT_ONCE, act);
   if (isRestore) await clearWarningsOf(scope, holds, invocation);

@@ -1,20 +1,15 @@
-import type { DescribeVolumesRequest, Volume } from '@aws-sdk/client-ec2';
+import type { Volume } from '@aws-sdk/client-ec2';
+import { deniesCaller } from '../backend.ts';
 import { createInputFor, EXAMPLE_REQUEST } from './create-input.ts';
 import { type Ec2, ZONES_ONLY } from './ec2.ts';
 import { Ec2Error, isThrottled } from './errors.ts';
 import type { Owner } from './owner.ts';
 import { reachTag } from './reach.ts';
 
-/** The role may not modify any other volume, even in a dry run. */
-function someInReach({ clusterId }: Owner): DescribeVolumesRequest {
-  const [key, value] = reachTag(clusterId);
-  return { Filters: [{ Name: `tag:${key}`, Values: [value] }], MaxResults: 5 };
-}
-
 /** For `.catch`. A dry run always ends in an error, which matters only if EC2 did not answer or turned the role away. */
 function unlessAllowed(error: unknown): void {
   const answered = error instanceof Ec2Error && error.refused;
-  if (!answered || error.code === 'PermissionDenied' || error.code === 'Unauthenticated') throw error;
+  if (!answered || deniesCaller(error.code)) throw error;
 }
 
 /** A policy may demand the extra tags. A template has no value without a claim, so the key stands in for it. */
@@ -47,8 +42,11 @@ async function probeModification(ec2: Ec2, volumes: Volume[], deadline: number):
 
 /** Throws unless EC2 answers and lets this role make such calls. It skips the pacer, and throttling counts as an answer. */
 export async function probe(ec2: Ec2, owner: Owner, calls: 'provision' | 'modify', deadline: number): Promise<void> {
+  // The role may not modify any other volume, even in a dry run.
+  const [key, value] = reachTag(owner.clusterId);
+  const someInReach = { Filters: [{ Name: `tag:${key}`, Values: [value] }], MaxResults: 5 };
   try {
-    const { Volumes } = await ec2.send('DescribeVolumes', someInReach(owner), deadline);
+    const { Volumes } = await ec2.send('DescribeVolumes', someInReach, deadline);
     if (calls === 'provision') await probeProvisioning(ec2, owner, deadline);
     else await probeModification(ec2, Volumes ?? [], deadline);
   } catch (error) {
