@@ -20,7 +20,6 @@ async function run(declared: Subcommand, built: Command): Promise<Report> {
   return declared.run(target as CommandScope, built.args, built.opts());
 }
 
-/** Builds a command that a controller declares. */
 export function controllerCommand(declared: Subcommand): Command {
   const { name, description, namespace } = declared;
   const built: Command = command(name, description, async () => () => run(declared, built), namespace);

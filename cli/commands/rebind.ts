@@ -10,7 +10,7 @@ import { type Binding, openToChange, readBinding, type Target, targetOf } from '
 import { restoreAccess } from './deploy/restore-access.ts';
 import { enqueueCluster } from './resync.ts';
 
-export interface RebindOptions extends CommonOptions {
+interface RebindOptions extends CommonOptions {
   entries?: 'finish' | 'forget';
   yes?: boolean;
 }

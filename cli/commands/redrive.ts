@@ -6,7 +6,7 @@ import type { DeadLetter } from '../../lib/hosts/ports.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { openToChange, type Target, targetOf } from '../target/target.ts';
 
-export interface RedriveOptions extends CommonOptions {
+interface RedriveOptions extends CommonOptions {
   dryRun?: boolean;
   discardRest?: boolean;
 }

@@ -1,7 +1,8 @@
 import { controllerNamed, enabledControllers } from '../../functions/index.ts';
 import { withoutResizeBackoff } from '../../functions/modify/api.ts';
 import { loadQuotaCommands } from '../../functions/quota/api.ts';
-import { type CommonOptions, count, type Report } from '../../lib/commands/format.ts';
+import type { CommonOptions, Report, SelectionOptions } from '../../lib/commands/format.ts';
+import { count, refuseFirst } from '../../lib/commands/format.ts';
 import type { Subject } from '../../lib/commands/hooks.ts';
 import { InputError } from '../../lib/errors.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
@@ -18,11 +19,7 @@ import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts'
 import { entriesOf, parseKind, parseSubject } from '../target/subject.ts';
 import { haltReason, openToChange, readBinding, type Target, targetOf } from '../target/target.ts';
 
-export interface ResyncOptions extends CommonOptions {
-  selector?: string;
-  all?: boolean;
-  allNamespaces?: boolean;
-}
+type ResyncOptions = CommonOptions & SelectionOptions;
 
 /**
  * Ends the entries' backoffs, since a request for an entry that is backing off would be dropped. A lease is never cut
@@ -70,13 +67,6 @@ async function enqueue(target: Target, kind: string, objects: KubeObject[], entr
   return (await Promise.all(counts)).reduce((sum, each) => sum + each, 0);
 }
 
-/** Returns the number of messages, or undefined if neither the cluster nor the ledger knows the object. */
-export async function enqueueObject(target: Target, subject: Subject): Promise<number | undefined> {
-  const [object, entries] = await Promise.all([target.kube.get(subject.resource, subject), entriesOf(target, subject)]);
-  if (!object && entries.length === 0) return undefined;
-  return enqueue(target, subject.kind, object ? [object] : [], entries);
-}
-
 /** The work is enqueued even if the quotas cannot be marked for a recount. */
 async function resyncCluster(target: Target): Promise<number> {
   const { recountAllQuotas } = await loadQuotaCommands();
@@ -88,15 +78,15 @@ async function resyncCluster(target: Target): Promise<number> {
 
 function checkChoice(words: string[], { selector, all, allNamespaces, namespace }: ResyncOptions): void {
   const many = all || selector !== undefined;
-  if (many && (words.length !== 1 || words[0]?.includes('/'))) {
-    throw new InputError('-l and --all take a kind and no name, as in: stowage resync pvc --all');
-  }
-  if (allNamespaces && !many && words.length > 0) throw new InputError('-A needs -l or --all, and no name');
-  if (namespace && words.length === 0) {
-    throw new InputError(
+  const isOneKind = words.length === 1 && !words[0]?.includes('/');
+  refuseFirst([
+    [many && !isOneKind, '-l and --all take a kind and no name, as in: stowage resync pvc --all'],
+    [allNamespaces && !many && words.length > 0, '-A needs -l or --all, and no name'],
+    [
+      namespace && words.length === 0,
       `with no object, resync is about the whole cluster. For one namespace: stowage resync pvc --all -n ${namespace}`,
-    );
-  }
+    ],
+  ]);
 }
 
 interface Sent {
@@ -107,13 +97,14 @@ interface Sent {
 async function resyncNamed(target: Target, subject: Subject, options: ResyncOptions): Promise<Sent> {
   checkNamespaceApplies(subject, options.namespace);
   await requireNamespace(target, subject.namespace);
-  const messages = await enqueueObject(target, subject);
-  if (messages === undefined) throw new InputError(`${describeKey(subject)} not found`);
-  return { what: describeKey(subject), messages };
+  const [object, entries] = await Promise.all([target.kube.get(subject.resource, subject), entriesOf(target, subject)]);
+  const what = describeKey(subject);
+  if (!object && entries.length === 0) throw new InputError(`${what} not found`);
+  return { what, messages: await enqueue(target, subject.kind, object ? [object] : [], entries) };
 }
 
 async function resyncSelected(target: Target, resource: Resource, options: ResyncOptions): Promise<Sent> {
-  const requirements = options.selector === undefined ? [] : parseSelector(options.selector);
+  const requirements = parseSelector(options.selector);
   const namespace = resource.namespaced && !options.allNamespaces ? target.namespace : undefined;
   checkNamespaceApplies({ kind: resource.kind, namespace: namespace ?? '' }, options.namespace);
   await requireNamespace(target, namespace);

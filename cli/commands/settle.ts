@@ -13,7 +13,7 @@ import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts'
 import { entriesOf, parseSubject } from '../target/subject.ts';
 import { openToChange, readBinding, type Target, targetOf } from '../target/target.ts';
 
-export interface SettleOptions extends CommonOptions {
+interface SettleOptions extends CommonOptions {
   uid?: string;
   concern?: string;
   yes?: boolean;

@@ -92,7 +92,7 @@ export interface CommandHooks<State = unknown> {
 }
 
 /** What an action does: it only reads, it changes something at once, or it is a dry run without `--yes`. */
-export type Effect = 'reads' | 'changes' | 'needs-yes';
+type Effect = 'reads' | 'changes' | 'needs-yes';
 
 /**
  * A command of a controller's own. It gets kubectl's flags too, and first says which context it is in unless its action

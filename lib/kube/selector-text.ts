@@ -28,7 +28,8 @@ function parseRequirement(term: string): Requirement {
 }
 
 /** Reads a label selector as kubectl's `-l` takes it. An empty one, as from an unset variable, is refused. */
-export function parseSelector(text: string): Requirement[] {
+export function parseSelector(text: string | undefined): Requirement[] {
+  if (text === undefined) return [];
   const commaOutsideParentheses = /,(?![^(]*\))/;
   return text.split(commaOutsideParentheses).map((term) => parseRequirement(term.trim()));
 }

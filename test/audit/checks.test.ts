@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { CHECKS, runChecks } from '../../cli/commands/audit/checks/index.ts';
-import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { GUESSED } from '../../cli/commands/audit/ownership.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { summarizePv } from '../../cli/commands/audit/read/summarize.ts';
+import { FixCommands } from '../../cli/commands/audit/remedy.ts';
 import { CHECK_NAMES } from '../../cli/commands/audit/report.ts';
 
 const EBS = 'ebs.csi.aws.com';
@@ -15,7 +15,7 @@ const claim = (more = {}) => ({ ...common, namespace: 'ns', name: 'c', phase: 'B
 const detached = { state: 'available', instances: [], clusterIds: ['blue'] };
 const volume = (more = {}) => ({ ...detached, id: 'vol-1', name: 'pv', type: 'gp3', sizeGiB: 100, ...more });
 const classes = (name, parameters) => new Map([[name, { ...common, name, driver: EBS, parameters }]]);
-const csiPv = (name, csi) => summarizePv({ metadata: { name, uid: name }, spec: { csi } }, '');
+const csiPv = (name, csi) => summarizePv({ metadata: { name, uid: name }, spec: { csi } }, []);
 
 function found(check, { pvs = [pv()], claims = [claim()], volumes = [volume()], source = 'settings', ...more }) {
   const inventory = {
@@ -201,7 +201,7 @@ describe('a held volume', () => {
     const annotations = { 'stowage.dev/held-for': reason, 'stowage.dev/held-from': 'shop/data' };
     const claimRef = { namespace: 'stowage-trash', name: 'held', uid: 'u' };
     const object = { metadata: { name: 'held', uid: 'h', annotations }, spec: { ...spec, claimRef } };
-    return summarizePv({ ...object, status: { phase: 'Bound' } }, '');
+    return summarizePv({ ...object, status: { phase: 'Bound' } }, []);
   };
   const placeholder = (phase) => claim({ namespace: 'stowage-trash', name: 'held', volumeName: 'held', phase });
 
@@ -236,7 +236,7 @@ describe('a held volume', () => {
   it("shows in an earlier release's trash, and no fix deletes it through a Released twin", () => {
     const metadata = { name: 'old', uid: 'o', annotations: { 'stowage.dev/trashed': 'u' } };
     const old = { metadata, spec: { ...spec, claimRef: bound.claim }, status: { phase: 'Released' } };
-    const given = { pvs: [summarizePv(old, ''), pv({ phase: 'Released' })], claims: [] };
+    const given = { pvs: [summarizePv(old, []), pv({ phase: 'Released' })], claims: [] };
     expect(found('trashed-volume', given)).toMatchObject([{ namespace: 'ns', name: 'old' }]);
     expect(found('released-volume', given)).toEqual([]);
   });

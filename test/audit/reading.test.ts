@@ -4,9 +4,9 @@ import { text } from 'node:stream/consumers';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { adviseAdoption } from '../../cli/commands/audit/adoption.ts';
 import { skippedInEither } from '../../cli/commands/audit/audit.ts';
-import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { listEbs, listEbsSnapshots } from '../../cli/commands/audit/read/ebs.ts';
 import { readInventory } from '../../cli/commands/audit/read/inventory.ts';
+import { FixCommands } from '../../cli/commands/audit/remedy.ts';
 import { ADOPTION } from '../../lib/adoption/election.ts';
 import { KubeError } from '../../lib/kube/errors.ts';
 

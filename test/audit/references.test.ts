@@ -2,13 +2,12 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { runChecks, sourcesFor } from '../../cli/commands/audit/checks/index.ts';
-import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { readCustomUsers } from '../../cli/commands/audit/read/custom-users.ts';
 import { summarizeClaim, summarizePv } from '../../cli/commands/audit/read/summarize.ts';
-import { summarizeCustom } from '../../cli/commands/audit/read/summarize-custom.ts';
 import { summarizeEbsVolume } from '../../cli/commands/audit/read/summarize-ebs.ts';
-import { summarizePod, summarizeWorkload } from '../../cli/commands/audit/read/summarize-users.ts';
+import { summarizeCustom, summarizePod, summarizeWorkload } from '../../cli/commands/audit/read/summarize-users.ts';
+import { FixCommands } from '../../cli/commands/audit/remedy.ts';
 import { Kube } from '../../lib/kube/client.ts';
 import { Connection } from '../../lib/kube/transport.ts';
 

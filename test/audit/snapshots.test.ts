@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { runChecks } from '../../cli/commands/audit/checks/index.ts';
-import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { summarizeContent, summarizeEbsSnapshot, summarizeSnapshot } from '../../cli/commands/audit/read/snapshots.ts';
 import { summarizePv } from '../../cli/commands/audit/read/summarize.ts';
+import { FixCommands } from '../../cli/commands/audit/remedy.ts';
 import { spendByGroup } from '../../cli/commands/audit/spend.ts';
 
 const [HOUR, DAY, GIB] = [3_600_000, 86_400_000, 2 ** 30];

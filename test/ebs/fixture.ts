@@ -1,9 +1,9 @@
 import { expect, vi } from 'vitest';
 import { runChecks } from '../../cli/commands/audit/checks/index.ts';
-import { FixCommands } from '../../cli/commands/audit/fix-commands.ts';
 import { LIST_PRICES } from '../../cli/commands/audit/prices.ts';
 import { listEbs } from '../../cli/commands/audit/read/ebs.ts';
 import { readInventory } from '../../cli/commands/audit/read/inventory.ts';
+import { FixCommands } from '../../cli/commands/audit/remedy.ts';
 import { PROVISION_ENTRIES } from '../../functions/pv-save/provision/state.ts';
 import { EBS_DRIVER } from '../../lib/config/driver.ts';
 import { csiNodes, nodes } from '../../lib/kube/resources.ts';

@@ -5,10 +5,11 @@ import { EBS_DRIVER } from '../../../lib/config/driver.ts';
 import { errorMessage } from '../../../lib/errors.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import { candidateChecks } from '../adoption/sidecar-checks.ts';
+import { countByCheck } from './checks/check.ts';
 import type { CheckedFinding } from './checks/index.ts';
-import type { FixCommands } from './fix-commands.ts';
 import type { Inventory } from './inventory.ts';
 import type { Site } from './read/site.ts';
+import type { FixCommands } from './remedy.ts';
 import type { Advice, CheckName } from './report.ts';
 
 /** The findings that Stowage prevents for the volumes of a driver that it serves. */
@@ -28,15 +29,8 @@ function describePrevented(driver: string, found: CheckedFinding[]): string {
   const own = found.filter(
     (each) => each.driver === driver && each.severity !== 'info' && PREVENTABLE.includes(each.check),
   );
-  const counts = [...Map.groupBy(own, ({ check }) => check)].map(([check, all]) => `${all.length} ${check}`);
-  if (counts.length === 0) return 'None of these findings is one that Stowage prevents';
-  return `Stowage guards against these findings, unless they were made by hand: ${counts.join(', ')}`;
-}
-
-/** `isDone`: there is nothing to adopt, since Stowage serves the driver or holds a Lease of it. */
-interface AdoptionOutlook {
-  text: string;
-  isDone?: boolean;
+  if (own.length === 0) return 'None of these findings is one that Stowage prevents';
+  return `Stowage guards against these findings, unless they were made by hand: ${countByCheck(own)}`;
 }
 
 function installFirst({ installation, mayBeInstalled }: Site): string {
@@ -53,7 +47,11 @@ function describeHeld(leases: (SidecarLease | undefined)[], holder: string): str
   return hasLapsed ? `It is served by ${whoServes({ state: 'lapsed' })}` : 'Stowage has adopted it';
 }
 
-async function describeAdoption({ kube, site }: AdoptionScope, driver: string): Promise<AdoptionOutlook> {
+/** `isDone`: there is nothing to adopt, since Stowage serves the driver or holds a Lease of it. */
+async function describeAdoption(
+  { kube, site }: AdoptionScope,
+  driver: string,
+): Promise<{ text: string; isDone?: boolean }> {
   const settings = site.installation?.settings.drivers.get(driver);
   if (settings && !settings.sidecars) return { text: 'Stowage serves it', isDone: true };
   const named = await Promise.all(
@@ -69,17 +67,8 @@ async function describeAdoption({ kube, site }: AdoptionScope, driver: string): 
   if (holder) return { text: describeHeld(leases, holder), isDone: true };
 
   const isNative = settings?.native ?? driver === EBS_DRIVER;
-  const checks = await candidateChecks({
-    kube,
-    driver,
-    namespace,
-    leases,
-    holder: '',
-    settings,
-    checkParameters: isNative
-      ? (await import('../../../lib/backends/ebs/check-parameters.ts')).checkParameters
-      : undefined,
-  });
+  const { checkParameters } = isNative ? await import('../../../lib/backends/ebs/check-parameters.ts') : {};
+  const checks = await candidateChecks({ kube, driver, namespace, leases, holder: '', settings, checkParameters });
   const details = (result: string): string =>
     [...new Set(checks.flatMap((each) => (each.result === result ? each.detail : [])))].join('; ');
   if (details('fault')) return { text: `stowage adopt would refuse: ${details('fault')}` };

@@ -1,5 +1,5 @@
 import { SECOND, systemClock } from '../../../lib/clock.ts';
-import { type ClusterOptions, count, given, span } from '../../../lib/commands/format.ts';
+import { type ClusterOptions, count, given, type SelectionOptions, span } from '../../../lib/commands/format.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
 import { keepHeapSmall, keepYoungGenerationSmall } from '../../../lib/small-heap.ts';
 import { openAccess } from '../../target/target.ts';
@@ -7,7 +7,6 @@ import { adviseAdoption, driversOf } from './adoption.ts';
 import { type CheckOptions, checkFlagsOf } from './check-flags.ts';
 import type { Context } from './checks/check.ts';
 import { BETWEEN_READINGS, type CheckSettings, examine, groupIn, labelKeysOf, type Scope } from './examine.ts';
-import { FixCommands } from './fix-commands.ts';
 import { type Inventory, isEbs } from './inventory.ts';
 import { renderCsv } from './output/csv.ts';
 import { renderHtml } from './output/html.ts';
@@ -16,15 +15,14 @@ import { renderTable } from './output/table.ts';
 import { LIST_PRICES, loadPrices } from './prices.ts';
 import type { InventoryRequest } from './read/inventory.ts';
 import { openSite } from './read/site.ts';
+import { FixCommands } from './remedy.ts';
 import type { AuditReport, CheckName, Severity, SkippedCheck, Spend } from './report.ts';
 import { SEVERITIES } from './report.ts';
 import { spendByGroup, sumSpend } from './spend.ts';
 import { findingsOf, type GroupedFinding, totalsOf } from './totals.ts';
 
-interface AuditOptions extends ClusterOptions, CheckOptions {
+interface AuditOptions extends ClusterOptions, CheckOptions, SelectionOptions {
   output: keyof typeof RENDERERS;
-  allNamespaces?: boolean;
-  selector?: string;
   check?: CheckName[];
   by: string;
   failOn?: Severity;
@@ -130,7 +128,7 @@ async function auditCluster(options: AuditOptions): Promise<AuditReport> {
   const fixes = new FixCommands(access.clusterFlags, checkFlagsOf(options));
 
   const { namespace, selector, check: checks, by, stuckAfter } = options;
-  const scope = { namespace, requirements: selector === undefined ? [] : parseSelector(selector), by };
+  const scope: Scope = { namespace, requirements: parseSelector(selector), by };
   const reading = await confirmed((which) => {
     const began = Date.now();
     const progress = (source: string): void => {

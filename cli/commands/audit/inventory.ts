@@ -26,7 +26,7 @@ export type LabelKeys = readonly string[];
 
 /** Undefined if the object has none of them. */
 export function pickLabels(all: Labels, keys: LabelKeys): Labels | undefined {
-  const own = [...keys].filter((key) => Object.hasOwn(all, key));
+  const own = keys.filter((key) => Object.hasOwn(all, key));
   return own.length > 0 ? Object.fromEntries(own.map((key) => [key, all[key] ?? ''])) : undefined;
 }
 

@@ -1,4 +1,8 @@
+import { claims } from '../../../lib/kube/resources.ts';
+import { shell } from '../../shell.ts';
+import type { Subject } from './checks/check.ts';
 import type { PvSummary, VolumeSpec } from './inventory.ts';
+import type { CheckName } from './report.ts';
 
 /** Identifies an object by its UID too, so that a fix never reaches a later object of the same name. */
 export interface ObjectRef {
@@ -32,7 +36,6 @@ export interface DeleteVolume {
   lastSnapshot?: string;
 }
 
-/** A PV's reclaim policy becomes Retain. */
 export interface Retain {
   action: 'retain';
   pv: ObjectRef;
@@ -47,7 +50,6 @@ export interface ChangeType {
   attributesClass?: { name: string; driver: string; exists: boolean; replaces?: string };
 }
 
-/** A change that `stowage fix` makes. */
 export type Remedy = RemoveClaim | DeleteVolume | Retain | ChangeType;
 
 /** A VolumeAttributesClass's parameters for a volume of that shape. */
@@ -56,3 +58,36 @@ export const parametersFor = ({ type, iops, throughput }: Required<VolumeSpec>):
   iops: String(iops),
   throughput: String(throughput),
 });
+
+/** Writes the commands that findings offer. They name the audited cluster, whatever the current context is by then. */
+export class FixCommands {
+  readonly #clusterFlags: string[];
+  readonly #checkFlags: string[];
+
+  constructor(clusterFlags: string[], checkFlags: string[] = []) {
+    this.#checkFlags = checkFlags;
+    this.#clusterFlags = clusterFlags;
+  }
+
+  kubectl(...words: string[]): string {
+    return shell('kubectl', ...words, ...this.#clusterFlags);
+  }
+
+  stowage(...words: string[]): string {
+    return shell('stowage', ...words, ...this.#clusterFlags);
+  }
+
+  describe(kind: string, { namespace, name }: Pick<ObjectRef, 'namespace' | 'name'>): string {
+    return this.kubectl('describe', kind, name, ...(namespace ? ['-n', namespace] : []));
+  }
+
+  /** The object is named by its UID, so the command cannot reach a later one of the same name. */
+  fix(check: CheckName, { identity, kind, namespace }: Subject): string {
+    // Only EC2 knows whether a volume has since been made faster than the fix would leave it.
+    const flags = this.#checkFlags.filter((flag) => flag !== '--no-aws' || check !== 'cheaper-type');
+    return this.stowage('fix', `${check}/${identity}`, ...(kind === claims.kind ? ['-n', namespace] : []), ...flags);
+  }
+}
+
+export const ec2Command = (region: string, ...words: string[]): string =>
+  shell('aws', 'ec2', ...words, '--region', region);

@@ -1,3 +1,4 @@
+import { given } from '../../../lib/commands/format.ts';
 import type { Condition } from '../../../lib/kube/conditions.ts';
 import { isTerminating, type KubeObject, type Pod } from '../../../lib/kube/objects.ts';
 import { claims, namespaces, pods, snapshots } from '../../../lib/kube/resources.ts';
@@ -10,12 +11,15 @@ function whatHolds({ metadata: { name, finalizers }, spec }: Pod): string {
 }
 
 /** Kubernetes names the resources that remain, but not their objects. */
-function howToListRemains({ metadata, status }: KubeObject & { status?: { conditions?: Condition[] } }): string[] {
+function howToListRemains({
+  metadata,
+  status,
+}: KubeObject & { status?: { conditions?: Condition[] } }): string | undefined {
   const message = status?.conditions?.find(({ type }) => type === 'NamespaceContentRemaining')?.message ?? '';
   const resources = [...message.matchAll(/([-.\w]+?)\.? has \d+ resource instances/g)].map(([, name]) => name);
-  if (resources.length === 0) return [];
+  if (resources.length === 0) return undefined;
   const columns = 'KIND:.kind,NAME:.metadata.name,FINALIZERS:.metadata.finalizers';
-  return [`To list what remains: kubectl get ${resources.join(',')} -n ${metadata.name} -o custom-columns=${columns}`];
+  return `To list what remains: kubectl get ${resources.join(',')} -n ${metadata.name} -o custom-columns=${columns}`;
 }
 
 export const namespaceExplainer: KindExplainer = {
@@ -29,12 +33,9 @@ export const namespaceExplainer: KindExplainer = {
       skipped.or([], 'Its pods', () => kube.listAs(pods, { namespace }, whatHolds)),
       skipped.or([], 'Its VolumeSnapshots', () => kube.list(snapshots, { namespace, metadataOnly: true })),
     ]);
+    const waitsForPods = staying.length > 0 && `Its deletion waits for Pod ${listNames(staying)}`;
     return {
-      findings: [
-        ...own.findings,
-        ...(staying.length > 0 ? [`Its deletion waits for Pod ${listNames(staying)}`] : []),
-        ...howToListRemains(object),
-      ],
+      findings: given([...own.findings, waitsForPods, howToListRemains(object)]),
       related: [...own.related, ...copies.map(({ metadata }) => subjectOf(snapshots, metadata))],
     };
   },

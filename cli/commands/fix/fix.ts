@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { systemClock } from '../../../lib/clock.ts';
-import { type CommonOptions, plain, type Report } from '../../../lib/commands/format.ts';
+import { type CommonOptions, plain, type Report, type SelectionOptions } from '../../../lib/commands/format.ts';
 import { InputError } from '../../../lib/errors.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { parseSelector } from '../../../lib/kube/selector-text.ts';
@@ -8,11 +8,10 @@ import { keepHeapSmall, keepYoungGenerationSmall } from '../../../lib/small-heap
 import { type Access, openToChange } from '../../target/target.ts';
 import { type CheckOptions, checkFlagsOf } from '../audit/check-flags.ts';
 import { BETWEEN_READINGS, examine, groupIn, labelKeysOf, type Scope } from '../audit/examine.ts';
-import { FixCommands } from '../audit/fix-commands.ts';
 import type { Inventory } from '../audit/inventory.ts';
 import { loadPrices } from '../audit/prices.ts';
 import { openSite, type Site } from '../audit/read/site.ts';
-import type { Remedy, Retain } from '../audit/remedy.ts';
+import { FixCommands, type Remedy, type Retain } from '../audit/remedy.ts';
 import type { CheckName } from '../audit/report.ts';
 import { rounded } from '../audit/totals.ts';
 import { changeType, planChangeType } from './change-type.ts';
@@ -26,12 +25,9 @@ import { carryOut, type Result, reportOn } from './results.ts';
 import { type FixScope, type Job, openFixScope, Refusal } from './scope.ts';
 import { undoAll } from './undo.ts';
 
-interface FixOptions extends CommonOptions, CheckOptions {
+interface FixOptions extends CommonOptions, CheckOptions, SelectionOptions {
   check?: string;
-  selector?: string;
-  allNamespaces?: boolean;
   undo?: boolean;
-  yes?: boolean;
 }
 
 /** The findings that the user chose: those named, or else all of one check. */
@@ -60,8 +56,9 @@ function choose(words: string[], options: FixOptions, access: Access): Choice {
     throw new InputError('-l narrows --check, and is not for named findings or --undo');
   const named = [...new Set(words)].map(parseFinding);
   if (check === undefined) return { named, checks: [...new Set(named.map((each) => each.check))], namespace };
-  const isOfClaims = CLAIM_CHECKS.includes(parseCheck(check));
-  return { named, checks: [parseCheck(check)], namespace: isOfClaims && !allNamespaces ? access.namespace : namespace };
+  const only = parseCheck(check);
+  const isNamespaced = CLAIM_CHECKS.includes(only) && !allNamespaces;
+  return { named, checks: [only], namespace: isNamespaced ? access.namespace : namespace };
 }
 
 /** A deleted namespace leaves volumes behind, which `-n` can still choose. */
@@ -72,8 +69,7 @@ const isUnknownNamespace = ({ namespaces, pvs, ebs }: Inventory, name: string): 
 
 function readingsFor({ kube, fixes }: FixScope, site: Site, choice: Choice, options: FixOptions): Readings<Reading> {
   const prices = loadPrices(options.prices);
-  const requirements = options.selector === undefined ? [] : parseSelector(options.selector);
-  const within: Scope = { namespace: choice.namespace, requirements, by: 'namespace' };
+  const within: Scope = { namespace: choice.namespace, requirements: parseSelector(options.selector), by: 'namespace' };
   // `idle-claim` says what names a claim that is no longer unused. A volume's user may be in any namespace.
   const removesClaims = choice.checks.some((check) => REMOVING_CLAIMS.includes(check));
   const checks: CheckName[] = removesClaims ? [...choice.checks, 'idle-claim'] : choice.checks;

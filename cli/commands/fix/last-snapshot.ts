@@ -14,7 +14,7 @@ const POLLING = { start: SECOND / 2, max: 15 * SECOND };
 const BETWEEN_SNAPSHOTS = 15 * SECOND;
 
 /** Whose data a snapshot has. */
-export interface Provenance {
+interface Provenance {
   finding: string;
   context: string;
   clusterUid?: string;
@@ -23,7 +23,7 @@ export interface Provenance {
 }
 
 /** `aws:` tags cannot be set. If the rest are too many, Kubernetes' and Stowage's are kept. */
-export function lastSnapshotTags(volume: Volume, { finding, clusterUid, claim }: Provenance): Tags {
+function lastSnapshotTags(volume: Volume, { finding, clusterUid, claim }: Provenance): Tags {
   const ours: [string, string | undefined][] = [
     [LAST_SNAPSHOT_OF, volume.VolumeId],
     [FINDING, finding],

@@ -3,17 +3,10 @@ import { CHECK_NAMES, type CheckName } from '../audit/report.ts';
 
 export const REMOVING_CLAIMS: CheckName[] = ['unused-claim', 'statefulset-leftover'];
 
-/** The checks whose findings are about a claim. */
 export const CLAIM_CHECKS: CheckName[] = [...REMOVING_CLAIMS, 'cheaper-type'];
 
 /** The checks that have a fix that changes anything. */
-export const FIXABLE: CheckName[] = [
-  ...CLAIM_CHECKS,
-  'released-volume',
-  'available-volume',
-  'leaked-volume',
-  'shared-volume',
-];
+const FIXABLE: CheckName[] = [...CLAIM_CHECKS, 'released-volume', 'available-volume', 'leaked-volume', 'shared-volume'];
 
 /** A finding, as `CHECK/UID`. An EBS volume's id stands for its UID. */
 export interface FindingName {

@@ -6,7 +6,6 @@ import { Refusal } from './scope.ts';
 /** `unchanged`: it had been done before. */
 const OUTCOMES = ['planned', 'done', 'unchanged', 'refused', 'failed'] as const;
 
-/** What became of one finding. */
 export interface Result {
   /** `CHECK/UID`. */
   finding: string;

@@ -3,8 +3,8 @@ import { type Clock, SECOND, systemClock } from '../../../lib/clock.ts';
 import type { CommandScope } from '../../../lib/commands/hooks.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { Access } from '../../target/target.ts';
-import type { FixCommands } from '../audit/fix-commands.ts';
 import type { Site } from '../audit/read/site.ts';
+import type { FixCommands } from '../audit/remedy.ts';
 
 export interface FixScope {
   kube: Kube;

@@ -206,7 +206,7 @@ function listing(scope: CommandScope, records: StoredRecord[], elsewhere: number
 export async function runVanished(scope: CommandScope, args: string[], options: Options): Promise<Report> {
   const [action = '', word] = args;
   checkArguments(action, word, options);
-  const requirements = options.selector === undefined ? [] : parseSelector(options.selector);
+  const requirements = parseSelector(options.selector);
   // A handle or a PV's name is the same in every namespace, so only `-n` narrows the choice for it.
   const matching = word
     ? [pick(await listVanished(scope, options.namespace), word)]

@@ -34,7 +34,7 @@ const RESTORES_AT_ONCE = 64;
 const ENDINGS_AT_ONCE = 512;
 
 function selected({ selector }: TrashOptions): (hold: Hold) => boolean {
-  const requirements = selector === undefined ? [] : parseSelector(selector);
+  const requirements = parseSelector(selector);
   return (hold) => selects(requirements, hold.claim.metadata.labels);
 }
 

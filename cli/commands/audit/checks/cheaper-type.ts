@@ -85,7 +85,7 @@ function suggest(
     message: sentences.join('. '),
     cost: now - then,
     saving: obstacle ? undefined : now - then,
-    fix: obstacle ? context.fixes.on('describe', 'pv', pv) : fix,
+    fix: obstacle ? context.fixes.describe('pv', pv) : fix,
   };
 }
 

@@ -1,12 +1,10 @@
 import { claims, persistentVolumes } from '../../../../lib/kube/resources.ts';
-import type { FixCommands } from '../fix-commands.ts';
 import type { ClaimSummary, Inventory, Labels, PvSummary, Sources, Time, VolumeSpec } from '../inventory.ts';
 import { claimOf, ebsVolumeOf, firstLabels, pvOf } from '../inventory.ts';
 import { monthlyPrice, type Prices } from '../prices.ts';
-import type { ObjectRef, Remedy } from '../remedy.ts';
+import type { FixCommands, ObjectRef, Remedy } from '../remedy.ts';
 import type { CheckName, Finding } from '../report.ts';
 
-/** A check's input, besides the inventory. */
 export interface Context {
   now: number;
   stuckAfter: number;
@@ -92,3 +90,6 @@ export function savingOf({ prices }: Context, shape: VolumeSpec | undefined, kep
   const saving = (monthlyPrice(prices, shape) ?? 0) - keptGiB * prices.snapshotPerGiB;
   return saving > 0 ? saving : undefined;
 }
+
+export const countByCheck = (findings: { check: CheckName }[]): string =>
+  [...Map.groupBy(findings, ({ check }) => check)].map(([check, own]) => `${own.length} ${check}`).join(', ');

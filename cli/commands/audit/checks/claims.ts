@@ -147,7 +147,7 @@ export const idleClaim = defineCheck('idle-claim', { needs: USERS, uses: ['custo
     severity: 'info',
     message: `Nothing runs on it. ${wanted}`,
     since: use?.lastRan,
-    fix: context.fixes.on('describe', 'pvc', claim),
+    fix: context.fixes.describe('pvc', claim),
   }));
 });
 
@@ -160,7 +160,7 @@ function removalFixFor(
 ): Pick<UnconfirmedFinding, 'fix' | 'saving'> & { outcome: string } {
   const pv = pvOf(inventory, claim);
   if (pv?.deletion)
-    return { fix: fixes.on('describe', 'pv', pv), outcome: 'Its PV is being deleted, and would go with the claim' };
+    return { fix: fixes.describe('pv', pv), outcome: 'Its PV is being deleted, and would go with the claim' };
   const granted =
     inventory.namespaces?.get(claim.namespace)?.keepDeleted ?? inventory.classes?.get(claim.storageClass)?.keepDeleted;
   // The trash takes no PV under Retain, and nothing for which someone has switched it off.

@@ -2,10 +2,10 @@ import { count } from '../../../../lib/commands/format.ts';
 import { EBS_DRIVER } from '../../../../lib/config/driver.ts';
 import { listNames } from '../../../../lib/list-names.ts';
 import { volumeKey } from '../../../../lib/volumes/identity.ts';
-import { ec2Command } from '../fix-commands.ts';
 import type { EbsVolume, Inventory, PvSummary, Sources } from '../inventory.ts';
 import { ebsVolumeOf, isEbs, isMadeHere, pathOf } from '../inventory.ts';
 import { GUESSED, volumesWithoutOwner } from '../ownership.ts';
+import { ec2Command } from '../remedy.ts';
 import { aboutPv, type Context, costOf, defineCheck, type Subject, savingOf } from './check.ts';
 
 const OWNERS = ['ebs', 'ledger', 'claims', 'pvs'] as const;
@@ -49,7 +49,7 @@ export function trustedIds(inventory: Inventory & Pick<Sources, 'pvs'>, { cluste
   return new Set(clusterIds.keys().filter((id) => clusterIds.get(id) !== GUESSED || isBacked(id)));
 }
 
-/** Why a volume that looks leaked may still be wanted. Undefined if it is safe to delete. */
+/** Undefined if it is safe to delete. */
 function whyMayBeWanted(inventory: Inventory, volume: EbsVolume, { clusterIds }: Context): string | undefined {
   if (!isDetached(volume)) return `It is attached to ${listNames(volume.instances)}, so something may use it`;
   if (volume.managedBy) return whoManages(volume);

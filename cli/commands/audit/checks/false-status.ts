@@ -2,9 +2,9 @@ import type { VolumeType } from '@aws-sdk/client-ec2';
 import { fitIops, takesIops } from '../../../../lib/backends/ebs/limits.ts';
 import { given } from '../../../../lib/commands/format.ts';
 import { formatBytes } from '../../../../lib/kube/quantity.ts';
-import type { FixCommands } from '../fix-commands.ts';
 import type { ClaimSummary, EbsVolume, Inventory, PvSummary } from '../inventory.ts';
 import { claimOf, ebsVolumeOf, isEbs } from '../inventory.ts';
+import type { FixCommands } from '../remedy.ts';
 import { type Declared, declaredOf, sizeGiBOf } from '../volume-spec.ts';
 import { aboutClaim, aboutPv, defineCheck, type UnconfirmedFinding } from './check.ts';
 import { describeCommand } from './ebs.ts';
@@ -42,9 +42,7 @@ function reportClaim(
   const againstPv = claimAgainstPv(claim, pv);
   const message = [...againstPv, ...declaredAgainstEc2(declared, ebsVolumeOf(inventory, pv))].join('. ');
   const severity = againstPv.length === 0 && declared?.byStorageClass ? 'info' : 'warning';
-  return message
-    ? [{ ...aboutClaim(inventory, claim), severity, message, fix: fixes.on('describe', 'pvc', claim) }]
-    : [];
+  return message ? [{ ...aboutClaim(inventory, claim), severity, message, fix: fixes.describe('pvc', claim) }] : [];
 }
 
 export const falseStatus = defineCheck('false-status', { needs: ['claims', 'pvs'] }, (inventory, { fixes, skip }) => {

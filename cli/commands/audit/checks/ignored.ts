@@ -3,7 +3,7 @@ import { listNames } from '../../../../lib/list-names.ts';
 import { claimOf, ebsVolumeOf, type Inventory } from '../inventory.ts';
 import { AUDIT_IGNORE, type Ignored, ignoredOf } from '../marks.ts';
 import { CHECK_NAMES, type CheckName } from '../report.ts';
-import type { Subject } from './check.ts';
+import { countByCheck, type Subject } from './check.ts';
 
 type Found = Pick<Subject, 'identity' | 'namespace'> & { check: CheckName };
 
@@ -42,11 +42,10 @@ export function withoutIgnored<T extends Found>(inventory: Inventory, all: T[]):
   const { kept = [], hidden = [] } = Object.groupBy(all, (each) => (isIgnored(each) ? 'hidden' : 'kept'));
   const { onlyNamespace, unread } = inventory;
   const ignored = hidden.filter(({ namespace }) => !onlyNamespace || namespace === onlyNamespace);
-  const byCheck = [...Map.groupBy(ignored, ({ check }) => check)].map(([check, own]) => `${own.length} ${check}`);
   const named = new Set([...marks.values()].flat().flatMap((mark) => (mark === true ? [] : mark)));
   const unknown = [...named.difference(new Set(CHECK_NAMES))];
   const notes = given([
-    ignored.length > 0 && `${AUDIT_IGNORE} hides ${count(ignored.length, 'finding')}: ${byCheck.join(', ')}`,
+    ignored.length > 0 && `${AUDIT_IGNORE} hides ${count(ignored.length, 'finding')}: ${countByCheck(ignored)}`,
     unknown.length > 0 &&
       `${AUDIT_IGNORE} takes "true" or names of checks, so these hide nothing: ${listNames(unknown)}`,
     unread.namespaces !== undefined && `Namespaces could not be read, so ${AUDIT_IGNORE} on one has no effect`,

@@ -15,7 +15,7 @@ function quotaCheck(
       // A quota's status always lags a little. It has drifted only if the second reading finds the same version, wrong
       // by the same amount.
       const identity = name === 'quota-drift' ? `${quota.uid} ${quota.resourceVersion} ${message}` : quota.uid;
-      const fix = fixes.on('describe', 'resourcequota', quota);
+      const fix = fixes.describe('resourcequota', quota);
       return { ...about('ResourceQuota', quota), identity, severity, message, fix };
     }),
   );

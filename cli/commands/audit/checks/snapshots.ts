@@ -2,10 +2,10 @@ import { DAY } from '../../../../lib/clock.ts';
 import { given } from '../../../../lib/commands/format.ts';
 import { snapshotContents, snapshots } from '../../../../lib/kube/resources.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import { ec2Command } from '../fix-commands.ts';
 import { firstLabels, type Inventory, pathOf, type Sources } from '../inventory.ts';
 import { describeBytes } from '../output/spend-text.ts';
 import { isOursAlone } from '../ownership.ts';
+import { ec2Command } from '../remedy.ts';
 import type { ContentSummary, EbsSnapshot, SnapshotCost, SnapshotSummary } from '../snapshots.ts';
 import {
   contentKey,
@@ -151,7 +151,7 @@ export const orphanedSnapshotContent = defineCheck(
           message: given([...whyLeft(content), data, stored && MAY_BE_LAST]).join('. '),
           since: content.createdAt,
           cost: stored?.cost,
-          fix: fixes.on('describe', 'volumesnapshotcontent', content),
+          fix: fixes.describe('volumesnapshotcontent', content),
         };
       });
   },
@@ -184,7 +184,7 @@ function reportUnready(
     severity: 'warning',
     message: `It is not ready to use, so ${outcome} be restored from it. ${whyNotReady(inventory, snapshot, content)}`,
     since: snapshot.createdAt,
-    fix: fixes.on('describe', 'volumesnapshot', snapshot),
+    fix: fixes.describe('volumesnapshot', snapshot),
   };
 }
 

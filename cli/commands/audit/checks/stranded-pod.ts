@@ -27,7 +27,7 @@ export const strandedPod = defineCheck(
         severity: 'warning',
         message,
         since: pod.createdAt,
-        fix: fixes.on('describe', 'pod', pod),
+        fix: fixes.describe('pod', pod),
       };
     }),
 );

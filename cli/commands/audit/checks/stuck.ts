@@ -91,7 +91,7 @@ export const stuck = defineCheck(
         message: `${wait.state}. ${wait.cause}${warning ? `. Last warning: ${warning}` : ''}`,
         since: wait.since,
         // Removing a finalizer is how data is lost, so the fix only shows more.
-        fix: fixes.on('describe', subject.kind.toLowerCase(), object),
+        fix: fixes.describe(subject.kind.toLowerCase(), object),
       });
     };
 

@@ -74,7 +74,7 @@ function whoWants(inventory: Inventory, { name, claim }: PvSummary): string | un
   return ofClaim && `${titleOf(ofClaim)} still names that claim, and may need its data`;
 }
 
-/** Why the volume may still be wanted. Undefined if it is safe to delete. */
+/** Undefined if it is safe to delete. */
 function whyMayBeWanted(all: Survey, pv: PvSummary, volume: EbsVolume): string | undefined {
   const { claims, onlyNamespace, pods, workloads, customUsers } = all.inventory;
   // Another cluster may have taken the volume over, as in a migration.
@@ -129,7 +129,7 @@ function report(all: Survey, pv: PvSummary, state: string): UnconfirmedFinding {
     since: pv.phaseSince,
     cost: costOf(context, volumeSpecOf(inventory, pv)),
     saving: isSafe ? savingOf(context, volume, volume.sizeGiB) : undefined,
-    fix: isSafe ? deleting(pv) : intent?.fix || context.fixes.on('describe', 'pv', pv),
+    fix: isSafe ? deleting(pv) : intent?.fix || context.fixes.describe('pv', pv),
   };
 }
 
@@ -180,7 +180,7 @@ export const availableVolume = defineCheck(
       const found = report(all, pv, withdrawn || 'Available. No claim has it');
       if (!awaited.has(pv.storageClass) || withdrawn || found.severity === 'info') return found;
       const message = `${found.message}. A Pending claim of its class may yet take it`;
-      return { ...found, message, saving: undefined, fix: context.fixes.on('describe', 'pv', pv) };
+      return { ...found, message, saving: undefined, fix: context.fixes.describe('pv', pv) };
     };
     return [
       ...all.idle.filter((pv) => isAvailable(pv) && (pv.fixed || !isRecent(context, pv))).map(reportIdle),

@@ -1,8 +1,7 @@
 import type { KubeObject, Pod } from '../../../../lib/kube/objects.ts';
 import { type Activity, latest, type Time } from '../inventory.ts';
+import { type Fields, isFields } from './references.ts';
 import { timeOf } from './summarize.ts';
-
-type Fields = Record<string, unknown>;
 
 /** A workload or a custom resource. No field of the latter has a known type. */
 export interface Runnable extends KubeObject {
@@ -26,7 +25,7 @@ const SWITCHES: [field: string, off: unknown][] = [
   ['hibernate', true],
 ];
 
-const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
+const fieldsOf = (value: unknown): Fields => (isFields(value) ? value : {});
 
 const conditionsOf = ({ status }: Runnable): Fields[] => [fieldsOf(status).conditions ?? []].flat().map(fieldsOf);
 

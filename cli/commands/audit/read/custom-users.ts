@@ -7,7 +7,7 @@ import type { KubeObject } from '../../../../lib/kube/objects.ts';
 import { configMaps, qualifiedName, type Resource, resource, resourcePath } from '../../../../lib/kube/resources.ts';
 import type { Inventory, Sources, UnreadKind, User } from '../inventory.ts';
 import { ebsVolumeOf, namesOf, pathOf } from '../inventory.ts';
-import { type SearchTargets, summarizeCustom } from './summarize-custom.ts';
+import { type SearchTargets, summarizeCustom } from './summarize-users.ts';
 
 /** Programs that start pods of their own, such as CI runners and Airflow, keep their templates in these. */
 const TEMPLATE_KINDS = [configMaps, resource('v1', 'PodTemplate', 'podtemplates')].map((kind) => ({

@@ -1,7 +1,7 @@
 import type { KubeObject } from '../../../../lib/kube/objects.ts';
 import { ANY, type Reference } from '../inventory.ts';
 
-type Fields = Record<string, unknown>;
+export type Fields = Record<string, unknown>;
 
 /** Where in an object a value is. */
 interface Place {
@@ -52,7 +52,7 @@ const INVENTORY_ID = /^(?<namespace>[a-z0-9-]+)_(?<name>[a-z0-9.-]+)__Persistent
 const INVENTORY_PV = /^_(?<name>[a-z0-9.-]+)__PersistentVolume$/;
 const PATH = /^(?<namespace>[a-z0-9-]+)\/(?<name>[a-z0-9.-]+)$/;
 
-const isFields = (value: unknown): value is Fields => typeof value === 'object' && value !== null;
+export const isFields = (value: unknown): value is Fields => typeof value === 'object' && value !== null;
 const isText = (value: unknown): value is string => typeof value === 'string' && value !== '';
 
 const isUnder = (keys: RegExp, { key, parentKey }: Place): boolean =>
@@ -84,7 +84,7 @@ function namespacesIn(fields: Fields): string[] {
 }
 
 /** Which names are worth keeping. */
-export interface Wanted {
+interface Wanted {
   isClaim(name: string): boolean;
   /** Of a PV's name, or an EBS volume's id. */
   isVolume?(name: string): boolean;
@@ -223,15 +223,10 @@ class Search {
     if (!NAME.test(name)) return false;
     if (!name.includes(ANY)) this.#add(name, 'name', place);
     else if (/[a-z0-9]/.test(name)) this.#add(name, 'pattern', place);
-    else
-      this.#open.push({
-        parameter:
-          text
-            .slice(-200)
-            .match(/[\w-]+/g)
-            ?.at(-1) ?? '',
-        place,
-      });
+    else {
+      const words = text.slice(-200).match(/[\w-]+/g);
+      this.#open.push({ parameter: words?.at(-1) ?? '', place });
+    }
     return true;
   }
 
