@@ -6,7 +6,7 @@ import type { Subject } from '../../lib/commands/hooks.ts';
 import { InputError } from '../../lib/errors.ts';
 import { recorderFor } from '../../lib/kube/recorder.ts';
 import { type Entry, isRunning } from '../../lib/ledger/entry.ts';
-import { outdateBackups } from '../../lib/ledger/mark.ts';
+import { advanceMarkNow } from '../../lib/ledger/mark.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
 import { workOf, workTable } from '../target/ledger.ts';
 import { checkNamespaceApplies, requireNamespace } from '../target/namespace.ts';
@@ -42,7 +42,7 @@ async function forget(target: Target, entry: Entry, isBound: boolean): Promise<b
   const { entries, newId } = target;
   // The operator may now keep the volume. If a restored backup of the ledger brought this entry back, it must not
   // delete it.
-  if (isBound && workOf(entry).risk) await outdateBackups(target);
+  if (isBound && workOf(entry).risk) await advanceMarkNow(target);
   const { keep } = (await loadPvSaveCommands()).settlementOf(entry);
   if (keep === undefined) return entries.remove(entry);
   const rest = { ...entry, state: keep, revision: newId(), leasedUntil: undefined, notBefore: 0 };

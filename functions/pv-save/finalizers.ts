@@ -6,7 +6,7 @@ import { isTerminating, type PersistentVolume } from '../../lib/kube/objects.ts'
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
 import { VOLUME_FINALIZER } from '../../lib/volumes/identity.ts';
 import { SOURCE_HOLD } from './names.ts';
-import { CLONE, RESTORE, type SourceKind, waitsToCopy } from './request/source.ts';
+import { FROM_CLAIM, FROM_SNAPSHOT, type SourceKind, waitsToCopy } from './request/source.ts';
 
 async function isDueForDeletion(pv: PersistentVolume, { findByUid }: UninstallScope): Promise<boolean> {
   if (pv.spec.persistentVolumeReclaimPolicy !== 'Delete') return false;
@@ -49,4 +49,4 @@ const sourceFinalizer = (kind: SourceKind): Finalizer => ({
     ),
 });
 
-export const finalizers: Finalizer[] = [volumeFinalizer, sourceFinalizer(CLONE), sourceFinalizer(RESTORE)];
+export const finalizers: Finalizer[] = [volumeFinalizer, sourceFinalizer(FROM_CLAIM), sourceFinalizer(FROM_SNAPSHOT)];

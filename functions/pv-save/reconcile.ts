@@ -7,7 +7,7 @@ import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
 import { provision } from './provision/provision.ts';
 import type { ProvisionState } from './provision/state.ts';
 import { VOLUME_RECORD } from './records/record.ts';
-import { CLONE, RESTORE } from './request/source.ts';
+import { FROM_CLAIM, FROM_SNAPSHOT } from './request/source.ts';
 import { releaseSource } from './source-guard.ts';
 
 // A cold start loads only provisioning, which is what a pod waits for.
@@ -19,8 +19,9 @@ const loadRetiredName = lazy(() => import('./retired-name.ts'));
 async function reconcileClaim(scope: Scope<ProvisionState>): Promise<Result> {
   const readAt = scope.clock.now();
   const [claim, stored] = await Promise.all([scope.kube.get(claims, scope.request), scope.readEntry()]);
-  await releaseSource(scope, CLONE, claim);
+  await releaseSource(scope, FROM_CLAIM, claim);
   const result = await provision(scope, { claim, stored, readAt });
+  // A claim may still name native EBS by its former name, `ebs.stowage.dev`.
   if (claim && requestedProvisioner(claim) === RETIRED_EBS) await (await loadRetiredName()).migrateClaim(scope, claim);
   return result;
 }
@@ -39,7 +40,7 @@ export async function reconcile(scope: Scope<ProvisionState> | TaskScope<Provisi
     case persistentVolumes.kind:
       return (await loadReclaim()).reclaim(scope);
     case snapshots.kind:
-      await releaseSource(scope, RESTORE, await kube.get(snapshots, request));
+      await releaseSource(scope, FROM_SNAPSHOT, await kube.get(snapshots, request));
       return done;
     default:
       return terminal(`pv-save does not handle ${request.kind}`);

@@ -10,7 +10,7 @@ import type { ObjectKey } from '../../lib/runtime/request.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
 import { SOURCE_HOLD } from './names.ts';
 import { PROVISION_ENTRIES } from './provision/state.ts';
-import { CLONE, isLeaving, type SourceKind, sourceKindOf, waitsToCopy } from './request/source.ts';
+import { FROM_CLAIM, isLeaving, type SourceKind, sourceKindOf, waitsToCopy } from './request/source.ts';
 
 /**
  * Call once the ledger names the source. The annotation changes the source even when it has the finalizer already,
@@ -32,7 +32,7 @@ export async function protectSource({ kube, newId }: Scope, key: ObjectKey): Pro
 }
 
 async function driverOf(kube: Kube, kind: SourceKind, source: KubeObject): Promise<string | undefined> {
-  if (kind === CLONE) {
+  if (kind === FROM_CLAIM) {
     return (await kube.get(persistentVolumes, { name: (source as Claim).spec.volumeName ?? '' }))?.spec.csi?.driver;
   }
   const name = (source as VolumeSnapshot).status?.boundVolumeSnapshotContentName ?? '';

@@ -21,7 +21,7 @@ import { awaitedDriver, selectedNodeOf, volumeName } from './names.ts';
 import { reclaimStep } from './reclaim/decide.ts';
 import { lastStateOf } from './records/decide.ts';
 import { recordIdOf, recordRequest } from './records/record.ts';
-import { CLONE, pendingSourceOf, RESTORE, type SourceKind } from './request/source.ts';
+import { FROM_CLAIM, FROM_SNAPSHOT, pendingSourceOf, type SourceKind } from './request/source.ts';
 import { topologyView, topologyWatches } from './topology-view.ts';
 import { keepMarks, retainedByHandle, volumesByHandle } from './twin-watches.ts';
 
@@ -33,12 +33,13 @@ const attachmentsByVolume = indexWatch(ATTACHMENTS_BY_VOLUME, ({ before }, store
   dueForDeletion(store, before?.[0]),
 );
 
-/** Shows whether the PV that a claim is to get exists already. */
+/** Whether the name of a claim's future PV is taken. `volumesByHandle` has every PV. */
 function sameNameView(store: Store, name: string): View[] {
   const found = store.find(volumesByHandle, '', name);
   return viewOf(store, volumesByHandle, { index: VOLUMES_BY_NAME, key: name }, found ? [found.key] : []);
 }
 
+/** An unbound claim of a configured driver. Provisioning starts here. */
 const waitingClaims = defineWatch({
   resource: claims,
   project(claim, settings) {
@@ -47,29 +48,30 @@ const waitingClaims = defineWatch({
     if (!driverSettings) return undefined;
     return {
       driver,
-      volume: volumeName(claim.metadata.uid, driverSettings),
+      pvName: volumeName(claim.metadata.uid, driverSettings),
       storageClass: storageClassOf(claim),
       attributesClass: claim.spec.volumeAttributesClassName,
       node: selectedNodeOf(claim),
     };
   },
-  views: ({ projection: { driver, volume } }, store) => [
-    ...sameNameView(store, volume),
+  views: ({ projection: { driver, pvName } }, store) => [
+    ...sameNameView(store, pvName),
     ...topologyView(store, driver),
   ],
   // A claim that is deleted while it waits may have an entry, whose next attempt can be an hour away.
   enqueue: ({ key, after, deleted }) => (after || deleted ? [key] : []),
 });
 
-const volumes = defineWatch({
+/** A PV whose reclaim policy calls for a step, such as DeleteVolume. Deletion starts here. */
+const pvsToReclaim = defineWatch({
   resource: persistentVolumes,
   project(pv, settings) {
     const step = reclaimStep(pv, settings);
     return step && { step, keep: pv.metadata.annotations?.[KEEP_VOLUME] };
   },
   views({ key, projection }, store) {
-    const [volume] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
-    const sharing = projection.step === 'delete' && volume ? indexView(store, volumesByHandle, volume) : [];
+    const [volumeKey] = store.find(volumesByHandle, '', key.name)?.projection ?? [];
+    const sharing = projection.step === 'delete' && volumeKey ? indexView(store, volumesByHandle, volumeKey) : [];
     const attached = (sharing[0]?.names ?? []).flatMap((name) => indexView(store, attachmentsByVolume, name));
     return [...sharing.map((view) => ({ ...view, listedAt: store.listedAt(volumesByHandle) })), ...attached];
   },
@@ -88,7 +90,7 @@ const unboundClaims = defineWatch({
 });
 
 function dueForDeletion(store: Store, name: string | undefined): Request[] {
-  const volume = name ? store.find(volumes, '', name) : undefined;
+  const volume = name ? store.find(pvsToReclaim, '', name) : undefined;
   return volume?.projection.step === 'delete' ? [volume.key] : [];
 }
 
@@ -110,8 +112,8 @@ const protectedSources = ({ resource, finalizer }: SourceKind): Watch<{ terminat
     project: (source) => (hasFinalizer(source, finalizer) ? { terminating: isTerminating(source) } : undefined),
   });
 
-const protectedClaims = protectedSources(CLONE);
-const protectedSnapshots = protectedSources(RESTORE);
+const protectedClaims = protectedSources(FROM_CLAIM);
+const protectedSnapshots = protectedSources(FROM_SNAPSHOT);
 
 /**
  * Updates a volume's record when its PV gets a new reclaim policy or size, or is deleted. It must come before
@@ -167,7 +169,7 @@ export const watches: Watch[] = [
   attachmentsByVolume,
   ...topologyWatches,
   waitingClaims,
-  volumes,
+  pvsToReclaim,
   unboundClaims,
   retiredVolumes,
   retiredClaims,

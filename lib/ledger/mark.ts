@@ -187,7 +187,7 @@ export async function advanceMark(stores: Stores & Pick<Cluster, 'memo'>): Promi
  * deleted without having had one. Returns the current `restoreId`. If RBAC forbids writing the Lease, the work goes on,
  * and the sweep reports the error.
  */
-export async function outdateBackups(stores: Stores): Promise<string | undefined> {
+export async function advanceMarkNow(stores: Stores): Promise<string | undefined> {
   const { count, restore } = await raiseInLedger(stores);
   await raiseInCluster(stores, count).catch(ignoring(isForbidden));
   return restore?.era;

@@ -110,7 +110,7 @@ export class Lease<State> {
   }
 
   /** Writes the entry anew with `state`, due at once, if another worker has removed it. Otherwise does nothing. */
-  async restore(state: State): Promise<void> {
+  async recreate(state: State): Promise<void> {
     this.state = state;
     await this.#write(undefined, { leasedUntil: undefined });
   }

@@ -31,9 +31,8 @@ export interface Scope<State = unknown, R = ObjectRequest> extends Cluster {
   /** Records Events on the request's object. */
   recorder: EventRecorder;
   /**
-   * Returns the driver's backend, behind its circuit breaker. While the breaker is open, each combination of
-   * controller, namespace and `lane` gets a trial call of its own. `besideSidecars` allows calls whatever the gate
-   * says, for a volume that no sidecar works on.
+   * Returns the driver's backend, behind its circuit breaker. Calls that may hang together, such as those of one class,
+   * share a `lane`. `besideSidecars` allows calls while a sidecar is the leader.
    */
   backend(driver: string, lane?: string, options?: { besideSidecars: boolean }): Promise<VolumeBackend>;
   /** Reads the driver's leader election, once per attempt. The backend makes only the calls that the gate allows. */
@@ -108,7 +107,7 @@ async function readEntry<State>(
   const entry = await cluster.entries.get(owner, uid);
   if (entry?.state === undefined || !owner.afterRestore) return entry;
   if (entry.restoreId === cluster.restoreId) {
-    // An entry that another worker holds is not checked. The false revision makes any attempt to take its lease fail.
+    // A leased entry is not checked. The fake revision stops this worker from taking it unchecked if the lease expires.
     if (isRunning(entry, cluster.clock.now())) return { ...entry, revision: 'unchecked' };
     if (entry.restoreId === (await checkRestoreId(cluster))) return entry;
   }

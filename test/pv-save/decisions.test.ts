@@ -4,7 +4,7 @@ import { classifyCreate } from '../../functions/pv-save/provision/decide.ts';
 import { reclaimStep } from '../../functions/pv-save/reclaim/decide.ts';
 import { completeVolume, defectOf, provisionOptionsFor } from '../../functions/pv-save/request/options.ts';
 import { secretFor } from '../../functions/pv-save/request/parameters.ts';
-import { CLONE, cloneSource, restoreSource, sourceNameOf } from '../../functions/pv-save/request/source.ts';
+import { cloneSource, FROM_CLAIM, restoreSource, sourceNameOf } from '../../functions/pv-save/request/source.ts';
 import { allowedSegments, requirementFor } from '../../functions/pv-save/request/topology.ts';
 import { BackendError } from '../../lib/backends/backend.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
@@ -201,7 +201,7 @@ describe('a source', () => {
   });
   const small = claimWith({ resources: { requests: { storage: '1Mi' } } });
   const leaving = (object) => ({ ...object, metadata: { ...object.metadata, deletionTimestamp: 'now' } });
-  const held = { ...source, metadata: { ...source.metadata, finalizers: [CLONE.finalizer] } };
+  const held = { ...source, metadata: { ...source.metadata, finalizers: [FROM_CLAIM.finalizer] } };
   const otherName = { uid: 'u', namespace: 'ns', name: 'other' };
   const ofClass = (storageClassName) => ({ ...source, spec: { ...source.spec, storageClassName } });
   const block = { sourceVolumeMode: 'Block' };

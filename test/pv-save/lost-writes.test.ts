@@ -3,7 +3,7 @@ import { runVanished } from '../../functions/pv-save/commands/vanished-actions.t
 import { pvSave } from '../../functions/pv-save/controller.ts';
 import { recordIdOf, recordRequest } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
-import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
+import { claims, events, persistentVolumes } from '../../lib/kube/resources.ts';
 import { advanceMark, MARK_LEASE, markLeases, readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { volumeKeyOf } from '../../lib/volumes/identity.ts';
@@ -127,4 +127,38 @@ it('takes no advance of the mark for a restore, however many come at once', asyn
     hooks.beforeRequest = advanceFirst;
   };
   expect((await warm()).restoreId).toBeUndefined();
+});
+
+describe('a worker that stalls past its lease', () => {
+  /** The next attempt stalls in its first call to the driver, while `meanwhile` runs. */
+  function stall({ backend, clock }, meanwhile = async () => {}) {
+    const { capabilities } = backend;
+    backend.capabilities = async () => {
+      backend.capabilities = capabilities;
+      clock.skip(120_000);
+      await meanwhile();
+      return capabilities();
+    };
+  }
+  const warnings = ({ api }) => api.all(events).filter(({ type }) => type === 'Warning');
+
+  it('reports no failure on a claim that another worker has provisioned', async () => {
+    const at = await scene();
+    stall(at, at.attempt);
+    await at.attempt();
+    expect([at.volumes.size, at.pv()?.kind, warnings(at)]).toEqual([1, 'PersistentVolume', []]);
+  });
+
+  it('reports no failure of a deletion that it never asked for', async () => {
+    const at = await scene();
+    await at.attempt();
+    at.strip(claims, at.claim);
+    at.api.patch(persistentVolumes, at.pv(), { status: { phase: 'Released' } }, { status: true });
+    stall(at);
+    const stalled = await at.run(keyOf(persistentVolumes, at.pv()));
+    expect(stalled).toMatchObject({ reason: expect.stringContaining('lease') });
+    expect([at.volumes.size, warnings(at)]).toEqual([1, []]);
+    await at.run(keyOf(persistentVolumes, at.pv()));
+    expect(at.volumes.size).toBe(0);
+  });
 });

@@ -21,7 +21,7 @@ import { findAttachedNodes } from '../indexes.ts';
 import { awaitedDriver, CLOSED_CLASS, selectedNodeOf } from '../names.ts';
 import { reclaimStep } from '../reclaim/decide.ts';
 import { readClasses } from '../request/prepare.ts';
-import { CLONE, RESTORE, type SourceKind, sourceNameOf } from '../request/source.ts';
+import { FROM_CLAIM, FROM_SNAPSHOT, type SourceKind, sourceNameOf } from '../request/source.ts';
 import { claimsCopying } from '../source-guard.ts';
 
 /** What a Pending claim waits for, as far as the claim itself shows. */
@@ -142,7 +142,7 @@ export const explainers: Explainer[] = [
   explainer(
     claims,
     async (scope, claim) => [
-      ...(await scope.skipped.or([], 'Its clones', () => aboutSource(scope, CLONE, claim))),
+      ...(await scope.skipped.or([], 'Its clones', () => aboutSource(scope, FROM_CLAIM, claim))),
       ...(await scope.skipped.or([], 'Who serves its driver', () => servedBy(scope, requestedProvisioner(claim)))),
       ...(await aboutProgress(scope, claim)),
     ],
@@ -153,5 +153,5 @@ export const explainers: Explainer[] = [
     ...(await scope.skipped.or([], 'Who serves its driver', () => servedBy(scope, provisionerOf(pv)))),
     ...(await scope.skipped.or([], 'What its deletion waits for', () => aboutReclaiming(scope, pv))),
   ]),
-  explainer(snapshots, (scope, snapshot) => aboutSource(scope, RESTORE, snapshot)),
+  explainer(snapshots, (scope, snapshot) => aboutSource(scope, FROM_SNAPSHOT, snapshot)),
 ];

@@ -4,6 +4,7 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import { readSecret } from '../../../lib/kube/secrets.ts';
 import { inputBackoff } from '../../../lib/runtime/backoff.ts';
+import { LeaseLostError } from '../../../lib/runtime/lease.ts';
 import type { ObjectKey } from '../../../lib/runtime/request.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import { annotationToAdmit } from '../../quota/api.ts';
@@ -19,7 +20,7 @@ import { type ClaimScope, fail, type ProvisionScope, proceed, readDriver, type S
 import {
   type Creating,
   type Discarding,
-  type Holding,
+  type NoVolume,
   pvMayBeCreatedUntil,
   type Saving,
   withoutVolume,
@@ -63,7 +64,7 @@ export async function recordAnswer({ lease, clock }: ProvisionScope, next: Savin
     const volume = { driver, storageClassName, secret, corrections, superseded, absentAt, restored, handle };
     // The other workers may have saved a PV for the volume, at any time until now.
     const doubt = { ...pvMayBeCreatedUntil(clock.now()), recreated: true };
-    await lease.restore({ ...volume, ...doubt, phase: 'discarding', why: 'its provisioning had already ended' });
+    await lease.recreate({ ...volume, ...doubt, phase: 'discarding', why: 'its provisioning had already ended' });
     throw error;
   }
 }
@@ -134,7 +135,7 @@ export async function prepareFirstCall(
   scope: ClaimScope,
   claim: Claim,
   pending: PendingClaim,
-  { generation, corrections, absentAt }: Partial<Holding>,
+  { generation, corrections, absentAt }: Partial<NoVolume>,
 ): Promise<FirstCall> {
   const driver = await readDriver(scope);
   const options = await prepareOptions(scope, claim, pending, driver, corrections);
@@ -173,7 +174,7 @@ async function makeFirstCall(scope: ProvisionScope, claim: Claim, first: FirstCa
   if ('error' in answer) return afterFailure(scope, claim, state, answer.error);
   const next = stateAfterCreate(state, answer.volume, capabilities.topology);
   await recordAnswer(scope, next);
-  // The volume is new, so nothing else can have a PV for it, and the save needs no further reads.
+  // This is the first call, so no earlier save can exist, and the save needs no further reads.
   return next.phase === 'saving' ? save(scope, next) : proceed;
 }
 
@@ -187,11 +188,12 @@ export async function create(
   const before = scope.lease.state;
   let first: FirstCall;
   try {
-    first = await prepareFirstCall(scope, claim, pending, { ...(before as Partial<Holding>), absentAt });
+    first = await prepareFirstCall(scope, claim, pending, { ...(before as Partial<NoVolume>), absentAt });
     await admitClasses(scope, claim, pending);
     await writeAhead(scope, first.state);
   } catch (error) {
     scope.lease.state = before?.phase === 'creating' ? before : withoutVolume(before);
+    if (error instanceof LeaseLostError) throw error;
     if (error instanceof WrongNodeError) return reschedule(scope, claim, error);
     const { infeasibleRetry, backoff } = scope.driverSettings;
     const after = error instanceof InfeasibleError ? infeasibleRetry : inputBackoff(backoff);

@@ -7,8 +7,8 @@ import type { SidecarWork } from './sidecar.ts';
 import {
   type Creating,
   type Discarding,
-  type Holding,
   NO_PV_CREATED,
+  type NoVolume,
   type ProvisionOptions,
   type ProvisionState,
   type Saved,
@@ -93,7 +93,7 @@ export function isReservedFor({ spec: { claimRef } }: PersistentVolume, { metada
 }
 
 function beforeAnyCall(
-  state: Holding | undefined,
+  state: NoVolume | undefined,
   { claim, pending, pvWithSameName, resourceVersion }: Observed,
 ): Step {
   if (!isUnbound(claim) || (pvWithSameName && isReservedFor(pvWithSameName, claim))) return finish;

@@ -19,7 +19,7 @@ function viewOfFreeName({ views, driverSettings }: ClaimScope, claim: Claim): Vi
 
 /**
  * Whether the claim's PV is saved, so that only Kubernetes' binder has work left. The binder falls behind in a burst,
- * and the sweep enqueues every claim that is still unbound. A stale view can only make this false, which costs a lease.
+ * and the sweep enqueues every unbound claim. With a stale view, this is checked again under the lease.
  */
 export async function awaitsBinding(scope: ClaimScope, claim: Claim): Promise<boolean> {
   if (viewOfFreeName(scope, claim)) return false;
@@ -29,7 +29,7 @@ export async function awaitsBinding(scope: ClaimScope, claim: Claim): Promise<bo
   return pv !== undefined && isReservedFor(pv, claim);
 }
 
-/** No volume can be made, bound, used and given up in less time than this. */
+/** Too short for another worker's PV to be made, bound and deleted since the reads. */
 const MAX_READ_AGE = 5 * SECOND;
 
 /**

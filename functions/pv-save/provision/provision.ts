@@ -3,7 +3,7 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import { recorderFor } from '../../../lib/kube/recorder.ts';
 import { claims } from '../../../lib/kube/resources.ts';
 import type { Entry } from '../../../lib/ledger/entry.ts';
-import { outdateBackups } from '../../../lib/ledger/mark.ts';
+import { advanceMarkNow } from '../../../lib/ledger/mark.ts';
 import { removeIdleEntry, withLease } from '../../../lib/runtime/lease.ts';
 import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
@@ -34,7 +34,7 @@ interface FirstReads {
  */
 const ENDS_DISCARDING: Step['do'][] = ['delete-volume', 'forget-volume', 'finish'];
 
-/** Observes, decides and performs, until a step ends the attempt. The fast path has observed and decided the first. */
+/** Performs the step that the fast path chose, if any. Then observes, decides and performs until a step has a result. */
 async function runSteps(scope: ProvisionScope, fastPath: FastPath | undefined): Promise<Result> {
   const isFast = fastPath && (await confirmFastPath(scope, fastPath));
   let result = isFast ? await perform(scope, fastPath.step, fastPath.call) : proceed;
@@ -42,7 +42,7 @@ async function runSteps(scope: ProvisionScope, fastPath: FastPath | undefined): 
     const observed = await observe(scope);
     const step = allowedStep(nextStep(observed), observed, scope.driverGate);
     const endsDiscarding = observed.state?.phase === 'discarding' && ENDS_DISCARDING.includes(step.do);
-    if (endsDiscarding && (await outdateBackups(scope)) !== scope.restoreId)
+    if (endsDiscarding && (await advanceMarkNow(scope)) !== scope.restoreId)
       return requeueAfter(scope.driverSettings.backoff, 'a restore was noticed');
     result = await perform(scope, step);
   }
@@ -85,7 +85,7 @@ function claimScope(
 
 /** Provisions a volume for a claim, or finishes what the claim's ledger entry has begun. */
 export async function provision(scope: Scope<ProvisionState>, reads: FirstReads): Promise<Result> {
-  const { claim, stored, readAt } = reads;
+  const { claim, stored } = reads;
   await announcePopulator(scope, claim);
   const entry = stored && { ...stored, state: stateOf(stored) };
   const source = entry?.state?.source;
@@ -106,12 +106,13 @@ export async function provision(scope: Scope<ProvisionState>, reads: FirstReads)
   if (!entry && !driverGate.isLeader && !recordsForSidecars(driverGate)) return driverGate.standBy();
   const forClaim = claimScope(scope, { driverName, driverSettings, driverGate }, reads);
   if (!entry && claim && (await awaitsBinding(forClaim, claim))) return done;
-  return provisionUnderLease(forClaim, { claim, stored: entry, readAt }, pending);
+  return provisionUnderLease(forClaim, reads, entry, pending);
 }
 
 async function provisionUnderLease(
   scope: ClaimScope,
-  { claim, stored: entry, readAt }: FirstReads,
+  { claim, readAt }: FirstReads,
+  entry: Entry<ProvisionState> | undefined,
   pending: PendingClaim | undefined,
 ): Promise<Result> {
   const source = entry?.state?.source;

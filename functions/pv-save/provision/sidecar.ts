@@ -16,7 +16,7 @@ import { WrongNodeError } from '../request/read-topology.ts';
 import { prepareFirstCall, provisioningMessage } from './create.ts';
 import { finish, isUnbound, type Observed, type Step, type StepThat } from './decide.ts';
 import { listClaimEvents, type ProvisionScope } from './scope.ts';
-import { type Creating, type Holding, type ProvisionState, withoutVolume } from './state.ts';
+import { type Creating, type NoVolume, type ProvisionState, withoutVolume } from './state.ts';
 
 // A csi-provisioner may lead before Stowage or after it, and keeps its calls in memory only. This file is all that
 // pv-save does about that: it reads what a sidecar did from the claim's Events, holds back the steps that could overlap
@@ -177,7 +177,7 @@ export async function inherit(
   absentAt?: string,
 ): Promise<Result> {
   const { lease, driverGate, clock } = scope;
-  const known = { ...(lease.state as Partial<Holding>), absentAt };
+  const known = { ...(lease.state as Partial<NoVolume>), absentAt };
   const first = await prepareFirstCall(scope, claim, pending, known).catch((error: unknown) => {
     if (!(error instanceof InputError || error instanceof WrongNodeError)) throw error;
   });

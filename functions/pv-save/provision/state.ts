@@ -100,7 +100,7 @@ const saved = withPvCreates(created.extend({ phase: z.literal('saved') }));
 /** The volume is to be deleted. No save follows this state. */
 const discarding = withPvCreates(created.extend({ phase: z.literal('discarding'), why: z.string() }));
 
-/** A call may have made the volume. Only success or an operator ends this, and the request never changes. */
+/** A call may have made the volume. Once an answer was unclear, no later error ends this state. */
 const creating = common.extend({
   phase: z.literal('creating'),
   request: createRequest,
@@ -119,14 +119,14 @@ const creating = common.extend({
   answered: z.discriminatedUnion('phase', [saving, discarding]).optional(),
 });
 
-export type Holding = z.infer<typeof holding>;
+export type NoVolume = z.infer<typeof holding>;
 export type Creating = z.infer<typeof creating>;
 export type Saving = z.infer<typeof saving>;
 export type Saved = z.infer<typeof saved>;
 export type Discarding = z.infer<typeof discarding>;
 
 /** What pv-save's entry for a claim holds. An entry without a state, such as a PV's, is only a lease or a backoff. */
-export type ProvisionState = Holding | Creating | Saving | Saved | Discarding;
+export type ProvisionState = NoVolume | Creating | Saving | Saved | Discarding;
 
 /** All that it takes to finish a provisioning after its claim and its class are gone. */
 export type ProvisionOptions = Omit<Creating, 'phase' | 'answered'>;
@@ -172,7 +172,7 @@ export function stateOf(entry: Entry<ProvisionState>): ProvisionState | undefine
 }
 
 /** Returns what the claim's next request must know once `state` has left no volume, or undefined if that is nothing. */
-export function withoutVolume(state: ProvisionState | undefined, generation?: number): Holding | undefined {
+export function withoutVolume(state: ProvisionState | undefined, generation?: number): NoVolume | undefined {
   if (!state || state.superseded) return undefined;
   const { driver, storageClassName, corrections } = state;
   const next = generation ?? (state.phase === 'holding' ? state.generation : undefined);

@@ -14,8 +14,9 @@ import { persistentVolumes, pods } from '../../../lib/kube/resources.ts';
 import type { SecretRef } from '../../../lib/kube/secrets.ts';
 import { isRunning } from '../../../lib/ledger/entry.ts';
 import { listNames } from '../../../lib/list-names.ts';
-import { DEFAULT_BACKOFF, inputBackoff } from '../../../lib/runtime/backoff.ts';
+import { type Backoff, DEFAULT_BACKOFF, inputBackoff } from '../../../lib/runtime/backoff.ts';
 import type { LeasedScope } from '../../../lib/runtime/lease.ts';
+import { LeaseLostError } from '../../../lib/runtime/lease.ts';
 import { keyOf } from '../../../lib/runtime/request.ts';
 import { done, failedWith, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
@@ -57,9 +58,7 @@ async function findUnprotectedUsers(
     .map((user) => `${namespace}/${user.name}`);
 }
 
-/**
- * Returns a result if a pod still uses the volume, or it is still attached. The deletion then waits, without a hold.
- */
+/** Returns a result if the volume is in use. A pod is polled for. A detach enqueues the PV (`attachmentsByVolume`). */
 async function findObstacle(
   scope: Scope,
   pv: PersistentVolume,
@@ -87,7 +86,7 @@ const allowingDeletion = (pv: PersistentVolume): MergePatch | undefined =>
 
 /** Removes the PV of a volume that has been deleted. */
 async function removePv({ kube }: Scope, pv: PersistentVolume, others: PersistentVolume[]): Promise<void> {
-  // The volume's other PVs wait for this one. Their deletion is allowed first, or its removal would look like a wish to
+  // The volume's other PVs are marked as deletable first, or they would keep the volume once this PV is gone.
   // keep it.
   await Promise.all(others.map((other) => kube.update(persistentVolumes, other, allowingDeletion)));
   await kube.delete(persistentVolumes, pv);
@@ -115,13 +114,21 @@ async function prepareCall(
   return { backend, attach, secret, secrets: await readSecretIfPresent(scope, driver, secret) };
 }
 
-/** Deletes the volume of a Released PV, and then the PV. A volume that must stay is held. */
+async function afterFailure({ recorder }: Scope, error: unknown, backoff: Backoff | undefined): Promise<Result> {
+  if (error instanceof LeaseLostError) throw error;
+  if (isConflict(error)) return requeueAfter(0, 'the PV has changed');
+  if (isDeferred(error)) return requeueAfter(error.retryAfter, error.details);
+  await recorder.warning(FAILED_DELETE, errorMessage(error));
+  return failedWith(error, backoff);
+}
+
+/** Deletes a Released PV's volume, and then the PV. If the volume must stay, the PV is bound to a placeholder claim. */
 export async function deleteReleasedVolume(
   scope: LeasedScope<unknown>,
   pv: PersistentVolume,
   driver: { name: string; settings: DriverSettings },
 ): Promise<Result> {
-  const { kube, lease, recorder } = scope;
+  const { kube, lease } = scope;
   const { backoff } = driver.settings;
   let others: PersistentVolume[] | undefined;
   let called = false;
@@ -138,7 +145,7 @@ export async function deleteReleasedVolume(
     others = users.others;
     const first = deletedBefore(pv, others, scope.settings) ?? (await findLeased(scope, others));
     if (first) {
-      // It may have been waiting for this PV, and no event of its own tells it that the wait is over.
+      // No watch event wakes `first` if it was waiting for this PV.
       await scope.enqueue([keyOf(persistentVolumes, first)]);
       return requeueAfter(backoff, `the PV ${first.metadata.name} names the same volume, and is deleted first`);
     }
@@ -153,10 +160,7 @@ export async function deleteReleasedVolume(
       locationHints: () => readLocationHints(kube, pv),
     });
   } catch (error) {
-    if (isConflict(error)) return requeueAfter(0, 'the PV has changed');
-    if (isDeferred(error)) return requeueAfter(error.retryAfter, error.details);
-    await recorder.warning(FAILED_DELETE, errorMessage(error));
-    return failedWith(error, called ? undefined : inputBackoff(backoff));
+    return afterFailure(scope, error, called ? undefined : inputBackoff(backoff));
   }
   const { namespace, name } = pv.spec.claimRef ?? {};
   scope.log.info(

@@ -30,10 +30,7 @@ function isAbout(state: ProvisionState, pv: PersistentVolume): boolean {
   return 'handle' in state && namesVolume(pv, state.driver, state.handle);
 }
 
-/**
- * The PV's finalizer keeps it in sight until the claim's entry has seen it. Without that, the entry could not tell a
- * PV that has come and gone from one that was never saved.
- */
+/** Keeps the PV until its claim's entry has recorded it. Otherwise a PV that came and went would look never saved. */
 async function waitForProvisioning(
   { entries, controller, clock }: Scope<ProvisionState>,
   pv: PersistentVolume,

@@ -3,7 +3,7 @@ import { SECOND } from '../../../lib/clock.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { isRunning } from '../../../lib/ledger/entry.ts';
-import { outdateBackups } from '../../../lib/ledger/mark.ts';
+import { advanceMarkNow } from '../../../lib/ledger/mark.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import type { TaskScope } from '../../../lib/runtime/scope.ts';
 import { isVolumeMissing } from '../volume-calls.ts';
@@ -57,7 +57,7 @@ async function settleWithoutPv(scope: TaskScope, records: VolumeRecords, record:
   const fate = likely === 'unless-deleted' && (await isVolumeMissing(scope, { ...record, pv })) ? 'deleted' : likely;
   // A ledger backup may hold the entry that provisioned the volume. Restored, it would save the PV again, to be
   // deleted.
-  if (fate !== 'deleted') await outdateBackups(scope);
+  if (fate !== 'deleted') await advanceMarkNow(scope);
   const about = { driver: record.driver, handle: record.handle, pv: record.pv.metadata.name };
   if (fate === 'kept' || fate === 'deleted') {
     scope.log.info({ ...about, fate }, 'volume no longer recorded');

@@ -18,16 +18,16 @@ export interface SourceKind {
   finalizer: string;
 }
 
-export const CLONE: SourceKind = {
+export const FROM_CLAIM: SourceKind = {
   resource: claims,
   finalizer: 'provisioner.storage.kubernetes.io/cloning-protection',
 };
-export const RESTORE: SourceKind = {
+export const FROM_SNAPSHOT: SourceKind = {
   resource: snapshots,
   finalizer: 'provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection',
 };
 
-export const sourceKindOf = (kind: string): SourceKind => (kind === claims.kind ? CLONE : RESTORE);
+export const sourceKindOf = (kind: string): SourceKind => (kind === claims.kind ? FROM_CLAIM : FROM_SNAPSHOT);
 
 export interface SourceName {
   kind: string;
@@ -72,12 +72,12 @@ function refuser({ resource }: SourceKind, { metadata }: KubeObject): (problem: 
 
 /** No new copy may begin. A terminating snapshot that has the finalizer still serves the claims that wait for it. */
 export function isLeaving(kind: SourceKind, source: KubeObject): boolean {
-  return isTerminating(source) && !(kind === RESTORE && hasFinalizer(source, kind.finalizer));
+  return isTerminating(source) && !(kind === FROM_SNAPSHOT && hasFinalizer(source, kind.finalizer));
 }
 
 export function cloneSource(claim: Claim, driver: string, source: Claim, pv?: PersistentVolume): ContentSource {
-  const refuse = refuser(CLONE, source);
-  if (isLeaving(CLONE, source)) throw refuse('is being deleted');
+  const refuse = refuser(FROM_CLAIM, source);
+  if (isLeaving(FROM_CLAIM, source)) throw refuse('is being deleted');
   if (source.status?.phase !== 'Bound' || pv?.status?.phase !== 'Bound' || !refersTo(pv.spec.claimRef, source)) {
     throw refuse('is not Bound');
   }
@@ -99,8 +99,8 @@ export function restoreSource(
   content: VolumeSnapshotContent | undefined,
   preventModeConversion: boolean,
 ): ContentSource {
-  const refuse = refuser(RESTORE, snapshot);
-  if (isLeaving(RESTORE, snapshot)) throw refuse('is being deleted');
+  const refuse = refuser(FROM_SNAPSHOT, snapshot);
+  if (isLeaving(FROM_SNAPSHOT, snapshot)) throw refuse('is being deleted');
   if (!snapshot.status?.readyToUse) throw refuse('is not ready to use');
   if (!content || !refersTo(content.spec.volumeSnapshotRef, snapshot)) {
     throw refuse('has no VolumeSnapshotContent that points back to it');

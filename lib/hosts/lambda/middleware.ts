@@ -134,10 +134,10 @@ export const publishMetrics = (runtime: Runtime): Middleware => ({
  */
 const MAX_RECEIVES = 900;
 /**
- * For an object that keeps failing and has no ledger entry, each sweep adds another message, and none is dropped as a
- * duplicate. So that they do not pile up, each is dropped once its backoff has slowed to the sweep's own pace.
+ * A failure outside a lease has no stored backoff, and each sweep adds another message for it. So that they do not pile
+ * up, each is dropped once it has slowed to the sweep's pace.
  */
-const MAX_RECEIVES_WITHOUT_ENTRY = 10;
+const MAX_RECEIVES_OUTSIDE_LEASE = 10;
 
 function warnOfSlowReturn(log: Logger, { messageId }: SQSRecord, error: unknown): void {
   log.warn({ messageId, ...errorFields(error) }, "the message will return after the queue's own visibility timeout");
@@ -155,7 +155,7 @@ async function deferRetry(
   const token = result.kind === 'requeue' ? result.retryToken : undefined;
   const record = item.records.find(({ messageId }) => messageId === token) ?? item.records[0];
   const receives = receiveCount(record);
-  if (receives >= (result.after === undefined ? MAX_RECEIVES_WITHOUT_ENTRY : MAX_RECEIVES)) return undefined;
+  if (receives >= (result.after === undefined ? MAX_RECEIVES_OUTSIDE_LEASE : MAX_RECEIVES)) return undefined;
   const after = result.after ?? DEFAULT_BACKOFF;
   const delay = typeof after === 'number' ? after : backoffDelay(after, receives, random());
   await queues.defer(controller, record.receiptHandle, delay).catch((error) => warnOfSlowReturn(log, record, error));

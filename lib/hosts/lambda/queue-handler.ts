@@ -18,11 +18,12 @@ import {
 export type QueueHandler = (event: SQSEvent, context: Context) => Promise<SQSBatchResponse>;
 
 /**
- * Returns the Lambda handler for a controller's queue. It processes all of a batch's messages at once.
- * middy runs the `before` steps from the top down, and then the `after` steps from the bottom up.
+ * Returns the Lambda handler for a controller's queue. It starts all of a batch's messages, and `acknowledge` awaits
+ * them. middy runs the `before` steps from the top down, and then the `after` steps from the bottom up.
  */
 export function queueHandler(controller: Controller, reconcile: Reconciler, runtime: LambdaRuntime): QueueHandler {
   const worker = { runtime, controller, reconcile };
+  // `abortAtDeadline` takes the place of middy's early timeout.
   const handler = middy<Batch, SQSBatchResponse | undefined>({ timeoutEarlyInMillis: 0 })
     .use(addRequestId(runtime))
     .use(parseMessages(runtime, controller))
