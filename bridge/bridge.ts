@@ -54,7 +54,7 @@ async function sendHeartbeats(
       reported = errors;
     } catch (error) {
       metrics.failed('cloudwatch');
-      log.warn({ ...errorFields(error) }, 'could not send the heartbeat');
+      log.warn(errorFields(error), 'could not send the heartbeat');
     }
   }
 }

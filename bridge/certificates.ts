@@ -27,7 +27,7 @@ export function followCertificate(
       current = files;
       log.info('loaded a new certificate');
     } catch (error) {
-      if (problem !== errorMessage(error)) log.warn({ ...errorFields(error) }, 'keeping the old certificate');
+      if (problem !== errorMessage(error)) log.warn(errorFields(error), 'keeping the old certificate');
       problem = errorMessage(error);
     }
   }, POLL_INTERVAL);

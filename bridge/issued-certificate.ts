@@ -4,7 +4,7 @@ import { SECOND } from '../lib/clock.ts';
 import { type ClusterSettings, SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
 import { InputError } from '../lib/errors.ts';
 import { Kube } from '../lib/kube/client.ts';
-import { isConflict } from '../lib/kube/errors.ts';
+import { retryOnConflict } from '../lib/kube/errors.ts';
 import type { KubeObject, Secret } from '../lib/kube/objects.ts';
 import { secrets } from '../lib/kube/resources.ts';
 import { Connection, type Credentials } from '../lib/kube/transport.ts';
@@ -43,7 +43,10 @@ async function issue(kube: Kube, secret: Secret): Promise<Secret> {
   return kube.patch(secrets, secret, { data });
 }
 
-/** The configurations are read before the Secret, so a replica with an older Secret cannot undo a newer caBundle. */
+/**
+ * Returns the certificate that all replicas share, once the webhooks trust it. The first replica to write issues it.
+ * The configurations are read before the Secret, so a replica with an older Secret cannot undo a newer caBundle.
+ */
 async function sync(kube: Kube, settings: ClusterSettings): Promise<TlsFiles> {
   const enabled = WEBHOOKS.filter((webhook) => webhook.enabled(settings));
   const configurations = await Promise.all(
@@ -63,21 +66,8 @@ async function sync(kube: Kube, settings: ClusterSettings): Promise<TlsFiles> {
     }));
     await kube.patch(resource, configuration, { webhooks });
   }
-  return checkTlsFiles(
-    { cert: fileIn(secret, 'tls.crt'), key: fileIn(secret, 'tls.key') },
-    `the Secret ${SECRET.name}`,
-  );
-}
-
-/** Returns the certificate that all replicas share, once the webhooks trust it. The first replica to write issues it. */
-async function readIssuedCertificate(kube: Kube, settings: ClusterSettings): Promise<TlsFiles> {
-  for (let conflicts = 0; ; conflicts++) {
-    try {
-      return await sync(kube, settings);
-    } catch (error) {
-      if (!isConflict(error) || conflicts === CONFLICT_RETRIES) throw error;
-    }
-  }
+  const files = { cert: fileIn(secret, 'tls.crt'), key: fileIn(secret, 'tls.key') };
+  return checkTlsFiles(files, `the Secret ${SECRET.name}`);
 }
 
 /** Reads the webhooks' certificate from `directory` or, without one, from the Secret in which the bridge issues it. */
@@ -91,7 +81,7 @@ export function certificateReader(
   let last: { files: Promise<TlsFiles>; at: number } | undefined;
   return () => {
     if (!last || Date.now() - last.at >= API_POLL_INTERVAL)
-      last = { files: readIssuedCertificate(kube, settings), at: Date.now() };
+      last = { files: retryOnConflict(CONFLICT_RETRIES, () => sync(kube, settings)), at: Date.now() };
     return last.files;
   };
 }

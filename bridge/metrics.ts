@@ -32,20 +32,12 @@ export class BridgeMetrics {
   readonly registry = new Registry();
   /** When each watch or queue whose last call failed did so. */
   readonly #failedAt = new Map<string, number>();
-  #admissionErrors = 0;
+  /** Since the bridge started. */
+  admissionErrors = 0;
 
-  readonly #requests = new Counter({
-    ...this.#named('hints_total', 'Requests that SQS accepted'),
-    labelNames: ['concern'],
-  });
-  readonly #failures = new Counter({
-    ...this.#named('failures_total', 'Failed calls to kubernetes, sqs, lambda or cloudwatch'),
-    labelNames: ['peer'],
-  });
-  readonly #reviews = new Counter({
-    ...this.#named('reviews_total', 'Admission reviews that went to a function'),
-    labelNames: ['function', 'result'],
-  });
+  readonly #requests = this.#counter('hints_total', 'Requests that SQS accepted', 'concern');
+  readonly #failures = this.#counter('failures_total', 'Failed calls to kubernetes, sqs, lambda or cloudwatch', 'peer');
+  readonly #reviews = this.#counter('reviews_total', 'Admission reviews that went to a function', 'function', 'result');
   readonly #invocations = new Histogram({
     ...this.#named('invocation_seconds', 'How long an admission function took, as seen from the bridge'),
     labelNames: ['function'],
@@ -64,11 +56,6 @@ export class BridgeMetrics {
 
   get failing(): boolean {
     return this.#failedAt.values().some((time) => Date.now() - time < RETRIED_WITHIN);
-  }
-
-  /** Since the bridge started. */
-  get admissionErrors(): number {
-    return this.#admissionErrors;
   }
 
   forwarder({ backlog }: Pick<Forwarder, 'backlog'>): void {
@@ -109,7 +96,7 @@ export class BridgeMetrics {
   invoke(invoke: RelayOptions['invoke']): RelayOptions['invoke'] {
     const count = (name: string, result: string, reviews = 1): void => {
       this.#reviews.inc({ function: name, result }, reviews);
-      if (result === 'error') this.#admissionErrors += reviews;
+      if (result === 'error') this.admissionErrors += reviews;
     };
     return async (name, event) => {
       const stopTimer = this.#invocations.startTimer({ function: name });
@@ -130,6 +117,10 @@ export class BridgeMetrics {
         stopTimer();
       }
     };
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ ...this.#named(name, help), labelNames });
   }
 
   #gauge(name: string, help: string, read: () => number): void {

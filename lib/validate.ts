@@ -28,3 +28,14 @@ export function validate<T>(schema: z.ZodType<T>, value: unknown, source: string
   const more = problems.length > MAX_PROBLEMS ? `; and ${problems.length - MAX_PROBLEMS} more` : '';
   throw new InputError(`${source}: ${problems.slice(0, MAX_PROBLEMS).join('; ')}${more}`);
 }
+
+/** Like `validate`, for JSON text. The parser's own message is left out, since it quotes the text. */
+export function validateJson<T>(schema: z.ZodType<T>, text: string, source: string): T {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    throw new InputError(`${source}: not JSON`);
+  }
+  return validate(schema, json, source);
+}

@@ -70,15 +70,14 @@ export class Dispatcher implements Store {
 
   /** The further kinds that the remembered objects ask to have watched. */
   dynamicKinds(): Map<string, DynamicKinds> {
-    return new Map(
-      [...this.#projections].flatMap(([{ dynamicKinds }, projections]) =>
-        dynamicKinds
-          ? [...projections.all()].flatMap(({ projection }) =>
-              dynamicKinds.names(projection).map((name) => [name, dynamicKinds] as const),
-            )
-          : [],
-      ),
-    );
+    const wanted = new Map<string, DynamicKinds>();
+    for (const [{ dynamicKinds }, projections] of this.#projections) {
+      if (!dynamicKinds) continue;
+      for (const { projection } of projections.all()) {
+        for (const name of dynamicKinds.names(projection)) wanted.set(name, dynamicKinds);
+      }
+    }
+    return wanted;
   }
 
   /** Returns the sink for the events of `watch`'s resource. */

@@ -6,9 +6,10 @@ import { type Resource, resourcePath } from '../../lib/kube/resources.ts';
 import type { Connection } from '../../lib/kube/transport.ts';
 import type { Logger } from '../../lib/log.ts';
 import type { Queues } from '../../lib/runtime/ports.ts';
+import type { Message, Request } from '../../lib/runtime/request.ts';
 import { reportUnreadable } from '../../lib/runtime/watch.ts';
 import { Dispatcher, type OnError, type SharedIndexes } from './dispatcher.ts';
-import { DynamicWatches } from './dynamic-watches.ts';
+import { watchDynamicKinds } from './dynamic-watches.ts';
 import { Debouncer, Outbox } from './outbox.ts';
 import { Reflector, type WatchSink } from './reflector.ts';
 
@@ -64,17 +65,11 @@ export function startForwarder({ cluster, settings, connection, queues, log }: F
   const watched = new Map<string, { resource: Resource; sinks: WatchSink[]; metadataOnly: boolean }>();
   const onError = errorReporter(connection, log);
   const indexes: SharedIndexes = new Map();
+  const inCluster = (request: Request): Message => ({ ...request, cluster });
 
   const controllers = enabledControllers(settings).map(({ name, watches }) => {
-    const outbox = new Outbox(
-      (requests) =>
-        queues.send(
-          name,
-          requests.map((request) => ({ ...request, cluster })),
-        ),
-      log.child({ concern: name }),
-      stopping.signal,
-    );
+    const send = (requests: Request[]): Promise<void> => queues.send(name, requests.map(inCluster));
+    const outbox = new Outbox(send, log.child({ concern: name }), stopping.signal);
     const debouncer = new Debouncer((request) => outbox.add(request));
     const dispatcher = new Dispatcher(
       settings,
@@ -82,8 +77,7 @@ export function startForwarder({ cluster, settings, connection, queues, log }: F
       onError,
       indexes,
     );
-    const dynamicWatches = new DynamicWatches(connection, dispatcher, log, stopping.signal);
-    dispatcher.onDynamicKindsChanged = () => dynamicWatches.update();
+    watchDynamicKinds(connection, dispatcher, log, stopping.signal);
     for (const watch of watches) {
       const path = resourcePath(watch.resource);
       const others = watched.get(path);

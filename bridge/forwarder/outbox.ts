@@ -64,7 +64,7 @@ export class Outbox {
       try {
         return await this.#send(batch);
       } catch (error) {
-        this.#log.warn({ ...errorFields(error) }, 'could not forward events');
+        this.#log.warn(errorFields(error), 'could not forward events');
         if (this.#signal.aborted) return this.#pending.clear();
         await systemClock.sleep(backoffDelay(RESEND, failures, Math.random()), this.#signal);
       }

@@ -42,10 +42,8 @@ function cachedSource(
 ): () => Promise<Sample[]> {
   const readInTime = async (): Promise<Sample[]> => {
     try {
-      return [
-        ['source_up', 1, { source }],
-        ...(await within(clock, READ_TIMEOUT, 'it gave no answer in time', read())),
-      ];
+      const samples = await within(clock, READ_TIMEOUT, 'it gave no answer in time', read());
+      return [['source_up', 1, { source }], ...samples];
     } catch (error) {
       log.warn({ source, error: errorMessage(error) }, 'could not read a source of metrics');
       return [['source_up', 0, { source }]];

@@ -4,8 +4,7 @@ import { errorMessage } from '../../lib/errors.ts';
 import type { Kube } from '../../lib/kube/client.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { SharedReads } from '../../lib/kube/shared-reads.ts';
-import type { Webhook } from '../../lib/runtime/webhook.ts';
-import { configurationName } from '../../lib/runtime/webhook.ts';
+import { configurationName, type Webhook } from '../../lib/runtime/webhook.ts';
 import { waitAtMost } from '../../lib/timeouts.ts';
 
 /** Whether a call to `path` can have come from the API server. Rejects if that cannot be found out. */

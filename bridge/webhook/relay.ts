@@ -18,20 +18,16 @@ import {
   type Webhook,
 } from '../../lib/runtime/webhook.ts';
 import { within } from '../../lib/timeouts.ts';
-import { validate } from '../../lib/validate.ts';
+import type { TlsFiles } from '../../lib/tls-files.ts';
+import { validateJson } from '../../lib/validate.ts';
 import { Batcher, type Waiting } from './batcher.ts';
 import type { CallerCheck } from './callers.ts';
-
-export interface Certificate {
-  cert: string;
-  key: string;
-}
 
 export interface RelayOptions {
   cluster: string;
   host: string;
   port: number;
-  certificate: Certificate;
+  certificate: TlsFiles;
   invoke: BridgePorts['invoke'];
   /** Guards the webhooks whose path holds a secret. Without it, anyone may call `/<name>`. */
   checkCaller?: CallerCheck;
@@ -42,7 +38,7 @@ export interface RelayOptions {
 
 export interface Relay {
   port: number;
-  rotate(certificate: Certificate): void;
+  rotate(certificate: TlsFiles): void;
   /** Answers the reviews under way, then closes. */
   stop(): Promise<void>;
 }
@@ -75,13 +71,8 @@ async function readReview(request: Http2ServerRequest): Promise<AdmissionRequest
     if (length > MAX_REVIEW_MIB * 2 ** 20) throw new InputError(`AdmissionReview: larger than ${MAX_REVIEW_MIB} MiB`);
     chunks.push(chunk);
   }
-  let json: unknown;
-  try {
-    json = JSON.parse(Buffer.concat(chunks).toString());
-  } catch {
-    throw new InputError('AdmissionReview: not JSON');
-  }
-  return validate(reviewSchema, json, 'AdmissionReview').request as unknown as AdmissionRequest;
+  const review = validateJson(reviewSchema, Buffer.concat(chunks).toString(), 'AdmissionReview');
+  return review.request as unknown as AdmissionRequest;
 }
 
 const byDeadline = <T>(work: Promise<T>, deadline: number): Promise<T> =>
@@ -116,13 +107,9 @@ function answerer(webhook: Webhook, options: RelayOptions): Answerer {
     let answer = inFlight.get(write);
     if (!answer) {
       const bytes = Buffer.byteLength(JSON.stringify(request));
-      answer = batcher
-        .ask(webhook.batched ? (request.namespace ?? '') : uid, {
-          request,
-          bytes,
-          deadline: deadline - INVOCATION_ALLOWANCE,
-        })
-        .finally(() => inFlight.delete(write));
+      const waiting = { request, bytes, deadline: deadline - INVOCATION_ALLOWANCE };
+      const batch = webhook.batched ? (request.namespace ?? '') : uid;
+      answer = batcher.ask(batch, waiting).finally(() => inFlight.delete(write));
       inFlight.set(write, answer);
     }
     return { ...(await answer), uid };
@@ -194,10 +181,8 @@ export async function startRelay(options: RelayOptions): Promise<Relay> {
   };
 }
 
-type Invoke = RelayOptions['invoke'];
-
 /** Returns `invoke`, except that it answers the webhooks that need no state itself, so that a create waits for no function. */
-export function answeringStatelessWebhooks(invoke: Invoke): Invoke {
+export function answeringStatelessWebhooks(invoke: BridgePorts['invoke']): BridgePorts['invoke'] {
   const answers = new Map(WEBHOOKS.map((webhook) => [admissionFunction(webhook), webhook.answer]));
   return async (functionName, event) => {
     const answer = answers.get(functionName);

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import type { Certificate } from '../../bridge/webhook/relay.ts';
 import { packageFile } from '../../lib/package-file.ts';
+import type { TlsFiles } from '../../lib/tls-files.ts';
 import { selfSignedCertificate } from '../certificate.ts';
 import { freePort } from '../ports.ts';
 import { type Consumer, serveProvider, smallProvider } from './provider.ts';
@@ -10,7 +10,7 @@ import { type Consumer, serveProvider, smallProvider } from './provider.ts';
 /** StorageClients name the port and the certificate, so both outlive a restart. */
 interface State {
   port?: number;
-  certificate: Certificate;
+  certificate: TlsFiles;
   consumers: Consumer[];
 }
 

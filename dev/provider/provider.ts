@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { ServerCredentials } from '@grpc/grpc-js';
-import type { Certificate } from '../../bridge/webhook/relay.ts';
 import { BackendError } from '../../lib/backends/backend.ts';
 import { providerService } from '../../lib/backends/provider/grpc.ts';
 import { CREATE_OR_UPDATE, type Identity } from '../../lib/backends/provider/provider.ts';
+import type { TlsFiles } from '../../lib/tls-files.ts';
 import { type GrpcServer, type Methods, serveGrpc } from '../grpc.ts';
 
 export interface Consumer {
@@ -64,7 +64,7 @@ export function smallProvider({ consumers, accepts, objectsFor, changed }: Provi
   };
 }
 
-export function serveProvider(methods: Methods, { cert, key }: Certificate, port = 0): Promise<GrpcServer> {
+export function serveProvider(methods: Methods, { cert, key }: TlsFiles, port = 0): Promise<GrpcServer> {
   const pair = { cert_chain: Buffer.from(cert), private_key: Buffer.from(key) };
   return serveGrpc(providerService, methods, `127.0.0.1:${port}`, ServerCredentials.createSsl(null, [pair]));
 }

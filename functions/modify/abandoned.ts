@@ -46,13 +46,13 @@ async function classToRepeat(
   return found && (!last.parametersHash || last.parametersHash === parametersHash(found)) ? found : undefined;
 }
 
-function warn(scope: Scope, pv: PersistentVolume, reason: string, message: string): Promise<void> {
+export function warnOnPv(scope: Scope, pv: PersistentVolume, reason: string, message: string): Promise<void> {
   return recorderFor(scope, persistentVolumes, pv.metadata).warning(reason, message);
 }
 
 function warnOfPartialChange(scope: Scope, pv: PersistentVolume, { target }: LastModification): Promise<void> {
   const message = `The claim was deleted during a change to class "${target}": partial changes may remain`;
-  return warn(scope, pv, 'VolumeModifyPartial', message);
+  return warnOnPv(scope, pv, 'VolumeModifyPartial', message);
 }
 
 /**
@@ -64,7 +64,7 @@ async function warnAndResetNewClaim(scope: LeasedScope<ResizeState>, pv: Persist
   const { modify, expand } = scope.lease.state ?? {};
   if (expand?.uncertain) {
     const message = `The claim was deleted during an expansion to ${formatBytes(BigInt(expand.target))}: the volume may be larger than its capacity says`;
-    await warn(scope, pv, 'VolumeResizeFailed', message);
+    await warnOnPv(scope, pv, 'VolumeResizeFailed', message);
   }
   if (!modify?.uncertain && !modify?.partial) return done;
   await warnOfPartialChange(scope, pv, modify);
@@ -90,11 +90,8 @@ async function finishModification(
   if (result === 'applied') return done;
   // A call that was interrupted has not been recorded on the PV, whose next claim must show what may have changed.
   const unknown = Object.fromEntries(last.keys.map((key) => [key, '']));
-  await recordPartialParameters(scope, managed.pv, {
-    ...unknown,
-    ...partialParametersOf(managed.pv),
-    ...to?.parameters,
-  });
+  const sent = { ...unknown, ...partialParametersOf(managed.pv), ...to?.parameters };
+  await recordPartialParameters(scope, managed.pv, sent);
   await warnOfPartialChange(scope, managed.pv, last);
   return done;
 }
@@ -118,7 +115,7 @@ export async function finishAbandoned(scope: LeasedScope<ResizeState>): Promise<
   if (expand?.uncertain && capacityOf(pv) < BigInt(expand.target)) {
     const result = await repeat(scope, managed, { bytes: BigInt(expand.target) });
     if (result === 'PV changed') return PV_REBOUND;
-    if (result !== 'applied') await warn(scope, pv, 'VolumeResizeFailed', result.refusal);
+    if (result !== 'applied') await warnOnPv(scope, pv, 'VolumeResizeFailed', result.refusal);
     scope.lease.state = { volume, volumeUid, modify };
   }
   return modify ? finishModification(scope, managed, modify) : done;

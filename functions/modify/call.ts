@@ -80,9 +80,8 @@ async function begin(scope: ModifyScope, { to, bytes }: Change): Promise<void> {
   const volume = observed.pv.metadata.name;
   if (bytes) {
     await writeDecision(scope, status.expansionBegun(bytes));
-    updateState(scope, {
-      expand: { target: String(bytes), uncertain: expansionUncertain(observed.claim, before.expand) },
-    });
+    const uncertain = expansionUncertain(observed.claim, before.expand);
+    updateState(scope, { expand: { target: String(bytes), uncertain } });
     await scope.recorder.normal('Resizing', `Expanding volume ${volume} to ${formatBytes(bytes)}`);
   }
   if (to) {
@@ -167,9 +166,8 @@ async function reportFailure(
 
 /** No watch event tells when a budget has room, so the modification is retried soon. An expansion goes ahead. */
 async function awaitBudget(scope: ModifyScope, tasks: Task[], { message }: OverBudgetError): Promise<void> {
-  const [modification, expansion] = ['modify', 'expand'].map((wanted) =>
-    tasks.find(({ operation }) => operation === wanted),
-  );
+  const modification = tasks.find(({ operation }) => operation === 'modify');
+  const expansion = tasks.find(({ operation }) => operation === 'expand');
   if (modification) await backOff(scope, modification, message, 'precheck');
   if (expansion) await callDriver(scope, [expansion], {});
 }

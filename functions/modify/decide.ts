@@ -36,9 +36,8 @@ export function tasksOf(observed: Observed, state: ResizeState): Task[] {
   const task = (operation: Operation, step: Task['step'] | undefined, uncertain: boolean, wanted: unknown): Task[] => {
     const specHash = digest(wanted);
     const last = state.waits?.[operation];
-    return step
-      ? [{ operation, step, specHash, uncertain, backoff: last?.specHash === specHash ? last : undefined }]
-      : [];
+    const backoff = last?.specHash === specHash ? last : undefined;
+    return step ? [{ operation, step, specHash, uncertain, backoff }] : [];
   };
   const modify = modifyStep(observed, state.modify);
   const expand = expandStep(observed, state.expand);

@@ -26,10 +26,8 @@ async function takeStep(scope: ModifyScope, { task, companion, blocked }: Run): 
     case 'in use':
       return backOff(scope, task, step.why);
     case 'too large': {
-      const error = new BackendError(
-        'OutOfRange',
-        `the request is more than the ${MAX_INT64} bytes that a volume can have`,
-      );
+      const why = `the request is more than the ${MAX_INT64} bytes that a volume can have`;
+      const error = new BackendError('OutOfRange', why);
       await writeDecision(scope, status.expansionFailed(error, true));
       updateState(scope, { expand: undefined });
       return backOff(scope, task, `Cannot expand the volume: ${error.details}. Lower the request`, 'infeasible');

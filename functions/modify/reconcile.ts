@@ -1,17 +1,19 @@
 import { SECOND } from '../../lib/clock.ts';
 import { driverSettings } from '../../lib/config/driver.ts';
+import type { PersistentVolume } from '../../lib/kube/objects.ts';
 import { claims, persistentVolumes } from '../../lib/kube/resources.ts';
-import { type LeasedScope, withLease } from '../../lib/runtime/lease.ts';
+import type { Entry } from '../../lib/ledger/entry.ts';
+import type { Gate } from '../../lib/runtime/gate.ts';
+import { type LeasedScope, removeIdleEntry, withLease } from '../../lib/runtime/lease.ts';
 import { done, failed, type Result, requeueAfter, terminal } from '../../lib/runtime/result.ts';
 import type { Scope } from '../../lib/runtime/scope.ts';
-import { finishAbandoned } from './abandoned.ts';
+import { finishAbandoned, warnOnPv } from './abandoned.ts';
 import { fingerprintOf, nextTask, type Task, tasksOf, withoutFinished } from './decide.ts';
 import { type Observed, observe, readVolume, wantsChange } from './observe.ts';
 import { partialMessageOf } from './partial-parameters.ts';
 import { perform } from './perform.ts';
 import { reconcilePv, syncPartialCondition } from './reconcile-pv.ts';
 import { stateOf } from './scope.ts';
-import { leaveToSidecars } from './standby.ts';
 import { isUncertain, type ResizeState } from './state.ts';
 
 /** Classes and PVs seldom change, so reads from this long before the lease was taken need not be repeated under it. */
@@ -57,6 +59,26 @@ async function resize(scope: LeasedScope<ResizeState>, fingerprint: string, firs
     if (!wantsChange(claimStatus.object)) return done;
   }
   return failed('the claim keeps changing');
+}
+
+/**
+ * csi-resizer continues an unfinished change from the claim's status. The ledger entry would then be out of date, so it
+ * is removed. If the claim is gone, an Event on the PV records that the last call's result is unknown.
+ */
+async function leaveToSidecars(
+  scope: Scope,
+  gate: Gate,
+  { entry, pv, claimGone }: { entry: Entry<ResizeState> | undefined; pv: PersistentVolume; claimGone: boolean },
+): Promise<Result> {
+  // If Stowage's Leases have only lapsed, no sidecar has been the leader, so the entry is still true.
+  if (gate.state === 'lapsed') return gate.standBy();
+  if (claimGone && entry?.state && isUncertain(entry.state)) {
+    const message =
+      'The claim was deleted during a change whose result is not known, and Stowage no longer serves its driver';
+    await warnOnPv(scope, pv, 'VolumeModifyPartial', message);
+  }
+  const removed = await removeIdleEntry(scope, entry);
+  return removed === done ? gate.standBy() : removed;
 }
 
 async function reconcileClaim(scope: Scope<ResizeState>): Promise<Result> {

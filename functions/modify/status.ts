@@ -10,7 +10,7 @@ import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from './names.ts';
 /** A change to a claim's status. `now` dates the conditions that it raises. */
 export type StatusChange = (claim: Claim, now: number) => MergePatch;
 
-type Raised = { reason?: string; message?: string };
+type ConditionChanges = Record<string, { reason?: string; message?: string } | null>;
 
 /** Tells the kubelet that a volume needs no expansion on the node. */
 const NO_NODE_EXPANSION = 'volume.kubernetes.io/node-expansion-not-required';
@@ -22,40 +22,35 @@ const NOT_RESIZING = {
   NodeResizeError: null,
 };
 
-/** The claim's conditions, with some raised and some (`null`) removed. The others stay as they are. */
-function conditions({ status }: Claim, now: number, changes: Record<string, Raised | null>): object[] {
-  const raised = Object.entries(changes).flatMap(([type, fields]) =>
-    fields ? [{ type, status: 'True', ...fields }] : [],
-  );
+/** Sets `fields` of the status, raises some conditions and removes some (`null`). The others stay as they are. */
+function statusChange(fields: object, changes: ConditionChanges, annotations?: object): StatusChange {
+  const raised = Object.entries(changes).flatMap(([type, text]) => (text ? [{ type, status: 'True', ...text }] : []));
   const removed = Object.keys(changes).filter((type) => changes[type] === null);
-  return setConditions(removeConditions(status?.conditions, removed), raised, now);
+  return ({ status }, now) => ({
+    ...(annotations && { metadata: { annotations } }),
+    status: { ...fields, conditions: setConditions(removeConditions(status?.conditions, removed), raised, now) },
+  });
 }
+
+const modifying = (status: string, targetVolumeAttributesClassName: string): object => ({
+  modifyVolumeStatus: { status, targetVolumeAttributesClassName },
+});
+
+const resizing = (storage: string | null): object => ({ allocatedResourceStatuses: { storage } });
 
 export const modificationPending = (): MergePatch => ({ status: { modifyVolumeStatus: { status: 'Pending' } } });
 
-export const modificationGivenUp: StatusChange = (claim, now) => ({
-  status: { conditions: conditions(claim, now, { ModifyingVolume: null }) },
-});
+export const modificationGivenUp = statusChange({}, { ModifyingVolume: null });
 
 /** With `annotations`, the quota webhook reviews the write, and refuses a class that exceeds the claim's budgets. */
 export function modificationBegun(target: string, annotations?: Record<string, string>): StatusChange {
   const ModifyingVolume = { message: `The change to class "${target}" is not finished` };
-  return (claim, now) => ({
-    ...(annotations && { metadata: { annotations } }),
-    status: {
-      modifyVolumeStatus: { status: 'InProgress', targetVolumeAttributesClassName: target },
-      conditions: conditions(claim, now, { ModifyingVolume }),
-    },
-  });
+  return statusChange(modifying('InProgress', target), { ModifyingVolume }, annotations);
 }
 
 export function modificationFailed(target: string, { code, details }: BackendError, infeasible: boolean): StatusChange {
-  return (claim, now) => ({
-    status: {
-      modifyVolumeStatus: { status: infeasible ? 'Infeasible' : 'InProgress', targetVolumeAttributesClassName: target },
-      conditions: conditions(claim, now, { ModifyVolumeError: { reason: code, message: details } }),
-    },
-  });
+  const ModifyVolumeError = { reason: code, message: details };
+  return statusChange(modifying(infeasible ? 'Infeasible' : 'InProgress', target), { ModifyVolumeError });
 }
 
 export const describePartial = (left: string[]): string =>
@@ -63,22 +58,15 @@ export const describePartial = (left: string[]): string =>
   `Apply a class that does, or check the volume and remove its PV's annotation ${PARTIAL_PARAMETERS}`;
 
 /** `left` are the keys that may still have a failed change's values. */
-const partiallyModified = (left: string[]): Record<string, Raised | null> => ({
+const partiallyModified = (left: string[]): ConditionChanges => ({
   [PARTIALLY_MODIFIED]: left.length > 0 ? { reason: 'VolumeModifyPartial', message: describePartial(left) } : null,
 });
 
-export function partialCondition(left: string[]): StatusChange {
-  return (claim, now) => ({ status: { conditions: conditions(claim, now, partiallyModified(left)) } });
-}
+export const partialCondition = (left: string[]): StatusChange => statusChange({}, partiallyModified(left));
 
 export function modificationEnded(current: string, left: string[]): StatusChange {
-  return (claim, now) => ({
-    status: {
-      currentVolumeAttributesClassName: current,
-      modifyVolumeStatus: null,
-      conditions: conditions(claim, now, { ...NOT_MODIFYING, ...partiallyModified(left) }),
-    },
-  });
+  const fields = { currentVolumeAttributesClassName: current, modifyVolumeStatus: null };
+  return statusChange(fields, { ...NOT_MODIFYING, ...partiallyModified(left) });
 }
 
 export function expansionBegun(bytes: bigint): StatusChange {
@@ -86,42 +74,21 @@ export function expansionBegun(bytes: bigint): StatusChange {
     const { allocated, requested } = sizesOf(claim);
     const stale = allocated === bytes ? {} : NOT_RESIZING;
     const storage = bytes === requested ? claim.spec.resources?.requests?.storage : formatBytes(bytes);
-    return {
-      metadata: { annotations: { [NO_NODE_EXPANSION]: null } },
-      status: {
-        allocatedResources: { storage },
-        allocatedResourceStatuses: { storage: 'ControllerResizeInProgress' },
-        conditions: conditions(claim, now, { ...stale, Resizing: {} }),
-      },
-    };
+    const fields = { allocatedResources: { storage }, ...resizing('ControllerResizeInProgress') };
+    return statusChange(fields, { ...stale, Resizing: {} }, { [NO_NODE_EXPANSION]: null })(claim, now);
   };
 }
 
 export function expansionFailed({ code, message }: BackendError, infeasible: boolean): StatusChange {
-  return (claim, now) => ({
-    status: {
-      allocatedResourceStatuses: { storage: infeasible ? 'ControllerResizeInfeasible' : 'ControllerResizeInProgress' },
-      conditions: conditions(claim, now, { ControllerResizeError: { reason: code, message } }),
-    },
-  });
+  const state = infeasible ? 'ControllerResizeInfeasible' : 'ControllerResizeInProgress';
+  return statusChange(resizing(state), { ControllerResizeError: { reason: code, message } });
 }
 
 export function expansionEnded({ bytes, nodeExpansionRequired }: Expansion): StatusChange {
-  const FileSystemResizePending = { message: 'The file system grows on the node, once a pod uses the claim' };
   if (nodeExpansionRequired) {
-    return (claim, now) => ({
-      status: {
-        allocatedResourceStatuses: { storage: 'NodeResizePending' },
-        conditions: conditions(claim, now, { ControllerResizeError: null, FileSystemResizePending }),
-      },
-    });
+    const FileSystemResizePending = { message: 'The file system grows on the node, once a pod uses the claim' };
+    return statusChange(resizing('NodeResizePending'), { ControllerResizeError: null, FileSystemResizePending });
   }
-  return (claim, now) => ({
-    metadata: { annotations: { [NO_NODE_EXPANSION]: 'true' } },
-    status: {
-      capacity: { storage: formatBytes(bytes) },
-      allocatedResourceStatuses: { storage: null },
-      conditions: conditions(claim, now, NOT_RESIZING),
-    },
-  });
+  const fields = { capacity: { storage: formatBytes(bytes) }, ...resizing(null) };
+  return statusChange(fields, NOT_RESIZING, { [NO_NODE_EXPANSION]: 'true' });
 }

@@ -72,9 +72,8 @@ export function keysLeftBehind(pv: PersistentVolume, sent: readonly string[], to
   const named = new Set(Object.keys(withTagsByName(pv, to.parameters)).map(settingOf));
   const partial = partialParametersOf(pv);
   // A failed change of type may have reset IOPS and throughput too. A retry for the same type must stay the same call.
-  const [failedType, wantedType] = [partial, to.parameters ?? {}].map((each) =>
-    valuesOf(driverOf(pv), each).get('type'),
-  );
+  const failedType = valuesOf(driverOf(pv), partial).get('type');
+  const wantedType = valuesOf(driverOf(pv), to.parameters ?? {}).get('type');
   const withType = onEbs && failedType && failedType !== wantedType ? ['iops', 'throughput'] : [];
   return [...new Set([...Object.keys(partial), ...sent, ...withType])].filter((key) => !named.has(settingOf(key)));
 }

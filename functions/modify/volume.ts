@@ -35,10 +35,8 @@ export interface Change {
 const WIDEST_FIRST = ['ReadWriteMany', 'ReadWriteOncePod', 'ReadWriteOnce', 'ReadOnlyMany'];
 
 function secretFor({ metadata, spec }: PersistentVolume, { to }: Change): SecretRef | undefined {
-  const modify = {
-    name: metadata.annotations?.[`${MODIFY_SECRET}-name`],
-    namespace: metadata.annotations?.[`${MODIFY_SECRET}-namespace`],
-  };
+  const annotated = (field: string): string | undefined => metadata.annotations?.[`${MODIFY_SECRET}-${field}`];
+  const modify = { name: annotated('name'), namespace: annotated('namespace') };
   const { name, namespace } =
     (to && modify.name && modify.namespace ? modify : spec.csi?.controllerExpandSecretRef) ?? {};
   if (name && !namespace) throw new InputError(`PersistentVolume ${metadata.name} gives Secret ${name} no namespace`);
@@ -68,10 +66,8 @@ function volumeCapabilityOf({ metadata, spec }: PersistentVolume, capabilities: 
   }
   const accessMode = accessModeFor(widest, capabilities);
   if (spec.volumeMode === 'Block') return { accessMode };
-  return {
-    accessMode,
-    mount: { fsType: (spec.csi ?? spec.awsElasticBlockStore)?.fsType ?? '', mountFlags: spec.mountOptions ?? [] },
-  };
+  const fsType = (spec.csi ?? spec.awsElasticBlockStore)?.fsType ?? '';
+  return { accessMode, mount: { fsType, mountFlags: spec.mountOptions ?? [] } };
 }
 
 /** A driver answers zero if it does not know the size. */

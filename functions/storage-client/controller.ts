@@ -21,12 +21,7 @@ export const storageClient = defineController({
   offByDefault: true,
   settings: storageClientSettings,
   state: onboarding,
-  customResources: [
-    {
-      resource: storageClients,
-      spec: async () => (await import('./crd.ts')).storageClientCrd,
-    },
-  ],
+  customResources: [{ resource: storageClients, spec: async () => (await import('./crd.ts')).storageClientCrd }],
   watches,
   reconcile: async () => (await import('./reconcile.ts')).reconcile,
   rbac: [

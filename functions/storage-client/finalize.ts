@@ -73,11 +73,7 @@ async function offboard(scope: ClientScope): Promise<undefined> {
   }
   if (scope.lease.state) await scope.lease.checkpoint(undefined);
   const cause = { reason: 'Offboarded', message: 'The client has left the provider' };
-  const conditions = [
-    conditionFalse('Ready', cause),
-    conditionFalse('Connected', cause),
-    conditionFalse('DeletionBlocked', cause),
-  ];
+  const conditions = (['Ready', 'Connected', 'DeletionBlocked'] as const).map((type) => conditionFalse(type, cause));
   await writeStatus(scope, { id: undefined, blockedBy: [], conditions });
 }
 

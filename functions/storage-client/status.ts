@@ -1,4 +1,4 @@
-import { setConditions } from '../../lib/kube/conditions.ts';
+import { isConditionTrue, setConditions } from '../../lib/kube/conditions.ts';
 import { isTerminating } from '../../lib/kube/objects.ts';
 import { listNames } from '../../lib/list-names.ts';
 import { describeKey } from '../../lib/runtime/request.ts';
@@ -32,11 +32,8 @@ const FAILURES = new Map([
 
 export function syncConditions(applied: number, skipped: ObjectStatus[]): { synced: ConditionChange; failure?: Cause } {
   if (skipped.length === 0) return { synced: conditionTrue('Synced', 'Applied', `All ${applied} objects are applied`) };
-  const describe = (objects: ObjectStatus[]): string =>
-    listNames(
-      objects.map((object) => `${describeKey(object)} (${object.message})`),
-      3,
-    );
+  const withCause = (object: ObjectStatus): string => `${describeKey(object)} (${object.message})`;
+  const describe = (objects: ObjectStatus[]): string => listNames(objects.map(withCause), 3);
   const [failure] = [...FAILURES].flatMap(([skip, reason]) => {
     const failed = skipped.filter((object) => object.reason === skip);
     return failed.length > 0 ? [{ reason, message: `Not applied: ${describe(failed)}` }] : [];
@@ -49,9 +46,7 @@ function phaseOf(client: StorageClient, { id, conditions }: ClientStatus): Clien
   if (isTerminating(client)) return 'Offboarding';
   const synced = conditions?.some(({ type }) => type === 'Synced');
   if (!id || !synced) return 'Initializing';
-  return conditions?.some(({ type, status }) => type === 'Connected' && status === 'True')
-    ? 'Connected'
-    : 'Disconnected';
+  return isConditionTrue(conditions, 'Connected') ? 'Connected' : 'Disconnected';
 }
 
 /** `generation` is the one that this attempt acted on. `client` may have a later one by now. */

@@ -1,5 +1,5 @@
-import type { PersistentVolume } from '../../lib/kube/objects.ts';
-import { persistentVolumes, snapshotContents } from '../../lib/kube/resources.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
+import { persistentVolumes, type Resource, snapshotContents } from '../../lib/kube/resources.ts';
 import type { Request } from '../../lib/runtime/request.ts';
 import { defineWatch, type ProjectionChange, type Store, type Watch } from '../../lib/runtime/watch.ts';
 import { contentDependencies, volumeDependencies } from './objects/dependents.ts';
@@ -13,18 +13,11 @@ function enqueueTerminating({ before = [], after = [] }: ProjectionChange<string
   return [...store.all(clients)].filter(({ projection }) => projection.terminating).map(({ key }) => key);
 }
 
+const watchDependents = <T extends KubeObject>(resource: Resource<T>, project: (object: T) => string[]): Watch =>
+  defineWatch({ resource, project, enqueue: enqueueTerminating, sweep: 'never' });
+
 export const watches: Watch[] = [
   clients,
-  defineWatch({
-    resource: persistentVolumes,
-    project: (volume: PersistentVolume) => volumeDependencies(volume),
-    enqueue: enqueueTerminating,
-    sweep: 'never',
-  }),
-  defineWatch({
-    resource: snapshotContents,
-    project: contentDependencies,
-    enqueue: enqueueTerminating,
-    sweep: 'never',
-  }),
+  watchDependents(persistentVolumes, volumeDependencies),
+  watchDependents(snapshotContents, contentDependencies),
 ];

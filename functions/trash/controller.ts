@@ -1,7 +1,6 @@
 import { describeBackoff, type Subcommand } from '../../lib/commands/hooks.ts';
 import { PLACEHOLDER_RBAC, TRASHED } from '../../lib/hold/names.ts';
-import type { KubeObject } from '../../lib/kube/objects.ts';
-import { isTerminating } from '../../lib/kube/objects.ts';
+import { isTerminating, type KubeObject } from '../../lib/kube/objects.ts';
 import * as kinds from '../../lib/kube/resources.ts';
 import { NO_STATE } from '../../lib/ledger/entry.ts';
 import { defineController } from '../../lib/runtime/controller.ts';

@@ -51,11 +51,7 @@ export async function dueRequests(cluster: Cluster): Promise<Task[]> {
     })),
     listOldRecords(cluster),
   ]);
-  return [
-    ...(soon.length > 0 ? [named(HEARTBEAT, 'pulse')] : []),
-    ...soon
-      .filter(({ expiresAt }) => isJustRestored || expiresAt <= now + LOOK_AHEAD)
-      .map(({ name }) => volumeRequest(name)),
-    ...old.map(migrationRequest),
-  ];
+  const due = soon.filter(({ expiresAt }) => isJustRestored || expiresAt <= now + LOOK_AHEAD);
+  const heartbeat = soon.length > 0 ? [named(HEARTBEAT, 'pulse')] : [];
+  return [...heartbeat, ...due.map(({ name }) => volumeRequest(name)), ...old.map(migrationRequest)];
 }

@@ -3,6 +3,7 @@ import { MINUTE, SECOND } from '../clock.ts';
 import { errorMessage } from '../errors.ts';
 import { createLogger } from '../log.ts';
 import { renewing } from '../renewing.ts';
+import { Memo } from '../runtime/memo.ts';
 import { awsClientOptions } from './clients.ts';
 import type { Caller, SessionCredentials } from './credentials.ts';
 
@@ -57,12 +58,10 @@ const renewingSession = (role: Role, caller: Caller): (() => Promise<SessionCred
       createLogger(caller.component).warn({ error: errorMessage(error) }, "could not renew the role's session"),
   });
 
-const sessions = new Map<string, () => Promise<SessionCredentials>>();
+const sessions = new Memo();
 
 /** A function's calls to EKS and to EC2 share one session of a role. */
 export function sessionOf(role: Role, caller: Caller): Promise<SessionCredentials> {
   const key = JSON.stringify([role.roleArn, role.externalId, caller.component]);
-  const session = sessions.get(key) ?? renewingSession(role, caller);
-  sessions.set(key, session);
-  return session();
+  return sessions.get(key, () => renewingSession(role, caller))();
 }

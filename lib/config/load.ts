@@ -2,8 +2,7 @@ import { readFileSync } from 'node:fs';
 import { type Document, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { errorMessage, InputError } from '../errors.ts';
 import { validate } from '../validate.ts';
-import type { SettingsSchema } from './resolve.ts';
-import { type ConfigDocument, configDocument, resolveConfig } from './resolve.ts';
+import { type ConfigDocument, configDocument, resolveConfig, type SettingsSchema } from './resolve.ts';
 import type { Config } from './schema.ts';
 
 const MAX_CONFIG_BYTES = 1024 * 1024;

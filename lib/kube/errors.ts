@@ -58,6 +58,16 @@ export const isRefusal = (error: unknown): boolean =>
 export const ignoreNotFound = ignoring(isNotFound);
 export const ignoreAlreadyExists = ignoring(isAlreadyExists);
 
+/** Runs `work` again after a conflict, at most `retries` times. */
+export async function retryOnConflict<T>(retries: number, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (retries === 0 || !isConflict(error)) throw error;
+    return retryOnConflict(retries - 1, work);
+  }
+}
+
 /** The API server did not answer. A write may have landed all the same. */
 export class NoAnswerError extends Error {
   override name = 'NoAnswerError';

@@ -1,34 +1,36 @@
 import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
 import * as z from 'zod';
-import type { ObjectKey } from '../runtime/request.ts';
-import type { View } from '../runtime/view.ts';
 import { viewSchema } from '../runtime/view.ts';
 import { validate } from '../validate.ts';
 import { checkFormat, type Item, LEDGER_FORMAT } from './table.ts';
 
-/** One controller's unfinished work on one object. It exists until the work is done, and can outlive the object. */
-export interface Entry<State = unknown> {
-  controller: string;
-  object: ObjectKey;
+/** The fields that an entry and its ledger item have under the same names. */
+const entryFields = z.object({
+  object: z.object({ kind: z.string(), namespace: z.string(), name: z.string(), uid: z.string() }),
   /** New with every write. */
-  revision: string;
-  createdAt: number;
+  revision: z.string(),
+  createdAt: z.number(),
+  /** A digest of the desired state. `attempts` and `notBefore` count only while it is unchanged. */
+  fingerprint: z.string(),
+  attempts: z.number(),
+  /** The attempts that got the default backoff. An attempt that chose its own delay does not lengthen that backoff. */
+  failures: z.number().optional(),
+  /** Set while a worker has the lease, and still set if that worker died. */
+  leasedUntil: z.number().optional(),
+  /** When the next attempt is due. */
+  notBefore: z.number().optional(),
+  lastError: z.string().optional(),
+  /** The views of the last request that had any. The sweep passes them on to the next attempt. */
+  views: z.array(viewSchema).optional(),
+});
+
+/** One controller's unfinished work on one object. It exists until the work is done, and can outlive the object. */
+export interface Entry<State = unknown> extends z.output<typeof entryFields> {
+  controller: string;
   /** The cluster's `restoreId` when the lease was last taken. If that has changed, the entry may be from a backup. */
   restoreId?: string;
-  /** A digest of the desired state. `attempts` and `notBefore` count only while it is unchanged. */
-  fingerprint: string;
-  attempts: number;
-  /** The attempts that got the default backoff. An attempt that chose its own delay does not lengthen that backoff. */
-  failures?: number;
-  /** Set while a worker has the lease, and still set if that worker died. */
-  leasedUntil?: number;
-  /** When the next attempt is due. */
-  notBefore?: number;
   /** Names the one copy of the request that stays in the queue until `notBefore`. */
   retryToken?: string;
-  lastError?: string;
-  /** The views of the last request that had any. The sweep passes them on to the next attempt. */
-  views?: View[];
   /** The controller's own durable state. It never holds a secret's value. */
   state?: State;
 }
@@ -59,18 +61,9 @@ const PACK_ABOVE = 100_000;
 /** An entry's attributes under the names that ledger format 1 gives them. */
 const storedEntry = z.object({
   concern: z.string(),
-  object: z.object({ kind: z.string(), namespace: z.string(), name: z.string(), uid: z.string() }),
-  revision: z.string(),
-  createdAt: z.number(),
+  ...entryFields.shape,
   era: z.string().optional(),
-  fingerprint: z.string(),
-  attempts: z.number(),
-  failures: z.number().optional(),
-  leasedUntil: z.number().optional(),
-  notBefore: z.number().optional(),
   sleeper: z.string().optional(),
-  lastError: z.string().optional(),
-  views: z.array(viewSchema).optional(),
   /** The state as JSON. */
   state: z.string().optional(),
   /** A large state's JSON, compressed with Brotli, in base64. */

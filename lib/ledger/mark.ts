@@ -61,15 +61,13 @@ export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'clust
   return item && validate(markSchema, checkFormat(item), 'ledger item mark');
 }
 
+function ignoreForbidden(error: unknown): undefined {
+  if (!isForbidden(error)) throw error;
+}
+
 /** Returns undefined if RBAC forbids the read, as it does until the chart is upgraded. That must not stop admission. */
 function readClustersCount({ kube, cluster }: Stores): Promise<number | undefined> {
-  return kube.get(markLeases, MARK_LEASE).then(
-    (lease) => countOn(lease, cluster),
-    (error: unknown) => {
-      if (isForbidden(error)) return undefined;
-      throw error;
-    },
-  );
+  return kube.get(markLeases, MARK_LEASE).then((lease) => countOn(lease, cluster), ignoreForbidden);
 }
 
 function replaceMark({ table, cluster }: Stores, previous: Mark | undefined, next: Mark): Promise<boolean> {
@@ -118,10 +116,7 @@ export async function checkRestore(stores: Stores): Promise<Mark['restore']> {
   return (await compare(stores)).mark?.restore;
 }
 
-/** Returns the id of the last restore, or undefined if none has been noticed. */
-export async function checkRestoreId(stores: Stores): Promise<string | undefined> {
-  return (await checkRestore(stores))?.era;
-}
+export const checkRestoreId = async (stores: Stores): Promise<string | undefined> => (await checkRestore(stores))?.era;
 
 /** Returns when the cluster's copy was last seen to have gone back, which only a restore of etcd does. Zero if never. */
 export async function readClusterRestoredAt(stores: Stores): Promise<number> {

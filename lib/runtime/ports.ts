@@ -84,6 +84,7 @@ function cached<T>(clock: Clock, lifetime: number, load: (key: string) => Promis
 
 export function createRuntime<HostPorts extends Ports>(ports: HostPorts): HostPorts & Runtime {
   const { clock, random, newId, table, openProvider } = ports;
+  const basics = { clock, random, newId, table, openProvider };
 
   const connect = cached(clock, Infinity, async (cluster): Promise<Omit<Cluster, 'clusterUid'>> => {
     const settings = ports.config.clusters.get(cluster);
@@ -96,20 +97,7 @@ export function createRuntime<HostPorts extends Ports>(ports: HostPorts): HostPo
     const kube = new Kube(await ports.connect(cluster, settings), clock);
     const log = ports.log.child({ cluster });
     const entries = new Entries(table, cluster);
-    return {
-      clock,
-      random,
-      newId,
-      table,
-      openProvider,
-      log,
-      cluster,
-      settings,
-      kube,
-      backend,
-      entries,
-      memo: new Memo(),
-    };
+    return { ...basics, log, cluster, settings, kube, backend, entries, memo: new Memo() };
   });
 
   const cluster = cached(clock, BINDING_CHECK_INTERVAL, async (name): Promise<Cluster> => {

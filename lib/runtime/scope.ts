@@ -80,15 +80,9 @@ function driverAccess(
   const open = async (driver: string, lane: string, besideSidecars: boolean): Promise<VolumeBackend> => {
     const calls = sidecarReplacedBy(controller)?.calls;
     const breaker = cluster.memo.get(`breaker ${driver} ${calls}`, () => new Breaker(cluster, driver, calls));
-    const caller = {
-      clock: cluster.clock,
-      namespace,
-      name,
-      uid,
-      lane: digest([controller.name, namespace, lane]),
-      callsUntil: async () => (besideSidecars ? Infinity : (await gate(driver)).callsUntil),
-    };
-    return withBreaker(await cluster.backend(driver), breaker, caller);
+    const callsUntil = async (): Promise<number> => (besideSidecars ? Infinity : (await gate(driver)).callsUntil);
+    const caller = { clock: cluster.clock, namespace, name, uid, lane: digest([controller.name, namespace, lane]) };
+    return withBreaker(await cluster.backend(driver), breaker, { ...caller, callsUntil });
   };
   const backend: Scope['backend'] = (driver, lane = '', { besideSidecars } = { besideSidecars: false }) =>
     backends.get(`${driver} ${besideSidecars}`, () => open(driver, lane, besideSidecars));

@@ -86,9 +86,9 @@ async function enqueueEntries(scope: SweepScope): Promise<void> {
   if (unreadable.length > 0) throw new Error(`${unreadable.length} of the ledger's entries cannot be read`);
 }
 
-async function enqueueDue(scope: SweepScope, { name, dueRequests }: Controller): Promise<void> {
-  const messages = (await dueRequests?.(scope))?.map((request) => ({ ...request, cluster: scope.cluster }));
-  if (messages) await scope.queues.send(name, messages);
+async function send({ queues, cluster }: SweepScope, controller: string, requests?: Request[]): Promise<void> {
+  const messages = requests?.map((request) => ({ ...request, cluster }));
+  if (messages) await queues.send(controller, messages);
 }
 
 /** Returns the requests for a page of objects. An object on which the watch throws is reported and skipped. */
@@ -108,21 +108,12 @@ async function requestsForPage(scope: SweepScope, watch: Watch, objects: KubeObj
 
 /** Begins a watch's `compareList`. A failure is thrown only by `end`, so that the list still serves every watch. */
 async function beginComparison(scope: SweepScope, { controller, watch }: Listener): Promise<Comparison> {
-  let comparison: ListComparison | undefined;
-  const errors: unknown[] = [];
   try {
-    comparison = await watch.compareList?.(scope);
+    const comparison = await watch.compareList?.(scope);
+    return { add: (page) => comparison?.add(page), end: async () => send(scope, controller, await comparison?.end()) };
   } catch (error) {
-    errors.push(error);
+    return { add: () => {}, end: async () => throwAll([error]) };
   }
-  return {
-    add: (page) => comparison?.add(page),
-    async end() {
-      throwAll(errors);
-      const messages = (await comparison?.end())?.map((request) => ({ ...request, cluster: scope.cluster }));
-      if (messages) await scope.queues.send(controller, messages);
-    },
-  };
 }
 
 /** A queue that fails is left out of the later pages, so that the other controllers still get theirs. */
@@ -130,7 +121,7 @@ async function enqueueListed(
   scope: SweepScope,
   resource: Resource,
   listeners: Listener[],
-  changedIn: Request['changedIn'],
+  changedIn: string[] | undefined,
 ): Promise<void> {
   const failures = new Map<string, unknown>();
   const comparisons = await Promise.all(listeners.map((listener) => beginComparison(scope, listener)));
@@ -143,10 +134,8 @@ async function enqueueListed(
       await scope.queues.send(controller, messages).catch((error: unknown) => failures.set(controller, error));
     }
   }
-  await runAll([
-    ...comparisons.map(({ end }) => end()),
-    ...[...failures.values()].map((error) => Promise.reject(error)),
-  ]);
+  const failedSends = [...failures.values()].map((error) => Promise.reject(error));
+  await runAll([...comparisons.map(({ end }) => end()), ...failedSends]);
 }
 
 /**
@@ -178,20 +167,15 @@ async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promis
     }),
   );
   if (listAll || unlisted.length > 0) {
-    await table.put({
-      ...key,
-      v: LEDGER_FORMAT,
-      era: restoreId,
-      listedAt: listAll ? now : listedAt,
-      unlisted: [...failures.keys()],
-    });
+    const progress = { era: restoreId, listedAt: listAll ? now : listedAt, unlisted: [...failures.keys()] };
+    await table.put({ ...key, v: LEDGER_FORMAT, ...progress });
   }
   throwAll([...failures.values()]);
 }
 
 export function sweepCluster(scope: SweepScope, options: SweepOptions = {}): Promise<void> {
   const drivers = adoptableDrivers(scope.settings).map((driver) => enqueueRenewals(scope, driver));
-  const due = enabledIn(scope).map((controller) => enqueueDue(scope, controller));
+  const due = enabledIn(scope).map(async ({ name, dueRequests }) => send(scope, name, await dueRequests?.(scope)));
   return runAll([enqueueEntries(scope), ...due, enqueueObjects(scope, options), ...drivers]);
 }
 

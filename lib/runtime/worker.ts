@@ -2,7 +2,7 @@ import { sidecarReplacedBy } from '../adoption/election.ts';
 import { MINUTE } from '../clock.ts';
 import { isOffIn } from '../config/schema.ts';
 import { errorFields, errorMessage } from '../errors.ts';
-import { isConflict, isThrottled, NoAnswerError } from '../kube/errors.ts';
+import { isConflict, isThrottled, NoAnswerError, retryOnConflict } from '../kube/errors.ts';
 import type { Logger } from '../log.ts';
 import { abortable } from '../timeouts.ts';
 import type { Controller } from './controller.ts';
@@ -41,15 +41,6 @@ export interface Attempt {
   log: Logger;
 }
 
-async function rerunOnConflict(run: () => Promise<Result>, reruns = CONFLICT_RERUNS): Promise<Result> {
-  try {
-    return await run();
-  } catch (error) {
-    if (reruns === 0 || !isConflict(error)) throw error;
-    return rerunOnConflict(run, reruns - 1);
-  }
-}
-
 /** An error that the reconciler did not handle becomes an Event, unless the API server is unlikely to accept one. */
 async function reportFailure(scope: Scope<unknown, Request | Renewal>, error: unknown): Promise<void> {
   const { controller, request, recorder, signal } = scope;
@@ -79,7 +70,7 @@ async function reconcileMessage(
     return sidecar ? (await loadRenewal()).renewLease({ ...scope, request }, sidecar) : done;
   };
   try {
-    return await rerunOnConflict(run);
+    return await retryOnConflict(CONFLICT_RERUNS, run);
   } catch (error) {
     // Most failures pass with the first retry, and are not worth an Event.
     if (isRetry) await reportFailure(scope, error);
@@ -127,9 +118,8 @@ export async function processMessage(worker: Worker, message: Message, attempt: 
   if (message.type === 'probe') return answerProbe(worker, message, attempt);
   const key = toStoredKey(message);
   const log = attempt.log.child({ cluster: message.cluster, key: describeKey(key), uid: key.uid });
-  const result = await abortable(() => reconcileMessage(worker, message, { ...attempt, log }), attempt.signal).catch(
-    (error: unknown) => failedWith(error),
-  );
+  const reconcile = (): Promise<Result> => reconcileMessage(worker, message, { ...attempt, log });
+  const result = await abortable(reconcile, attempt.signal).catch(failedWith);
   logResult(log, result);
   return result;
 }

@@ -57,9 +57,8 @@ export async function adoptLegacyClaims(scope: ClientScope, inventory: Inventory
     .filter((name) => name !== spec.namespace);
   // Written first: once the owner references are replaced, only the status tells which namespaces to look in.
   if (otherNamespaces.length > 0) {
-    await writeStatus(scope, {
-      adoptedNamespaces: [...new Set([...(status?.adoptedNamespaces ?? []), ...otherNamespaces])].sort(),
-    });
+    const adoptedNamespaces = [...new Set([...(status?.adoptedNamespaces ?? []), ...otherNamespaces])].sort();
+    await writeStatus(scope, { adoptedNamespaces });
   }
 
   for (const [key, item] of items) {

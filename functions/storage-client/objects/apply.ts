@@ -1,5 +1,5 @@
 import { attributesClassesOf } from '../../../lib/kube/claims.ts';
-import { ignoreAlreadyExists, isAlreadyExists, KubeError } from '../../../lib/kube/errors.ts';
+import { ignoreAlreadyExists, KubeError } from '../../../lib/kube/errors.ts';
 import { type Draft, isTerminating, type KubeObject } from '../../../lib/kube/objects.ts';
 import { attributesClasses, claims, namespaces, type Resource } from '../../../lib/kube/resources.ts';
 import { listNames } from '../../../lib/list-names.ts';
@@ -64,15 +64,10 @@ async function replace(
   }
   await scope.lease.renewedDeadline();
   await kube.delete(resource, object);
-  const replacement = await create(scope, resource, draft).catch((error: unknown) => {
-    if (!isAlreadyExists(error)) throw error;
-    return TERMINATING;
-  });
-  await scope.recorder.normal(
-    'Replaced',
-    `Replaced ${describeKey(ref)}, because a field changed that cannot be updated`,
-  );
-  return replacement;
+  const replacement = await create(scope, resource, draft).catch(ignoreAlreadyExists);
+  const message = `Replaced ${describeKey(ref)}, because a field changed that cannot be updated`;
+  await scope.recorder.normal('Replaced', message);
+  return replacement ?? TERMINATING;
 }
 
 async function createOrUpdate(
@@ -164,8 +159,6 @@ export async function prune(
     if (names.length === 0) await deleteItems(scope, [item]);
     else retained.push({ ...item.ref, reason: 'InUse', message: `it is withdrawn, but used by ${listNames(names)}` });
   }
-  return {
-    retained,
-    guardedClasses: guarded.filter((key) => current.includes(key) || dependentsOf(dependents, [key]).length > 0),
-  };
+  const isNeeded = (key: string): boolean => current.includes(key) || dependentsOf(dependents, [key]).length > 0;
+  return { retained, guardedClasses: guarded.filter(isNeeded) };
 }

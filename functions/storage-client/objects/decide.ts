@@ -81,10 +81,9 @@ const without = (map: Strings | undefined, keys: string[] = []): Strings =>
   Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !keys.includes(key)));
 
 export function withOwners(existing: Owner[], owners: Owner[]): Owner[] {
-  const missing = owners.filter(({ uid }) => !existing.some((owner) => owner.uid === uid));
-  return missing.length > 0
-    ? [...owners, ...existing.filter(({ uid }) => !owners.some((o) => o.uid === uid))]
-    : existing;
+  const isIn = (list: Owner[], { uid }: Owner): boolean => list.some((owner) => owner.uid === uid);
+  if (owners.every((owner) => isIn(existing, owner))) return existing;
+  return [...owners, ...existing.filter((owner) => !isIn(owners, owner))];
 }
 
 /** The object as it should be. Others' labels, annotations and owners carry over from `existing`. */

@@ -31,11 +31,9 @@ function annotatedSecrets({ metadata: { annotations = {} } }: Draft<KubeObject>)
 export function volumeDependencies(volume: DraftVolume): string[] {
   const { metadata, spec } = volume;
   const references = Object.entries(spec.csi ?? {}).filter(([field]) => field.endsWith('SecretRef'));
+  const storageClass = metadata.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? spec.storageClassName;
   return [
-    ...classKey(
-      'StorageClass',
-      metadata.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? spec.storageClassName,
-    ),
+    ...classKey('StorageClass', storageClass),
     ...classKey('VolumeAttributesClass', spec.volumeAttributesClassName),
     ...references.flatMap(([, ref]) => secretKey(ref as { name?: string })),
     ...annotatedSecrets(volume),

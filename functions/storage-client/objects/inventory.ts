@@ -45,11 +45,8 @@ export async function listKind(
     const pages = await Array.fromAsync(kube.pages(source, options)).catch((error: unknown) => {
       const { namespace } = options;
       if (kind !== 'Secret' || !namespace || !isForbidden(error)) throw error;
-      const remedy = howToAllow(namespace, 'storageClient');
-      throw new ConditionError(
-        NAMESPACE_NOT_ALLOWED,
-        `Stowage may not use Secrets in the namespace ${namespace}: ${remedy}`,
-      );
+      const refusal = `Stowage may not use Secrets in the namespace ${namespace}`;
+      throw new ConditionError(NAMESPACE_NOT_ALLOWED, `${refusal}: ${howToAllow(namespace, 'storageClient')}`);
     });
     if (!pages[0]?.resourceVersion) continue;
     return { resource: source, items: pages.flatMap((page) => page.items).map((object) => itemOf(source, object)) };

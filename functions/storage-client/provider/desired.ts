@@ -101,21 +101,15 @@ function whySkipped(sent: Manifest, op: number, repeated: boolean): Cause | unde
 
 function desiredObjectOf(sent: Manifest, ref: ObjectRef, kind: Kind, namespace: string): DesiredObject {
   const annotations = Object.entries(sent.metadata.annotations ?? {}).filter(([key]) => !RESERVED_ANNOTATION.test(key));
-  return {
-    ref,
-    labels: sent.metadata.labels ?? {},
-    annotations: Object.fromEntries(annotations),
-    body: desiredBody(sent, kind, namespace),
-  };
+  const body = desiredBody(sent, kind, namespace);
+  return { ref, labels: sent.metadata.labels ?? {}, annotations: Object.fromEntries(annotations), body };
 }
 
 /** Sorts the provider's answer into what may be applied and what may not. */
 export function readDesired(objects: SentObject[], kinds: Kind[], namespace: string): DesiredState {
   if (objects.length > MAX_OBJECTS) {
-    throw new ConditionError(
-      'TooManyObjects',
-      `the provider sent ${objects.length} objects, and the limit is ${MAX_OBJECTS}`,
-    );
+    const message = `the provider sent ${objects.length} objects, and the limit is ${MAX_OBJECTS}`;
+    throw new ConditionError('TooManyObjects', message);
   }
   const wanted = new Map<string, DesiredObject>();
   const skipped: ObjectStatus[] = [];

@@ -4,8 +4,9 @@ import { type Cause, ConditionError } from '../resource.ts';
 import type { ClientScope } from '../scope.ts';
 import { readTicket } from './onboard.ts';
 
+const UNREACHABLE: Cause = { reason: 'ProviderUnreachable', message: 'is unreachable' };
 const CAUSES_BY_CODE: Partial<Record<Code, Cause>> = {
-  DeadlineExceeded: { reason: 'ProviderUnreachable', message: 'is unreachable' },
+  DeadlineExceeded: UNREACHABLE,
   Unavailable: { reason: 'ProviderUnavailable', message: 'is unavailable' },
   NotFound: { reason: 'ConsumerNotFound', message: 'does not know this client, or is removing it' },
   FailedPrecondition: {
@@ -15,7 +16,7 @@ const CAUSES_BY_CODE: Partial<Record<Code, Cause>> = {
 };
 
 function classify({ code, unsent }: ProviderError): Cause {
-  if (unsent === 'unreachable') return { reason: 'ProviderUnreachable', message: 'is unreachable' };
+  if (unsent === 'unreachable') return UNREACHABLE;
   if (unsent === 'untrusted') {
     return { reason: 'CertificateNotTrusted', message: 'has a TLS certificate that spec.caBundle does not verify' };
   }
@@ -31,8 +32,6 @@ export async function causeOf(scope: ClientScope, error: unknown): Promise<Cause
   if (!error.unsent) await readTicket(scope).catch(() => {});
   const { reason, message } = classify(error);
   const words = error.unsent ? error.message : scope.redactor.quote(error);
-  return {
-    reason,
-    message: `The provider at ${scope.status.object.spec.storageProviderEndpoint} ${message}: ${words}`,
-  };
+  const endpoint = scope.status.object.spec.storageProviderEndpoint;
+  return { reason, message: `The provider at ${endpoint} ${message}: ${words}` };
 }

@@ -58,13 +58,12 @@ const MAX_MAP_BYTES = 48 * 1024;
 export function truncateMap(map: Record<string, string> = {}, maxBytes = MAX_MAP_BYTES): Record<string, string> {
   const sized = Object.entries(map).map((entry) => ({ entry, size: Buffer.byteLength(JSON.stringify(entry)) }));
   let left = maxBytes;
-  const kept = sized
-    .toSorted((a, b) => a.size - b.size)
-    .filter(({ size }) => {
-      left -= size;
-      return left >= 0;
-    });
-  return Object.fromEntries(kept.map(({ entry }) => entry));
+  const kept: [string, string][] = [];
+  for (const { entry, size } of sized.toSorted((a, b) => a.size - b.size)) {
+    left -= size;
+    if (left >= 0) kept.push(entry);
+  }
+  return Object.fromEntries(kept);
 }
 
 /** Copies what a restore needs of a claim. `maxBytes` limits its labels, and separately its annotations. */

@@ -32,9 +32,8 @@ async function setExpiry(
   const text = expiresAt === undefined ? null : timeText(expiresAt);
   const labels = { [EXPIRES_AT]: expiresAt === undefined ? null : String(expiresAt) };
   await kube.patch(claims, held.placeholder, { metadata: { labels, annotations } });
-  await kube.patch(persistentVolumes, held.pv, {
-    metadata: { annotations: { [EXPIRES]: text, [EXPIRES_AS_WRITTEN]: text } },
-  });
+  const onPv = { [EXPIRES]: text, [EXPIRES_AS_WRITTEN]: text };
+  await kube.patch(persistentVolumes, held.pv, { metadata: { annotations: onPv } });
 }
 
 export async function applyExpiryEdit(scope: HoldScope, held: BoundHold): Promise<void> {

@@ -47,12 +47,8 @@ function whyWrongSize(claim: Claim, { pv, hold, expandable }: RestoreSource): st
 
 /** Why the claim does not match the PV. Kubernetes' binder checks none of this once `claimRef` names the claim. */
 export function whyIncompatible(claim: Claim, source: RestoreSource): string | undefined {
-  const {
-    volumeMode = 'Filesystem',
-    accessModes = [],
-    storageClassName = '',
-    volumeAttributesClassName,
-  } = source.pv.spec;
+  const { spec } = source.pv;
+  const { volumeMode = 'Filesystem', accessModes = [], storageClassName = '', volumeAttributesClassName } = spec;
   const hasMode = (claim.spec.volumeMode ?? 'Filesystem') === volumeMode;
   if (!hasMode || claim.spec.accessModes?.some((mode) => !accessModes.includes(mode)))
     return `offers only the volume mode ${volumeMode} and ${accessModes.join(', ')}`;

@@ -9,6 +9,7 @@ import {
 import { awsClientOptions, type ClientOverrides } from '../../aws/clients.ts';
 import { errorMessage } from '../../errors.ts';
 import type { Table } from '../../ledger/table.ts';
+import { lazy } from '../../runtime/memo.ts';
 import type { ClientPorts, DeadLetter, QueueAdmin, QueueDepth } from '../ports.ts';
 import { decodeMessage } from './message.ts';
 import { deadLetterUrl, queueUrl, SQS_BATCH_SIZE, sqsClient, sqsQueues } from './queues.ts';
@@ -79,13 +80,10 @@ function queueAdmin(sqs: SQSClient, prefix: string): QueueAdmin {
 
 /** DynamoDB's client loads on first use, so a bridge that nobody scrapes never holds it in memory. */
 export function lazyTable(component: string, name: string, overrides?: ClientOverrides): Table {
-  let table: Promise<Table> | undefined;
-  const open = (): Promise<Table> => {
-    table ??= import('./table.ts').then(({ openTable }) =>
-      openTable(name, { ...awsClientOptions(component), ...overrides }),
-    );
-    return table;
-  };
+  const open = lazy(async () => {
+    const { openTable } = await import('./table.ts');
+    return openTable(name, { ...awsClientOptions(component), ...overrides });
+  });
   return {
     get: async (...args) => (await open()).get(...args),
     query: async (...args) => (await open()).query(...args),

@@ -6,8 +6,7 @@ import type { Context } from 'aws-lambda';
 import { awsClientOptions } from '../../aws/clients.ts';
 import { openBackend, openProvider } from '../../backends/open.ts';
 import { systemClock } from '../../clock.ts';
-import type { SettingsOwner } from '../../config/resolve.ts';
-import { partialSettings, resolveConfig } from '../../config/resolve.ts';
+import { partialSettings, resolveConfig, type SettingsOwner } from '../../config/resolve.ts';
 import { clusterCredentials } from '../../kube/access.ts';
 import { Connection } from '../../kube/transport.ts';
 import type { Table } from '../../ledger/table.ts';
@@ -77,11 +76,8 @@ export function withRuntime<Event, Answer>(
   createHandler: (runtime: LambdaRuntime) => Handler<Event, Answer>,
 ): Handler<Event, Answer> {
   const environments = new Memo();
-  return async (event, context) =>
-    environments.get(context.logStreamName, () => createHandler(runtimeFromEnvironment(component, controllers)))(
-      event,
-      context,
-    );
+  const create = (): Handler<Event, Answer> => createHandler(runtimeFromEnvironment(component, controllers));
+  return async (event, context) => environments.get(context.logStreamName, create)(event, context);
 }
 
 /** The handler of a function that has no queue: the bridge invokes admission, and a schedule invokes the sweep. */

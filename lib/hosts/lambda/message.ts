@@ -3,7 +3,7 @@ import { clusterName } from '../../config/schema.ts';
 import { InputError } from '../../errors.ts';
 import { type Message, type ObjectRequest, toStoredKey } from '../../runtime/request.ts';
 import { viewSchema } from '../../runtime/view.ts';
-import { validate } from '../../validate.ts';
+import { validateJson } from '../../validate.ts';
 
 const MESSAGE_FORMAT = 1;
 const MAX_MESSAGE_LENGTH = 4096;
@@ -48,11 +48,5 @@ export function encodeMessage(message: Message): string {
 
 export function decodeMessage(body: string): StoredMessage {
   if (body.length > MAX_MESSAGE_LENGTH) throw new InputError(`message: longer than ${MAX_MESSAGE_LENGTH} characters`);
-  let json: unknown;
-  try {
-    json = JSON.parse(body);
-  } catch {
-    throw new InputError('message: not JSON');
-  }
-  return validate(messageSchema, json, 'message');
+  return validateJson(messageSchema, body, 'message');
 }

@@ -8,8 +8,7 @@ import { awsClientOptions, type ClientOverrides } from '../../aws/clients.ts';
 import { SECOND } from '../../clock.ts';
 import { digest } from '../../digest.ts';
 import type { Queues } from '../../runtime/ports.ts';
-import type { Message } from '../../runtime/request.ts';
-import { toStoredKey } from '../../runtime/request.ts';
+import { type Message, toStoredKey } from '../../runtime/request.ts';
 import { encodeMessage } from './message.ts';
 
 export interface SqsQueues extends Queues {

@@ -1,7 +1,6 @@
 import { MINUTE, SECOND } from '../../clock.ts';
 import { errorFields } from '../../errors.ts';
-import type { Key } from '../../ledger/table.ts';
-import { checkFormat, LEDGER_FORMAT, replacing } from '../../ledger/table.ts';
+import { checkFormat, type Key, LEDGER_FORMAT, replacing } from '../../ledger/table.ts';
 import type { Cluster } from '../ports.ts';
 import type { BreakerState, Denial } from './state.ts';
 import { afterDenial, afterTimeout, beforeCall, breakerState, CLOSED } from './state.ts';

@@ -37,15 +37,15 @@ export function withBreaker(
   { clock, namespace, name, uid, lane, callsUntil }: Caller,
 ): VolumeBackend {
   /** Counts a timeout if one of the call's requests went unanswered for half of the call's time or more. */
-  const timed = async <T>(deadline: number, call: () => Promise<T>, onAnswer: OnAnswer): Promise<T> => {
+  const timed = async <T>(deadline: number, call: () => Promise<T>, onAnswer?: OnAnswer): Promise<T> => {
     const began = clock.now();
     const result = await call().catch(async (error: unknown) => {
       if (!(error instanceof BackendError) || isDeferred(error)) throw error;
       const silentFor = error.silentFor ?? (NO_ANSWER.includes(error.code) ? clock.now() - began : 0);
-      await (silentFor >= (deadline - began) / 2 ? breaker.timedOut(uid, error.message) : onAnswer(error));
+      await (silentFor >= (deadline - began) / 2 ? breaker.timedOut(uid, error.message) : onAnswer?.(error));
       throw error;
     });
-    await onAnswer();
+    await onAnswer?.();
     return result;
   };
   /**
@@ -77,11 +77,7 @@ export function withBreaker(
     if (held) throw new BreakerOpenError(held);
     const deadline = Math.max(callDeadline, clock.now() + MIN_PROBE_TIMEOUT);
     // A backend caches its capabilities, so getting them does not prove that the driver answers.
-    return timed(
-      deadline,
-      () => backend.capabilities(deadline),
-      () => {},
-    );
+    return timed(deadline, () => backend.capabilities(deadline));
   };
   let capabilities: Promise<Capabilities> | undefined;
   const isMissing = backend.isMissing?.bind(backend);
