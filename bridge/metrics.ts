@@ -12,9 +12,7 @@ import type { RelayOptions } from './webhook/relay.ts';
 /** A failed call is retried within this time. If no retry has failed since, the watch has been stopped. */
 const RETRIED_WITHIN = MINUTE;
 
-/**
- * Only these watches can stop the heartbeat. A tenant's object can name a dynamic kind that the bridge may not watch.
- */
+/** Only these watches can stop the heartbeat: a tenant can name a dynamic kind that the bridge may not watch. */
 const OWN_WATCHES = new Set(
   CONTROLLERS.flatMap(({ watches }) => watches.map(({ resource }) => resourcePath(resource))),
 );

@@ -15,10 +15,7 @@ export function ignoring(...kinds: ((error: unknown) => boolean)[]): (error: unk
   };
 }
 
-/**
- * Only the message, the stack and the causes are taken: an error's other fields may hold a request,
- * and so a secret.
- */
+/** Takes only the message, the stack and the causes: an error's other fields may hold a request, and so a secret. */
 function stacksOf(error: unknown): string[] {
   if (!(error instanceof Error)) return error === undefined ? [] : [String(error)];
   const inner = error instanceof AggregateError ? error.errors : [error.cause];

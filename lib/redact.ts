@@ -10,10 +10,7 @@ const JSON_ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
 const PERCENT_ESCAPE = /%[0-7][\da-f]|%[c-f][\da-f](?:%[89ab][\da-f]){1,3}/gi;
 const LETTER_OR_DIGIT = /[\p{L}\p{N}]/u;
 
-/**
- * A text with some escapes undone.
- * `offsets[i]` is where character `i` began in the original, and the last is its end.
- */
+/** A text with some escapes undone. `offsets[i]` is where character `i` began in the original. The last is its end. */
 interface Decoded {
   text: string;
   offsets: number[];

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { generate } from 'selfsigned';
-import { MINUTE } from './clock.ts';
+import { DAY, MINUTE } from './clock.ts';
 import type { TlsFiles } from './tls-files.ts';
 
 /** A server certificate that is its own authority. */
@@ -13,7 +13,7 @@ export async function selfSigned(commonName: string, hosts: string[], days: numb
     algorithm: 'sha256',
     // The API server's clock may be a little behind.
     notBeforeDate: new Date(Date.now() - 60 * MINUTE),
-    notAfterDate: new Date(Date.now() + days * 24 * 60 * MINUTE),
+    notAfterDate: new Date(Date.now() + days * DAY),
     extensions: [
       { name: 'basicConstraints', cA: true },
       { name: 'subjectAltName', altNames },

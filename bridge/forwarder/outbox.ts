@@ -11,9 +11,7 @@ const RESEND = { start: SECOND / 4, max: 10 * SECOND };
 /** Bounds the bridge's memory while the queue is unreachable. The sweep finds whatever is dropped. */
 const MAX_PENDING = 100_000;
 
-/**
- * Sends one queue's requests in batches, merges duplicates, and retries failures. It never waits for a batch to fill.
- */
+/** Sends a queue's requests in batches, merges duplicates, and retries failures. It never waits to fill a batch. */
 export class Outbox {
   readonly #send: (requests: Request[]) => Promise<void>;
   readonly #log: Logger;
@@ -74,9 +72,7 @@ export class Outbox {
 
 const INTERVAL = 500;
 
-/**
- * Emits a key's first request at once, and then at most one per interval. The requests in between are merged into it.
- */
+/** Emits a key's first request at once, and then at most one per interval, into which the others are merged. */
 export class Debouncer {
   readonly #emit: (request: Request) => void;
   /** The keys that were passed within the interval, each with the request that is being held back. */

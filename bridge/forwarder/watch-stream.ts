@@ -21,10 +21,7 @@ async function refusalOf(response: IncomingMessage): Promise<KubeError> {
   return error;
 }
 
-/**
- * Yields whole lines, and calls `onData` for every chunk.
- * A connection that breaks ends them, as a clean close does.
- */
+/** Yields whole lines, and calls `onData` for every chunk. A broken connection ends them, as a clean close does. */
 async function* linesOf(response: IncomingMessage, onData: () => void): AsyncGenerator<string> {
   let partial = '';
   try {

@@ -75,10 +75,8 @@ function passOn(
   onStatus: (code: unknown) => void,
 ): void {
   const cancelled = new AbortController();
-  const upstream = driver.request(
-    { ...headers, ':scheme': 'http', ':authority': 'localhost' },
-    { signal: cancelled.signal },
-  );
+  const forwarded = { ...headers, ':scheme': 'http', ':authority': 'localhost' };
+  const upstream = driver.request(forwarded, { signal: cancelled.signal });
   let status: OutgoingHttpHeaders | undefined;
   let failure = 'the connection ended';
   const finalStatus = (): OutgoingHttpHeaders =>
@@ -146,10 +144,8 @@ export async function startGateway({ csiAddress, tlsDir, host, port, log }: Gate
     );
     calls.add(ended);
     if (!PASSED_ON.test(method) || headers[':method'] !== 'POST') {
-      return answerWith(
-        call,
-        grpcStatus(UNIMPLEMENTED, 'the gateway passes on only Identity and Controller calls, and NodeGetCapabilities'),
-      );
+      const message = 'the gateway passes on only Identity and Controller calls, and NodeGetCapabilities';
+      return answerWith(call, grpcStatus(UNIMPLEMENTED, message));
     }
     try {
       passOn(call, headers, driver.session(), (code) =>

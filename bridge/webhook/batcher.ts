@@ -49,9 +49,7 @@ export class Batcher {
     this.#queues.delete(key);
   }
 
-  /**
-   * Returns the requests to send again: those that were cut short by another request's deadline, and still have time.
-   */
+  /** Returns the requests to send again: those that another request's deadline cut short, and still have time. */
   async #deliver(batch: Queued[]): Promise<Queued[]> {
     const sentAt = Date.now();
     // A request whose answer would come too late must not reserve anything.

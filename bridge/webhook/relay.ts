@@ -43,10 +43,7 @@ export interface Relay {
   stop(): Promise<void>;
 }
 
-/**
- * The API server takes 3 MiB, a review holds two objects, and Go's JSON spends six bytes on a
- * character such as `<`.
- */
+/** The API server takes 3 MiB, a review holds two objects, and Go's JSON spends six bytes on a character like `<`. */
 const MAX_REVIEW_MIB = 40;
 
 /** The API server waits ten seconds. A refusal that gives the reason is better than its timeout. */

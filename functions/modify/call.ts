@@ -142,12 +142,7 @@ async function recordFailure(scope: ModifyScope, tasks: Task[], { code }: Backen
   await scope.lease.checkpoint(stateOf(scope));
 }
 
-async function reportFailure(
-  scope: ModifyScope,
-  task: Task,
-  error: BackendError,
-  blocked: Task | undefined,
-): Promise<void> {
+async function reportFailure(scope: ModifyScope, task: Task, error: BackendError, blocked?: Task): Promise<void> {
   const severity = severityOf(task.operation, error.code);
   const infeasible = severity === 'infeasible';
   if (task.step.kind === 'modify')

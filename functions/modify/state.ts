@@ -70,12 +70,9 @@ const resizeState = z.object({
 });
 
 export type Operation = 'modify' | 'expand';
-type LastCall = z.infer<typeof lastCall>;
 export type LastModification = z.infer<typeof lastModification>;
 export type LastExpansion = z.infer<typeof lastExpansion>;
 export type OperationBackoff = z.infer<typeof operationBackoff>;
-
-/** What modify's entry for a claim holds. */
 export type ResizeState = z.infer<typeof resizeState>;
 
 /** modify writes these entries. storage-client reads them, to see which classes are being applied. */
@@ -104,7 +101,7 @@ export function withoutResizeBackoff(entry: Entry): Entry {
  * Whether the call for a target that the claim shows as in progress may still be running. Only the ledger can prove
  * that it has ended, so a call that csi-resizer began counts as running.
  */
-export function mayBeRunning(last: LastCall | undefined, target: string): boolean {
+export function mayBeRunning(last: z.infer<typeof lastCall> | undefined, target: string): boolean {
   return last?.target !== target || last.uncertain;
 }
 

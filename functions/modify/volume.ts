@@ -44,11 +44,8 @@ function secretFor({ metadata, spec }: PersistentVolume, { to }: Change): Secret
 }
 
 /** A deleted claim's Secret may have gone for good with its namespace, so that claim's call is repeated without it. */
-async function readCredentials(
-  scope: Scope,
-  { pv, claim, driver }: ManagedVolume,
-  change: Change,
-): Promise<Parameters> {
+async function readCredentials(scope: Scope, managed: ManagedVolume, change: Change): Promise<Parameters> {
+  const { pv, claim, driver } = managed;
   try {
     return await readSecret(scope, driver, secretFor(pv, change));
   } catch (error) {

@@ -36,9 +36,7 @@ interface Agents {
   httpsAgent: Agent;
 }
 
-/**
- * Connection pools that never reuse a long-idle connection. The SDK would waste one of its attempts on each dead one.
- */
+/** Connection pools that never reuse a long-idle connection. The SDK would waste an attempt on each dead one. */
 export const awsAgents = (): Agents => ({
   httpAgent: closingIdle(new HttpAgent(POOL)),
   httpsAgent: closingIdle(new HttpsAgent(POOL)),

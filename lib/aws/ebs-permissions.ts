@@ -50,9 +50,7 @@ export function describeIn(locations: Pick<Location, 'region'>[], actions: strin
   return allow(actions, ['*'], { StringEquals: { 'aws:RequestedRegion': regions } });
 }
 
-/**
- * Excludes the tags that say who owns a volume. It also requires a key, since DeleteTags without one removes every tag.
- */
+/** Excludes the tags that say who owns a volume. It requires a key, since DeleteTags without one removes every tag. */
 const EXCEPT_OWNERSHIP_TAGS = {
   Null: { 'aws:TagKeys': 'false' },
   'ForAllValues:StringNotLike': {

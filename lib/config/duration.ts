@@ -9,9 +9,8 @@ const EXPECTED = 'expected a duration such as 500ms, 10s or 1m30s';
 /** Adds up the parts of a text such as `1d12h` or `1.5s`, whose syntax the caller has checked. */
 export function toMilliseconds(text: string): number {
   const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
-  return Math.round(
-    parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (unit === 'ms' ? 1 : (UNITS[unit] ?? 0)), 0),
-  );
+  const lengthOf = (unit = ''): number => (unit === 'ms' ? 1 : (UNITS[unit] ?? 0));
+  return Math.round(parts.reduce((sum, [, amount, unit]) => sum + Number(amount) * lengthOf(unit), 0));
 }
 
 export const parseDuration = (text: string): number | undefined =>

@@ -7,10 +7,7 @@ import type { Config } from './schema.ts';
 
 const MAX_CONFIG_BYTES = 1024 * 1024;
 
-/**
- * Returns where the first repeated key is.
- * The parser's own check compares every two keys, which takes quadratic time.
- */
+/** Returns where the first repeated key is. The parser's own check takes quadratic time. */
 function findRepeatedKey(document: Document): number | undefined {
   let offset: number | undefined;
   visit(document, {

@@ -14,7 +14,6 @@ export type ConfigDocument = z.output<typeof configDocument>;
 
 export interface SettingsOwner {
   name: string;
-  /** The controller's own section of the settings file. */
   settings?: SettingsSection;
   /** It is off until `concerns` turns it on, since few clusters need the rights that it takes. */
   offByDefault?: boolean;
@@ -51,10 +50,8 @@ export function strictSettings(controllers: readonly SettingsOwner[]): SettingsS
  * of other controllers, so a function need not load their code.
  */
 export function partialSettings(controllers: readonly SettingsOwner[]): SettingsSchema {
-  return {
-    shared: z.unknown(),
-    cluster: withDefaults(sharedSettings.extend({ ...sectionsOf(controllers), ...accessSettings.shape }), controllers),
-  };
+  const cluster = sharedSettings.extend({ ...sectionsOf(controllers), ...accessSettings.shape });
+  return { shared: z.unknown(), cluster: withDefaults(cluster, controllers) };
 }
 
 export function resolveConfig({ clusters, ...shared }: ConfigDocument, source: string, schema: SettingsSchema): Config {

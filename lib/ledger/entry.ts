@@ -53,9 +53,7 @@ export const isRunning = (entry: Entry, now: number): boolean => (entry.leasedUn
 /** When a worker may next take the entry's lease. */
 export const dueAt = (entry: Entry): number => entry.leasedUntil ?? entry.notBefore ?? 0;
 
-/**
- * A DynamoDB item holds 400 KB, and a create request that lists every node of a large cluster is several times that.
- */
+/** A DynamoDB item holds 400 KB, and a create request that lists a large cluster's nodes is several times that. */
 const PACK_ABOVE = 100_000;
 
 /** An entry's attributes under the names that ledger format 1 gives them. */

@@ -61,13 +61,9 @@ export async function readMark({ table, cluster }: Pick<Stores, 'table' | 'clust
   return item && validate(markSchema, checkFormat(item), 'ledger item mark');
 }
 
-function ignoreForbidden(error: unknown): undefined {
-  if (!isForbidden(error)) throw error;
-}
-
 /** Returns undefined if RBAC forbids the read, as it does until the chart is upgraded. That must not stop admission. */
 function readClustersCount({ kube, cluster }: Stores): Promise<number | undefined> {
-  return kube.get(markLeases, MARK_LEASE).then((lease) => countOn(lease, cluster), ignoreForbidden);
+  return kube.get(markLeases, MARK_LEASE).then((lease) => countOn(lease, cluster), ignoring(isForbidden));
 }
 
 function replaceMark({ table, cluster }: Stores, previous: Mark | undefined, next: Mark): Promise<boolean> {

@@ -16,7 +16,6 @@ import type { Admitter, Webhook } from './webhook.ts';
  * that only one of them needs is behind a function that imports it, which keeps it out of the others' bundles.
  */
 export interface Controller<State = unknown> extends EntryOwner<State>, SettingsOwner, Permissions, Replacer {
-  /** The kinds that it defines. */
   customResources?: CustomResource[];
   watches: Watch[];
   /** The kinds of its `Task`s. A stored request of one of these kinds is read back as a task. */
@@ -37,7 +36,6 @@ export interface Controller<State = unknown> extends EntryOwner<State>, Settings
   explain(): Promise<Explainer[]>;
   /** What the controller adds to the other commands. */
   commandHooks?(): Promise<CommandHooks<State>>;
-  /** Commands of its own. */
   subcommands?: Subcommand[];
 }
 

@@ -124,7 +124,6 @@ export class Lease<State> {
     if (!(await this.#write(this.#entry, changes))) throw new LeaseLostError();
   }
 
-  /** Ends the lease by removing the entry. */
   async removeEntry(): Promise<void> {
     if (!(await this.#scope.entries.remove(this.#entry))) throw new LeaseLostError();
   }

@@ -43,9 +43,7 @@ export interface Ports extends Basics {
   openBackend(cluster: string, driver: string, settings: DriverSettings): Promise<VolumeBackend>;
 }
 
-/**
- * A connection to one cluster, whose kube-system UID has been checked against the one that the ledger has for its name.
- */
+/** A connection to one cluster, whose kube-system UID matches the one that the ledger has for its name. */
 export interface Cluster extends Basics {
   cluster: string;
   /** kube-system's UID. */

@@ -37,7 +37,6 @@ export interface SweepOptions {
   survey?: boolean;
 }
 
-/** One cluster's sweep. */
 interface SweepScope extends Cluster, Pick<Runtime, 'queues' | 'metrics'> {
   controllers: readonly Controller[];
 }
@@ -138,9 +137,7 @@ async function enqueueListed(
   await runAll([...comparisons.map(({ end }) => end()), ...failedSends]);
 }
 
-/**
- * Lists the watched kinds every `listInterval`. A kind whose list failed is listed again by each sweep until it works.
- */
+/** Lists the watched kinds every `listInterval`. A kind whose list failed is listed by each sweep until it works. */
 async function enqueueObjects(scope: SweepScope, { full }: SweepOptions): Promise<void> {
   const { table, settings, clock, restoreId } = scope;
   const key = { pk: `${scope.cluster}#cluster`, sk: 'sweep' };

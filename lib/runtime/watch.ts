@@ -8,10 +8,7 @@ import type { Cluster } from './ports.ts';
 import { describeKey, keyOf, type ObjectKey, type Request } from './request.ts';
 import { type Index, MAX_VIEW_NAMES, type View, viewName } from './view.ts';
 
-/**
- * How one object's projection differs from its last.
- * In a list, as at start-up or in the sweep, `before` is undefined.
- */
+/** How one object's projection has changed. In a list, as at start-up or in the sweep, `before` is undefined. */
 export interface ProjectionChange<Projection> {
   key: ObjectKey;
   before: Projection | undefined;
@@ -133,9 +130,7 @@ const EMPTY_STORE: Store = {
   listedAt: () => undefined,
 };
 
-/**
- * Returns the requests for an object in one of the sweep's lists, where there is no earlier projection and no store.
- */
+/** Returns the requests for an object that the sweep has listed, which has no earlier projection and no store. */
 export function requestsForListed(watch: Watch, object: KubeObject, settings: ClusterSettings): Request[] {
   const after = watch.project(object, settings);
   const change = { key: keyOf(watch.resource, object), before: undefined, after, deleted: false };

@@ -53,10 +53,7 @@ export type Admitter = (runtime: Runtime, event: AdmissionEvent) => Promise<Admi
 
 /** A webhook that the bridge relays to a function. */
 export interface Webhook {
-  /**
-   * Its configuration is named `stowage-<name>`, its path starts with `/<name>`, and its function is
-   * `<name>-admission`.
-   */
+  /** Gives its configuration `stowage-<name>`, its path prefix `/<name>`, and its function `<name>-admission`. */
   name: string;
   resource: Resource;
   enabled(settings: ClusterSettings): boolean;

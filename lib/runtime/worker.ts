@@ -79,15 +79,11 @@ async function reconcileMessage(
 }
 
 /** A probe is not retried: the next sweep sends another, and reports a controller that stays silent. */
-async function answerProbe(
-  { runtime, controller }: Worker,
-  probe: Message<Probe>,
-  { log, signal }: Attempt,
-): Promise<Result> {
+async function answerProbe(worker: Worker, probe: Message<Probe>, { log, signal }: Attempt): Promise<Result> {
   try {
     // No claim waits for a probe, so its code is left out of a cold start.
     const { runProbe } = await import('../health/run-probe.ts');
-    await runProbe(runtime, controller, probe, signal);
+    await runProbe(worker.runtime, worker.controller, probe, signal);
   } catch (error) {
     log.error({ cluster: probe.cluster, ...errorFields(error) }, 'could not answer the probe');
   }

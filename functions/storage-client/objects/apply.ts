@@ -48,11 +48,8 @@ async function attributesClassDependents(scope: ClientScope, ref: ObjectRef): Pr
 }
 
 /** Deletes an object and creates it again, to change a field that is immutable. */
-async function replace(
-  scope: ClientScope,
-  { ref, resource, object }: Item,
-  draft: Draft<KubeObject>,
-): Promise<KubeObject | Cause> {
+async function replace(scope: ClientScope, item: Item, draft: Draft<KubeObject>): Promise<KubeObject | Cause> {
+  const { ref, resource, object } = item;
   const { kube } = scope;
   // A dry run validates before it finds the name taken, so the old object is deleted only if the new one is valid.
   await kube.create(resource, draft, { dryRun: true }).catch(ignoreAlreadyExists);

@@ -1,4 +1,4 @@
-import { isHeld, SAVED_PV } from '../../../lib/hold/names.ts';
+import { isHeld } from '../../../lib/hold/names.ts';
 import { type Hold, holdOf, placeholderName } from '../../../lib/hold/placeholder.ts';
 import type { Kube } from '../../../lib/kube/client.ts';
 import type { Claim, Draft, KubeObject, PersistentVolume } from '../../../lib/kube/objects.ts';
@@ -6,7 +6,7 @@ import { claims, persistentVolumes } from '../../../lib/kube/resources.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { Request } from '../../../lib/runtime/request.ts';
 import type { Scope } from '../../../lib/runtime/scope.ts';
-import { pvToRecreate } from './recreate-pv.ts';
+import { pvToRecreate, savedTextOn } from './recreate-pv.ts';
 
 /** The part of a reconciler's scope that work on a hold needs. The commands have it too, and run the same code. */
 export type HoldScope = Cluster & Pick<Scope, 'enqueue'> & { request?: Request };
@@ -42,9 +42,6 @@ export function tryHoldOf(placeholder: KubeObject): Hold | undefined {
     return undefined;
   }
 }
-
-const savedTextOn = (placeholder: Claim | undefined): string | undefined =>
-  placeholder?.metadata.annotations?.[SAVED_PV];
 
 /**
  * Reads the placeholder before the PV. A PV is saved on its placeholder before it is removed, so if the PV is missing

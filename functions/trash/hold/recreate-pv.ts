@@ -19,8 +19,10 @@ export function serializePv({ metadata, spec }: Draft<PersistentVolume>): string
   });
 }
 
-function savedPvOf({ metadata }: Claim): Draft<PersistentVolume> | undefined {
-  const text = metadata.annotations?.[SAVED_PV];
+export const savedTextOn = (placeholder?: Claim): string | undefined => placeholder?.metadata.annotations?.[SAVED_PV];
+
+function savedPvOf(placeholder: Claim): Draft<PersistentVolume> | undefined {
+  const text = savedTextOn(placeholder);
   return text === undefined ? undefined : JSON.parse(text);
 }
 

@@ -23,9 +23,8 @@ export const holdEndedAnnotations = (placeholder: KubeObject): Annotations => ({
 
 /** Ends the hold and leaves the PV Released under Retain. */
 export async function keepForGood(scope: HoldScope, { pv, placeholder, hold }: BoundHold): Promise<ReleaseOutcome> {
-  const patch = bindingTo(hold.claim.metadata, holdEndedAnnotations(placeholder), {
-    persistentVolumeReclaimPolicy: 'Retain',
-  });
+  const retain = { persistentVolumeReclaimPolicy: 'Retain' } as const;
+  const patch = bindingTo(hold.claim.metadata, holdEndedAnnotations(placeholder), retain);
   await scope.kube.patch(persistentVolumes, pv, patch);
   const message = 'Stowage no longer holds the volume, and the reclaim policy Retain keeps it';
   await recorderFor(scope, persistentVolumes, pv.metadata).normal('LeftTrash', message);

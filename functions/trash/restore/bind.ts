@@ -22,13 +22,9 @@ export const RESTORE_REFUSED = 'RestoreRefused';
 export const namesVolume = (claim: Claim, pv: Draft<PersistentVolume>): boolean =>
   claim.spec.volumeName === pv.metadata.name && !isTerminating(claim);
 
-export async function readRestoreSource(
-  kube: Kube,
-  { pv, hold }: BoundHold,
-  { metadata }: Claim,
-): Promise<RestoreSource> {
+export async function readRestoreSource(kube: Kube, { pv, hold }: BoundHold, claim: Claim): Promise<RestoreSource> {
   const [namespace, storageClass] = await Promise.all([
-    kube.getShared(namespaces, { name: metadata.namespace ?? '' }),
+    kube.getShared(namespaces, { name: claim.metadata.namespace ?? '' }),
     kube.getShared(storageClasses, { name: pv.spec.storageClassName ?? '' }),
   ]);
   return { pv, hold, namespaceUid: namespace?.metadata.uid, expandable: Boolean(storageClass?.allowVolumeExpansion) };

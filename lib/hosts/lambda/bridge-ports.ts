@@ -6,7 +6,6 @@ import { requiredEnv } from '../../required-env.ts';
 import type { BridgePorts } from '../ports.ts';
 import { clientPorts } from './client-ports.ts';
 
-/** Invokes the deployment's admission functions. */
 export function lambdaInvoker(deployment: string): BridgePorts['invoke'] {
   // One retry covers a reset connection. More would come after the API server has given up, and only waste reservations.
   const client = new LambdaClient({ ...awsClientOptions('bridge'), maxAttempts: 2 });

@@ -30,11 +30,8 @@ async function countMessages(sqs: SQSClient, QueueUrl: string): Promise<Omit<Que
   }
 }
 
-function deadLetterOf(
-  sqs: SQSClient,
-  QueueUrl: string,
-  { Body = '', MessageAttributes, ReceiptHandle }: Message,
-): DeadLetter {
+function deadLetterOf(sqs: SQSClient, QueueUrl: string, received: Message): DeadLetter {
+  const { Body = '', MessageAttributes, ReceiptHandle } = received;
   const actions = {
     remove: () => sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle })),
     release: () => sqs.send(new ChangeMessageVisibilityCommand({ QueueUrl, ReceiptHandle, VisibilityTimeout: 0 })),

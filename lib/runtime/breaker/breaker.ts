@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from '../../clock.ts';
+import { DAY, SECOND } from '../../clock.ts';
 import { errorFields } from '../../errors.ts';
 import { checkFormat, type Key, LEDGER_FORMAT, replacing } from '../../ledger/table.ts';
 import type { Cluster } from '../ports.ts';
@@ -9,7 +9,7 @@ import { afterDenial, afterTimeout, beforeCall, breakerState, CLOSED } from './s
 const FRESH_FOR = SECOND;
 const CONFLICT_RETRIES = 3;
 /** DynamoDB's TTL removes the item of a driver that nothing calls any more. */
-const IDLE_LIFETIME = 24 * 60 * MINUTE;
+const IDLE_LIFETIME = DAY;
 
 type Ledger = Pick<Cluster, 'cluster' | 'table' | 'clock' | 'newId' | 'log'>;
 

@@ -48,9 +48,7 @@ export function withBreaker(
     await onAnswer?.();
     return result;
   };
-  /**
-   * A denied clone or restore is not counted: the tenant chose its source, which Stowage may rightly be unable to read.
-   */
+  /** A denied clone or restore is not counted: the tenant chose its source, which may rightly be unreadable. */
   const afterCreate = async (request: CreateRequest, error?: BackendError): Promise<void> => {
     await breaker.answered({ created: !error });
     if (!error?.denial || request.source) return;

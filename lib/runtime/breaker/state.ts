@@ -1,9 +1,7 @@
 import * as z from 'zod';
 import { MINUTE, SECOND } from '../../clock.ts';
 
-/**
- * The breaker opens when calls for this many objects time out. One object whose calls hang says little of the driver.
- */
+/** The breaker opens when calls for this many objects time out. One object's hanging calls say little of a driver. */
 export const OBJECTS_TO_OPEN = 5;
 const COUNTED_FOR = MINUTE;
 /** The most trial calls at a time, and so the most workers that a hanging driver can tie up. */
