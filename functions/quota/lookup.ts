@@ -95,7 +95,7 @@ export async function listSharedQuotas(kube: Kube): Promise<Quota[]> {
 }
 
 /** The quotas that Stowage enforces in one namespace, and all of that namespace's own ResourceQuotas. */
-export async function quotasIn(
+export async function readNamespaceQuotas(
   { kube, settings }: Reader,
   name: string,
 ): Promise<{ enforced: Quota[]; local: readonly QuotaObject[] }> {
@@ -111,8 +111,8 @@ export async function quotasIn(
 }
 
 /** The quotas that Stowage enforces in one namespace. */
-export async function quotasOver(reader: Reader, name: string): Promise<Quota[]> {
-  return (await quotasIn(reader, name)).enforced;
+export async function enforcedQuotas(reader: Reader, name: string): Promise<Quota[]> {
+  return (await readNamespaceQuotas(reader, name)).enforced;
 }
 
 /** Every quota that Stowage enforces. */

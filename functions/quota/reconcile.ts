@@ -5,10 +5,10 @@ import { done, type Result } from '../../lib/runtime/result.ts';
 import { isTask, type Scope, type TaskScope } from '../../lib/runtime/scope.ts';
 import { publishApplied } from './applied.ts';
 import { decide, type Observed, type Plan } from './decide.ts';
-import { getQuota, isEnforced, quotasOver, whyLeftAlone } from './lookup.ts';
+import { enforcedQuotas, getQuota, isEnforced, whyLeftAlone } from './lookup.ts';
 import { isShared, type Quota, resourceOf, resourceQuotas, sharedQuotas, stowageNames } from './quota.ts';
 import { readTrustedCounter } from './recount/after-restore.ts';
-import { awaitRecount } from './recount/recount.ts';
+import { ensureRecount } from './recount/recount.ts';
 import { misspelledNames, showsEnforced, unenforcedPatch } from './status.ts';
 import { removeBreakdowns } from './store/breakdown.ts';
 import { ledgerKeysOf } from './store/ledger-keys.ts';
@@ -20,8 +20,8 @@ import { recordingSync } from './webhook-config/last-sync.ts';
 const warn = ({ recorder }: Scope, reason: string, message: string): Promise<void> =>
   recorder.warning(reason, message, { single: true });
 
-/** Has the webhook enforce the quota, and then recounts it. Whatever the count misses has thus passed admission. */
-async function observe(scope: Scope, quota: Quota): Promise<Observed> {
+/** Enforces first, so that an object which the recount's list misses has a reservation. */
+async function enforceAndRecount(scope: Scope, quota: Quota): Promise<Observed> {
   const ownsStatus = isShared(quota) || !scope.settings.builtins;
   const unenforced = await ensureEnforced(scope, quota, !ownsStatus || showsEnforced(quota));
   // This is reported now, because the recount may fail.
@@ -31,7 +31,7 @@ async function observe(scope: Scope, quota: Quota): Promise<Observed> {
       .statusOf(sharedQuotas, quota.object)
       .update((live) => unenforcedPatch(live, unenforced, scope.clock.now()));
   try {
-    const recount = await awaitRecount(scope, quota, { updatesStatus: true, changedIn: scope.request.changedIn });
+    const recount = await ensureRecount(scope, quota, { updatesStatus: true, changedIn: scope.request.changedIn });
     return { quota, ownsStatus, unenforced, recount: typeof recount === 'object' ? recount : undefined };
   } catch (error) {
     if (error instanceof InputError) await warn(scope, 'NotCounted', error.message);
@@ -55,14 +55,14 @@ async function perform(scope: Scope, { quota, unenforced }: Observed, { problems
  */
 async function releaseDeleted(scope: Scope): Promise<void> {
   const { namespace, uid } = scope.request;
-  const released = (await quotasOver(scope, namespace)).map(async (quota) => {
+  const released = (await enforcedQuotas(scope, namespace)).map(async (quota) => {
     const records = new ReservationStore(scope.table, ledgerKeysOf(scope.cluster, quota));
     const { kind, name } = quota;
     return (await records.releaseDeleted(uid))
       ? [{ kind, namespace: quota.namespace, name, uid: quota.uid, changedIn: [namespace] }]
       : [];
   });
-  // Admission recounts before it denies, so only a SharedQuota's status and its pool's other clusters need this recount.
+  // Only a SharedQuota shows reservations, in its status and to its pool. Admission recounts for itself.
   await scope.enqueue((await Promise.all(released)).flat().filter(isShared));
 }
 
@@ -81,7 +81,7 @@ async function reconcileQuota(scope: Scope): Promise<Result> {
       await warn(scope, 'NotEnforced', `Nothing enforces ${listNames(names)}: ${whyLeftAlone(quota)}`);
     return done;
   }
-  const observed = await observe(scope, quota);
+  const observed = await enforceAndRecount(scope, quota);
   const plan = decide(observed, cluster, scope.clock.now());
   await perform(scope, observed, plan);
   return plan.result;

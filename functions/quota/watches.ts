@@ -78,6 +78,7 @@ function costOf(name: ResourceName, object: KubeObject): number {
   return smallDigest([usage, [...scopeValuesOf(name, object)], classes]);
 }
 
+/** A change recounts the object's quotas. A deleted object is enqueued too, to remove its reservations. */
 function consumers(name: ResourceName, resource: Resource): Watch<number> {
   return defineWatch({
     resource,
@@ -119,7 +120,7 @@ function quotas(resource: Resource<QuotaObject>): Watch<QuotaProjection> {
       names: ({ resources }) => resources.filter((name) => name !== CLAIMS && name !== PODS),
       watch: consumers,
     },
-    // Its status shows reservations and other clusters, which change with no event here.
+    // A SharedQuota's status shows reservations and other clusters, which change with no event here.
     sweep: isShared(resource) ? 'every-run' : undefined,
   });
 }
@@ -188,11 +189,11 @@ const chargedElsewhere = <T extends KubeObject>(
     sweep: 'never',
   });
 
-/** An administrator may edit the record on a PV, which changes what its claim costs under a budget. */
-const volumeRecords = chargedElsewhere(persistentVolumes, 'parameters', ({ metadata, spec }) => {
+/** An administrator may edit a PV's parameter annotations, which changes its claim's cost. */
+const pvParameters = chargedElsewhere(persistentVolumes, 'parameters', ({ metadata, spec }) => {
   const namespace = spec.claimRef?.namespace;
-  const records = [VOLUME_PARAMETERS, PARTIAL_PARAMETERS].map((key) => metadata.annotations?.[key]);
-  return namespace && records.some(Boolean) ? { namespace, cost: smallDigest(records) } : undefined;
+  const values = [VOLUME_PARAMETERS, PARTIAL_PARAMETERS].map((key) => metadata.annotations?.[key]);
+  return namespace && values.some(Boolean) ? { namespace, cost: smallDigest(values) } : undefined;
 });
 
 /** A placeholder is charged to the namespace that its volume was trashed from. */
@@ -208,7 +209,7 @@ export const watches: Watch[] = [
   webhookConfiguration,
   consumers(CLAIMS, claims),
   consumers(PODS, pods),
-  volumeRecords,
+  pvParameters,
   placeholders,
   classes(storageClasses),
   classes(attributesClasses),

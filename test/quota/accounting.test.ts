@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { admit } from '../../functions/quota/admission/admit.ts';
 import { getQuota } from '../../functions/quota/lookup.ts';
 import { readQuota, sharedQuotas } from '../../functions/quota/quota.ts';
-import { awaitRecount } from '../../functions/quota/recount/recount.ts';
+import { ensureRecount } from '../../functions/quota/recount/recount.ts';
 import { statusPatch } from '../../functions/quota/status.ts';
 import { SECOND } from '../../lib/clock.ts';
 import { Expression } from '../../lib/hosts/lambda/table.ts';
@@ -17,7 +17,7 @@ const inClass = (index) => `c${index}.storageclass.storage.k8s.io/${CLAIMS}`;
 
 /** One namespace under `quotas`, on virtual time. `alter` changes what each invocation sees of the cluster. */
 function setUp(quotas, alter = (_cluster) => {}) {
-  const model = new Model({ admit, awaitRecount, getQuota }, 1);
+  const model = new Model({ admit, ensureRecount, getQuota }, 1);
   const { world } = model;
   model.namespace('east', 'a');
   for (const [index, hard] of quotas.entries()) {

@@ -25,6 +25,8 @@ export class ModelWorld {
   /** How likely each fault is, per call. */
   roughness = 0;
   writes = 0;
+  /** How far ahead the clocks of the processes that start from now on are. */
+  skew = 0;
   /** By cluster, then by plural. */
   objects = new Map();
   webhookConfiguration = { metadata: { uid: 'webhook', generation: 1 }, webhooks: [{ name: PROBE_HOOK }] };
@@ -52,13 +54,18 @@ export class ModelWorld {
 
   /** What one process sees. `stalls` holds it up at the steps that it names, such as `before commit`. */
   runtime(stalls = {}) {
-    const { scheduler, random } = this;
+    const { scheduler, random, skew } = this;
     const sleep = (ms, signal) =>
       new Promise((resolve) => {
         const cancel = scheduler.after(ms, resolve);
         signal?.addEventListener('abort', () => resolve(cancel()));
       });
-    const basics = { clock: { now: () => scheduler.now, sleep }, random: random.next, newId: random.uuid, log: SILENT };
+    const basics = {
+      clock: { now: () => scheduler.now + skew, sleep },
+      random: random.next,
+      newId: random.uuid,
+      log: SILENT,
+    };
     const stalled = async (step, call) => {
       if (stalls[`before ${step}`]) await sleep(stalls[`before ${step}`]);
       const result = await call();

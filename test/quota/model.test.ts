@@ -44,6 +44,20 @@ describe('the quota protocol', () => {
     expect(await submit('s', 'p')).toMatchObject([{ allowed: true }, { allowed: true }]);
   });
 
+  it("refuses a request that fits for no longer than the last recount's clock was ahead", async () => {
+    const model = new Model(await loadQuotaCode(), 1);
+    model.namespace('east', 'a');
+    model.limit('east', 'a', { persistentvolumeclaims: 1 });
+    const submit = (name) => model.run(5 * SECOND, () => model.submit('east', [model.draft('east', 'a', name, 1)]));
+    await submit('old');
+    model.world.skew = 5 * SECOND;
+    await model.run(SECOND, () => model.recount(model.quotas[0]));
+    model.world.skew = 0;
+    model.world.list('east', 'persistentvolumeclaims').pop();
+    expect(await submit('new')).toMatchObject([{ status: { code: 403 } }]);
+    expect(await submit('new')).toMatchObject([{ allowed: true }]);
+  });
+
   it('refuses only the kind that it may not list', async () => {
     const model = new Model({ admit }, 1);
     model.namespace('east', 'a');

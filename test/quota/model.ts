@@ -36,7 +36,7 @@ export class Model {
 
   async recount(quota, stalls = {}, changedIn = undefined) {
     const context = await this.world.runtime(stalls).cluster(quota.cluster);
-    await this.#code.awaitRecount(context, await this.#code.getQuota(context.kube, quota), { changedIn });
+    await this.#code.ensureRecount(context, await this.#code.getQuota(context.kube, quota), { changedIn });
   }
 
   /** A create or, where `grow` finds the claim, an update. */

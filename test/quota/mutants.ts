@@ -36,7 +36,7 @@ export const MUTANTS = {
     [
       'recount/recount.ts',
       'commit(began, read,',
-      'commit(began, { ...read, used: (await readMember(context, keys)).used },',
+      'commit(began, { ...read, used: (await readMember(cluster, keys)).used },',
     ],
   ],
   'reservations go only after the commit': [
@@ -64,8 +64,8 @@ export const MUTANTS = {
   'a refusal rests on a new recount': [
     [
       'admission/decide.ts',
-      'const used = state.counted;',
-      'const used = state.total; history.fullyRecounted.add(quota.uid); history.graceEnds = 0;',
+      'const { counted } = state;',
+      'const counted = state.total; history.fullyRecounted.add(quota.uid); history.graceEnds = 0;',
     ],
   ],
 };

@@ -34,13 +34,13 @@ async function runFor(
 
 /**
  * The quota webhook. Each namespace's requests go through a `Batch`, which reads, decides, reserves and answers.
- * A request that could not be checked in time is refused with a 503 that says why.
+ * When time runs out, a request gets a 403 if it seemed not to fit, and otherwise a 503 that says why.
  */
 export async function admit(runtime: Runtime, event: AdmissionEvent): Promise<AdmissionResult> {
-  const { v, cluster, requests, timeLeft = Infinity } = event;
+  const { v, cluster: name, requests, timeLeft = Infinity } = event;
   if (v !== ADMISSION_FORMAT)
     throw new InputError(`admission event: this release reads only format ${ADMISSION_FORMAT}`);
-  const quotaIsOff = isOffIn(runtime.config, cluster, 'quota');
+  const quotaIsOff = isOffIn(runtime.config, name, 'quota');
   const reviews: Review[] = requests.map((request) => ({ request, response: screen(request, quotaIsOff) }));
   const unanswered = (): Review[] => reviews.filter(({ response }) => !response);
 
@@ -49,18 +49,19 @@ export async function admit(runtime: Runtime, event: AdmissionEvent): Promise<Ad
   const batches: Batch[] = [];
   const check = async (some: Review[], signal: AbortSignal): Promise<void> => {
     if (some.length === 0) return;
-    const context = await runtime.cluster(cluster);
+    const cluster = await runtime.cluster(name);
     const byNamespace = Map.groupBy(some, ({ request }) => request.namespace ?? '');
-    const added = [...byNamespace].map(([namespace, own]) => new Batch(context, namespace, own));
+    const added = [...byNamespace].map(([namespace, own]) => new Batch(cluster, namespace, own));
     batches.push(...added);
     await Promise.all(added.map((batch) => batch.run(signal)));
   };
+  // A new quota is allowed only while the reconciler works, since nothing would enforce it otherwise.
   const { newLimits = [], others = [] } = Object.groupBy(unanswered(), ({ request }) =>
     LIMITING_KINDS.includes(resourceNameOf(request)) ? 'newLimits' : 'others',
   );
   const checkNewLimits = async (signal: AbortSignal): Promise<void> => {
     if (newLimits.length === 0) return;
-    await awaitReconciler(runtime, cluster, signal, (failure) => {
+    await awaitReconciler(runtime, name, signal, (failure) => {
       for (const review of newLimits) review.failure = failure;
     });
     if (newLimits.every(({ failure }) => failure === undefined)) await check(newLimits, signal);
@@ -70,17 +71,18 @@ export async function admit(runtime: Runtime, event: AdmissionEvent): Promise<Ad
   );
 
   const timeout = `no answer from the ledger or the API server within ${(checkTime / SECOND).toFixed(1)} s`;
-  const unchecked = unanswered().map((review) => review.failure ?? failure ?? timeout);
+  for (const review of unanswered()) review.failure ??= failure;
+  const unchecked = unanswered().map((review) => review.failure ?? timeout);
   if (unchecked.length > 0)
-    runtime.log.warn({ cluster, error: unchecked[0], unchecked: unchecked.length }, 'admission fell short');
-  const responses = reviews.map(({ request, response, onTimeout, failure: why = failure }) => {
+    runtime.log.warn({ cluster: name, error: unchecked[0], unchecked: unchecked.length }, 'admission fell short');
+  const responses = reviews.map(({ request, response, onTimeout, failure: why }) => {
     const decided = response ?? (why === undefined ? onTimeout : undefined);
     return decided ?? unavailable(request.uid, `quota could not be checked: ${why ?? timeout}`);
   });
 
   const release = (): Promise<unknown> => Promise.all(batches.map((batch) => batch.release()));
   const error = await runFor(runtime, answerBy - runtime.clock.now(), release);
-  if (error) runtime.log.warn({ cluster, error }, 'refused requests hold their room until their deadline');
+  if (error) runtime.log.warn({ cluster: name, error }, 'refused requests hold their room until their deadline');
   const Admitted = responses.filter(({ allowed }) => allowed).length;
   runtime.metrics({ Admitted, Refused: responses.length - Admitted, Unchecked: unchecked.length });
   return { responses };

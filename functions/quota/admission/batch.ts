@@ -2,11 +2,11 @@ import { errorMessage } from '../../../lib/errors.ts';
 import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import type { Quota } from '../quota.ts';
-import { awaitRecount } from '../recount/recount.ts';
+import { ensureRecount } from '../recount/recount.ts';
 import { add } from '../resource-list.ts';
 import { objectKeyOf, ReservationStore } from '../store/reservations.ts';
 import { decide, type Extent, type History, type Verdict } from './decide.ts';
-import { type QuotaState, readRestores, readSnapshot } from './read.ts';
+import { observe, type QuotaState, readTrashRestores } from './read.ts';
 import { Reserver } from './reserve.ts';
 import { countedObjectOf, type Review, recordUnseenDenial, resourceNameOf } from './review.ts';
 
@@ -23,7 +23,7 @@ function answer(verdicts: ReadonlyMap<Review, Verdict>): void {
 
 /** Admits one namespace's requests, in as many rounds as it takes. docs/design/quota.md has the protocol. */
 export class Batch {
-  readonly #context: Cluster;
+  readonly #cluster: Cluster;
   readonly #namespace: string;
   readonly #reviews: Review[];
   readonly #reserver: Reserver;
@@ -36,11 +36,11 @@ export class Batch {
   };
   #pause = FIRST_PAUSE;
 
-  constructor(context: Cluster, namespace: string, reviews: Review[]) {
-    this.#context = context;
+  constructor(cluster: Cluster, namespace: string, reviews: Review[]) {
+    this.#cluster = cluster;
     this.#namespace = namespace;
     this.#reviews = reviews;
-    this.#reserver = new Reserver(context);
+    this.#reserver = new Reserver(cluster);
   }
 
   /** Gives every review a response or a failure, unless `signal` aborts first. It allows none after that. */
@@ -60,22 +60,22 @@ export class Batch {
     const denied = this.#reviews.filter(({ response }) => !response?.allowed);
     await Promise.all([
       this.#reserver.release(denied),
-      ...denied.map((each) => recordUnseenDenial(this.#context, each)),
+      ...denied.map((each) => recordUnseenDenial(this.#cluster, each)),
     ]);
   }
 
   /** Read, decide, reserve, answer. Then recount for the requests that are still undecided. */
   async #round(signal: AbortSignal): Promise<void> {
     const history = this.#history;
-    const reader = { ...this.#context, kube: this.#context.kube.withSignal(signal) };
-    const snapshot = await readSnapshot(reader, this.#namespace, this.#requests(), history.ownRecounts, this.#fail);
+    const reader = { ...this.#cluster, kube: this.#cluster.kube.withSignal(signal) };
+    const observed = await observe(reader, this.#namespace, this.#requests(), history.ownRecounts, this.#fail);
     // Lambda freezes a batch that ran out of time and resumes it in a later invocation, when nobody wants its grants.
     if (signal.aborted) return;
 
-    let decision = decide(this.#pending(), snapshot, history);
+    let decision = decide(this.#pending(), observed, history);
     if (decision.possibleRestores.length > 0) {
-      const restores = await readRestores(reader.kube, decision.possibleRestores);
-      decision = decide(this.#pending(), { ...snapshot, restores }, history);
+      const trashRestores = await readTrashRestores(reader.kube, decision.possibleRestores);
+      decision = decide(this.#pending(), { ...observed, trashRestores }, history);
     }
     const { outright, grants, onceReserved } = decision;
     answer(outright);
@@ -89,7 +89,7 @@ export class Batch {
   }
 
   async #prepareNextRound(verdicts: Verdict[], signal: AbortSignal): Promise<void> {
-    const { clock } = this.#context;
+    const { clock } = this.#cluster;
     const actions = new Set(verdicts.map(({ action }) => action));
     if (actions.has('deny') || actions.has('wait')) this.#history.graceEnds ??= clock.now() + GRACE;
     if (actions.has('wait')) {
@@ -107,22 +107,22 @@ export class Batch {
   }
 
   /**
-   * Another worker's recount usually serves. But a charge can be discounted only after the batch's own, so the batch
-   * makes one if a request names an object that may be counted already.
+   * Another worker's recount usually serves. But only the batch's own shows which objects are paid for, so the batch
+   * makes one if a request may name such an object.
    */
   async #recount({ quota, keys }: QuotaState, extent: Extent, signal: AbortSignal): Promise<void> {
-    const context = this.#context;
+    const cluster = this.#cluster;
     const { recounted, fullyRecounted, ownRecounts } = this.#history;
     const needed = this.#requests().map(resourceNameOf);
     const options = { signal, needed, changedIn: extent === 'all' ? undefined : [this.#namespace] };
-    let result = await awaitRecount(context, quota, options);
+    let result = await ensureRecount(cluster, quota, options);
     if (result === 'counted-by-another') {
-      const records = await new ReservationStore(context.table, keys).list();
+      const records = await new ReservationStore(cluster.table, keys).list();
       const reserved = new Set(records.flatMap(({ reservations }) => [...reservations.values()].map(objectKeyOf)));
       const mayBeCounted = (key: string): unknown =>
         reserved.has(key) || ownRecounts.get(quota.uid)?.paidByObject.has(key);
       if (this.#requests().map(countedObjectOf).map(objectKeyOf).some(mayBeCounted))
-        result = await awaitRecount(context, quota, { ...options, own: true });
+        result = await ensureRecount(cluster, quota, { ...options, noReuse: true });
     }
     if (!result) return;
     recounted.add(quota.uid);

@@ -11,7 +11,7 @@ import { oneRoundOf, whyTooLarge } from '../store/capacity.ts';
 import { objectKeyOf } from '../store/reservations.ts';
 import { isProbe } from '../webhook-config/rules.ts';
 import { type Candidate, type Cost, exceededNames, fitRequests, type Need, type PlannedGrant } from './fit.ts';
-import type { QuotaState, Snapshot } from './read.ts';
+import type { Observed, QuotaState } from './read.ts';
 import { requestedUsage } from './requested-usage.ts';
 import { allow, exceededQuota, forbid, malformed } from './responses.ts';
 import { countedObjectOf, type Review, resourceNameOf } from './review.ts';
@@ -50,7 +50,7 @@ interface Decision {
   grants: Map<QuotaState, PlannedGrant>;
   /** The verdicts that hold only once all of the grants have been made and recorded. */
   onceReserved: Map<Review, Verdict>;
-  /** If there are any, this decision is void: read `Snapshot.restores` for them, and decide again. */
+  /** If there are any, this decision is void: read `Observed.trashRestores` for them, and decide again. */
   possibleRestores: AdmissionRequest[];
 }
 
@@ -82,9 +82,9 @@ const unlistedNames = ({ state, charge }: Need): string[] =>
   state.member?.count?.unlisted?.filter((name) => charge.has(name)) ?? [];
 
 /** What a request still needs of one quota, or why no amount of room would help. */
-function needOf(review: Review, state: QuotaState, snapshot: Snapshot, history: History): Need | string | undefined {
+function needOf(review: Review, state: QuotaState, observed: Observed, history: History): Need | string | undefined {
   const { quota, classes } = state;
-  const requested = requestedUsage(quota, review.request, { classes, volumes: snapshot.volumes, now: snapshot.now });
+  const requested = requestedUsage(quota, review.request, { classes, volumes: observed.volumes, now: observed.now });
   if (!requested || history.isReserved(review, state)) return undefined;
   if ('problem' in requested) return `failed quota: ${quota.name}: ${requested.problem}`;
   const tooLarge = whyTooLarge(quota, resourceNameOf(review.request), requested.charge);
@@ -93,7 +93,7 @@ function needOf(review: Review, state: QuotaState, snapshot: Snapshot, history: 
   const unlisted = unlistedNames(need);
   if (unlisted.length === 0) return need;
   // Kubernetes' own admission still limits the names of a ResourceQuota that Stowage cannot count.
-  if (snapshot.builtinQuotas && !quota.selector) return undefined;
+  if (observed.builtinQuotas && !quota.selector) return undefined;
   const why = "Stowage cannot list them. Its chart's quota.countedKinds must name their kind";
   const denial = `status unknown for quota: ${quota.name}, resources: ${unlisted}: ${why}`;
   return history.fullyRecounted.has(quota.uid) ? denial : need;
@@ -103,7 +103,7 @@ function needOf(review: Review, state: QuotaState, snapshot: Snapshot, history: 
  * Why Kubernetes' own quota is about to deny the request. It runs after every webhook, so a client that kept retrying
  * against it would otherwise fill Stowage's quotas with reservations for writes that never land.
  */
-function builtinDenial(request: AdmissionRequest, { builtinQuotas = [], now }: Snapshot): string | undefined {
+function builtinDenial(request: AdmissionRequest, { builtinQuotas = [], now }: Observed): string | undefined {
   for (const { quota, used } of builtinQuotas) {
     const requested = requestedUsage(quota, request, { classes: withHistory([]), volumes: NO_VOLUMES, now });
     if (!requested) continue;
@@ -115,16 +115,16 @@ function builtinDenial(request: AdmissionRequest, { builtinQuotas = [], now }: S
 }
 
 /** Measures a request against each quota. Denies it if it could not be allowed however much room there is. */
-function candidateOf(review: Review, snapshot: Snapshot, history: History): Candidate | Verdict {
+function candidateOf(review: Review, observed: Observed, history: History): Candidate | Verdict {
   const { request } = review;
   const needs: Need[] = [];
   try {
-    for (const state of snapshot.states) {
-      const need = needOf(review, state, snapshot, history);
+    for (const state of observed.states) {
+      const need = needOf(review, state, observed, history);
       if (typeof need === 'string') return deny(request, need);
       if (need) needs.push(need);
     }
-    const denial = needs.length > 0 && builtinDenial(request, snapshot);
+    const denial = needs.length > 0 && builtinDenial(request, observed);
     return denial ? deny(request, denial) : { review, objectKey: objectKeyOf(countedObjectOf(request)), needs };
   } catch (error) {
     return { action: 'deny', response: malformed(request, `its object cannot be measured: ${errorMessage(error)}`) };
@@ -170,13 +170,14 @@ function roomVerdict(
     onTimeout: forbid(request, unconfirmed),
   });
 
-  // This leaves out the requests ahead, which may be for objects that are counted already. Only the next recount can tell.
-  const used = state.counted;
+  // `ahead` is not added to `counted`, which may include its objects already. Only the next recount can tell.
+  const { counted } = state;
+  // The batch's own recount found this object paid for, but the epoch has changed since, which voids the discount.
   const missedDiscount = !state.paidByObject && history.ownRecounts.get(quota.uid)?.paidByObject.has(objectKey);
-  if (!history.fullyRecounted.has(quota.uid) || !exceeds(used) || missedDiscount) return again('recount');
+  if (!history.fullyRecounted.has(quota.uid) || !exceeds(counted) || missedDiscount) return again('recount');
   // If only other batches' reservations are in the way, their writes or deletion events may soon show them to be spent.
   const certain = exceeds(add([state.observed, history.allowed.get(state.keys.counter.pk), ahead]));
-  return certain || now >= (history.graceEnds ?? Infinity) ? deny(request, message(used)) : again('wait');
+  return certain || now >= (history.graceEnds ?? Infinity) ? deny(request, message(counted)) : again('wait');
 }
 
 /**
@@ -184,12 +185,12 @@ function roomVerdict(
  * A request must pass four checks: it can be measured, its quotas have been counted, the trash is within its budget,
  * and there is room.
  */
-export function decide(reviews: readonly Review[], snapshot: Snapshot, history: History): Decision {
+export function decide(reviews: readonly Review[], observed: Observed, history: History): Decision {
   const [outright, onceReserved] = [new Map<Review, Verdict>(), new Map<Review, Verdict>()];
   const decision: Decision = { outright, grants: new Map(), onceReserved, possibleRestores: [] };
   const measured: Candidate[] = [];
   for (const review of reviews) {
-    const result = candidateOf(review, snapshot, history);
+    const result = candidateOf(review, observed, history);
     if ('action' in result) outright.set(review, result);
     else measured.push(result);
   }
@@ -208,14 +209,14 @@ export function decide(reviews: readonly Review[], snapshot: Snapshot, history: 
   const cleared = passing(round, (candidate) => {
     const { request } = candidate.review;
     // A restore brings no new storage, and is a way to empty the trash.
-    const verdict = snapshot.restores?.has(request) ? undefined : trashVerdict(candidate, history);
-    if (verdict && !snapshot.restores && !request.oldObject && (request.object as Claim).spec.volumeName)
+    const verdict = observed.trashRestores?.has(request) ? undefined : trashVerdict(candidate, history);
+    if (verdict && !observed.trashRestores && !request.oldObject && (request.object as Claim).spec.volumeName)
       decision.possibleRestores.push(request);
     return verdict;
   });
 
   const { costs, grants } = fitRequests(cleared);
   for (const [candidate, own] of costs)
-    onceReserved.set(candidate.review, roomVerdict(candidate, own, history, snapshot.now));
+    onceReserved.set(candidate.review, roomVerdict(candidate, own, history, observed.now));
   return { ...decision, grants };
 }

@@ -7,13 +7,13 @@ import type { AdmissionRequest } from '../../../lib/runtime/webhook.ts';
 import { type Classes, withHistory } from '../evaluators/classes.ts';
 import { withoutTrash } from '../evaluators/trash.ts';
 import { NO_VOLUMES, readVolumes, type Volumes } from '../evaluators/volumes.ts';
-import { quotasIn, type ResolvedQuota, resolve } from '../lookup.ts';
+import { type ResolvedQuota, readNamespaceQuotas, resolve } from '../lookup.ts';
 import { CLAIMS, isTrashName } from '../names.ts';
 import { type Quota, type QuotaObject, readQuota, resourceQuotas } from '../quota.ts';
 import { readTrustedCounter } from '../recount/after-restore.ts';
 import type { Recount } from '../recount/recount.ts';
 import { add, MAX_LIMIT, parseList, type ResourceList } from '../resource-list.ts';
-import { effectiveLimits, observedByAll, type PoolMember } from '../store/counter.ts';
+import { effectiveLimits, type Member, observedByAll } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf } from '../store/ledger-keys.ts';
 import { resourceNameOf } from './review.ts';
 
@@ -23,15 +23,14 @@ export interface QuotaState {
   keys: LedgerKeys;
   classes: Classes;
   /** This quota's part of the counter. Undefined until a recount has counted the quota as it now reads. */
-  member: PoolMember | undefined;
+  member: Member | undefined;
   limits: ResourceList;
   /** The trash's budgets. No grant is checked against them, since a restore is admitted beyond them. */
   trashLimits: ResourceList;
-  /** What grants are checked against. It may be above the true usage. */
+  /** What grants are checked against. `observed` (listed) <= `counted` (+ reservations) <= `total` (+ later grants). */
   total: ResourceList;
-  /** The true usage at the last recount, with all that the pool's other members hold. */
+  /** It includes all that the pool's other members hold. */
   counted: ResourceList;
-  /** The part of `counted` that lists have shown. */
   observed: ResourceList;
   /** What the counter already includes for each object key. It is known only if this batch made the latest recount. */
   paidByObject?: ReadonlyMap<string, ResourceList>;
@@ -44,20 +43,20 @@ interface BuiltinQuota {
 }
 
 /** All that one round of admission reads. */
-export interface Snapshot {
+export interface Observed {
   states: QuotaState[];
   /** Undefined where Kubernetes' own quota admission is off. */
   builtinQuotas?: BuiltinQuota[];
   /** The PVs that the claims name, if a quota limits volume parameters. */
   volumes: Volumes;
   /** The new claims that restore a volume from the trash. Read only if the decision depends on it. */
-  restores?: ReadonlySet<AdmissionRequest>;
+  trashRestores?: ReadonlySet<AdmissionRequest>;
   now: number;
 }
 
-async function readQuotaState(context: Cluster, known: Quota, ownRecount: Recount | undefined): Promise<QuotaState> {
-  const keys = ledgerKeysOf(context.cluster, known);
-  const [quota, counter] = await Promise.all([resolve(context, known), readTrustedCounter(context, known)]);
+async function readQuotaState(cluster: Cluster, known: Quota, ownRecount: Recount | undefined): Promise<QuotaState> {
+  const keys = ledgerKeysOf(cluster.cluster, known);
+  const [quota, counter] = await Promise.all([resolve(cluster, known), readTrustedCounter(cluster, known)]);
   const stored = counter.members.get(keys.member);
   const member = stored?.fingerprint === quota.fingerprint ? stored : undefined;
   const limits = effectiveLimits(quota.hard, counter, keys.member);
@@ -83,31 +82,34 @@ function asBuiltinQuota(object: QuotaObject): BuiltinQuota {
 }
 
 /** Reads the quotas that limit these requests' kinds. One that cannot be read goes to `onError`, and is left out. */
-export async function readSnapshot(
-  context: Cluster,
+export async function observe(
+  cluster: Cluster,
   namespace: string,
   requests: readonly AdmissionRequest[],
   ownRecounts: ReadonlyMap<string, Recount>,
   onError: (quota: Quota, error: unknown) => undefined,
-): Promise<Snapshot> {
+): Promise<Observed> {
   // No quota counts a SharedQuota, which is the only cluster-scoped kind that comes here.
-  if (!namespace) return { states: [], volumes: NO_VOLUMES, now: context.clock.now() };
+  if (!namespace) return { states: [], volumes: NO_VOLUMES, now: cluster.clock.now() };
   const resources = requests.map(resourceNameOf);
-  const { enforced, local } = await quotasIn(context, namespace);
+  const { enforced, local } = await readNamespaceQuotas(cluster, namespace);
   const quotas = enforced.filter((quota) => quota.resources.some((resource) => resources.includes(resource)));
   const asked = requests.flatMap((request) => (resourceNameOf(request) === CLAIMS ? [request.object as Claim] : []));
   const readState = (quota: Quota): Promise<QuotaState | undefined> =>
-    readQuotaState(context, quota, ownRecounts.get(quota.uid)).catch((error: unknown) => onError(quota, error));
+    readQuotaState(cluster, quota, ownRecounts.get(quota.uid)).catch((error: unknown) => onError(quota, error));
   const [states, volumes] = await Promise.all([
     Promise.all(quotas.map(readState)),
-    readVolumes(context.kube, quotas.some(({ parameters }) => parameters.length > 0) ? asked : []),
+    readVolumes(cluster.kube, quotas.some(({ parameters }) => parameters.length > 0) ? asked : []),
   ]);
-  const builtinQuotas = context.settings.builtins ? local.map(asBuiltinQuota) : undefined;
-  return { states: states.filter((state) => state !== undefined), builtinQuotas, volumes, now: context.clock.now() };
+  const builtinQuotas = cluster.settings.builtins ? local.map(asBuiltinQuota) : undefined;
+  return { states: states.filter((state) => state !== undefined), builtinQuotas, volumes, now: cluster.clock.now() };
 }
 
 /** Returns the requests whose claim names a PV that has a placeholder in the trash. */
-export async function readRestores(kube: Kube, requests: readonly AdmissionRequest[]): Promise<Set<AdmissionRequest>> {
+export async function readTrashRestores(
+  kube: Kube,
+  requests: readonly AdmissionRequest[],
+): Promise<Set<AdmissionRequest>> {
   const placeholders = await Promise.all(
     requests.map(({ object }) =>
       kube.getShared(claims, { namespace: TRASH_NAMESPACE, name: (object as Claim).spec.volumeName ?? '' }),

@@ -22,16 +22,16 @@ const reservationKey = ({ keys, quota }: QuotaState): string => `${keys.records}
  * requests that it pays for.
  */
 export class Reserver {
-  readonly #context: Cluster;
+  readonly #cluster: Cluster;
   readonly #deadline: number;
   /** The reservations that have been recorded for each request, by `reservationKey`. */
   readonly #recorded = new Map<Review, Map<string, RecordRef & { id: string }>>();
   /** The records whose puts have not been answered. No request is allowed on the strength of one. */
   readonly #unconfirmed = new Set<RecordRef>();
 
-  constructor(context: Cluster) {
-    this.#context = context;
-    this.#deadline = context.clock.now() + RESERVATION_LIFETIME;
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+    this.#deadline = cluster.clock.now() + RESERVATION_LIFETIME;
   }
 
   has(review: Review, state: QuotaState): boolean {
@@ -56,7 +56,7 @@ export class Reserver {
   /** Removes these requests' reservations, and voids each record whose put is unanswered. */
   async release(denied: readonly Review[]): Promise<void> {
     await Promise.all([
-      ...[...this.#unconfirmed].map(({ store, number }) => store.cancel(number, this.#context.clock.now())),
+      ...[...this.#unconfirmed].map(({ store, number }) => store.cancel(number, this.#cluster.clock.now())),
       ...denied
         .flatMap((review) => [...(this.#recorded.get(review)?.values() ?? [])])
         .map(({ store, number, id }) => store.removeReservations(number, [id])),
@@ -65,16 +65,16 @@ export class Reserver {
 
   async #grant(state: QuotaState, { charge, discounted }: PlannedGrant): Promise<number | undefined> {
     const { keys, limits, quota, member } = state;
-    const { table, newId } = this.#context;
+    const { table, newId } = this.#cluster;
     const discountedAt = discounted && member ? { epoch: member.epoch, nextEpoch: newId() } : undefined;
     const grant = { charge, limits, fingerprint: quota.fingerprint, discountedAt };
     const number = await new CounterWriter(table, keys).grant(grant);
-    if (number !== undefined) rememberGrant(this.#context, keys, number);
+    if (number !== undefined) rememberGrant(this.#cluster, keys, number);
     return number;
   }
 
   async #record(state: QuotaState, { candidates }: PlannedGrant, number: number): Promise<boolean> {
-    const { table, newId } = this.#context;
+    const { table, newId } = this.#cluster;
     const reservations = candidates.map(({ review: { request }, needs }) => ({
       ...countedObjectOf(request),
       uid: (request.object as KubeObject).metadata.uid,

@@ -13,7 +13,7 @@ import type { Claim } from '../../../lib/kube/objects.ts';
 import { claims, namespaces } from '../../../lib/kube/resources.ts';
 import { describeKey } from '../../../lib/runtime/request.ts';
 import { inScope } from '../evaluators/scopes.ts';
-import { allQuotas, isEnforced, quotasOver, whyLeftAlone } from '../lookup.ts';
+import { allQuotas, enforcedQuotas, isEnforced, whyLeftAlone } from '../lookup.ts';
 import { CLAIMS } from '../names.ts';
 import { type Quota, type QuotaObject, readQuota, resourceQuotas, sharedQuotas } from '../quota.ts';
 import { invalidateCounters } from '../recount/after-restore.ts';
@@ -30,7 +30,7 @@ export { countQuotas } from './count-quotas.ts';
 /** Reads the quotas together, and only after a failure one by one, which costs a request for each. */
 function readQuotas(scope: CommandScope, namespace: string | undefined): Promise<QuotaReport[]> {
   const oneByOne = async (): Promise<QuotaReport[]> => {
-    const quotas = await (namespace ? quotasOver(scope, namespace) : allQuotas(scope));
+    const quotas = await (namespace ? enforcedQuotas(scope, namespace) : allQuotas(scope));
     const reports = quotas.map((quota) =>
       scope.skipped.or(undefined, describeKey(quota), () => inspectQuota(scope, quota)),
     );
@@ -95,7 +95,7 @@ async function explainQuota(scope: CommandScope, quota: Quota): Promise<string[]
 }
 
 async function chargesOf(scope: CommandScope, claim: Claim): Promise<string[]> {
-  const quotas = isEnabled(scope.settings, 'quota') ? await quotasOver(scope, claim.metadata.namespace ?? '') : [];
+  const quotas = isEnabled(scope.settings, 'quota') ? await enforcedQuotas(scope, claim.metadata.namespace ?? '') : [];
   const lines = quotas.map(async (quota) => {
     const priced = await chargeOf(scope, quota, claim);
     const charge = priced && formatAmounts(formatList(mask(quota.hard, priced.usage)));

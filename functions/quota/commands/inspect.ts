@@ -7,12 +7,12 @@ import { readClasses, withHistory } from '../evaluators/classes.ts';
 import type { Measurement } from '../evaluators/parameters.ts';
 import { withoutTrash } from '../evaluators/trash.ts';
 import { NO_VOLUMES, readVolumes } from '../evaluators/volumes.ts';
-import { allQuotas, getQuota, quotasOver } from '../lookup.ts';
+import { allQuotas, enforcedQuotas, getQuota } from '../lookup.ts';
 import { CLAIMS } from '../names.ts';
 import { measure, type Quota } from '../quota.ts';
 import { EMPTY, formatList, mask, type Quantities, subtractNonNegative } from '../resource-list.ts';
 import { shownLimits, shownOfMember } from '../status.ts';
-import { type PoolMember, readCounter } from '../store/counter.ts';
+import { type Member, readCounter } from '../store/counter.ts';
 import { ledgerKeysOf, parseMember } from '../store/ledger-keys.ts';
 import { type Reservation, ReservationStore } from '../store/reservations.ts';
 
@@ -41,7 +41,7 @@ export interface QuotaReport extends Figures {
 
 type QuotaReader = Pick<Cluster, 'cluster' | 'kube' | 'table' | 'clock'>;
 
-function figures(hard: Quota['hard'], member: PoolMember | undefined): Figures {
+function figures(hard: Quota['hard'], member: Member | undefined): Figures {
   const observed = member?.count?.observed ?? EMPTY;
   return {
     hard: formatList(hard),
@@ -83,7 +83,7 @@ export async function inspectQuota(
 
 /** Reads what the ledger holds for every quota that Stowage enforces, or for those that cover one namespace. */
 export async function inspectQuotas(context: Cluster, namespace?: string): Promise<QuotaReport[]> {
-  const quotas = await (namespace ? quotasOver(context, namespace) : allQuotas(context));
+  const quotas = await (namespace ? enforcedQuotas(context, namespace) : allQuotas(context));
   return Promise.all(quotas.map((quota) => report(context, quota)));
 }
 

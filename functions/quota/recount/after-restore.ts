@@ -7,7 +7,7 @@ import { listSharedQuotas } from '../lookup.ts';
 import type { Quota } from '../quota.ts';
 import { type Counter, CounterWriter, readCounter } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf, parseMember } from '../store/ledger-keys.ts';
-import { awaitRecount } from './recount.ts';
+import { ensureRecount } from './recount.ts';
 
 /** How long a pool waits to hear from a cluster that has no share in it, and may have joined since the backup. */
 const NEW_MEMBER_TIMEOUT = 3 * SECOND;
@@ -16,18 +16,18 @@ const lastGrants = ({ memo }: Cluster): Map<string, number> => memo.get(lastGran
 const idOf = ({ counter, member }: LedgerKeys): string => `${counter.pk} ${member}`;
 
 /** A grant's number only rises, so a counter that shows a lower one later has gone back. */
-export function rememberGrant(context: Cluster, keys: LedgerKeys, number: number): void {
-  lastGrants(context).set(idOf(keys), number);
+export function rememberGrant(cluster: Cluster, keys: LedgerKeys, number: number): void {
+  lastGrants(cluster).set(idOf(keys), number);
 }
 
 /**
  * Makes each of these quotas recount before its next grant, since a restore may have set its counter back.
  * A pool's other members grant on this cluster's share without recounting it, so that is recounted here.
  */
-export async function invalidateCounters(context: Cluster, quotas: readonly Quota[]): Promise<void> {
+export async function invalidateCounters(cluster: Cluster, quotas: readonly Quota[]): Promise<void> {
   for (const quota of quotas)
-    await new CounterWriter(context.table, ledgerKeysOf(context.cluster, quota)).invalidate(context.newId());
-  const recounts = quotas.filter(({ pool }) => pool).map((quota) => awaitRecount(context, quota, { own: true }));
+    await new CounterWriter(cluster.table, ledgerKeysOf(cluster.cluster, quota)).invalidate(cluster.newId());
+  const recounts = quotas.filter(({ pool }) => pool).map((quota) => ensureRecount(cluster, quota, { noReuse: true }));
   const failure = (await Promise.allSettled(recounts)).find((result) => result.status === 'rejected');
   if (failure) throw failure.reason;
 }
@@ -39,14 +39,14 @@ async function recountShare(reach: () => Promise<Cluster>, pool: string): Promis
   });
   if (!cluster) return;
   const members = (await listSharedQuotas(cluster.kube)).filter((quota) => quota.pool === pool);
-  await Promise.all(members.map((quota) => awaitRecount(cluster, quota)));
+  await Promise.all(members.map((quota) => ensureRecount(cluster, quota)));
 }
 
 /** A member grants on the other members' shares, and their clusters may not notice the restore for another minute. */
-async function recountPool(context: Cluster, pool: string, counter: Counter): Promise<void> {
-  const { clock, log } = context;
-  const sharing = new Set([context.cluster, ...counter.members.keys().map((member) => parseMember(member).cluster)]);
-  const clusters = new Map([...(context.fleet?.('quota') ?? []), [context.cluster, async () => context]]);
+async function recountPool(cluster: Cluster, pool: string, counter: Counter): Promise<void> {
+  const { clock, log } = cluster;
+  const sharing = new Set([cluster.cluster, ...counter.members.keys().map((member) => parseMember(member).cluster)]);
+  const clusters = new Map([...(cluster.fleet?.('quota') ?? []), [cluster.cluster, async () => cluster]]);
   const recounts = [...clusters].map(([name, reach]) => {
     const recount = recountShare(reach, pool);
     if (!sharing.has(name)) {
@@ -69,19 +69,18 @@ async function recountPool(context: Cluster, pool: string, counter: Counter): Pr
  * Reads a quota's counter, usually in one call. A restore changes the quota's fingerprint, which forces a recount, but
  * that misses two cases that are handled here: a pool's other shares, and a restore that the runtime has not noticed yet.
  */
-export async function readTrustedCounter(context: Cluster, quota: Quota): Promise<Counter> {
-  const { table, cluster, restoreId } = context;
-  const keys = ledgerKeysOf(cluster, quota);
-  const lastGrant = lastGrants(context).get(idOf(keys)) ?? 0;
+export async function readTrustedCounter(cluster: Cluster, quota: Quota): Promise<Counter> {
+  const { table, cluster: name, restoreId } = cluster;
+  const keys = ledgerKeysOf(name, quota);
+  const lastGrant = lastGrants(cluster).get(idOf(keys)) ?? 0;
   const counter = await readCounter(table, keys.counter);
   const wentBack = (counter.members.get(keys.member)?.seq ?? Infinity) < lastGrant;
-  const poolIsOlder =
-    quota.pool !== undefined && restoreId !== undefined && counter.restoreIds.get(cluster) !== restoreId;
+  const poolIsOlder = quota.pool !== undefined && restoreId !== undefined && counter.restoreIds.get(name) !== restoreId;
   if (!wentBack && !poolIsOlder) return counter;
 
-  if (quota.pool) await recountPool(context, quota.pool, counter);
-  else await invalidateCounters(context, [quota]);
-  if (poolIsOlder) await new CounterWriter(table, keys).noteRestore(cluster, restoreId);
-  lastGrants(context).delete(idOf(keys));
+  if (quota.pool) await recountPool(cluster, quota.pool, counter);
+  else await invalidateCounters(cluster, [quota]);
+  if (poolIsOlder) await new CounterWriter(table, keys).noteRestore(name, restoreId);
+  lastGrants(cluster).delete(idOf(keys));
   return readCounter(table, keys.counter);
 }

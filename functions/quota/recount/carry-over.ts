@@ -3,7 +3,7 @@ import type { Cluster } from '../../../lib/runtime/ports.ts';
 import type { ResolvedQuota } from '../lookup.ts';
 import { EMPTY, type ResourceList } from '../resource-list.ts';
 import { type Breakdown, type BreakdownRef, type NamespaceUsage, readBreakdown } from '../store/breakdown.ts';
-import type { PoolMember } from '../store/counter.ts';
+import type { Member } from '../store/counter.ts';
 import type { LedgerKeys } from '../store/ledger-keys.ts';
 import { type GrantRecord, ReservationStore } from '../store/reservations.ts';
 
@@ -39,7 +39,7 @@ function unchangedNamespaces(
 export async function carryOver(
   { table, clock }: Cluster,
   quota: ResolvedQuota,
-  { keys, began, changedIn }: { keys: LedgerKeys; began: PoolMember; changedIn?: string[] },
+  { keys, began, changedIn }: { keys: LedgerKeys; began: Member; changedIn?: string[] },
 ): Promise<Carried> {
   const { breakdown: ref, countedAt = 0 } = began.count ?? {};
   const last = ref && (await readBreakdown(table, keys, ref));

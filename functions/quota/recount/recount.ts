@@ -7,7 +7,7 @@ import type { Quota } from '../quota.ts';
 import { EMPTY, saturate } from '../resource-list.ts';
 import { writeBreakdown } from '../store/breakdown.ts';
 import { assertFitsCounter } from '../store/capacity.ts';
-import { type Count, type Counter, CounterWriter, type PoolMember, readCounter } from '../store/counter.ts';
+import { type Count, type Counter, CounterWriter, type Member, readCounter } from '../store/counter.ts';
 import { type LedgerKeys, ledgerKeysOf } from '../store/ledger-keys.ts';
 import { noteMembership } from '../store/pools.ts';
 import { type GrantRecord, ReservationStore } from '../store/reservations.ts';
@@ -30,8 +30,7 @@ interface RecountOptions {
   signal?: AbortSignal;
   /** The caller writes the result to the quota's status. Another worker's recount is enough only if it does so too. */
   updatesStatus?: boolean;
-  /** Only the caller's own recount will do. */
-  own?: boolean;
+  noReuse?: boolean;
   /** The kinds that requests are waiting for, which a slow list of any other must not hold up. */
   needed?: ResourceName[];
   /** Other namespaces than these may be carried over from the last recount. Without it, all are listed. */
@@ -42,7 +41,7 @@ interface Start extends Pick<RecountOptions, 'needed' | 'changedIn'> {
   quota: Quota;
   keys: LedgerKeys;
   /** The quota's part of the counter, as read before the list. */
-  began: PoolMember;
+  began: Member;
   updatesStatus: boolean;
 }
 
@@ -55,17 +54,17 @@ const RECOUNT_TIMEOUT = 20 * SECOND;
 /** A grant's record is usually moments behind it, and voiding it would make its admission start over. */
 const RECORD_GRACE = 50;
 
-async function readMember({ table }: Cluster, keys: LedgerKeys): Promise<PoolMember | undefined> {
+async function readMember({ table }: Cluster, keys: LedgerKeys): Promise<Member | undefined> {
   return (await readCounter(table, keys.counter)).members.get(keys.member);
 }
 
-async function joinCounter(context: Cluster, { uid, pool }: Quota, keys: LedgerKeys): Promise<PoolMember | undefined> {
-  const { table, cluster, clock } = context;
+async function joinCounter(cluster: Cluster, { uid, pool }: Quota, keys: LedgerKeys): Promise<Member | undefined> {
+  const { table, clock } = cluster;
   // Membership is noted before, in case of a crash, and after, in case `leaveAbandonedPools` has just removed the note.
-  if (pool) await noteMembership(table, cluster, { uid, pool });
-  await new CounterWriter(table, keys).open(clock.now(), context.newId());
-  if (pool) await noteMembership(table, cluster, { uid, pool });
-  return readMember(context, keys);
+  if (pool) await noteMembership(table, cluster.cluster, { uid, pool });
+  await new CounterWriter(table, keys).open(clock.now(), cluster.newId());
+  if (pool) await noteMembership(table, cluster.cluster, { uid, pool });
+  return readMember(cluster, keys);
 }
 
 /**
@@ -75,12 +74,12 @@ async function joinCounter(context: Cluster, { uid, pool }: Quota, keys: LedgerK
 async function readRecordsClosingGaps(
   { clock }: Cluster,
   records: ReservationStore,
-  { closedUpTo, seq }: PoolMember,
+  { settled, seq }: Member,
 ): Promise<GrantRecord[]> {
   const read = async (): Promise<{ found: GrantRecord[]; gaps: number[] }> => {
     const found = (await records.list()).filter(({ number }) => number <= seq);
     const numbers = new Set(found.map(({ number }) => number));
-    const recent = Array.from({ length: seq - closedUpTo }, (_, index) => closedUpTo + 1 + index);
+    const recent = Array.from({ length: seq - settled }, (_, index) => settled + 1 + index);
     return { found, gaps: recent.filter((number) => !numbers.has(number)) };
   };
   const first = await read();
@@ -93,23 +92,23 @@ async function readRecordsClosingGaps(
  * Lists what the quota counts, and sets its counter to the true usage. This is the only way in which reserved room comes
  * back. The order of the steps is the protocol, which docs/design/quota.md explains.
  */
-async function count(context: Cluster, start: Start): Promise<RecountResult> {
+async function count(cluster: Cluster, start: Start): Promise<RecountResult> {
   const { quota: known, keys, began, updatesStatus, needed, changedIn } = start;
-  const { kube, table, clock } = context;
+  const { kube, table, clock } = cluster;
   const countedAt = clock.now();
 
   const live = await getQuota(kube, known);
   if (!live || live.pool !== keys.pool) return 'gone';
-  const quota = await resolve(context, live);
+  const quota = await resolve(cluster, live);
   const remembered = began.count?.classVersions;
-  const { usage: carried, ref } = await carryOver(context, quota, start);
-  const listing = await listUsage(context, quota, { remembered, carried, now: countedAt, needed });
+  const { usage: carried, ref } = await carryOver(cluster, quota, start);
+  const listing = await listUsage(cluster, quota, { remembered, carried, now: countedAt, needed });
   const { objects, classVersions, unlisted, problems, undercounts, usedCachedPvs } = listing;
 
-  const read = await readMember(context, keys);
+  const read = await readMember(cluster, keys);
   if (read?.epoch !== began.epoch) return 'conflict';
   const records = new ReservationStore(table, keys);
-  const grants = await readRecordsClosingGaps(context, records, read);
+  const grants = await readRecordsClosingGaps(cluster, records, read);
   // A list that failed shows no reservation to be spent.
   const resources = [...new Set(quota.resources).difference(new Set(consumersOf(unlisted)))];
   const result = calculateUsage({
@@ -127,13 +126,13 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   assertFitsCounter(quota, counted);
   const keepsBreakdown = quota.namespaces.length > 1 && unlisted.length === 0;
   const breakdown = keepsBreakdown
-    ? await writeBreakdown(context, keys, breakdownOf(quota, result.observedByNamespace, undercounts), ref)
+    ? await writeBreakdown(cluster, keys, breakdownOf(quota, result.observedByNamespace, undercounts), ref)
     : undefined;
   const listedAll = carried.size === 0;
   const quotaChanged = began.fingerprint !== fingerprint;
   const onlyChangedIn = listedAll ? undefined : changedIn;
   const summary = { name, hard, observed, counted, unlisted, countedAt, updatesStatus, onlyChangedIn, breakdown };
-  const epoch = context.newId();
+  const epoch = cluster.newId();
   const counter = await new CounterWriter(table, keys).commit(began, read, {
     epoch,
     fingerprint,
@@ -148,14 +147,14 @@ async function count(context: Cluster, start: Start): Promise<RecountResult> {
   return { ...result, quota, counter, epoch, quotaChanged, listedAll, usedCachedPvs, unlisted, problems };
 }
 
-async function countUnderLease(context: Cluster, start: Start): Promise<RecountResult> {
+async function countUnderLease(cluster: Cluster, start: Start): Promise<RecountResult> {
   const { keys, began } = start;
-  const { table, clock } = context;
+  const { table, clock } = cluster;
   const writer = new CounterWriter(table, keys);
   const until = clock.now() + LEASE_TIME;
   if (began.leasedUntil > clock.now() || !(await writer.lease(began, until))) return 'conflict';
   const giveUp = (): Promise<void> => writer.release(until).catch(() => {});
-  const result = await count(context, start).catch(async (error: unknown) => {
+  const result = await count(cluster, start).catch(async (error: unknown) => {
     await giveUp();
     throw error;
   });
@@ -164,34 +163,34 @@ async function countUnderLease(context: Cluster, start: Start): Promise<RecountR
 }
 
 /**
- * Waits until a recount has begun after this call and has committed. One worker recounts while the others poll.
+ * Recounts, unless another worker begins a recount after this call and commits it.
  * Returns undefined if the quota has gone or changed pools, or if `signal` aborts.
  */
-export async function awaitRecount(
-  context: Cluster,
+export async function ensureRecount(
+  cluster: Cluster,
   quota: Quota,
-  { signal, updatesStatus = false, own = false, needed, changedIn }: RecountOptions = {},
+  { signal, updatesStatus = false, noReuse = false, needed, changedIn }: RecountOptions = {},
 ): Promise<Recount | 'counted-by-another' | undefined> {
-  const { cluster, clock } = context;
-  const keys = ledgerKeysOf(cluster, quota);
+  const { clock } = cluster;
+  const keys = ledgerKeysOf(cluster.cluster, quota);
   const asked = clock.now();
   const listedEnough = ({ onlyChangedIn }: Count): boolean =>
     !onlyChangedIn || Boolean(changedIn?.every((namespace) => onlyChangedIn.includes(namespace)));
   const canReuseRecount = (last: Count | undefined): boolean =>
-    !own &&
+    !noReuse &&
     last !== undefined &&
     last.countedAt > asked &&
     (last.updatesStatus || !updatesStatus) &&
     listedEnough(last);
   for (let polls = 1; !signal?.aborted; polls++) {
-    const member = (await readMember(context, keys)) ?? (await joinCounter(context, quota, keys));
+    const member = (await readMember(cluster, keys)) ?? (await joinCounter(cluster, quota, keys));
     if (canReuseRecount(member?.count)) return 'counted-by-another';
     const attempt = member
-      ? await countUnderLease(context, { quota, keys, began: member, updatesStatus, needed, changedIn })
+      ? await countUnderLease(cluster, { quota, keys, began: member, updatesStatus, needed, changedIn })
       : 'conflict';
     if (attempt !== 'conflict') return attempt === 'gone' ? undefined : attempt;
     if (clock.now() - asked > RECOUNT_TIMEOUT) throw new Error(`other recounts of ${quota.name} kept coming first`);
-    await clock.sleep(backoffDelay(POLL, polls, context.random()), signal);
+    await clock.sleep(backoffDelay(POLL, polls, cluster.random()), signal);
   }
   return undefined;
 }

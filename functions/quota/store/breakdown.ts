@@ -35,7 +35,7 @@ const SLOTS = [0, 1];
 const MAX_BYTES = 300_000;
 const LIFETIME = 24 * 60 * MINUTE;
 
-const keyOf = ({ own }: LedgerKeys, slot: number): Key => ({ pk: own, sk: `breakdown#${slot}` });
+const keyOf = ({ breakdown }: LedgerKeys, slot: number): Key => ({ pk: breakdown, sk: `breakdown#${slot}` });
 
 function encode({ basis, namespaces }: Breakdown): string {
   const sorted = [...namespaces].toSorted(([a], [b]) => (a < b ? -1 : 1));

@@ -48,13 +48,13 @@ export interface Count {
 }
 
 /** One quota's part of a counter. A quota outside any pool is the only member of its own counter. */
-export interface PoolMember {
+export interface Member {
   /** The true usage at the last recount, plus every grant since. While the quota exists, only a recount lowers it. */
   used: ResourceList;
   /** The last grant's number. */
   seq: number;
-  /** Every grant up to this number has been recorded or voided. It is stored as `settled`. */
-  closedUpTo: number;
+  /** Every grant up to this number has been recorded or voided. */
+  settled: number;
   /** A random token. A recount commits only if it is unchanged. Each commit, and each discounted grant, replaces it. */
   epoch: string;
   leasedUntil: number;
@@ -66,7 +66,7 @@ export interface PoolMember {
 export interface Counter {
   /** The sum of the members' `used`. */
   total: ResourceList;
-  members: ReadonlyMap<string, PoolMember>;
+  members: ReadonlyMap<string, Member>;
   /** In a pool, by cluster: the last restore after which it had every share recounted. It is stored as `era`. */
   restoreIds: ReadonlyMap<string, string>;
 }
@@ -119,12 +119,12 @@ function decodeCount(text: string): Count {
 
 function decode(item: Item | undefined): Counter {
   if (!item) return { total: EMPTY, members: new Map(), restoreIds: new Map() };
-  const members = under(checkFormat(item), 'epoch').map(([id, epoch]): [string, PoolMember] => {
+  const members = under(checkFormat(item), 'epoch').map(([id, epoch]): [string, Member] => {
     const count = item[field('count', id)];
     const member = {
       used: amountsUnder(item, 'used', id),
       seq: Number(item[field('seq', id)]),
-      closedUpTo: Number(item[field('settled', id)]),
+      settled: Number(item[field('settled', id)]),
       epoch: String(epoch),
       leasedUntil: Number(item[field('lease', id)] ?? 0),
       fingerprint: item[field('fingerprint', id)] as string | undefined,
@@ -194,7 +194,7 @@ export class CounterWriter {
   }
 
   /** Keeps other workers from recounting at the same time. That only spares work: no guarantee depends on it. */
-  async lease(seen: PoolMember, until: number): Promise<boolean> {
+  async lease(seen: Member, until: number): Promise<boolean> {
     const free: Condition = { any: [{ path: this.#own('lease'), is: 'absent' }, this.#is('lease', seen.leasedUntil)] };
     return Boolean(await this.#update(this.#set({ lease: until }), [this.#is('epoch', seen.epoch), free]));
   }
@@ -218,8 +218,8 @@ export class CounterWriter {
    * write, each write replaces the epoch, so that none applies twice and no other recount commits between them.
    */
   async commit(
-    began: PoolMember,
-    read: PoolMember,
+    began: Member,
+    read: Member,
     next: { epoch: string; fingerprint: string; count: Count },
   ): Promise<Counter | undefined> {
     const { epoch, fingerprint, count } = next;
@@ -243,7 +243,7 @@ export class CounterWriter {
   }
 
   /** Takes the member and its share out of the counter, unless it has changed since it was `seen`. */
-  async close(seen: PoolMember): Promise<boolean> {
+  async close(seen: Member): Promise<boolean> {
     const own = [
       ...MEMBER_FIELDS.map((name) => this.#own(name)),
       ...seen.used.keys().map((name) => field('used', this.#keys.member, name)),

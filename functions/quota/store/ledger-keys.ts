@@ -5,9 +5,8 @@ export interface LedgerKeys {
   counter: Key;
   /** The ID of the quota's part of the counter. */
   member: string;
-  /** The partition of its breakdown. */
-  own: string;
-  /** The partition of its records. */
+  /** Partition keys. */
+  breakdown: string;
   records: string;
   pool?: string;
 }
@@ -18,8 +17,8 @@ export const poolKey = (pool: string): Key => ({ pk: `#pool#${pool}`, sk: 'count
 export function ledgerKeysOf(cluster: string, { uid, pool }: { uid: string; pool?: string }): LedgerKeys {
   const own = `${cluster}#quota#${uid}`;
   const member = `${cluster}#${uid}`;
-  if (!pool) return { counter: { pk: own, sk: 'counter' }, member, own, records: own };
-  return { counter: poolKey(pool), member, own, records: `${own}#${pool}`, pool };
+  if (!pool) return { counter: { pk: own, sk: 'counter' }, member, breakdown: own, records: own };
+  return { counter: poolKey(pool), member, breakdown: own, records: `${own}#${pool}`, pool };
 }
 
 export function parseMember(member: string): { cluster: string; uid: string } {

@@ -49,11 +49,11 @@ export function leftToKubernetes({ settings }: Enforcer, configuration: Configur
     : [];
 }
 
-function coverageOfQuota(context: Enforcer, configuration: Configuration, quota: Quota): Coverage {
+function coverageOfQuota(cluster: Enforcer, configuration: Configuration, quota: Quota): Coverage {
   const ownNamespace = { key: 'kubernetes.io/metadata.name', operator: 'In', values: [quota.namespace] };
-  const left = new Set(leftToKubernetes(context, configuration, quota));
+  const left = new Set(leftToKubernetes(cluster, configuration, quota));
   return {
-    selector: quota.selector ?? [...enforcedNamespaces(context.settings), ownNamespace],
+    selector: quota.selector ?? [...enforcedNamespaces(cluster.settings), ownNamespace],
     resources: [
       ...quota.resources.filter((name) => !left.has(name)),
       ...(quota.parameters.length > 0 ? [CLAIM_STATUS] : []),
@@ -63,13 +63,13 @@ function coverageOfQuota(context: Enforcer, configuration: Configuration, quota:
 
 /** Returns why the stored configuration would not send the webhook every request that `quota` limits, if it would not. */
 export function enforcementGap(
-  context: Enforcer,
+  cluster: Enforcer,
   configuration: Configuration | undefined,
   quota: Quota,
 ): string | undefined {
   if (!configuration) return NOT_IN_PLACE;
   const present = (configuration.webhooks ?? []).filter(({ name }) => name !== NEW_LIMITS_HOOK).map(coverageOfHook);
-  const missing = uncovered(coverageOfQuota(context, configuration, quota), present);
+  const missing = uncovered(coverageOfQuota(cluster, configuration, quota), present);
   return missing.length > 0 ? `the webhook ${CONFIGURATION} does not yet cover ${listNames(missing)}` : undefined;
 }
 
@@ -77,17 +77,17 @@ export function enforcementGap(
  * Returns the revision that it wrote, or undefined if there is no configuration to write to.
  * The quotas are listed after the configuration is read, so a writer with an older list loses to this one.
  */
-async function writeHooks(context: Enforcer, always: boolean): Promise<number | undefined> {
-  const configuration = await context.kube.get(configurations, { name: CONFIGURATION });
+async function writeHooks(cluster: Enforcer, always: boolean): Promise<number | undefined> {
+  const configuration = await cluster.kube.get(configurations, { name: CONFIGURATION });
   const main = configuration?.webhooks?.find(({ name }) => name === MAIN_HOOK);
   if (!main || !configuration) return undefined;
-  const wanted = (await allQuotas(context)).map((quota) => coverageOfQuota(context, configuration, quota));
-  const route = planRoute(configuration, main, context.clock.now());
+  const wanted = (await allQuotas(cluster)).map((quota) => coverageOfQuota(cluster, configuration, quota));
+  const route = planRoute(configuration, main, cluster.clock.now());
   const revision = (configuration.metadata.generation ?? 0) + 1;
   const template = { ...main, clientConfig: route.clientConfig };
   const probe = probeHook(template, revision);
   const enforcing = planHooks(wanted).map((each) => enforcingHook(template, each));
-  const webhooks = [main, ...enforcing, newLimitsHook(template, context.settings), probe];
+  const webhooks = [main, ...enforcing, newLimitsHook(template, cluster.settings), probe];
 
   const present = configuration.webhooks?.map((hook) =>
     hook.name === PROBE_HOOK ? { ...hook, matchConditions: probe.matchConditions } : hook,
@@ -96,7 +96,7 @@ async function writeHooks(context: Enforcer, always: boolean): Promise<number | 
   const sameState = annotations[RELAY_STATE] === configuration.metadata.annotations?.[RELAY_STATE];
   // With nothing to change, a dry run still proves that the hooks can be written, which admission checks for a new limit.
   const dryRun = !always && sameState && isDeepStrictEqual(present, webhooks);
-  await context.kube
+  await cluster.kube
     .patch(configurations, configuration, { metadata: { annotations }, webhooks }, { dryRun })
     .catch((error: unknown) => {
       if (!dryRun || !isConflict(error)) throw error;
@@ -105,10 +105,10 @@ async function writeHooks(context: Enforcer, always: boolean): Promise<number | 
 }
 
 /** Makes the hooks match the quotas. It never recreates a deleted configuration, since deleting it is how to turn quota off. */
-export async function syncWebhook(context: Enforcer, { always = false } = {}): Promise<number | undefined> {
+export async function syncWebhook(cluster: Enforcer, { always = false } = {}): Promise<number | undefined> {
   for (let conflicts = 0; ; conflicts++) {
     try {
-      return await writeHooks(context, always);
+      return await writeHooks(cluster, always);
     } catch (error) {
       if (!isConflict(error) || conflicts === CONFLICT_RETRIES) throw error;
     }
@@ -131,14 +131,14 @@ async function awaitLoaded({ kube, clock }: Enforcer, revision: number): Promise
 const confirmations = new WeakMap<Kube, SharedReads>();
 
 /** Resolves once the API server sends the webhook every request that an existing quota limits. */
-export function confirmWebhook(context: Enforcer): Promise<void> {
-  const shared = confirmations.get(context.kube) ?? new SharedReads(context.clock);
-  confirmations.set(context.kube, shared);
+export function confirmWebhook(cluster: Enforcer): Promise<void> {
+  const shared = confirmations.get(cluster.kube) ?? new SharedReads(cluster.clock);
+  confirmations.set(cluster.kube, shared);
   return shared.read(CONFIGURATION, async () => {
     // It writes even where the hooks seem right: a writer that has not seen the newest quota may be about to drop one.
-    const revision = await syncWebhook(context, { always: true });
+    const revision = await syncWebhook(cluster, { always: true });
     if (!revision) throw new Error(NOT_IN_PLACE);
-    await awaitLoaded(context, revision);
+    await awaitLoaded(cluster, revision);
   });
 }
 
@@ -146,8 +146,8 @@ export function confirmWebhook(context: Enforcer): Promise<void> {
  * Has the webhook enforce `quota`. Returns why it does not, or undefined.
  * `confirmed` says that the API server is known to have loaded hooks for the quota as it now reads.
  */
-export async function ensureEnforced(context: Enforcer, quota: Quota, confirmed: boolean): Promise<string | undefined> {
-  const configuration = await context.kube.getShared(configurations, { name: CONFIGURATION });
-  if (confirmed && !enforcementGap(context, configuration, quota)) return undefined;
-  return confirmWebhook(context).then(() => undefined, errorMessage);
+export async function ensureEnforced(cluster: Enforcer, quota: Quota, confirmed: boolean): Promise<string | undefined> {
+  const configuration = await cluster.kube.getShared(configurations, { name: CONFIGURATION });
+  if (confirmed && !enforcementGap(cluster, configuration, quota)) return undefined;
+  return confirmWebhook(cluster).then(() => undefined, errorMessage);
 }
