@@ -16,7 +16,7 @@ import { certificateReader } from './issued-certificate.ts';
 import { BridgeMetrics } from './metrics.ts';
 import { startStatusServer } from './status-server.ts';
 import { checkCallers } from './webhook/callers.ts';
-import { answeringStatelessWebhooks, startRelay } from './webhook/relay.ts';
+import { startRelay } from './webhook/relay.ts';
 
 export interface BridgeOptions {
   cluster: string;
@@ -74,10 +74,19 @@ export async function startBridge(
   const certificate = await readCertificate();
 
   const metrics = new BridgeMetrics();
-  const invoke = metrics.invoke(answeringStatelessWebhooks(ports.invoke));
+  const invoke = metrics.invoke(ports.invoke);
   // A connection of its own keeps this read from waiting behind the watches' lists.
   const checkCaller = checkCallers(new Kube(new Connection(credentials).transport), systemClock);
-  const relay = await startRelay({ cluster, host, port, certificate, invoke, checkCaller, log });
+  const relay = await startRelay({
+    cluster,
+    host,
+    port,
+    certificate,
+    invoke,
+    checkCaller,
+    onAnswer: metrics.answered,
+    log,
+  });
   metrics.certificate(certificate.cert);
   const rotate = (files: TlsFiles): void => {
     relay.rotate(files);
@@ -110,6 +119,7 @@ export async function startBridge(
     statusPort: (status.address() as AddressInfo).port,
     async stop(hurry) {
       stopping.abort();
+      relay.drain();
       // The API server goes on calling until it hears that this pod has left the Service.
       await systemClock.sleep(options.shutdownDelay * SECOND, hurry);
       stopFollowing();

@@ -5,7 +5,12 @@ import { MINUTE, SECOND } from '../lib/clock.ts';
 import { resourcePath } from '../lib/kube/resources.ts';
 import { Connection, type Credentials, type KubeRequest } from '../lib/kube/transport.ts';
 import type { Queues } from '../lib/runtime/ports.ts';
-import { type AdmissionResponse, admissionFunction } from '../lib/runtime/webhook.ts';
+import {
+  type AdmissionRequest,
+  type AdmissionResponse,
+  admissionFunction,
+  type Webhook,
+} from '../lib/runtime/webhook.ts';
 import type { Forwarder } from './forwarder/forwarder.ts';
 import type { RelayOptions } from './webhook/relay.ts';
 
@@ -91,30 +96,30 @@ export class BridgeMetrics {
     };
   }
 
+  readonly answered = (webhook: Webhook, { dryRun }: AdmissionRequest, response: AdmissionResponse): void => {
+    const result = resultOf(response);
+    // A denied dry run is not counted as a refusal, because Stowage's own probes of its webhook are such dry runs.
+    if (result === 'error' || !dryRun) this.#countReviews(admissionFunction(webhook), result);
+  };
+
   invoke(invoke: RelayOptions['invoke']): RelayOptions['invoke'] {
-    const count = (name: string, result: string, reviews = 1): void => {
-      this.#reviews.inc({ function: name, result }, reviews);
-      if (result === 'error') this.admissionErrors += reviews;
-    };
     return async (name, event) => {
       const stopTimer = this.#invocations.startTimer({ function: name });
       try {
-        const result = await invoke(name, event);
-        // A denied dry run is not counted as a refusal, because Stowage's own probes of its webhook are such dry runs.
-        const dryRuns = new Set(event.requests.filter(({ dryRun }) => dryRun).map(({ uid }) => uid));
-        for (const response of result.responses) {
-          const outcome = resultOf(response);
-          if (outcome === 'error' || !dryRuns.has(response.uid)) count(name, outcome);
-        }
-        return result;
+        return await invoke(name, event);
       } catch (error) {
         this.failed('lambda');
-        count(name, 'error', event.requests.length);
+        this.#countReviews(name, 'error', event.requests.length);
         throw error;
       } finally {
         stopTimer();
       }
     };
+  }
+
+  #countReviews(name: string, result: string, reviews = 1): void {
+    this.#reviews.inc({ function: name, result }, reviews);
+    if (result === 'error') this.admissionErrors += reviews;
   }
 
   #counter(name: string, help: string, ...labelNames: string[]): Counter {

@@ -5,7 +5,7 @@ import { scraper, sourcesOf } from '../bridge/health/scraper.ts';
 import { BridgeMetrics } from '../bridge/metrics.ts';
 import { startStatusServer } from '../bridge/status-server.ts';
 import { checkCallers } from '../bridge/webhook/callers.ts';
-import { answeringStatelessWebhooks, type Relay, type RelayOptions, startRelay } from '../bridge/webhook/relay.ts';
+import { type Relay, type RelayOptions, startRelay } from '../bridge/webhook/relay.ts';
 import { WEBHOOKS } from '../functions/index.ts';
 import { SECOND, systemClock } from '../lib/clock.ts';
 import type { ClusterSettings } from '../lib/config/schema.ts';
@@ -74,11 +74,12 @@ export async function startLocalBridge(options: LocalBridgeOptions): Promise<Loc
     port: 0,
     certificate,
     log,
-    invoke: metrics.invoke(
-      answeringStatelessWebhooks((name, event) => cloud.invoke(name, event) as Promise<AdmissionResult>),
-    ),
+    invoke: metrics.invoke((name, event) => cloud.invoke(name, event) as Promise<AdmissionResult>),
     checkCaller: checkCallers(admin, systemClock),
-    onAnswer: (webhook) => answered.add(webhook),
+    onAnswer(webhook, request, response) {
+      answered.add(webhook.name);
+      metrics.answered(webhook, request, response);
+    },
   });
 
   const register = async (webhook: Webhook): Promise<void> => {

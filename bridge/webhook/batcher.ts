@@ -10,7 +10,7 @@ export interface Waiting {
 
 type Queued = Waiting & { answer: PromiseWithResolvers<AdmissionResponse> };
 
-/** As many requests as one ledger record holds, in fewer bytes than Lambda's 6 MB. */
+/** These keep a batch quick to answer, and under Lambda's 6 MB. */
 const MAX_REQUESTS = 100;
 const MAX_BYTES = 4 * 1024 * 1024;
 /** A request with less time left than this is not worth sending again. */
@@ -61,7 +61,7 @@ export class Batcher {
 
     const earliest = Math.min(...live.map(({ deadline }) => deadline));
     const { responses, failure } = await this.#send(live).then(
-      (responses) => ({ responses, failure: new Error('its answer is incomplete') }),
+      (responses) => ({ responses, failure: undefined }),
       (failure: unknown) => ({ responses: [], failure }),
     );
     const cutShort = Date.now() >= earliest - TIMER_SLACK;

@@ -31,14 +31,16 @@ export interface RelayOptions {
   invoke: BridgePorts['invoke'];
   /** Guards the webhooks whose path holds a secret. Without it, anyone may call `/<name>`. */
   checkCaller?: CallerCheck;
-  /** Called with every answer that a function gave. */
-  onAnswer?(webhook: string, response: AdmissionResponse): void;
+  /** Called with each answer of a webhook or its function. */
+  onAnswer?(webhook: Webhook, request: AdmissionRequest, response: AdmissionResponse): void;
   log: Logger;
 }
 
 export interface Relay {
   port: number;
   rotate(certificate: TlsFiles): void;
+  /** Goes on serving, but closes each connection after its next answer. */
+  drain(): void;
   /** Answers the reviews under way, then closes. */
   stop(): Promise<void>;
 }
@@ -77,8 +79,16 @@ const byDeadline = <T>(work: Promise<T>, deadline: number): Promise<T> =>
 
 type Answerer = (request: AdmissionRequest, deadline: number) => Promise<AdmissionResponse>;
 
-/** Returns the function that batches one webhook's reviews and gets their answers. */
+/** Returns what answers one webhook's reviews: the webhook itself if it needs no state, or else its function, in batches. */
 function answerer(webhook: Webhook, options: RelayOptions): Answerer {
+  const { answer } = webhook;
+  if (answer) {
+    return async (request) => {
+      const response = answer(request);
+      options.onAnswer?.(webhook, request, response);
+      return response;
+    };
+  }
   const name = admissionFunction(webhook);
   const send = async (batch: Waiting[]): Promise<AdmissionResponse[]> => {
     const requests = batch.map(({ request }) => request);
@@ -88,7 +98,8 @@ function answerer(webhook: Webhook, options: RelayOptions): Answerer {
     const { responses } = await byDeadline(options.invoke(name, event), deadline + INVOCATION_ALLOWANCE);
     if (!requests.every(({ uid }, index) => responses?.[index]?.uid === uid))
       throw new Error('its answer is incomplete');
-    for (const response of responses) options.onAnswer?.(webhook.name, response);
+    for (const [index, request] of requests.entries())
+      options.onAnswer?.(webhook, request, responses[index] as AdmissionResponse);
     return responses;
   };
   const batcher = new Batcher(send);
@@ -105,8 +116,7 @@ function answerer(webhook: Webhook, options: RelayOptions): Answerer {
     if (!answer) {
       const bytes = Buffer.byteLength(JSON.stringify(request));
       const waiting = { request, bytes, deadline: deadline - INVOCATION_ALLOWANCE };
-      const batch = webhook.batched ? (request.namespace ?? '') : uid;
-      answer = batcher.ask(batch, waiting).finally(() => inFlight.delete(write));
+      answer = batcher.ask(request.namespace ?? '', waiting).finally(() => inFlight.delete(write));
       inFlight.set(write, answer);
     }
     return { ...(await answer), uid };
@@ -129,10 +139,11 @@ export async function startRelay(options: RelayOptions): Promise<Relay> {
   const mayCall: CallerCheck = async (webhook, path) =>
     webhook.servedPaths && options.checkCaller ? options.checkCaller(webhook, path) : path === `/${webhook.name}`;
 
-  // The API server calls a Service over HTTP/1.1. It would go on using a connection that was busy when the relay
-  // stopped, until the kubelet killed the pod in the middle of a review.
-  const lastIfStopping = (request: Http2ServerRequest): Record<string, string> =>
-    !server.listening && request.httpVersionMajor === 1 ? { connection: 'close' } : {};
+  // The API server calls a Service over HTTP/1.1, and reuses a connection until an answer tells it not to. Its review
+  // fails if the relay closes that connection, or the kubelet kills the pod, at that moment.
+  let draining = false;
+  const lastIfDraining = (request: Http2ServerRequest): Record<string, string> =>
+    draining && request.httpVersionMajor === 1 ? { connection: 'close' } : {};
 
   // The path may hold a secret, so it is neither logged nor quoted.
   const serve = async (request: Http2ServerRequest, reply: Http2ServerResponse): Promise<void> => {
@@ -141,7 +152,7 @@ export async function startRelay(options: RelayOptions): Promise<Relay> {
     if (!route) return void reply.writeHead(404).end('no such webhook\n');
     const { webhook, answer } = route;
     const send = (status: number, body: string, headers = {}): void =>
-      void reply.writeHead(status, { ...headers, ...lastIfStopping(request) }).end(body);
+      void reply.writeHead(status, { ...headers, ...lastIfDraining(request) }).end(body);
     try {
       const deadline = Date.now() + ANSWER_WITHIN;
       if (!(await byDeadline(mayCall(webhook, path), deadline))) {
@@ -170,19 +181,14 @@ export async function startRelay(options: RelayOptions): Promise<Relay> {
   return {
     port: (server.address() as AddressInfo).port,
     rotate: (certificate) => server.setSecureContext(certificate),
+    drain() {
+      draining = true;
+    },
     async stop() {
+      draining = true;
       const closed = new Promise((resolve) => server.close(resolve));
       for (const session of sessions) session.close();
       await closed;
     },
-  };
-}
-
-/** Returns `invoke`, except that it answers the webhooks that need no state itself, so that a create waits for no function. */
-export function answeringStatelessWebhooks(invoke: BridgePorts['invoke']): BridgePorts['invoke'] {
-  const answers = new Map(WEBHOOKS.map((webhook) => [admissionFunction(webhook), webhook.answer]));
-  return async (functionName, event) => {
-    const answer = answers.get(functionName);
-    return answer ? { responses: event.requests.map((request) => answer(request)) } : invoke(functionName, event);
   };
 }

@@ -39,7 +39,6 @@ export const webhook: Webhook = {
     rbac: [...COUNTING.rbac, { resource: events, verbs: ['get', 'create', 'patch'] }],
     iam: { ...COUNTING.iam, enqueues: true },
   },
-  batched: true,
   failsClosed: true,
   trim,
 };

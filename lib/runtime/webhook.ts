@@ -71,8 +71,6 @@ export interface Webhook {
   answer?(request: AdmissionRequest): AdmissionResponse;
   /** Fills in the parts of the configuration that depend on what the cluster holds, and waits until they apply. */
   complete?(kube: Kube, settings: ClusterSettings): Promise<void>;
-  /** One invocation is in flight per namespace, and the next takes all that arrived meanwhile. */
-  batched?: boolean;
   /** When the function fails, the relay refuses the request and says why. */
   failsClosed?: boolean;
   /** Leaves out what the function does not need. */

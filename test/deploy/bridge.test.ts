@@ -1,6 +1,6 @@
 import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
 import { BridgeMetrics } from '../../bridge/metrics.ts';
-import { answeringStatelessWebhooks } from '../../bridge/webhook/relay.ts';
+import { webhook } from '../../functions/quota/webhook.ts';
 import { MINUTE } from '../../lib/clock.ts';
 import { lambdaInvoker } from '../../lib/hosts/lambda/bridge-ports.ts';
 import { unavailable } from '../../lib/runtime/webhook.ts';
@@ -47,7 +47,9 @@ it("counts a function's crash and its failure to decide as admission errors, and
   const invoke = metrics.invoke(lambdaInvoker('stowage-prod'));
   const event = { requests: [{ uid: 'a' }, { uid: 'b' }] };
 
-  expect((await invoke('quota-admission', event)).responses[0]).toEqual(refusal);
+  const { responses } = await invoke('quota-admission', event);
+  expect(responses[0]).toEqual(refusal);
+  for (const response of responses) metrics.answered(webhook, {}, response);
   expect(metrics.admissionErrors).toBe(1);
   await expect(invoke('protection-admission', event)).rejects.toThrow('protection-admission failed: out of memory');
   expect(metrics.admissionErrors).toBe(3);
@@ -56,20 +58,10 @@ it("counts a function's crash and its failure to decide as admission errors, and
 it('counts a dry run only if it ends in an error', async () => {
   const refusal = (uid) => ({ uid, allowed: false, status: { code: 403 } });
   const metrics = new BridgeMetrics();
-  const invoke = metrics.invoke(async () => ({
-    responses: [refusal('a'), refusal('b'), unavailable('c', 'no ledger')],
-  }));
-  await invoke('quota-admission', { requests: [{ uid: 'a' }, { uid: 'b', dryRun: true }, { uid: 'c', dryRun: true }] });
+  metrics.answered(webhook, {}, refusal('a'));
+  metrics.answered(webhook, { dryRun: true }, refusal('b'));
+  metrics.answered(webhook, { dryRun: true }, unavailable('c', 'no ledger'));
   const text = await metrics.registry.metrics();
   expect(text).toContain('reviews_total{function="quota-admission",result="refused"} 1\n');
   expect(text).toContain('reviews_total{function="quota-admission",result="error"} 1\n');
-});
-
-it('adds a protection finalizer while Lambda is down, and still asks Lambda about quotas', async () => {
-  const invoke = answeringStatelessWebhooks(() => Promise.reject(new Error('Lambda is down')));
-  const request = { uid: 'u', operation: 'CREATE', kind: { kind: 'PersistentVolume' }, object: { metadata: {} } };
-  const event = { v: 1, cluster: 'dev', requests: [request] };
-  const [{ patch }] = (await invoke('protection-admission', event)).responses;
-  expect(JSON.parse(atob(patch))).toMatchObject([{ value: ['kubernetes.io/pv-protection'] }]);
-  await expect(invoke('quota-admission', event)).rejects.toThrow('Lambda is down');
 });

@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { pino } from 'pino';
 import { beforeAll, describe, expect, it, vi } from 'vitest';
+import { BridgeMetrics } from '../../bridge/metrics.ts';
 import { startRelay } from '../../bridge/webhook/relay.ts';
 import { selfSignedCertificate } from '../../dev/certificate.ts';
 import { admit } from '../../functions/quota/admission/admit.ts';
@@ -36,7 +37,7 @@ const review = (uid, namespace = 'a', fields = {}) => ({
   },
 });
 
-async function relayTo(invoke, { onTestFinished }) {
+async function relayTo(invoke, { onTestFinished }, onAnswer = undefined) {
   const relay = await startRelay({
     cluster: 'dev',
     host: '127.0.0.1',
@@ -44,10 +45,11 @@ async function relayTo(invoke, { onTestFinished }) {
     certificate,
     log,
     invoke: (_, event) => invoke(event),
+    onAnswer,
   });
   onTestFinished(() => relay.stop());
-  return async (body) => {
-    const outgoing = request(`https://127.0.0.1:${relay.port}/quota`, { method: 'POST', ca: certificate.cert });
+  return async (body, path = 'quota') => {
+    const outgoing = request(`https://127.0.0.1:${relay.port}/${path}`, { method: 'POST', ca: certificate.cert });
     const [answer] = await once(outgoing.end(typeof body === 'string' ? body : JSON.stringify(body)), 'response');
     const content = await text(answer);
     outgoing.destroy();
@@ -196,4 +198,39 @@ it('answers a review that is under way when it stops, and lets the API server re
   expect(await underWay).toMatchObject({ allowed: true });
   await expect(post()).rejects.toThrow('ECONNREFUSED');
   await stopped;
+});
+
+it('goes on answering while it drains, and tells the API server to close each connection', async (test) => {
+  const invoke = async (_, { requests }) => ({ responses: requests.map(({ uid }) => ({ uid, allowed: true })) });
+  const relay = await startRelay({ cluster: 'dev', host: '127.0.0.1', port: 0, certificate, log, invoke });
+  test.onTestFinished(() => relay.stop());
+  const options = { method: 'POST', ca: certificate.cert, agent: new Agent({ keepAlive: true }) };
+  const post = async () => {
+    const outgoing = request(`https://127.0.0.1:${relay.port}/quota`, options);
+    const [answer] = await once(outgoing.end(JSON.stringify(review('a'))), 'response');
+    const { allowed } = JSON.parse(await text(answer)).response;
+    return { allowed, reused: outgoing.reusedSocket, connection: answer.headers.connection };
+  };
+  expect(await post()).toEqual({ allowed: true, reused: false, connection: 'keep-alive' });
+  relay.drain();
+  expect(await post()).toEqual({ allowed: true, reused: true, connection: 'close' });
+  expect(await post()).toEqual({ allowed: true, reused: false, connection: 'close' });
+});
+
+it('adds a protection finalizer while Lambda is down, and still asks Lambda about quotas', async (test) => {
+  const post = await relayTo(() => Promise.reject(new Error('Lambda is down')), test);
+  const pv = review('u', undefined, { kind: { kind: 'PersistentVolume' }, object: { metadata: {} } });
+  const { patch } = await post(pv, 'protection');
+  expect(JSON.parse(atob(patch))).toMatchObject([{ value: ['kubernetes.io/pv-protection'] }]);
+  expect(await post(review('1'))).toMatchObject(refusal(503, /Lambda is down/));
+});
+
+it("counts its own answers and a function's", async (test) => {
+  const metrics = new BridgeMetrics();
+  const post = await relayTo(async () => ({ responses: [unavailable('1', 'no ledger')] }), test, metrics.answered);
+  await post(review('1'));
+  await post(review('u', undefined, { kind: { kind: 'PersistentVolume' } }), 'protection');
+  const counts = await metrics.registry.metrics();
+  expect(counts).toContain('reviews_total{function="quota-admission",result="error"} 1\n');
+  expect(counts).toContain('reviews_total{function="protection-admission",result="allowed"} 1\n');
 });
