@@ -57,7 +57,9 @@ export const allNamespacesOption = (help: string): Option =>
 
 /** For a command that is a dry run unless it is confirmed. Its action need only look at `yes`. */
 export const withConfirmation = (command: Command, help = 'do it; without this it is a dry run'): Command =>
-  command.option('--yes', help).addOption(new Option('--dry-run', 'change nothing, as without --yes').conflicts('yes'));
+  command
+    .option('--yes', help)
+    .addOption(new Option('--dry-run', 'wherever --yes is needed: change nothing, as without it').conflicts('yes'));
 
 /** A user who gave `-n` would believe that it limits what the command changes. */
 function refusingNamespace(command: Command): Command {

@@ -39,7 +39,7 @@ export async function parseSubject(
   const resource = await parseKind(word, moreKinds, otherForms);
   const { namespaced } = resource;
   const name = rest.at(-1);
-  if (!name || rest.length > (namespaced ? 2 : 1) || !rest.every(isObjectName)) {
+  if (!name || words.length > 2 || rest.length > (namespaced ? 2 : 1) || !rest.every(isObjectName)) {
     throw new InputError(`expected KIND/NAME, such as ${briefName(resource)}/example, not "${words.join(' ')}"`);
   }
   return (fallback) => ({

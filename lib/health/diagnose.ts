@@ -20,7 +20,10 @@ function diagnoseReport(report: FullReport, now: number): CheckResult {
 
 const diagnoseStuck = (stuck: number): CheckResult =>
   stuck > 0
-    ? fault(`Only an operator can end ${count(stuck, 'entry', 'entries')}`, runbook('stuck-entry'))
+    ? fault(
+        `Only an operator can end ${count(stuck, 'entry', 'entries')}`,
+        `Run stowage status, which lists them. ${runbook('stuck-entry')}`,
+      )
     : ok('None');
 
 /** The report names the driver at the start of a problem's reason. */

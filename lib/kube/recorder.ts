@@ -3,7 +3,7 @@ import { digest } from '../digest.ts';
 import { errorFields } from '../errors.ts';
 import type { Logger } from '../log.ts';
 import type { Kube } from './client.ts';
-import { isAlreadyExists } from './errors.ts';
+import { isAlreadyExists, isNamespaceTerminating } from './errors.ts';
 import { events } from './resources.ts';
 
 interface EventOptions {
@@ -96,7 +96,9 @@ export function recorderFor(
   const record = (fields: EventFields): Promise<boolean> =>
     writeEvent(sink, { apiVersion, kind, name, namespace: namespace || undefined, uid }, fields).catch(
       (error: unknown) => {
-        sink.log.warn({ reason: fields.reason, ...errorFields(error) }, 'could not record an Event');
+        // A namespace that is being deleted takes no Events, which is nothing to warn of.
+        if (!isNamespaceTerminating(error))
+          sink.log.warn({ reason: fields.reason, ...errorFields(error) }, 'could not record an Event');
         return false;
       },
     );

@@ -1,5 +1,7 @@
 import { afterAll, describe, expect, it } from 'vitest';
+import { systemClock } from '../../lib/clock.ts';
 import { DEFAULT_CLASS } from '../../lib/kube/claims.ts';
+import { recorderFor } from '../../lib/kube/recorder.ts';
 import {
   claims,
   configMaps,
@@ -68,6 +70,34 @@ describe.concurrent('explain', () => {
     expect(await explain(`ns/${namespace}`)).toMatchObject({
       findings: saying(new RegExp(`kubectl get configmaps -n ${namespace} -o custom-columns=.*finalizers`)),
     });
+  });
+
+  it('logs no warning of an Event that a terminating namespace refuses', async () => {
+    const namespace = await cluster.namespace();
+    const pod = await createPod(cluster, { metadata: { namespace, name: 'data' } });
+    await kube.delete(namespaces, await kube.get(namespaces, { name: namespace }));
+    const warnings = [];
+    const sink = { kube, clock: systemClock, log: { warn: (fields) => warnings.push(fields) } };
+    let tries = 0;
+    await eventually(async () =>
+      expect(await recorderFor(sink, pods, pod.metadata).once('Tried', `try ${tries++}`)).toBe(false),
+    );
+    expect(warnings).toEqual([]);
+  });
+
+  it('refuses two names, which kubectl would take for two objects', async () => {
+    expect((await run('explain', 'pvc', 'data', 'logs')).stderr).toContain('expected KIND/NAME');
+  });
+
+  it('names the missing VolumeAttributesClass that a change waits for', async () => {
+    const storageClass = await createClass(cluster, driver);
+    const claim = await createClaim(cluster, storageClass);
+    await bound(cluster, claim);
+    await cluster.edit(claims, claim, { spec: { volumeAttributesClassName: 'missing' } });
+    const { namespace, name } = claim.metadata;
+    await eventually(async () =>
+      expect((await explain(`pvc/${name}`, '-n', namespace)).findings).toContain('The change to missing is Pending'),
+    );
   });
 
   it('says when the namespace is what is missing', async () => {

@@ -395,6 +395,7 @@ describe.concurrent('the trash', { timeout: 120_000 }, () => {
     await cluster.forceDelete(pods, pod);
     expect(await replacing).toMatchObject({ code: 0, stdout: expect.stringContaining(empty.pv.metadata.name) });
     await Promise.all([restored(pv), trashed(empty.pv)]);
+    expect((await run('trash', 'list', '-n', namespace)).stdout).toContain(`${namespace}/data (replaced)`);
     expect((await kube.get(claims, { namespace, name: 'data' })).spec.volumeName).toBe(pv.metadata.name);
   });
 

@@ -38,7 +38,7 @@ async function wantedChanges({ kube, skipped }: TenantScope, { spec, status = {}
     );
   }
   if (modification) {
-    changes.push(`The change to ${modification.targetVolumeAttributesClassName} is ${modification.status}`);
+    changes.push(`The change to ${modification.targetVolumeAttributesClassName ?? wanted} is ${modification.status}`);
   }
   const size = spec.resources?.requests?.storage ?? 0;
   if (parseBytes(size) > parseBytes(capacity?.storage ?? 0)) {

@@ -136,10 +136,15 @@ function describeExpiry({ pv, hold: { reason, expiresAt } }: HeldVolume, now: nu
   return isRetained(pv) ? `${when}, and Retain then keeps it` : when;
 }
 
+/** On a claim that `--replace` moves to the trash, and so on its saved copy: the PV that is to take its place. */
+export const REPLACED_BY = 'stowage.dev/replaced-by';
+
+export const replacerOf = ({ hold }: HeldVolume): string | undefined => hold.claim.metadata.annotations?.[REPLACED_BY];
+
 export function trashTable(holds: HeldVolume[], now: number): string[] {
   const rows = holds.map((listed) => [
     listed.pv.metadata.name,
-    claimNameOf(listed.hold),
+    `${claimNameOf(listed.hold)}${replacerOf(listed) ? ' (replaced)' : ''}`,
     listed.pv.spec.capacity?.storage,
     `${span(now - listed.hold.heldAt)} ago`,
     describeExpiry(listed, now),
@@ -165,5 +170,5 @@ export function howToRestore({ pv, hold }: HeldVolume): string {
 }
 
 export function howToSave(listed: HeldVolume): string {
-  return `${howToRestore(listed)}. To end the hold: ${commandOn('purge', listed)}. To keep it for good: ${commandOn('keep', listed)}`;
+  return `${howToRestore(listed)}. To purge it now: ${commandOn('purge', listed)}. To keep it for good: ${commandOn('keep', listed)}`;
 }

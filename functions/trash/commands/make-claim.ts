@@ -13,9 +13,9 @@ import type { HeldVolume } from '../hold/observe.ts';
 import { RESTORED_FROM } from '../names.ts';
 import { namesVolume } from '../restore/bind.ts';
 import { describeRefusal } from '../restore/checks.ts';
-import { commandOn } from './list.ts';
+import { commandOn, REPLACED_BY } from './list.ts';
 import { ensureRoom, type PendingUsage } from './quota-room.ts';
-import { describeReplaced, putAside, REPLACED_BY, type Replaced, type Restorer } from './replace.ts';
+import { describeReplaced, putAside, type Replaced, type Restorer } from './replace.ts';
 import { POLL, TIMEOUT } from './with-hold.ts';
 
 export interface Destination {

@@ -19,10 +19,8 @@ import { applyTrashPolicy, resolveKeepTime } from '../claim/policy.ts';
 import { type HeldVolume, type HoldScope, heldVolumeOf, readHoldObjects } from '../hold/observe.ts';
 import { isForTrash, KEEP_DELETED, TRASH_FINALIZER } from '../names.ts';
 import { expiryText, heldVolumeFrom, trashedVolumes } from '../published/trashed-volume.ts';
+import { REPLACED_BY, replacerOf } from './list.ts';
 import { ANSWER_TIMEOUT, awaitAnswer } from './with-hold.ts';
-
-/** On a claim that `--replace` moves to the trash, and so on its saved copy: the PV that is to take its place. */
-export const REPLACED_BY = 'stowage.dev/replaced-by';
 
 /** A pod gets 30 s to stop by default, and a database often asks for more. */
 const POD_STOP_TIMEOUT = 3 * MINUTE;
@@ -130,8 +128,6 @@ export async function putAside(scope: Restorer, claim: Claim, { pv }: HeldVolume
   await awaitGone(scope, claim);
   return users.map(({ metadata }) => metadata.name);
 }
-
-const replacerOf = ({ hold }: HeldVolume): string | undefined => hold.claim.metadata.annotations?.[REPLACED_BY];
 
 /** Leaves out each volume that an interrupted `--replace` moved to the trash to make room for another of `holds`. */
 export function withoutPutAside(holds: HeldVolume[]): HeldVolume[] {

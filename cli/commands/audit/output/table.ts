@@ -14,7 +14,10 @@ function headline({ totals, skipped }: AuditReport): string[] {
     : `Storage costs ${usd(spend.monthlyUsd)} a month: ${describeTally(spend)}.`;
   const leftOut =
     isEmpty(spend.unpriced) || isUnknown(spend) ? '' : ` Of those, with no price: ${describeTally(spend.unpriced)}.`;
-  const unpriced = unpricedVolumes > 0 ? `, beside ${unpricedVolumes} with no price` : '';
+  const unpriced =
+    unpricedVolumes > 0
+      ? `, beside ${count(unpricedVolumes, 'volume or snapshot', 'volumes or snapshots')} with no price`
+      : '';
   const severities = SEVERITIES.map((severity) => `${bySeverity[severity]} ${severity}`).join(', ');
   const notMade = new Set(skipped.map(({ check }) => check)).size;
   return [
