@@ -15,13 +15,12 @@ import { clusterCredentials } from '../lib/kube/access.ts';
 import type { Kube } from '../lib/kube/client.ts';
 import { createLogger } from '../lib/log.ts';
 import { requiredEnv } from '../lib/required-env.ts';
-import type { AdmissionResult, Webhook } from '../lib/runtime/webhook.ts';
-import { configurationName } from '../lib/runtime/webhook.ts';
+import { type AdmissionResult, configurationName, type Webhook } from '../lib/runtime/webhook.ts';
 import { until } from '../lib/until.ts';
 import type { LocalCloud } from './aws/cloud.ts';
 import { selfSignedCertificate } from './certificate.ts';
 
-export interface LocalBridgeOptions {
+interface LocalBridgeOptions {
   cluster: string;
   settings: ClusterSettings;
   /** With an administrator's rights, to register the webhooks. */
@@ -32,7 +31,7 @@ export interface LocalBridgeOptions {
   metricsPort: number;
 }
 
-export interface LocalBridge {
+interface LocalBridge {
   metricsUrl: string;
   stop(): Promise<unknown>;
 }

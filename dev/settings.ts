@@ -21,7 +21,7 @@ export interface DevOptions {
 
 export const DEV_CLUSTER = 'dev';
 
-export interface DevSettings {
+interface DevSettings {
   document: ConfigDocument;
   config: Config;
   /** No cluster was named, so one has to be started. */

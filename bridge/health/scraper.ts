@@ -22,7 +22,7 @@ export const sourcesOf = ({ queues, table }: ClientPorts, cluster: string, setti
   queues: new Map(enabledControllers(settings).map(({ name }) => [name, () => queues.depth(name)])),
 });
 
-export interface ScraperOptions {
+interface ScraperOptions {
   sources: Sources;
   clock: Clock;
   log: Logger;

@@ -74,7 +74,7 @@ export function isLoopback(url: string): boolean {
   return host === 'localhost' || host === '[::1]' || LOOPBACK.check(host);
 }
 
-export interface AwsAccess {
+interface AwsAccess {
   endpoint?: string;
   /** Absent: the operator's own. */
   credentials?: { accessKeyId: string; secretAccessKey: string };

@@ -1,6 +1,5 @@
 import { CONTROLLER_NAMES } from '../../functions/index.ts';
-import type { Resources } from './names.ts';
-import { DEPLOYMENT, deadLettersId, queueId } from './names.ts';
+import { DEPLOYMENT, deadLettersId, queueId, type Resources } from './names.ts';
 
 /** Six times a function's timeout, as Lambda advises. */
 const VISIBILITY_TIMEOUT = 720;

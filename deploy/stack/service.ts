@@ -6,8 +6,7 @@ import { InputError } from '../../lib/errors.ts';
 import { packageFile } from '../../lib/package-file.ts';
 import { ALL_FUNCTIONS, namesOf, stackFunctions } from './functions.ts';
 import { logicalId, queueId } from './names.ts';
-import type { QueueDefinition } from './queues.ts';
-import { queueDefinitions } from './queues.ts';
+import { type QueueDefinition, queueDefinitions } from './queues.ts';
 
 export interface SqsEventSource {
   arn: { 'Fn::GetAtt': [string, string] };

@@ -7,9 +7,9 @@ import { errorMessage } from '../../lib/errors.ts';
 
 export const KUBERNETES_VERSION = '1.34.3';
 const ETCD_VERSION = '3.6.5';
-export const KUBERNETES_PROGRAMS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'];
+const KUBERNETES_PROGRAMS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'];
 
-export interface ReleaseSites {
+interface ReleaseSites {
   kubernetes: string;
   etcd: string;
 }

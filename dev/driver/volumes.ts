@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, r
 import { join } from 'node:path';
 import { BackendError, type Parameters } from '../../lib/backends/backend.ts';
 
-export interface DirectoryVolume {
+interface DirectoryVolume {
   id: string;
   name: string;
   bytes: string;

@@ -12,7 +12,7 @@ export interface Consumer {
   clientID: string;
 }
 
-export interface ProviderOptions {
+interface ProviderOptions {
   /** The provider adds to it and removes from it. */
   consumers: Consumer[];
   accepts(ticket: string): boolean;

@@ -1,8 +1,7 @@
 import { csiNodes, nodes } from '../../lib/kube/resources.ts';
 import type { ObjectKey } from '../../lib/runtime/request.ts';
 import type { View } from '../../lib/runtime/view.ts';
-import type { Store, Watch } from '../../lib/runtime/watch.ts';
-import { defineWatch, viewOf } from '../../lib/runtime/watch.ts';
+import { defineWatch, type Store, viewOf, type Watch } from '../../lib/runtime/watch.ts';
 import { NODES_BY_SEGMENT } from './indexes.ts';
 
 const nodeLabels = defineWatch({

@@ -2,8 +2,8 @@ import { MINUTE, SECOND } from '../clock.ts';
 import { errorMessage, InputError } from '../errors.ts';
 import type { MergePatch } from '../kube/client.ts';
 import type { Cluster } from '../runtime/ports.ts';
-import type { Adoptable, SidecarLease } from './election.ts';
 import {
+  type Adoptable,
   heldAdoptionOf,
   holderIdentity,
   isHeldBy,
@@ -11,11 +11,11 @@ import {
   readLeases,
   rivalOf,
   SIDECARS,
+  type SidecarLease,
   sidecarLeases,
 } from './election.ts';
 import { type ContainerRun, describeRuns, leaderStillRuns } from './last-leader.ts';
-import type { DriverLeadership } from './leadership.ts';
-import { callWindow, isLeader, readLeadership, whoServes } from './leadership.ts';
+import { callWindow, type DriverLeadership, isLeader, readLeadership, whoServes } from './leadership.ts';
 import { released, releasing, taking, vacating, waitBeforeVacating, waitForLeader } from './patches.ts';
 import { enqueueRenewals, type Sender } from './renew.ts';
 

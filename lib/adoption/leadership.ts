@@ -2,7 +2,6 @@ import { SECOND } from '../clock.ts';
 import type { DriverSettings } from '../config/driver.ts';
 import { isEnabled } from '../config/schema.ts';
 import type { Cluster } from '../runtime/ports.ts';
-import type { SidecarLease } from './election.ts';
 import {
   adoptableNamed,
   adoptionOf,
@@ -16,6 +15,7 @@ import {
   readLeases,
   rivalOf,
   SIDECARS,
+  type SidecarLease,
   withControllers,
 } from './election.ts';
 

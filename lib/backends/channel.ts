@@ -6,7 +6,7 @@ import { InputError } from '../errors.ts';
 import { checkTlsFiles, readTlsFiles, type TlsFiles } from '../tls-files.ts';
 import { validate } from '../validate.ts';
 
-export interface ChannelSecurity {
+interface ChannelSecurity {
   credentials: ChannelCredentials;
   options: ChannelOptions;
 }

@@ -9,7 +9,7 @@ import type { VolumeBackend } from './backend.ts';
 import { locationOf } from './ebs/location.ts';
 import type { OpenProvider } from './provider/provider.ts';
 
-export interface BackendAddress {
+interface BackendAddress {
   /** The function or command that will make the calls. */
   component: string;
   cluster: string;

@@ -3,11 +3,11 @@ import { aboutVolume, isDetached, missingPvs } from './checks/ebs.ts';
 import { aboutContent, aboutEbsSnapshot, aboutSnapshot } from './checks/snapshots.ts';
 import { firstLabels, GIB, type Inventory, isEbs, isMadeHere, type PvSummary, type Tagged } from './inventory.ts';
 import type { Spend } from './report.ts';
-import type { EbsSnapshot } from './snapshots.ts';
 import {
   contentKey,
   costOfContent,
   costOfEbsSnapshot,
+  type EbsSnapshot,
   ebsSnapshotKey,
   ebsSnapshotOf,
   snapshotOf,

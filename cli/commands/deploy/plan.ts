@@ -11,7 +11,7 @@ import { InputError } from '../../../lib/errors.ts';
 import { packageFile } from '../../../lib/package-file.ts';
 import type { PackageFlags, StackFlags } from './commands.ts';
 
-export interface ServiceSources {
+interface ServiceSources {
   /** The settings file. */
   config: string;
   /** The stack's options. */

@@ -1,7 +1,7 @@
 import { CONTROLLERS, WEBHOOKS } from '../../../functions/index.ts';
 import { loadPvSaveCommands } from '../../../functions/pv-save/api.ts';
-import type { Adoptable } from '../../../lib/adoption/election.ts';
 import {
+  type Adoptable,
   adoptableDrivers,
   HOLDER_PREFIX,
   holderIdentity,

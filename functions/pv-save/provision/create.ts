@@ -10,8 +10,7 @@ import { done, failed, type Result, requeueAfter } from '../../../lib/runtime/re
 import { annotationToAdmit } from '../../quota/api.ts';
 import { ALPHA_SELECTED_NODE, SELECTED_NODE, selectedNodeOf } from '../names.ts';
 import { InfeasibleError, stateAfterCreate } from '../request/options.ts';
-import type { PendingClaim } from '../request/prepare.ts';
-import { type Classes, prepareOptions, readSource } from '../request/prepare.ts';
+import { type Classes, type PendingClaim, prepareOptions, readSource } from '../request/prepare.ts';
 import { WrongNodeError } from '../request/read-topology.ts';
 import { protectSource } from '../source-guard.ts';
 import { classifyCreate, type StepThat } from './decide.ts';

@@ -1,7 +1,6 @@
 import { inputBackoff } from '../../../lib/runtime/backoff.ts';
 import { lazy } from '../../../lib/runtime/memo.ts';
-import type { Result } from '../../../lib/runtime/result.ts';
-import { done, requeueAfter } from '../../../lib/runtime/result.ts';
+import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';
 import { create, type FirstCall } from './create.ts';
 import type { Step } from './decide.ts';
 import { confirmSaved, giveUp, save } from './save.ts';

@@ -14,11 +14,9 @@ import { isUnbound, nextStep, type Step } from './decide.ts';
 import { awaitsBinding, confirmFastPath, type FastPath, prepareFastPath } from './fast-path.ts';
 import { observe } from './observe.ts';
 import { perform } from './perform.ts';
-import type { ClaimScope } from './scope.ts';
-import { type ProvisionScope, proceed } from './scope.ts';
+import { type ClaimScope, type ProvisionScope, proceed } from './scope.ts';
 import { allowedStep, recordsForSidecars, sidecarsLedSince } from './sidecar.ts';
-import type { ProvisionState } from './state.ts';
-import { claimKeyOf, stateOf, withoutVolume } from './state.ts';
+import { claimKeyOf, type ProvisionState, stateOf, withoutVolume } from './state.ts';
 
 /** A claim and its entry, as they were read before the lease. */
 interface FirstReads {

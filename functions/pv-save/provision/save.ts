@@ -8,8 +8,7 @@ import { done } from '../../../lib/runtime/result.ts';
 import { namesVolume } from '../indexes.ts';
 import { rememberSaved } from '../records/store.ts';
 import { fail, type ProvisionScope, proceed, type StepResult } from './scope.ts';
-import type { Saving } from './state.ts';
-import { LATE_WRITE, pvMayBeCreatedUntil } from './state.ts';
+import { LATE_WRITE, pvMayBeCreatedUntil, type Saving } from './state.ts';
 
 /** With `LATE_WRITE`, a save that gets no answer can land up to 44 s after it was sent. */
 const SAVE_TIMEOUT = 8 * SECOND;

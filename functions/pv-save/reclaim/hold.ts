@@ -1,12 +1,10 @@
 import { SECOND } from '../../../lib/clock.ts';
 import { addingKeptFor } from '../../../lib/hold/keep-mark.ts';
 import { type HoldReason, isRetained } from '../../../lib/hold/names.ts';
-import type { Hold } from '../../../lib/hold/placeholder.ts';
-import { placeHold } from '../../../lib/hold/placeholder.ts';
+import { type Hold, placeHold } from '../../../lib/hold/placeholder.ts';
 import { claimOfVolume } from '../../../lib/hold/saved-claim.ts';
 import { holdFromTrashPolicy, trashPolicyOf } from '../../../lib/hold/trash-policy.ts';
-import type { ReasonToKeep } from '../../../lib/hold/twins.ts';
-import { VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
+import { type ReasonToKeep, VOLUMES_BY_HANDLE } from '../../../lib/hold/twins.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
 import { persistentVolumes } from '../../../lib/kube/resources.ts';
 import { done, type Result, requeueAfter } from '../../../lib/runtime/result.ts';

@@ -21,7 +21,7 @@ export class InfeasibleError extends InputError {
   override name = 'InfeasibleError';
 }
 
-export interface RequestInputs {
+interface RequestInputs {
   claim: Claim;
   storageClass: StorageClass;
   attributesClass: VolumeAttributesClass | undefined;

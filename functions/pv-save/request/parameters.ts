@@ -48,7 +48,7 @@ export function fsTypeOf(parameters: Parameters): string | undefined {
 }
 
 /** What a Secret's templates may refer to. */
-export interface TemplateScope {
+interface TemplateScope {
   pvName: string;
   claim: { name?: string; namespace?: string; annotations?: Record<string, string> };
 }

@@ -29,7 +29,7 @@ export const FROM_SNAPSHOT: SourceKind = {
 
 export const sourceKindOf = (kind: string): SourceKind => (kind === claims.kind ? FROM_CLAIM : FROM_SNAPSHOT);
 
-export interface SourceName {
+interface SourceName {
   kind: string;
   namespace: string;
   name: string;

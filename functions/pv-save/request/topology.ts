@@ -2,7 +2,7 @@ import type { CreateRequest, Topology } from '../../../lib/backends/backend.ts';
 import { InputError } from '../../../lib/errors.ts';
 import type { StorageClass } from '../../../lib/kube/objects.ts';
 
-export interface TopologyInputs {
+interface TopologyInputs {
   claimName: string;
   allowed: Topology[];
   /** The selected node's segment. */

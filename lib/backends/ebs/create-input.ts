@@ -8,7 +8,7 @@ import { placementFor, segmentOf } from './placement.ts';
 import { ownTags, tagList, userTag } from './tags.ts';
 
 /** What EC2 is asked for, and what the node driver is told through the PV. */
-export interface CreateInput {
+interface CreateInput {
   input: CreateVolumeRequest;
   context: Parameters;
 }

@@ -6,13 +6,16 @@ import { firstLabels, type Inventory, pathOf, type Sources } from '../inventory.
 import { describeBytes } from '../output/spend-text.ts';
 import { isOursAlone } from '../ownership.ts';
 import { ec2Command } from '../remedy.ts';
-import type { ContentSummary, EbsSnapshot, SnapshotCost, SnapshotSummary } from '../snapshots.ts';
 import {
+  type ContentSummary,
   contentKey,
   costOfContent,
   costOfEbsSnapshot,
+  type EbsSnapshot,
   ebsSnapshotKey,
   ebsSnapshotOf,
+  type SnapshotCost,
+  type SnapshotSummary,
   snapshotOf,
 } from '../snapshots.ts';
 import { about, aboutClaim, type Context, defineCheck, type Subject, type UnconfirmedFinding } from './check.ts';

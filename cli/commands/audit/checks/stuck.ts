@@ -1,16 +1,19 @@
 import { count } from '../../../../lib/commands/format.ts';
 import { attributesClasses, volumeAttachments } from '../../../../lib/kube/resources.ts';
 import { listNames } from '../../../../lib/list-names.ts';
-import type {
-  AttachmentSummary,
-  ClaimSummary,
-  Inventory,
-  PvSummary,
-  Summary,
-  Time,
-  UserSummary,
+import {
+  type AttachmentSummary,
+  type ClaimSummary,
+  type Inventory,
+  isPlaceholder,
+  type PvSummary,
+  pathOf,
+  pvOf,
+  type Summary,
+  type Time,
+  type UserSummary,
+  usersByClaim,
 } from '../inventory.ts';
-import { isPlaceholder, pathOf, pvOf, usersByClaim } from '../inventory.ts';
 import { about, aboutClaim, aboutPv, defineCheck, type Subject, type UnconfirmedFinding } from './check.ts';
 
 /** A state that an object should leave by itself, such as Pending or Terminating. */

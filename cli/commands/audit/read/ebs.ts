@@ -1,9 +1,9 @@
-import type { EC2ClientConfig } from '@aws-sdk/client-ec2';
 import {
   DescribeImagesCommand,
   DescribeSnapshotsCommand,
   DescribeVolumesCommand,
   EC2Client,
+  type EC2ClientConfig,
 } from '@aws-sdk/client-ec2';
 import { awsAgents } from '../../../../lib/aws/clients.ts';
 import { Ec2Error } from '../../../../lib/backends/ebs/errors.ts';

@@ -7,7 +7,6 @@ import { readAttributesClassVersion } from '../../../../lib/kube/discovery.ts';
 import { isRefusal, NoAnswerError } from '../../../../lib/kube/errors.ts';
 import type { KubeObject } from '../../../../lib/kube/objects.ts';
 import { nodeInfoOf } from '../../../../lib/kube/placement.ts';
-import type { Resource } from '../../../../lib/kube/resources.ts';
 import {
   attributesClasses,
   claims,
@@ -16,6 +15,7 @@ import {
   nodes,
   persistentVolumes,
   pods,
+  type Resource,
   resource,
   snapshotContents,
   snapshots,

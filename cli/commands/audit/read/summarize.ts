@@ -20,17 +20,18 @@ import { claims } from '../../../../lib/kube/resources.ts';
 import { driverOf, isDeletable, volumeKeyOf, volumeKeysNeededBy } from '../../../../lib/volumes/identity.ts';
 import { namingOf } from '../../../../lib/volumes/naming.ts';
 import { fixMarksOf } from '../../fix/marks.ts';
-import type {
-  AttachmentSummary,
-  ClaimSummary,
-  ClassSummary,
-  LabelKeys,
-  Owner,
-  PvSummary,
-  Summary,
-  Time,
+import {
+  type AttachmentSummary,
+  type ClaimSummary,
+  type ClassSummary,
+  type LabelKeys,
+  type Owner,
+  type PvSummary,
+  pathOf,
+  pickLabels,
+  type Summary,
+  type Time,
 } from '../inventory.ts';
-import { pathOf, pickLabels } from '../inventory.ts';
 import { ignoredOf, keepMarkOf } from '../marks.ts';
 import { volumeIdOf } from '../ownership.ts';
 
