@@ -138,6 +138,7 @@ const recordedVolumes = defineWatch({
   compareList: async (cluster) => (await loadRecordSweep()).compareRecords(cluster),
 });
 
+/** These two migrate PVs and claims that still have native EBS's former name, `ebs.stowage.dev`. */
 const retiredVolumes = defineWatch({
   resource: persistentVolumes,
   project: (pv) => (hasRetiredName(pv) ? { phase: pv.status?.phase } : undefined),

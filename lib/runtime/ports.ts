@@ -45,6 +45,7 @@ export interface Ports extends Basics {
 
 /** A connection to one cluster, whose kube-system UID matches the one that the ledger has for its name. */
 export interface Cluster extends Basics {
+  /** The cluster's name. */
   cluster: string;
   /** kube-system's UID. */
   clusterUid: string;

@@ -100,7 +100,7 @@ const saved = withPvCreates(created.extend({ phase: z.literal('saved') }));
 /** The volume is to be deleted. No save follows this state. */
 const discarding = withPvCreates(created.extend({ phase: z.literal('discarding'), why: z.string() }));
 
-/** A call may have made the volume. Once an answer was unclear, no later error ends this state. */
+/** A call may have made the volume. After an unclear answer, only proof that it made none undoes that. */
 const creating = common.extend({
   phase: z.literal('creating'),
   request: createRequest,

@@ -57,7 +57,7 @@ async function findUnprotectedUsers(
     .map((user) => `${namespace}/${user.name}`);
 }
 
-/** Returns a result if the volume is in use. A pod is polled for. A detach enqueues the PV (`attachmentsByVolume`). */
+/** Returns a result if the volume is in use: a retry for a pod, or `done` if attached, as a detach enqueues the PV. */
 async function findObstacle(
   scope: Scope,
   pv: PersistentVolume,
@@ -86,14 +86,13 @@ const allowingDeletion = (pv: PersistentVolume): MergePatch | undefined =>
 /** Removes the PV of a volume that has been deleted. */
 async function removePv({ kube }: Scope, pv: PersistentVolume, others: PersistentVolume[]): Promise<void> {
   // The volume's other PVs are marked as deletable first, or they would keep the volume once this PV is gone.
-  // keep it.
   await Promise.all(others.map((other) => kube.update(persistentVolumes, other, allowingDeletion)));
   await kube.delete(persistentVolumes, pv);
   const terminating = await kube.get(persistentVolumes, pv.metadata);
   if (terminating) await kube.update(persistentVolumes, terminating, (it) => removingFinalizer(it, VOLUME_FINALIZER));
 }
 
-/** A twin whose hold has just ended may rank before a PV whose call is already under way. That PV's lease shows it. */
+/** Returns a PV whose deletion is under way. `deletedBefore` can miss it if this PV's hold has just ended. */
 async function findLeased(
   { entries, controller, clock }: Scope,
   pvs: PersistentVolume[],

@@ -65,7 +65,7 @@ function mayRaiseUsage({ operation, subResource, resource }: AdmissionRequest): 
 export function screen(request: AdmissionRequest, quotaIsOff: boolean): AdmissionResponse | undefined {
   if (isProbe(request)) return forbid(request, 'the quota webhook is in effect');
   const { operation, namespace, resource, object, oldObject } = request;
-  // A new SharedQuota is allowed only once the quota function is known to work.
+  // Of the cluster-scoped kinds, only a SharedQuota goes on to `awaitReconciler`.
   if (!mayRaiseUsage(request) || (!namespace && resource?.resource !== sharedQuotas.plural)) return allow(request);
   if (typeof resource?.resource !== 'string') return malformed(request, 'it names no resource');
   if (!object?.metadata) return malformed(request, 'it has no object');
@@ -170,7 +170,7 @@ function roomVerdict(
     onTimeout: forbid(request, unconfirmed),
   });
 
-  // `ahead` is not added to `counted`, which may include its objects already. Only the next recount can tell.
+  // Adding `ahead` to `counted` could count an object twice, so that is left to the next recount.
   const { counted } = state;
   // The batch's own recount found this object paid for, but the epoch has changed since, which voids the discount.
   const missedDiscount = !state.paidByObject && history.ownRecounts.get(quota.uid)?.paidByObject.has(objectKey);
@@ -208,7 +208,7 @@ export function decide(reviews: readonly Review[], observed: Observed, history: 
 
   const cleared = passing(round, (candidate) => {
     const { request } = candidate.review;
-    // A restore brings no new storage, and is a way to empty the trash.
+    // Restoring from the trash adds no storage, and helps to empty it.
     const verdict = observed.trashRestores?.has(request) ? undefined : trashVerdict(candidate, history);
     if (verdict && !observed.trashRestores && !request.oldObject && (request.object as Claim).spec.volumeName)
       decision.possibleRestores.push(request);

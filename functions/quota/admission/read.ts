@@ -25,12 +25,13 @@ export interface QuotaState {
   /** This quota's part of the counter. Undefined until a recount has counted the quota as it now reads. */
   member: Member | undefined;
   limits: ResourceList;
-  /** The trash's budgets. No grant is checked against them, since a restore is admitted beyond them. */
+  /** The trash's budgets. Grants ignore them, since a claim restored from the trash may exceed them. */
   trashLimits: ResourceList;
   /** What grants are checked against. `observed` (listed) <= `counted` (+ reservations) <= `total` (+ later grants). */
   total: ResourceList;
-  /** It includes all that the pool's other members hold. */
+  /** The last recount's true usage, plus what the pool's other members hold. */
   counted: ResourceList;
+  /** The listed objects' usage. */
   observed: ResourceList;
   /** What the counter already includes for each object key. It is known only if this batch made the latest recount. */
   paidByObject?: ReadonlyMap<string, ResourceList>;

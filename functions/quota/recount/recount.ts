@@ -30,6 +30,7 @@ interface RecountOptions {
   signal?: AbortSignal;
   /** The caller writes the result to the quota's status. Another worker's recount is enough only if it does so too. */
   updatesStatus?: boolean;
+  /** Another worker's recount is never enough. */
   noReuse?: boolean;
   /** The kinds that requests are waiting for, which a slow list of any other must not hold up. */
   needed?: ResourceName[];

@@ -5,7 +5,7 @@ export interface LedgerKeys {
   counter: Key;
   /** The ID of the quota's part of the counter. */
   member: string;
-  /** Partition keys. */
+  /** This and `records` are partition keys. */
   breakdown: string;
   records: string;
   pool?: string;

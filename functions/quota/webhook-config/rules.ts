@@ -175,6 +175,7 @@ export function probeHook(main: Hook, revision: number): Hook {
   };
 }
 
+/** `sendProbe`'s dry run, whose refusal shows that the API server has loaded the hooks. */
 export function isProbe({ namespace, dryRun, resource }: AdmissionRequest): boolean {
   return namespace === SYSTEM_NAMESPACE && dryRun === true && resource?.resource === 'events';
 }
