@@ -66,7 +66,7 @@ export async function startLocalCloud(stateDirectory: string, configFile: string
       Object.entries(definitions).map(async ([name, spec]) => [name, await loadFunction(name, spec)] as const),
     ),
   ]).catch((cause: unknown) => {
-    const where = stores ? `in ${stateDirectory}` : `at ${env.AWS_ENDPOINT_URL_DYNAMODB}`;
+    const where = stores ? `in ${stateDirectory}` : `at ${env.AWS_ENDPOINT_URL_DYNAMODB}, which AWS_ENDPOINT_URL names`;
     throw new Error(`could not set up the queues, the ledger and the functions ${where}: ${errorMessage(cause)}`, {
       cause,
     });

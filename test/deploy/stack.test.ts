@@ -41,6 +41,30 @@ const resourcesFor = (document, stack = '') => stackFor(document, stack).resourc
 const holdersOf = (resources, text: string) =>
   Object.keys(resources).filter((id) => id.endsWith('Role') && JSON.stringify(resources[id]).includes(text));
 
+// CloudFormation replaces a resource whose logical id, name or key changes, and its data goes with it.
+it('keeps the logical ids, names and keys of the table and the queues', () => {
+  const { table, queues } = readService('prod');
+  expect(table).toMatchObject({
+    TableName: 'stowage-prod-ledger',
+    KeySchema: [
+      { AttributeName: 'pk', KeyType: 'HASH' },
+      { AttributeName: 'sk', KeyType: 'RANGE' },
+    ],
+  });
+  const released = {
+    PvSave: 'pv-save',
+    Protection: 'protection',
+    Modify: 'modify',
+    Quota: 'quota',
+    StorageClient: 'storage-client',
+    Trash: 'trash',
+  };
+  for (const [id, name] of Object.entries(released)) {
+    expect(queues[`${id}Queue`].QueueName).toBe(`stowage-prod-${name}`);
+    expect(queues[`${id}DeadLetters`].QueueName).toBe(`stowage-prod-${name}-dead`);
+  }
+});
+
 it('has a role for each function of serverless.yml', () => {
   expect(FUNCTIONS.toSorted()).toEqual(Object.keys(readService().functions).toSorted());
 });
