@@ -3,7 +3,7 @@ import { runVanished } from '../../functions/pv-save/commands/vanished-actions.t
 import { pvSave } from '../../functions/pv-save/controller.ts';
 import { recordIdOf, recordRequest } from '../../functions/pv-save/records/record.ts';
 import { VolumeRecords } from '../../functions/pv-save/records/store.ts';
-import { claims, events, persistentVolumes } from '../../lib/kube/resources.ts';
+import { claims, events, persistentVolumes, secrets } from '../../lib/kube/resources.ts';
 import { advanceMark, MARK_LEASE, markLeases, readClusterRestoredAt } from '../../lib/ledger/mark.ts';
 import { keyOf } from '../../lib/runtime/request.ts';
 import { volumeKeyOf } from '../../lib/volumes/identity.ts';
@@ -161,4 +161,22 @@ describe('a worker that stalls past its lease', () => {
     await at.run(keyOf(persistentVolumes, at.pv()));
     expect(at.volumes.size).toBe(0);
   });
+});
+
+it('keeps a restored entry whose volume is gone, until the Secret is back with which the driver can say so', async () => {
+  const at = await scene(BOUNDED);
+  at.backend.isMissing = async (handle) => ![...at.volumes.values()].includes(handle);
+  await backUpUnsaved(at);
+  const { entries } = await at.warm();
+  const entry = await at.entry();
+  const secret = { namespace: 'default', name: 'provisioner' };
+  const state = { ...entry.state, phase: 'discarding', why: 'it was given up', restored: true, secret };
+  await entries.replace(pvSave, entry, { ...entry, state });
+  at.volumes.clear();
+  at.forgetThePast();
+  for (let attempts = 0; attempts < 3; attempts++) await at.attempt();
+  expect((await at.entry()).state.kept).toBe(true);
+  at.api.create(secrets, { metadata: secret, data: {} });
+  await at.attempt();
+  expect(await at.entry()).toBeUndefined();
 });

@@ -38,7 +38,9 @@ function reinstaller({ world, random, wishes, commands }, keptTime: KeptTime) {
   async function resume(target) {
     const { liveUid, boundUid } = await readBinding(target);
     if (!(await bind(target.table, target.cluster, liveUid, boundUid))) throw new Error('the binding has changed');
-    await enqueueCluster(target).catch(() => {});
+    await enqueueCluster(target).catch((error) => {
+      if (error instanceof TypeError) throw error;
+    });
   }
 
   async function reinstall(trash: string, pause = random.spread(SECOND, 3 * KEEP)) {

@@ -1,5 +1,5 @@
 import { loadCommandHooks } from '../../../cli/target/hooks.ts';
-import { controllerNamed } from '../../../functions/index.ts';
+import { CONTROLLERS, controllerNamed } from '../../../functions/index.ts';
 import { MINUTE } from '../../../lib/clock.ts';
 import { Skipped } from '../../../lib/commands/skipped.ts';
 import { Kube } from '../../../lib/kube/client.ts';
@@ -18,6 +18,7 @@ async function targetOf({ cluster, settings }, ports) {
     ...ports,
     cluster,
     settings,
+    controllers: CONTROLLERS,
     kube,
     clusterUid: await clusterUid(kube),
     deployment: { table: 'ledger' },

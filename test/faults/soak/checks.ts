@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { TRASH_NAMESPACE } from '../../../lib/hold/names.ts';
 import { parseBytes, parseQuantity } from '../../../lib/kube/quantity.ts';
-import { claims, persistentVolumes, resource } from '../../../lib/kube/resources.ts';
+import { claims, persistentVolumes, resource, secrets } from '../../../lib/kube/resources.ts';
 import { isApiFailure } from './patience.ts';
 
 export const quotas = resource('v1', 'ResourceQuota', 'resourcequotas');
@@ -97,6 +97,12 @@ export async function assertAtRest({ cluster, driver, stowage, wanted, forgotten
     ...pvs.map((pv) => [handleOf(pv), `it has the PV ${pv.metadata.name}`]),
   ]);
   const existing = new Set(driver.volumes.list().map(({ id }) => id));
+  // A restored ledger can name a volume that was deleted after the backup. Without the class's Secret the driver's word
+  // on that proves nothing, so the entry rightly waits for an operator.
+  for (const { state } of inDoubt) {
+    const isUnprovable = state.restored && state.secret && !(await cluster.kube.get(secrets, state.secret));
+    if (isUnprovable && !existing.has(state.handle) && !wanted.has(state.handle)) reasons.delete(state.handle);
+  }
   const accounted = new Set(reasons.keys());
   const wrong = [...existing.symmetricDifference(accounted).difference(forgotten)].map((handle) =>
     existing.has(handle) ? `${handle} has leaked` : `${handle} is gone although ${reasons.get(handle)}`,
