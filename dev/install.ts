@@ -16,7 +16,7 @@ import { SYSTEM_NAMESPACE } from '../lib/config/schema.ts';
 import { TRASH_NAMESPACE } from '../lib/hold/names.ts';
 import { DEFAULT_CLASS, isDefaultClass } from '../lib/kube/claims.ts';
 import type { Kube } from '../lib/kube/client.ts';
-import { isAlreadyExists } from '../lib/kube/errors.ts';
+import { ignoreAlreadyExists } from '../lib/kube/errors.ts';
 import type { CustomResourceDefinition, Draft } from '../lib/kube/objects.ts';
 import {
   admissionPolicies,
@@ -30,10 +30,6 @@ import {
 } from '../lib/kube/resources.ts';
 import { ownVersion, packageFile } from '../lib/package-file.ts';
 import { until } from '../lib/until.ts';
-
-function ignoreAlreadyExists(error: unknown): void {
-  if (!isAlreadyExists(error)) throw error;
-}
 
 export async function installDefinition(kube: Kube, manifest: Draft<CustomResourceDefinition>): Promise<void> {
   const { name } = (await kube.apply(definitions, { ...manifest })).metadata;

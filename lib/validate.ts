@@ -39,3 +39,12 @@ export function validateJson<T>(schema: z.ZodType<T>, text: string, source: stri
   }
   return validate(schema, json, source);
 }
+
+/** For JSON that a user can edit, such as an annotation. Returns undefined if it is missing or damaged. */
+export function tryParseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+  try {
+    return text ? schema.parse(JSON.parse(text)) : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -5,6 +5,7 @@ import type { Claim, PersistentVolume } from '../../lib/kube/objects.ts';
 import { parseQuantity } from '../../lib/kube/quantity.ts';
 import { persistentVolumes } from '../../lib/kube/resources.ts';
 import type { LeasedScope } from '../../lib/runtime/lease.ts';
+import { tryParseJson } from '../../lib/validate.ts';
 import { driverOf } from '../../lib/volumes/identity.ts';
 import { isEbs, isNumber } from '../../lib/volumes/parameters.ts';
 import { PARTIAL_PARAMETERS, PARTIALLY_MODIFIED } from './names.ts';
@@ -17,12 +18,7 @@ const storedParameters = z.record(z.string(), z.string());
 
 /** Empty if the PV has no such annotation, or one that cannot be read. */
 export function partialParametersOf({ metadata }: PersistentVolume): Record<string, string> {
-  const text = metadata.annotations?.[PARTIAL_PARAMETERS];
-  try {
-    return text ? storedParameters.parse(JSON.parse(text)) : {};
-  } catch {
-    return {};
-  }
+  return tryParseJson(storedParameters, metadata.annotations?.[PARTIAL_PARAMETERS]) ?? {};
 }
 
 /** The annotation for a merge patch, which removes it if there are no parameters. */

@@ -9,6 +9,7 @@ import type { KubeObject, Wire } from '../kube/objects.ts';
 import { resource } from '../kube/resources.ts';
 import { checkFormat, ITEM_ABSENT, LEDGER_FORMAT } from '../ledger/table.ts';
 import type { Cluster } from '../runtime/ports.ts';
+import { tryParseJson } from '../validate.ts';
 import { containerRunSchema } from './last-leader.ts';
 
 /** The Kubernetes Lease through which a driver's csi-provisioners, or its csi-resizers, elect their leader. */
@@ -113,12 +114,8 @@ export type Adoption = z.infer<typeof adoptionSchema>;
 
 /** Returns undefined unless `holder` wrote the Lease's annotation. */
 export function adoptionOf(lease: SidecarLease | undefined, holder: string): Adoption | undefined {
-  try {
-    const adoption = adoptionSchema.parse(JSON.parse(lease?.metadata.annotations?.[ADOPTION] ?? ''));
-    return adoption.holder === holder ? adoption : undefined;
-  } catch {
-    return undefined;
-  }
+  const adoption = tryParseJson(adoptionSchema, lease?.metadata.annotations?.[ADOPTION]);
+  return adoption?.holder === holder ? adoption : undefined;
 }
 
 export const isHeldBy = (lease: SidecarLease | undefined, holder: string): boolean =>

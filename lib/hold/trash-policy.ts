@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { PersistentVolume } from '../kube/objects.ts';
+import { tryParseJson } from '../validate.ts';
 import { isHeld } from './names.ts';
 import type { Hold } from './placeholder.ts';
 import { claimOfVolume, claimSpecFor, savedClaim } from './saved-claim.ts';
@@ -24,11 +25,7 @@ export type TrashPolicy = z.infer<typeof trashPolicy>;
 
 /** Returns undefined if the annotation is missing or damaged. */
 export function trashPolicyOf({ metadata }: PersistentVolume): TrashPolicy | undefined {
-  try {
-    return trashPolicy.parse(JSON.parse(metadata.annotations?.[TRASH_POLICY] ?? ''));
-  } catch {
-    return undefined;
-  }
+  return tryParseJson(trashPolicy, metadata.annotations?.[TRASH_POLICY]);
 }
 
 /** The hold for a PV whose claim was removed without the trash's finalizer, as when a user stripped it. */

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { DAY } from '../../../lib/clock.ts';
 import { savedClaim } from '../../../lib/hold/saved-claim.ts';
 import type { PersistentVolume } from '../../../lib/kube/objects.ts';
+import { tryParseJson } from '../../../lib/validate.ts';
 
 /** On a PV whose claim `stowage fix` has removed, where the trash does not take it. */
 export const RETAINED_CLAIM = 'stowage.dev/retained-claim';
@@ -25,11 +26,7 @@ export type RetainedClaim = z.infer<typeof retainedClaim>;
 
 /** Undefined also if someone has damaged the annotation. */
 export function retainedClaimOf({ metadata }: PersistentVolume): RetainedClaim | undefined {
-  try {
-    return retainedClaim.parse(JSON.parse(metadata.annotations?.[RETAINED_CLAIM] ?? ''));
-  } catch {
-    return undefined;
-  }
+  return tryParseJson(retainedClaim, metadata.annotations?.[RETAINED_CLAIM]);
 }
 
 /** No claim has a PV's own UID, so Kubernetes binds nothing to a PV with this `claimRef`, and calls it Released. */

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { MINUTE, SECOND } from '../../../lib/clock.ts';
+import { tryParseJson } from '../../../lib/validate.ts';
 import { type ClientConfig, type Configuration, type Hook, PROBE_HOOK } from './rules.ts';
 
 /** Set by the quota function. */
@@ -31,11 +32,7 @@ export interface Route {
 const pathOf = ({ url, service }: ClientConfig): string => (url ? new URL(url).pathname : (service?.path ?? ''));
 
 function readState({ metadata }: Configuration): State {
-  try {
-    return stateSchema.parse(JSON.parse(metadata.annotations?.[RELAY_STATE] ?? ''));
-  } catch {
-    return NO_STATE;
-  }
+  return tryParseJson(stateSchema, metadata.annotations?.[RELAY_STATE]) ?? NO_STATE;
 }
 
 /** A hook without rules is never called. */
